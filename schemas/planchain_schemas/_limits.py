@@ -1,0 +1,13 @@
+"""Limits of size and nesting. They are part of the format: docs/limits.md lists them."""
+
+MAX_ENVELOPE_BYTES = 65_535
+MAX_ARGUMENT_BYTES = 32 * 2**20
+MAX_ARGUMENT_VALUES = 1_000_000
+MAX_DETAIL_BYTES = 96 * 2**20  # arguments, plus the facts or effects that repeat them
+MAX_NESTING = 64
+MAX_DIGITS = 400  # of a number's mantissa, and the size of its exponent; every finite double fits
+MAX_LINEAGE = 256
+MAX_WAITING = 64  # questions and requests of one agent
+MAX_NAME = 128
+MAX_TOOL_NAME = 1024
+MAX_WHY = 65_536
