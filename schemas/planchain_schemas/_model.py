@@ -16,7 +16,7 @@ from ._values import DIGEST_BYTES, MAX_INT, number
 
 _Item = TypeVar("_Item")
 
-_NAME = rf"[^/\x00-\x1f\x7f-\x9f]{{1,{MAX_NAME}}}"
+NAME_PATTERN = r"[^/\x00-\x1f\x7f-\x9f]+"
 
 Many: TypeAlias = Annotated[tuple[_Item, ...], Strict(False)]  # CBOR arrays decode as lists
 Digest: TypeAlias = Annotated[bytes, Field(min_length=DIGEST_BYTES, max_length=DIGEST_BYTES)]
@@ -26,8 +26,8 @@ Count: TypeAlias = Annotated[int, Field(ge=0, le=MAX_INT)]
 Millis: TypeAlias = Count  # since the Unix epoch, or a duration
 Exact: TypeAlias = Annotated[int | Decimal, AfterValidator(number)]
 Amount: TypeAlias = Annotated[Exact, Field(ge=0)]
-Name: TypeAlias = Annotated[str, Field(pattern=f"^{_NAME}$")]
-AgentId: TypeAlias = Annotated[str, Field(pattern="^[^/]+(/[^/]+)*$")]
+Name: TypeAlias = Annotated[str, Field(max_length=MAX_NAME, pattern=f"^{NAME_PATTERN}$")]
+AgentId: TypeAlias = Annotated[str, Field(pattern=f"^{NAME_PATTERN}(/{NAME_PATTERN})*$")]
 
 
 class Model(BaseModel):

@@ -33,7 +33,7 @@ class Charge(Model):
     step: Name
     calls: Count
     totals: dict[str, Amount] | None = None
-    once: Digest | None = None  # keyed digest of the `once_per` value
+    once: Many[Digest] = ()  # keyed digest of each `once_per` value
     # If the call succeeds, the step is done, for as long as its `reset_by` steps have had this many calls in all.
     done: Count | None = None
 

@@ -16,7 +16,7 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from ._errors import Malformed, TooLarge
-from ._limits import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_VALUES, MAX_DIGITS, MAX_NESTING
+from ._limits import MAX_AMOUNT_DIGITS, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_VALUES, MAX_DIGITS, MAX_NESTING
 
 Number: TypeAlias = int | Decimal
 Value: TypeAlias = "bool | int | Decimal | str | bytes | list[Value] | dict[str, Value] | None"
@@ -47,6 +47,11 @@ def number(value: int | float | Decimal) -> Number:
     if len(digits) > MAX_DIGITS or abs(int(exponent)) > MAX_DIGITS:
         raise TooLarge(_TOO_MANY_DIGITS)
     return int(exact) if int(exponent) >= 0 and MIN_INT <= exact <= MAX_INT else exact
+
+
+def is_amount(value: Number) -> bool:
+    """Whether it can be added to a total. A negative one would give budget back; an extreme one would overflow."""
+    return bool(0 <= value < 10**MAX_AMOUNT_DIGITS) and int(Decimal(value).as_tuple().exponent) >= -MAX_AMOUNT_DIGITS
 
 
 def add(left: Number, right: Number) -> Number:

@@ -1,0 +1,75 @@
+"""Whether a refinement or delegation stays within every plan that judges its author.
+
+This check gives an early, explained refusal. Safety does not rest on it: each ancestor still judges each call.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from planchain_schemas._records import Delegation, Refinement
+from planchain_schemas._scope import Scope
+from planchain_schemas._values import Number
+
+from ._cells import Judge
+from ._contain import Unprovable, Work, find_widening
+from ._findings import Finding
+from ._standing import Standing
+from ._wording import moment
+
+
+class Proof(NamedTuple):
+    """The result of `prove`, which a ledger can compute before it takes its write lock."""
+
+    judges: tuple[Judge, ...]
+    finding: Finding | None
+
+
+def prove(standing: Standing, record: Refinement | Delegation) -> Proof:
+    finding = next(_larger_numbers(standing, record), None) or _wider_allow(standing, record.scope)
+    return Proof(standing.agent.judges, finding)
+
+
+def limits(scope: Scope) -> Iterator[tuple[tuple[str, ...], Number]]:
+    """Each number of a plan's budget and steps, by its place in a plan file."""
+    yield from ((("budget", name), limit) for name, limit in scope.budget or () if limit is not None)
+    for name, step in (scope.steps or {}).items():
+        if step.max_calls is not None:
+            yield ("steps", name, "max_calls"), step.max_calls
+        yield from ((("steps", name, "max_total", arg), limit) for arg, limit in (step.max_total or {}).items())
+
+
+def _larger_numbers(standing: Standing, record: Refinement | Delegation) -> Iterator[Finding]:
+    scope = record.scope
+    levels = standing.levels - isinstance(record, Delegation)
+    if scope.delegate > levels:
+        note = f"It states `delegate: {scope.delegate}`, and the most that is left is {levels}"
+        yield Finding("widens", note, standing.head, example={"delegate": scope.delegate})
+    stated = dict(limits(scope))
+    for plan in reversed(standing.plans):
+        if scope.expires is not None and plan.scope.expires is not None and scope.expires > plan.scope.expires:
+            note = f"It would last until {moment(scope.expires)}, past {moment(plan.scope.expires)}"
+            yield Finding("widens", note, plan, example={"expires": moment(scope.expires)})
+        for place, limit in limits(plan.scope):
+            if stated.get(place, 0) > limit:
+                name = ".".join(place)
+                note = f"It raises `{name}` from {limit} to {stated[place]}"
+                yield Finding("widens", note, plan, example={name: stated[place]})
+
+
+def _wider_allow(standing: Standing, scope: Scope) -> Finding | None:
+    unchanged = {rule.identity() for rule in standing.head.scope.allow}
+    rules = [rule for rule in scope.allow if rule.identity() not in unchanged]
+    if not rules:
+        return None
+    work, undecided = Work(), None
+    for plan in reversed(standing.plans):
+        if plan.scope.otherwise == "ask":
+            continue
+        try:
+            example = find_widening(rules, (plan.allow, plan.ask, plan.otherwise), standing.root.workspace, work)
+        except Unprovable as error:
+            undecided = undecided or Finding("unprovable", str(error), plan)
+        else:
+            if example is not None:
+                return Finding("widens", plan=plan, example=example)
+    return undecided

@@ -1,0 +1,158 @@
+"""An agent's standing: every plan that judges it, amended by its re-anchorings and compiled for matching."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar, cast
+
+from planchain_schemas._errors import Malformed
+from planchain_schemas._records import Delegation, Link, Plan, Record
+from planchain_schemas._scope import Budget, Contract, Grant, PathRule, Rule, Scope, Step, StepRef
+from planchain_schemas._values import Number
+
+from ._cells import Agent, step_key
+from ._match import RuleSet
+from ._signatures import Signed
+
+_Limit = TypeVar("_Limit", bound=Number)
+
+
+class Referred(NamedTuple):
+    """A step that another one names."""
+
+    key: str
+    name: str
+    reset_by: tuple[str, ...]  # keys
+
+
+class CompiledStep(NamedTuple):
+    plan: "Judging"
+    name: str
+    key: str
+    step: Step
+    rules: RuleSet
+    after: tuple[Referred, ...]
+    reset_by: tuple[Referred, ...]
+    until: tuple[Referred, ...]
+
+
+class Judging:
+    """One plan, ready to judge. Building it raises `Malformed` for a bad pattern or step name."""
+
+    def __init__(
+        self, signed: Signed[Record], grants: Sequence[Grant], workspace: str, find: Callable[[bytes], Signed[Record]]
+    ) -> None:
+        link = cast("Link", signed.record)
+        self.id = signed.id
+        self.agent = f"{link.agent}/{link.name}" if isinstance(link, Delegation) else link.agent
+        scope = link.scope
+        for grant in grants:
+            scope = amend(scope, grant)
+        self.scope = scope
+        self.allow = granting(scope.allow, workspace)
+        self.ask = RuleSet(scope.ask, workspace, open_args=True)
+        self.deny = RuleSet(scope.deny, workspace)
+        self.otherwise = RuleSet(() if scope.otherwise == "ask" else scope.otherwise, workspace, open_args=True)
+
+        def refer(ref: StepRef) -> Referred:
+            plan = ref.plan or self.id
+            declaring = scope if ref.plan is None else getattr(find(plan).record, "scope", None)
+            if declaring is None or (step := (declaring.steps or {}).get(ref.name)) is None:
+                raise Malformed(f"there is no step {ref.name!r}")
+            resets = tuple(step_key(reset.plan or plan, reset.name) for reset in step.reset_by)
+            return Referred(step_key(plan, ref.name), ref.name, resets)
+
+        self.steps = tuple(
+            CompiledStep(
+                self,
+                name,
+                step_key(self.id, name),
+                step,
+                RuleSet(step.rules, workspace),
+                after=tuple(map(refer, step.after)),
+                reset_by=tuple(map(refer, step.reset_by)),
+                until=tuple(map(refer, step.until)),
+            )
+            for name, step in sorted((scope.steps or {}).items())
+        )
+
+
+class Standing:
+    def __init__(self, agent: Agent, root: Signed[Plan], plans: tuple[Judging, ...]) -> None:
+        self.agent, self.root, self.owner, self.plans = agent, root.record, root.signer, plans
+        self.own = {plan.id: plan for plan in plans if plan.agent == agent.id}
+        self.head = self.own[agent.head]
+        self.deadline = min((plan.scope.expires for plan in plans if plan.scope.expires is not None), default=None)
+        depth = agent.id.count("/")
+        self.levels = max(0, min(plan.scope.delegate - depth + plan.agent.count("/") for plan in plans))
+        self.records = len(plans) + len(agent.judges[0].grants)  # every re-anchoring amends the root
+        self.denying = tuple(plan for plan in plans if plan.scope.deny)
+        self.asking = tuple(plan for plan in plans if plan.scope.ask)
+        self.budgeted = tuple(plan for plan in plans if plan.scope.budget)
+        self.steps = tuple(step for plan in plans for step in plan.steps)
+
+    @cached_property
+    def protected(self) -> RuleSet:
+        return RuleSet(self.root.protected, self.root.workspace)
+
+    def contract(self, tool: str) -> Contract | None:
+        return self.root.contracts.get(tool) if self.root.contracts else None
+
+    @cached_property
+    def _rule_sets(self) -> list[RuleSet]:
+        sets = [rules for plan in self.plans for rules in (plan.allow, plan.ask, plan.deny, plan.otherwise)]
+        return [rules for rules in (*sets, *(step.rules for step in self.steps)) if rules.rules]
+
+    def texts_to_read(self, tool: str, args: dict[str, object]) -> tuple[set[str], set[str]]:
+        """The texts among the arguments that some constraint reads as a path, and as a URL."""
+        paths: set[str] = set()
+        urls: set[str] = set()
+        for rules in self._rule_sets:
+            more_paths, more_urls = rules.texts_to_read(tool, args)
+            paths |= more_paths
+            urls |= more_urls
+        return paths, urls
+
+    def arguments_read(self, tool: str) -> set[str]:
+        """The arguments whose values can change the answer."""
+        names = {name for rules in self._rule_sets for name in rules.arguments_read(tool)}
+        for compiled in self.steps:
+            names.update(compiled.step.max_total or (), [compiled.step.once_per] if compiled.step.once_per else ())
+        if contract := self.contract(tool):
+            names.update(argument.name for argument in contract.arguments)
+        return names
+
+
+def granting(rules: Sequence[Rule], workspace: str) -> RuleSet:
+    # An exception here could be undone by a child that copies the other patterns unchanged.
+    if any(isinstance(rule, PathRule) and rule.exception for rule in rules):
+        raise Malformed("`allow` cannot hold a `!` exception")
+    return RuleSet(rules, workspace)
+
+
+def amend(scope: Scope, grant: Grant) -> Scope:
+    """A grant adds to `allow` and raises the numbers that the plan has. It never sets or lifts a restriction."""
+    changed: dict[str, object] = {"allow": (*scope.allow, *_unplaced(grant.allow))}
+    if scope.expires is not None and grant.expires is not None and grant.expires > scope.expires:
+        changed.update(expires=grant.expires, lifetime=grant.lifetime)
+    if scope.budget and grant.budget:
+        raised = {name: _raised(limit, getattr(grant.budget, name)) for name, limit in scope.budget}
+        changed["budget"] = Budget(**raised)
+    if scope.steps and grant.steps:
+        changed["steps"] = steps = dict(scope.steps)
+        for name in steps.keys() & grant.steps.keys():
+            step, limits = steps[name], grant.steps[name]
+            asked = limits.max_total or {}
+            totals = step.max_total and {arg: _raised(limit, asked.get(arg)) for arg, limit in step.max_total.items()}
+            steps[name] = step.model_copy(
+                update={"max_calls": _raised(step.max_calls, limits.max_calls), "max_total": totals}
+            )
+    return scope.model_copy(update=changed)
+
+
+def _raised(limit: _Limit | None, asked: _Limit | None) -> _Limit | None:
+    return limit if limit is None or asked is None else max(limit, asked)
+
+
+def _unplaced(rules: Iterable[Rule]) -> Iterable[Rule]:
+    """A granted rule stands on no line of the plan's file."""
+    return (rule.model_copy(update={"line": None}) for rule in rules)

@@ -1,0 +1,129 @@
+"""One run's state. Runs share nothing, so each can be judged, exported and audited alone."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias, TypeVar, cast
+
+from planchain_schemas._model import Model
+from planchain_schemas._records import Delegation, Plan, Reanchor, Record, Refinement, Request
+from planchain_schemas._stamps import Charge, Stamp, Verdict
+
+from . import _cells as cells
+from ._cells import Agent, Delegate, Judge, Question, Questions, Spent, StepUse
+from ._errors import Invalid
+from ._signatures import Signed
+from ._standing import Judging, Standing
+from ._trust import Trust
+
+Cell = TypeVar("Cell", bound=Model)
+Changes: TypeAlias = dict[str, Model]
+
+_NOTHING_SPENT, _UNUSED_STEP = Spent(), StepUse()
+
+
+class Past(NamedTuple):
+    """What later records need to know of an earlier entry."""
+
+    kind: str
+    agent: str
+    verdict: Verdict
+    charges: tuple[Charge, ...]
+
+    @classmethod
+    def of(cls, record: Record, stamp: Stamp) -> "Past":
+        return cls(record.kind, record.agent, stamp.verdict, stamp.charges)
+
+
+class State:
+    """Held in memory. A ledger overrides the `load_` methods, to read what it does not hold from its store."""
+
+    def __init__(self, run: str, trust: Trust) -> None:
+        self.run, self.trust = run, trust
+        self.last: Stamp | None = None
+        self.key: bytes | None = None  # of keyed digests; None once erased
+        self.cells: dict[str, Model | None] = {}
+        self.records: dict[bytes, Signed[Record]] = {}
+        self._pasts: dict[bytes, Past] = {}
+        self._judgings: dict[tuple[bytes, ...], Judging] = {}
+        self._standings: dict[str, Standing] = {}
+
+    def load_cell(self, key: str, kind: type[Cell]) -> Cell | None:
+        return None
+
+    def load_record(self, record_id: bytes) -> Signed[Record] | None:
+        return None
+
+    def past(self, record_id: bytes) -> Past | None:
+        """An earlier entry of this run."""
+        return self._pasts.get(record_id)
+
+    def remember(self, signed: Signed[Record], stamp: Stamp) -> None:
+        self._pasts[signed.id] = Past.of(signed.record, stamp)
+
+    def advance(self, signed: Signed[Record], stamp: Stamp, changes: Changes) -> None:
+        """Take on what `apply` returned."""
+        self.last = stamp
+        self.cells.update(changes)
+        self.remember(signed, stamp)
+        if stamp.verdict != "deny" and isinstance(signed.record, Plan | Refinement | Delegation | Request | Reanchor):
+            self.records[signed.id] = signed
+
+    def cell(self, key: str, kind: type[Cell]) -> Cell | None:
+        if key not in self.cells:
+            self.cells[key] = self.load_cell(key, kind)
+        return cast("Cell | None", self.cells[key])
+
+    def record(self, record_id: bytes) -> Signed[Record]:
+        """An accepted plan, refinement, delegation, request or re-anchoring."""
+        if record_id not in self.records:
+            if (signed := self.load_record(record_id)) is None:
+                raise Invalid("missing_parent", f"record {record_id.hex()[:12]} is not in this run")
+            self.records[record_id] = signed
+        return self.records[record_id]
+
+    def agent(self, agent_id: str) -> Agent | None:
+        return self.cell(cells.agent_key(agent_id), Agent)
+
+    def standing(self, agent_id: str) -> Standing:
+        agent = self.agent(agent_id)
+        if agent is None:
+            raise Invalid("missing_parent", f"there is no agent {agent_id!r}")
+        standing = self._standings.get(agent_id)
+        if standing is None or (standing.agent is not agent and standing.agent != agent):
+            standing = self._standings[agent_id] = self.standing_of(agent)
+        return standing
+
+    def standing_of(self, agent: Agent) -> Standing:
+        root = cast("Signed[Plan]", self.record(agent.judges[0].plan))
+        return Standing(agent, root, tuple(self._judging(judge, root.record) for judge in agent.judges))
+
+    def _judging(self, judge: Judge, root: Plan) -> Judging:
+        key = (judge.plan, *judge.grants)
+        if key not in self._judgings:
+            grants = [cast("Reanchor", self.record(grant).record).grant for grant in judge.grants]
+            self._judgings[key] = Judging(self.record(judge.plan), grants, root.workspace, self.record)
+        return self._judgings[key]
+
+    def branch(self, agent: Agent) -> Iterator[Agent]:
+        """The agent, and everything delegated from it."""
+        waiting = [agent]
+        while waiting:
+            yield (member := waiting.pop())
+            for position in reversed(range(member.delegates)):
+                delegate = self.cell(cells.delegate_key(member.id, position), Delegate)
+                found = delegate and self.agent(delegate.id)
+                if found is None:
+                    raise Invalid("missing_parent", f"a delegate of {member.id!r} is missing from the state")
+                waiting.append(found)
+
+    def spent(self, plan: bytes) -> Spent:
+        return self.cell(cells.spent_key(plan), Spent) or _NOTHING_SPENT
+
+    def step_use(self, key: str) -> StepUse:
+        return self.cell(key, StepUse) or _UNUSED_STEP
+
+    def questions(self, agent_id: str, now: int) -> list[Question]:
+        questions = self.cell(cells.questions_key(agent_id), Questions)
+        return [question for question in questions.items if question.holds(now)] if questions else []
+
+    def is_used(self, key: str) -> bool:
+        return self.cell(key, cells.Used) is not None

@@ -1,0 +1,102 @@
+"""Rules, effects and values as short text, in the notation of plan files. Whatever a model sent stays inert."""
+
+import datetime
+import json
+import shlex
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect
+from planchain_schemas._scope import Constraint, FetchRule, PathRule, Rule, ShellRule
+
+from ._match import Subject
+
+_LAST_MOMENT = 253_402_300_799_000  # the end of the year 9999
+
+
+def printable(text: str, limit: int = 200) -> str:
+    """One line, with no control or invisible character left to act on a terminal or mislead a reader."""
+    shown = text if len(text) <= limit else text[: limit - 1] + "…"
+    if shown.isprintable():
+        return shown
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in shown)
+
+
+def moment(millis: int) -> str:
+    when = datetime.datetime.fromtimestamp(min(millis, _LAST_MOMENT) // 1000, datetime.UTC)
+    return when.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def flow(value: Any, limit: int = 80) -> str:
+    """A value on one line, as YAML's flow style would have it. Each text is cut to `limit`."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{flow(key, limit)}: {flow(item, limit)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(flow(item, limit) for item in value) + "]"
+    if isinstance(value, bytes):
+        return f"<hidden {value.hex()[:8]}>"
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if len(value) <= limit and value.isascii() and value.isidentifier() and value not in ("true", "false", "null"):
+        return value
+    shown = value if len(value) <= limit else value[: limit - 1] + "…"
+    return printable(quoted := json.dumps(shown, ensure_ascii=False), len(quoted))
+
+
+def plain_constraint(constraint: Constraint) -> Any:
+    """The constraint as a plan file writes it."""
+    stated: dict[str, Any] = {}
+    for name, value in constraint:
+        if value is None or name == "optional":
+            continue
+        if name == "any_of":
+            value = [plain_constraint(choice) for choice in value]
+        elif name == "fields":
+            value = plain_arguments(value)
+        elif isinstance(value, Constraint):
+            value = plain_constraint(value)
+        stated["not" if name == "negated" else name] = value
+    if constraint.optional:
+        return "any" if not stated else None if stated == {"any_of": []} else stated | {"optional": True}
+    if stated.keys() == {"any_of"} or (stated.keys() == {"equals"} and stated["equals"] not in ("any", "inherit")):
+        return next(iter(stated.values()))
+    return stated
+
+
+def plain_arguments(arguments: Mapping[str, Constraint] | None) -> Any:
+    return "any" if arguments is None else {name: plain_constraint(item) for name, item in arguments.items()}
+
+
+def describe_rule(rule: Rule, limit: int = 300) -> str:
+    """The pattern, without its kind."""
+    if isinstance(rule, PathRule):
+        text = "!" * rule.exception + rule.glob
+    elif isinstance(rule, FetchRule):
+        text = rule.url
+    elif isinstance(rule, ShellRule):
+        text = " ".join(shlex.quote(word) if " " in word or not word else word for word in rule.words)
+        text += " (exactly)" * rule.exact
+    else:
+        text = rule.tool if rule.args is None else f"{rule.tool} {flow(plain_arguments(rule.args), limit)}"
+    return printable(text, limit)
+
+
+def describe_call(tool: str, args: Mapping[str, Any], limit: int = 200) -> str:
+    return printable(f"{tool} {flow(args, limit)}" if args else tool, limit)
+
+
+def describe_effect(effect: Subject, workspace: str, limit: int = 200) -> str:
+    if isinstance(effect, PathEffect):
+        text = f"{effect.kind} {'.' if effect.path == workspace else effect.path.removeprefix(workspace + '/')}"
+    elif isinstance(effect, FetchEffect):
+        port = "" if effect.port is None else f":{effect.port}"
+        text = f"fetch {effect.scheme}://{effect.host}{port}{effect.path}"
+    elif isinstance(effect, ShellEffect):
+        words = (*effect.assignments, *effect.words)
+        text = " ".join(shlex.quote(word[:limit]) if isinstance(word, str) else word.text for word in words)
+    else:
+        return describe_call(effect.tool, effect.args, limit)
+    return printable(text, limit)
