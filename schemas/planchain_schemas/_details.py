@@ -21,10 +21,12 @@ class Facts(Model):
     """What only the agent's machine knows, as answers to the questions that deriving the effects asks."""
 
     directory: str | None = None  # where the call starts, if not in the workspace
-    resolved: dict[str, Many[str]] | None = None  # absolute path → the names it passes through, the real one last
+    resolved: dict[str, Many[str]] | None = None  # entry of a real folder → its target if it is a symlink, else empty
     folders: dict[str, bool] | None = None  # real path → whether it is a folder
     beneath: dict[str, Many[str]] | None = None  # real folder → every relative name under it
-    expanded: dict[str, Many[str]] | None = None  # absolute shell glob → the paths that it matches
+    expanded: dict[str, Many[str]] | None = None  # absolute shell glob → the names that its last segment matches
+    links: dict[str, Many[str]] | None = None  # real folder → the symlinks among the names under it
+    crowded: Many[str] = ()  # folders and globs with too many names to list
 
 
 class Source(Model):
