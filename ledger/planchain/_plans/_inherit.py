@@ -1,0 +1,117 @@
+"""Fills in what a refinement or delegation leaves to its parent. What it states stays, even if that widens."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from planchain_schemas._scope import OTHER_ARGUMENTS, CallRule, FetchRule, PathRule, Rule, Scope, ShellRule
+from planchain_verifier._contain import Unprovable, Work, maps_overlap, names_overlap, names_within
+
+from ._constraints import ANY
+from ._node import Node, code
+from ._rules import MAX_RULES, Inherit
+
+_EVERYTHING: tuple[Rule, ...] = (
+    PathRule(kind="read", glob="/**"),
+    PathRule(kind="write", glob="/**"),
+    FetchRule(kind="fetch", url="https://*/**"),
+    FetchRule(kind="fetch", url="http://*/**"),
+    ShellRule(kind="shell", words=("*",)),
+    CallRule(kind="call", tool="*"),
+)  # `otherwise: ask`, as patterns from which one kind can be kept
+
+
+class Granted(NamedTuple):
+    """The three parts of a plan that put an effect in scope."""
+
+    allow: tuple[Rule, ...] = ()
+    ask: tuple[Rule, ...] = ()
+    otherwise: tuple[Rule, ...] | Literal["ask"] = ()
+
+
+def distinct(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+    first: dict[bytes, Rule] = {}
+    for rule in rules:
+        first.setdefault(rule.identity(), rule)
+    return tuple(first.values())
+
+
+class Parent:
+    def __init__(self, scope: Scope, workspace: str) -> None:
+        otherwise = scope.otherwise if scope.otherwise == "ask" else _unplaced(scope.otherwise)
+        self.granted = Granted(_unplaced(scope.allow), _unplaced(scope.ask), otherwise)
+        self._workspace, self._work = workspace, Work()
+
+    def fill(self, node: Node, stated: Iterable[Rule | Inherit]) -> Granted:
+        allow: list[Rule] = []
+        ask: list[Rule] = []
+        otherwise: list[Rule] = []
+        theirs = self.granted
+        try:
+            for item in stated:
+                if isinstance(item, Inherit):
+                    allow += self._kept(item, theirs.allow)
+                    ask += self._kept(item, theirs.ask)
+                    otherwise += self._kept(item, _EVERYTHING if theirs.otherwise == "ask" else theirs.otherwise)
+                else:
+                    allow += self._completed(item) if isinstance(item, CallRule) else [item]
+                if len(allow) + len(ask) + len(otherwise) > MAX_RULES:
+                    raise node.error(f"with what it inherits, the plan has more than {MAX_RULES:,} patterns")
+        except Unprovable:
+            hint = "name tools without wildcards, and state fewer patterns"
+            raise node.error("it is too much work to find what this inherits", hint) from None
+        return Granted(distinct(allow), distinct(ask), distinct(otherwise))
+
+    def add_asks(self, inherited: Sequence[Rule], stated: Sequence[Rule]) -> tuple[Rule, ...]:
+        """An inherited `!` exception must not cancel a question that the child states."""
+        asked = [rule for rule in stated if isinstance(rule, PathRule) and not rule.exception]
+        kept = (
+            rule
+            for rule in inherited
+            if not (isinstance(rule, PathRule) and rule.exception and any(self._may_meet(rule, ask) for ask in asked))
+        )
+        return distinct((*stated, *kept))
+
+    def _may_meet(self, first: PathRule, second: PathRule) -> bool:
+        if first.kind != second.kind:
+            return False
+        if any(rule.glob.startswith(("/", ".", "{")) for rule in (first, second)):
+            return True
+        try:
+            return names_overlap(*(rule.glob.replace("**/", "*").replace("/**", "*") for rule in (first, second)))
+        except Unprovable:
+            return True
+
+    def _kept(self, wanted: Inherit, rules: Sequence[Rule]) -> Iterator[Rule]:
+        for rule in rules:
+            if rule.kind != wanted.kind:
+                continue
+            if not isinstance(rule, CallRule) or wanted.tool is None or names_within(rule.tool, wanted.tool):
+                yield rule
+            elif names_within(wanted.tool, rule.tool):
+                yield rule.model_copy(update={"tool": wanted.tool})
+            elif names_overlap(wanted.tool, rule.tool):
+                problem = f"{code(wanted.tool)} covers only a part of the parent's {code(rule.tool)}"
+                raise wanted.node.key_error(problem, "name each tool to keep")
+
+    def _completed(self, rule: CallRule) -> Iterator[Rule]:
+        """Unstated arguments come from each of the parent's maps that overlaps the stated ones."""
+        if rule.args is None:
+            yield rule
+            return
+        covered = False
+        for theirs in self.granted.allow:
+            if not isinstance(theirs, CallRule) or not names_overlap(rule.tool, theirs.tool):
+                continue
+            if theirs.args is not None and not maps_overlap(rule.args, theirs.args):
+                continue
+            within = names_within(rule.tool, theirs.tool)
+            covered |= within
+            tool = theirs.tool if not within and names_within(theirs.tool, rule.tool) else rule.tool
+            unstated = {OTHER_ARGUMENTS: ANY} if theirs.args is None else theirs.args
+            yield rule.model_copy(update={"tool": tool, "args": unstated | rule.args})
+        if not covered:
+            yield rule
+
+
+def _unplaced(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+    return tuple(rule.model_copy(update={"line": None}) for rule in rules)
