@@ -82,15 +82,13 @@ def prove_consistency(hashes: Hashes, *, old_size: int, size: int) -> list[bytes
 
 
 def check_consistency(proof: Sequence[bytes], *, old_size: int, old_root: bytes, size: int, root: bytes) -> None:
-    """Every tree extends the empty one, so a caller who expects to learn something must not pass `old_size=0`."""
-    if not 0 <= old_size <= size:
-        raise Invalid("bad_proof", f"a log of {size} entries cannot extend one of {old_size}")
-    path = [] if old_size in (0, size) else _consistency_path(old_size, size)
+    """Refuses `old_size=0`: every tree extends the empty one, so that check could not fail."""
+    if not 0 < old_size <= size:
+        raise Invalid("bad_proof", f"no proof leads from a log of {old_size} entries to one of {size}")
+    path = [] if old_size == size else _consistency_path(old_size, size)
     if len(proof) != len(path) or not _are_hashes(proof):
         raise Invalid("bad_proof", "the consistency proof has the wrong length")
     old = new = old_root
-    if old_size == 0:
-        old, new = EMPTY_ROOT, root if size else EMPTY_ROOT
     for (start, end), node in zip(path, proof, strict=True):
         if end == old_size:
             old = new = node
