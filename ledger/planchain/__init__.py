@@ -1,0 +1,51 @@
+"""Planchain: a signed plan-lineage ledger that an agent asks before each action.
+
+The names here and in `planchain.adapters` are public. They load on first use, so that a hook starts quickly.
+"""
+
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from planchain_schemas import Signer
+
+    from ._core.ledger import Ledger
+    from ._core.pending import Pending
+    from ._core.plan_tools import PlanTool
+    from ._core.run import Run
+    from ._decision import Decision
+    from ._errors import ApprovalNeeded, Denied, LedgerError, PlanchainError, PlanError, Refused
+
+__all__ = [
+    "ApprovalNeeded",
+    "Decision",
+    "Denied",
+    "Ledger",
+    "LedgerError",
+    "Pending",
+    "PlanError",
+    "PlanTool",
+    "PlanchainError",
+    "Refused",
+    "Run",
+    "Signer",
+]
+
+_HOMES = {
+    "Decision": "._decision",
+    "Ledger": "._core.ledger",
+    "Pending": "._core.pending",
+    "PlanTool": "._core.plan_tools",
+    "Run": "._core.run",
+    "Signer": "planchain_schemas",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES.get(name, "._errors"), __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

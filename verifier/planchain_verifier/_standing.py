@@ -142,7 +142,7 @@ def amend(scope: Scope, grant: Grant) -> Scope:
         for name in steps.keys() & grant.steps.keys():
             step, limits = steps[name], grant.steps[name]
             asked = limits.max_total or {}
-            totals = step.max_total and {arg: _raised(limit, asked.get(arg)) for arg, limit in step.max_total.items()}
+            totals = step.max_total and {arg: max(limit, asked.get(arg, 0)) for arg, limit in step.max_total.items()}
             steps[name] = step.model_copy(
                 update={"max_calls": _raised(step.max_calls, limits.max_calls), "max_total": totals}
             )

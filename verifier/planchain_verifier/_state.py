@@ -110,7 +110,7 @@ class State:
             yield (member := waiting.pop())
             for position in reversed(range(member.delegates)):
                 delegate = self.cell(cells.delegate_key(member.id, position), Delegate)
-                found = delegate and self.agent(delegate.id)
+                found = self.agent(delegate.id) if delegate else None
                 if found is None:
                     raise Invalid("missing_parent", f"a delegate of {member.id!r} is missing from the state")
                 waiting.append(found)

@@ -1,0 +1,1 @@
+"""The ledger and its runs: everything between the front ends and the stores."""

@@ -1,0 +1,42 @@
+"""A person's answer to a waiting call or a request."""
+
+from planchain_schemas._errors import Malformed
+from planchain_schemas._keys import Signer
+from planchain_schemas._records import Action, Approval, Reanchor, Record, Request
+from planchain_schemas._stamps import Stamp
+from planchain_verifier._signatures import Signed, open_record
+
+from .._errors import PlanchainError
+from .._stores import Row
+from .backend import Backend, Submission
+from .drafts import draft
+
+
+def question_row(backend: Backend, record_id: str) -> Row:
+    """The entry that first asked. The id of a retry leads to it too."""
+    row = backend.find(record_id)
+    if row.verdict != "ask":
+        raise PlanchainError(f"{row.id.hex()[:12]} is no waiting call or request: its verdict was {row.verdict}")
+    first = Stamp.from_bytes(row.stamp).question
+    return backend.find(first.hex()) if first else row
+
+
+def draft_answer(
+    backend: Backend, record_id: str, signer: Signer, *, approved: bool, via: str | None = None
+) -> Submission:
+    return sign_answer(open_record(question_row(backend, record_id).envelope), signer, approved=approved, via=via)
+
+
+def sign_answer(asked: Signed[Record], signer: Signer, *, approved: bool, via: str | None = None) -> Submission:
+    """Needs no ledger, so that it can be done on the approver's own machine."""
+    record = asked.record
+    if not isinstance(record, Action | Request):
+        raise PlanchainError(f"a {record.kind} cannot be approved or rejected")
+    try:
+        if approved and isinstance(record, Request):
+            return draft(
+                Reanchor, signer, agent=record.agent, parent=record.parent, grant=record.grant, answers=asked.id
+            )
+        return draft(Approval, signer, agent=record.agent, parent=asked.id, approved=approved, via=via)
+    except Malformed as error:
+        raise PlanchainError(f"cannot sign the answer: {error}") from None

@@ -1,0 +1,114 @@
+"""Making and signing records."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from planchain_schemas._details import Detail, commitment
+from planchain_schemas._envelope import seal
+from planchain_schemas._errors import Malformed, TooLarge
+from planchain_schemas._keys import Signer
+from planchain_schemas._limits import MAX_DETAIL_BYTES, MAX_NAME, MAX_WHY
+from planchain_schemas._model import NAME_PATTERN
+from planchain_schemas._records import FORMAT_VERSION, Action, Outcome, Record
+from planchain_verifier._errors import Invalid
+from planchain_verifier._signatures import Signed, open_record
+
+from .._decision import Decision
+from .._errors import PlanchainError, Refused
+from .._keys import LocalKey
+from .backend import Answer, Backend, Submission
+
+Evidence: TypeAlias = Iterable[Decision | str | Mapping[str, object]] | Decision | str | Mapping[str, object]
+Context: TypeAlias = Mapping[str, object]
+
+
+def draft(
+    kind: type[Record], signer: Signer, detail: Mapping[str, object] | None = None, /, **fields: object
+) -> Submission:
+    """Sign a record, and the detail that goes with it. Raises `Malformed` for a field that does not fit."""
+    opened = data = None
+    if detail:
+        opened = Detail.checked({"salt": os.urandom(16), **detail})
+        if len(data := opened.to_bytes()) > MAX_DETAIL_BYTES:
+            raise TooLarge(f"the call and its facts are larger than {MAX_DETAIL_BYTES // 2**20} MiB")
+        fields["detail"] = commitment(data)
+    record = kind.checked({"kind": kind.__name__.lower(), "version": FORMAT_VERSION, "nonce": os.urandom(16), **fields})
+    envelope = seal(record.to_bytes(), signer)
+    if type(signer) is LocalKey and kind in (Action, Outcome):
+        return Submission(Signed(record, envelope.id, envelope.signer, envelope.data), opened, data)
+    try:  # read it back as an auditor will: a KMS may hold another key than it says
+        return Submission(open_record(envelope.data), opened, data)
+    except Invalid as error:
+        raise Malformed(error.cause) from None
+
+
+def send(
+    backend: Backend,
+    kind: type[Record],
+    signer: Signer,
+    detail: Mapping[str, object] | None = None,
+    /,
+    **fields: object,
+) -> Answer:
+    """Sign and log a record, or raise `Refused`."""
+    try:
+        submission = draft(kind, signer, detail, **fields)
+    except TooLarge as error:
+        raise Refused("too_large", f"The {kind.__name__.lower()} was refused: {error}.") from None
+    except Malformed as error:
+        raise PlanchainError(str(error)) from None
+    return accepted(backend.submit(submission))
+
+
+def accepted(answer: Answer) -> Answer:
+    if answer.stamp.verdict == "deny":
+        raise Refused(answer.stamp.code, answer.message or answer.stamp.code, answer.example)
+    return answer
+
+
+def reasons(why: str | None, evidence: Evidence | None) -> dict[str, Any]:
+    """The fields of a detail. A model writes `why`, so it is cut to size and never refused."""
+    fields: dict[str, Any] = {}
+    if why:
+        fields["why"] = _text(why, MAX_WHY)
+    if evidence is not None:
+        items = [evidence] if isinstance(evidence, str | Decision | Mapping) else evidence
+        if listed := tuple(map(_evidence, items)):
+            fields["evidence"] = listed
+            try:
+                Detail.checked({"salt": bytes(16), "evidence": listed}).to_bytes()
+            except Malformed:
+                raise PlanchainError(
+                    "evidence must be decisions, their ids, URIs, or maps of uri, digest, date"
+                ) from None
+    return fields
+
+
+def labels(context: Context | None) -> dict[str, str] | None:
+    if not context:
+        return None
+    if len(context) > 32:
+        raise PlanchainError("a context holds at most 32 labels")
+    return {check_name(name, "a label"): _text(value, 1024) for name, value in context.items() if value is not None}
+
+
+def check_name(name: str, what: str) -> str:
+    if not isinstance(name, str) or len(name) > MAX_NAME or not re.fullmatch(NAME_PATTERN, _text(name, MAX_NAME)):
+        raise PlanchainError(f"{name!r} cannot name {what}: use 1 to {MAX_NAME} characters, and no `/` or line break")
+    return name
+
+
+def _evidence(item: object) -> object:
+    if isinstance(item, Decision):
+        return bytes.fromhex(item.id)
+    if isinstance(item, str):
+        return bytes.fromhex(item) if re.fullmatch(r"[0-9a-fA-F]{64}", item) else {"uri": item}
+    if isinstance(item, Mapping):
+        return {name: str(value) for name, value in item.items() if value is not None}
+    return item
+
+
+def _text(value: object, limit: int) -> str:
+    return str(value)[:limit].encode(errors="replace").decode()

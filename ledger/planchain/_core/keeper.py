@@ -1,0 +1,338 @@
+"""The keeper of a log: it judges each record and appends it, in one transaction, before anyone hears the answer.
+
+State, time and the next index are read under the store's write lock. The slow work (deriving effects, proving a
+narrowing) is done before it, and `judge` uses a proof only if the lineage is still the one that was proved.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from planchain_schemas._details import commitment
+from planchain_schemas._effects import Fault, Reading
+from planchain_schemas._errors import Malformed
+from planchain_schemas._keys import Signer
+from planchain_schemas._limits import MAX_DETAIL_BYTES
+from planchain_schemas._records import Action, Delegation, Plan, Refinement
+from planchain_schemas._stamps import Stamp, entry_bytes
+from planchain_verifier._admission import admit
+from planchain_verifier._apply import apply
+from planchain_verifier._decide import decide
+from planchain_verifier._errors import Invalid
+from planchain_verifier._export import Stored, export_chunks
+from planchain_verifier._judge import Details, attempt_of, judge
+from planchain_verifier._merkle import Frontier, leaf_hash
+from planchain_verifier._messages import explain_call, explain_refusal
+from planchain_verifier._narrowing import Proof, prove
+from planchain_verifier._notes import sign_checkpoint, verifier_key
+from planchain_verifier._standing import Standing
+from planchain_verifier._state import State
+from planchain_verifier._survey import Attempt
+from planchain_verifier._trust import Trust
+
+from .._decision import Decision
+from .._effects import RecordedDisk
+from .._errors import LedgerError, PlanchainError, Refused
+from .._stores import Query, Row, Store
+from .attempts import derive
+from .backend import Answer, Submission, T
+from .stored_state import StoredState
+
+ALLOWED = Decision("allow", "ok", "Allowed.")
+_RUNS_KEPT = 256
+_PAGE_ROWS = 512
+
+
+class Prepared(NamedTuple):
+    submission: Submission
+    details: Details
+    reading: bytes | None = None
+    proof: Proof | None = None
+
+
+class Keeper:
+    """A `Backend` over a store. `log_key(create)` gives the key that signs checkpoints."""
+
+    def __init__(self, store: Store, log_key: Callable[[bool], Signer], clock: Callable[[], float]) -> None:
+        self.store, self.lock = store, threading.RLock()
+        self._log_key, self._clock = log_key, clock
+        self._states: OrderedDict[str, StoredState] = OrderedDict()
+        self._generation = 0
+        self._trust: tuple[str, Trust] | None = None
+        self._trust_generation = -1
+        self._frontier: Frontier | None = None
+        self._closed = False
+        _KEEPERS.add(self)
+        self._begin_log()
+
+    def now(self) -> int:
+        try:
+            now = int(self._clock() * 1000)
+        except Exception as error:
+            raise LedgerError(f"the clock failed: {error}") from None
+        if not 0 <= now < 2**53:
+            raise LedgerError("the clock does not give Unix seconds")
+        return now
+
+    def trust(self) -> Trust:
+        with self.lock:
+            self._catch_up()
+            return self._current_trust()
+
+    def enrol(self, owner: str) -> None:
+        """Whoever can write the store decides whom it trusts. Auditors hold their own copy of the trust file."""
+        if self.trust().name_of(owner) is None:
+            self.amend_trust(lambda trust: f"owner {owner}" if trust.name_of(owner) is None else "")
+
+    def amend_trust(self, lines: Callable[[Trust], str]) -> None:
+        with self.transaction(durable=True):
+            trust = self._current_trust()
+            self.store.set_setting("trust", Trust.parse(f"{trust.text()}\n{lines(trust)}\n").text())
+            self.forget()
+
+    def inspect(self, agent: str, look: Callable[[State], T]) -> T:
+        with self.lock:
+            self._catch_up()
+            try:
+                state = self._state(agent.partition("/")[0])
+                if state.agent(agent) is None:
+                    raise PlanchainError(f"there is no run {agent!r} in this ledger")
+                return look(state)
+            except (Malformed, Invalid) as error:
+                raise LedgerError(f"the ledger is damaged: {error}") from None
+
+    def preview(self, agent: str, attempt: Attempt) -> Decision:
+        def look(state: State) -> Decision:
+            standing = state.standing(agent)
+            ruling = decide(state, standing, attempt, parent=standing.agent.head, clock=self.now())
+            if ruling.code == "ok" or ruling.finding is None:
+                return (
+                    Decision("allow", "ok", ALLOWED.message, observed=ruling.observed) if ruling.observed else ALLOWED
+                )
+            return Decision(
+                ruling.verdict, ruling.code, explain_call(standing, attempt, ruling.finding, ruling.question)
+            )
+
+        return self.inspect(agent, look)
+
+    def submit(self, submission: Submission) -> Answer:
+        prepared = self.prepare(submission)
+        with self.transaction():
+            return self.append(prepared)
+
+    def prepare(self, submission: Submission) -> Prepared:
+        """The work that needs no write lock."""
+        record, detail = submission.signed.record, submission.detail
+        if (record.detail is None) != (detail is None):
+            raise Refused("missing_detail", "a record must come with the detail that it commits to")
+        if isinstance(record, Plan):
+            key = os.urandom(32)
+            return Prepared(submission, Details(detail, None, commitment(key)), key)
+        if isinstance(record, Refinement | Delegation):
+            return Prepared(submission, Details(detail), proof=prove(self._admitted(submission), record))
+        if not isinstance(record, Action) or detail is None or detail.call is None:
+            return Prepared(submission, Details(detail))
+        reading = submission.reading or derive(self._admitted(submission), detail.call, RecordedDisk(detail.facts))
+        if reading is None:
+            return Prepared(submission, Details(detail))
+        if len(data := reading.to_bytes()) > MAX_DETAIL_BYTES:
+            reading = Reading(salt=reading.salt, fault=Fault(code="too_large", message="It has too many effects"))
+            data = reading.to_bytes()
+        return Prepared(submission, Details(detail, reading, commitment(data)), data)
+
+    @contextlib.contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        """Any number of `append` calls, whose answers hold only once this has ended without an error."""
+        with self.lock:
+            try:
+                with self.store.writing(durable=durable):
+                    self._catch_up()
+                    yield
+            except BaseException as error:
+                self.forget()  # the cache may hold what was never committed
+                if isinstance(error, Malformed):
+                    raise LedgerError(f"the ledger is damaged: {error}") from None
+                raise
+
+    def append(self, prepared: Prepared) -> Answer:
+        """Raises `Refused` before it has changed anything, so the transaction can go on."""
+        signed, details = prepared.submission.signed, prepared.details
+        record = signed.record
+        if first := self.store.row(signed.id):
+            return Answer(signed.id, Stamp.from_bytes(first.stamp), first.message, replayed=True)
+        state, frontier = self._state(record.run), self._current_frontier()
+        try:
+            stamp, finding = judge(state, signed, details, clock=self.now(), index=frontier.size, proof=prepared.proof)
+        except Invalid as error:
+            raise Refused(error.code, error.cause) from None
+        message = tool = None
+        if isinstance(record, Action):
+            attempt = attempt_of(details)
+            tool = attempt.tool.replace("\0", "")
+            if finding and stamp.verdict != "allow":
+                message = explain_call(state.standing(record.agent), attempt, finding, stamp.question or signed.id)
+        elif finding:
+            message = explain_refusal(state.standing(record.agent), record.kind, finding)
+        changes, stamp_bytes = apply(state, signed, stamp), stamp.to_bytes()
+        hashes = frontier.append(leaf_hash(entry_bytes(signed.envelope, stamp_bytes)))
+        row = Row(
+            number=stamp.index,
+            id=signed.id,
+            run=state.run,
+            seq=stamp.seq,
+            agent=record.agent,
+            kind=record.kind,
+            verdict=stamp.verdict,
+            time=stamp.time,
+            envelope=signed.envelope,
+            stamp=stamp_bytes,
+            hashes=b"".join(hashes),
+            tool=tool,
+            message=message,
+            detail=prepared.submission.detail_bytes,
+            reading=prepared.reading,
+        )
+        self.store.append(row, [(key, cell.to_bytes()) for key, cell in changes.items()])
+        state.advance(signed, stamp, changes)
+        if isinstance(record, Plan):
+            state.key = prepared.reading
+        return Answer(signed.id, stamp, message, finding.example if finding else None)
+
+    def find(self, record_id: str) -> Row:
+        if not isinstance(record_id, str) or not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
+            raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
+        low, high = (bytes.fromhex(record_id.ljust(64, digit)) for digit in "0f")
+        with self.lock:
+            self._catch_up()
+            found = self.store.ids_between(low, high, 2)
+            if len(found) == 1 and (row := self.store.row(found[0])):
+                return row
+        raise PlanchainError(f"{'more than one' if found else 'no'} record has the id {record_id}")
+
+    def rows(self, query: Query) -> Iterator[Row]:
+        """In pages, so that a slow reader holds no lock."""
+        while True:
+            with self.lock:
+                self._catch_up()
+                page = self.store.rows(query, _PAGE_ROWS)
+            if not page:
+                return
+            yield from page
+            last = page[-1].number
+            query = query._replace(stop=last) if query.newest_first else query._replace(start=last + 1)
+
+    def subtree(self, level: int, index: int) -> bytes:
+        """The hash of a complete subtree, as the Merkle proofs ask for it."""
+        with self.lock:
+            return self.store.hashes(((index + 1) << level) - 1)[32 * level : 32 * (level + 1)]
+
+    def signed_head(self) -> tuple[int, str]:
+        """The log's size and checkpoint. It is synced first, or a power cut could fork the log."""
+        with self.transaction(durable=True):
+            frontier, trust, key = self._current_frontier(), self._current_trust(), self._log_key(False)
+            if verifier_key(trust.origin, key.key_id) not in trust.text():
+                raise LedgerError(f"{key.key_id} is not a key of the log {trust.origin}")
+            note = sign_checkpoint(trust.origin, frontier.size, frontier.root(), key)
+            self.store.set_setting("checkpoint", note)
+            return frontier.size, note
+
+    def checkpoint(self) -> str:
+        return self.signed_head()[1]
+
+    def export(self) -> Iterator[bytes]:
+        size, note = self.signed_head()
+        entries = (Stored(row.envelope, row.stamp, row.detail, row.reading) for row in self.rows(Query(stop=size)))
+        yield from export_chunks(self.trust().origin, entries, note)
+        if any(self.rows(Query(start=size, kinds=("erasure",)))):
+            raise LedgerError("details were erased while the log was being exported; export it again")
+
+    def forget(self) -> None:
+        """Take nothing in the cache to be current."""
+        self._generation += 1
+        self._frontier = None
+
+    def close(self) -> None:
+        with self.lock:
+            self._closed = True
+            self.store.disconnect()
+
+    def _begin_log(self) -> None:
+        if self.store.setting("trust") is None:
+            with self.transaction(durable=True):
+                if self.store.setting("trust") is None:
+                    key_id = self._log_key(True).key_id
+                    origin = f"planchain/{hashlib.sha256(key_id.encode() + os.urandom(16)).hexdigest()[:32]}"
+                    self.store.set_setting("trust", f"log {verifier_key(origin, key_id)}\n")
+
+    def _catch_up(self) -> None:
+        if self._closed:
+            raise LedgerError("the ledger has been closed")
+        if self.store.changed():
+            self.forget()
+
+    def _current_trust(self) -> Trust:
+        if self._trust is None or self._trust_generation != self._generation:
+            text = self.store.setting("trust") or ""
+            if self._trust is None or self._trust[0] != text:
+                self._trust = text, Trust.parse(text)
+            self._trust_generation = self._generation
+        return self._trust[1]
+
+    def _current_frontier(self) -> Frontier:
+        if self._frontier is None:
+            self._frontier = Frontier.load(self.subtree, self.store.size())
+        return self._frontier
+
+    def _state(self, run: str) -> StoredState:
+        state = self._states.get(run)
+        if state is None:
+            state = self._states[run] = StoredState(self.store, run, self._current_trust())
+            if len(self._states) > _RUNS_KEPT:
+                self._states.popitem(last=False)
+        self._states.move_to_end(run)
+        if state.generation != self._generation:
+            state.refresh(self._current_trust())
+            state.generation = self._generation
+        return state
+
+    def _admitted(self, submission: Submission) -> Standing:
+        """Check the signer early, so that a stranger cannot make the ledger parse or prove anything."""
+        signed = submission.signed
+        with self.lock:
+            self._catch_up()
+            try:
+                state = self._state(signed.record.run)
+                standing = state.standing(signed.record.agent)
+                admit(state, signed, standing, state.last.index if state.last else 0)
+            except Invalid as error:
+                raise Refused(error.code, error.cause) from None
+            return standing
+
+
+_KEEPERS: "weakref.WeakSet[Keeper]" = weakref.WeakSet()
+_forking: list[Keeper] = []
+_fork_lock = threading.Lock()
+
+
+def _before_fork() -> None:
+    """A connection or a file lock that crosses a fork corrupts the log, so both sides open new ones."""
+    _fork_lock.acquire()
+    _forking.extend(_KEEPERS)
+    for keeper in _forking:
+        keeper.lock.acquire()
+        keeper.store.disconnect()
+
+
+def _after_fork() -> None:
+    while _forking:
+        _forking.pop().lock.release()
+    _fork_lock.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

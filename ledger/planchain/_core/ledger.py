@@ -1,0 +1,158 @@
+"""`Ledger`: the owner's side of a log."""
+
+import os
+import secrets
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, Self
+
+from planchain_schemas._keys import Signer
+from planchain_schemas._records import RULES_VERSION, Plan, Revocation
+
+from .._errors import PlanchainError, Refused
+from .._files import write_whole
+from .._home import default_location, local_folder
+from .._keys import KeyFolder
+from .._plans import PlanSource, load_root
+from .answers import draft_answer
+from .backend import Backend
+from .drafts import Context, Evidence, accepted, check_name, labels, reasons, send
+from .locations import open_backend
+from .pending import Pending, list_pending
+from .protected import protected_rules
+from .run import Run, Session
+
+
+class Ledger:
+    """A log of plans and decisions. One may be shared by threads, and many may be open on one location.
+
+    `location` is a folder (made on first use), `postgresql://…` or `https://…`. `clock()` gives Unix seconds.
+    `durability="full"` survives power loss, and `"process"` a killed process. `on_pending` is called with each
+    new question or request that is made through this object.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str] | None = None,
+        *,
+        owner: Signer | None = None,
+        clock: Callable[[], float] | None = None,
+        durability: Literal["full", "process"] = "full",
+        on_pending: Callable[[Pending], object] | None = None,
+    ) -> None:
+        if durability not in ("full", "process"):
+            raise PlanchainError(f'durability must be "full" or "process", not {durability!r}')
+        place = default_location() if location is None else os.fspath(location)
+        self._folder, self._given_owner = local_folder(place), owner
+        self._keys = KeyFolder(self._folder / "keys", sync=durability == "full")
+        self._backend: Backend = open_backend(place, self._keys, clock or time.time, durable=durability == "full")
+        self._session = Session(self._backend, self._keys, on_pending)
+
+    def start(
+        self,
+        plan: PlanSource,
+        *,
+        id: str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+    ) -> Run:
+        """Sign a plan, from a file or a mapping, as the owner. Relative paths in it start at `workspace`."""
+        run_id = f"run-{secrets.token_hex(6)}" if id is None else check_name(id, "a run")
+        folder = Path(workspace or ".").expanduser().resolve()
+        if not folder.is_dir():
+            raise PlanchainError(f"the workspace {folder} is not a folder")
+        root = load_root(plan, self._backend.now())
+        detail, context = reasons(why, evidence), labels(context)
+        roles = {argument.role for contract in root.contracts.values() for argument in contract.arguments}
+        if roles - {"fetch"} and self._folder.is_relative_to(folder):
+            warnings.warn(
+                f"the ledger's folder {self._folder} lies in the workspace, where code that the agent runs can "
+                "reach it; keep it elsewhere",
+                stacklevel=2,
+            )
+        owner = self._enrolled_owner()
+        with self._session.new_key() as key:
+            send(
+                self._backend,
+                Plan,
+                owner,
+                detail,
+                agent=run_id,
+                context=context,
+                scope=root.scope,
+                holder=key.key_id,
+                log=self._backend.trust().origin,
+                rules=RULES_VERSION,
+                workspace=str(folder),
+                home=str(Path.home()),
+                contracts=root.contracts or None,
+                protected=protected_rules(self._folder, folder, root.path),
+                approvers=root.approvers,
+                quorum=root.quorum,
+                ask_unreadable=root.ask_unreadable,
+                observe=root.observe,
+            )
+        return Run(self._session, run_id, key)
+
+    def resume(self, id: str, *, key: Signer | None = None) -> Run:
+        """The run or delegate with this id. `key` is its signer, if that is not among this machine's keys."""
+        run = Run(self._session, id, key)
+        holder = run._standing().agent.key
+        if key is not None and key.key_id != holder:
+            raise Refused("wrong_signer", f"{id} is held by {holder}, not by {key.key_id}")
+        return run
+
+    def pending(self) -> list[Pending]:
+        """The calls and requests that wait for a person, oldest first."""
+        return list_pending(self._backend)
+
+    def approve(self, id: str, *, approver: Signer | None = None) -> None:
+        """Approve a waiting call, or grant a request. The owner signs, unless `approver` is given."""
+        accepted(self._backend.submit(draft_answer(self._backend, id, approver or self._owner(), approved=True)))
+
+    def reject(self, id: str, *, approver: Signer | None = None) -> None:
+        """Reject a waiting call or a request."""
+        accepted(self._backend.submit(draft_answer(self._backend, id, approver or self._owner(), approved=False)))
+
+    def revoke(self, run_id: str, *, why: str | None = None) -> None:
+        """End an agent and everything delegated from it."""
+        first = Run(self._session, run_id)._standing().agent.first
+        send(self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=first)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole log as one file for `planchain verify`."""
+        try:
+            write_whole(Path(path), self._backend.export())
+        except OSError as error:
+            raise PlanchainError(f"cannot write {path}: {error.strerror}") from None
+
+    def trust(self) -> str:
+        """The public keys that an auditor needs, as the text of a trust file."""
+        if not self._backend.trust().owners:
+            self._enrolled_owner()
+        return self._backend.trust().text()
+
+    def checkpoint(self) -> str:
+        """The log's signed head. Keep it elsewhere: a later audit can then tell that nothing was rolled back."""
+        return self._backend.checkpoint()
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _owner(self, *, create: bool = False) -> Signer:
+        return self._given_owner or self._keys.named("owner", create=create)
+
+    def _enrolled_owner(self) -> Signer:
+        owner = self._owner(create=True)
+        self._backend.enrol(owner.key_id)
+        return owner

@@ -1,0 +1,28 @@
+"""Writing a file so that a crash leaves either all of it or none."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def write_whole(path: Path, chunks: Iterable[bytes], *, replace: bool = True, sync: bool = True) -> None:
+    """The file is readable by its owner alone. Without `replace`, an existing one raises `FileExistsError`."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name[:64]}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines(chunks)
+            if sync:
+                file.flush()
+                os.fsync(descriptor)
+        (os.replace if replace else os.link)(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+    if sync:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,74 @@
+"""What a store keeps: entries, the cells that cache their fold, and a few settings. A store holds no rules."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+
+class Row(NamedTuple):
+    """An entry. `envelope` and `stamp` are the log; the fields before them repeat parts of it, for look-up."""
+
+    number: int  # its index in the log
+    id: bytes
+    run: str
+    seq: int
+    agent: str
+    kind: str
+    verdict: str
+    time: int
+    envelope: bytes
+    stamp: bytes
+    hashes: bytes  # of the complete subtrees that end at this leaf, lowest first
+    # The rest can be erased.
+    tool: str | None
+    message: str | None
+    detail: bytes | None
+    reading: bytes | None
+
+
+class Query(NamedTuple):
+    start: int = 0  # entries numbered from `start` and below `stop`
+    stop: int | None = None
+    run: str | None = None
+    agent: str | None = None
+    kinds: Sequence[str] = ()
+    verdict: str | None = None
+    tool: str | None = None
+    since: int | None = None
+    until: int | None = None
+    newest_first: bool = False
+
+
+class Store(Protocol):
+    """Used by one thread at a time. Every failure is a `LedgerError` that names the cause."""
+
+    def writing(self, *, durable: bool = False) -> AbstractContextManager[None]:
+        """One transaction under the log's write lock. With `durable`, it and all before it survive power loss."""
+
+    def changed(self) -> bool:
+        """Whether anyone else may have committed since this was last asked."""
+
+    def size(self) -> int: ...
+
+    def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
+        """Add an entry, and set cells of its run."""
+
+    def row(self, record_id: bytes) -> Row | None: ...
+
+    def ids_between(self, low: bytes, high: bytes, limit: int) -> list[bytes]: ...
+
+    def rows(self, query: Query, limit: int) -> list[Row]:
+        """The first rows that match; fewer than `limit` if they are large, but none only when none match."""
+
+    def last_stamp(self, run: str) -> bytes | None: ...
+
+    def hashes(self, number: int) -> bytes: ...
+
+    def cell(self, run: str, key: str) -> bytes | None: ...
+
+    def setting(self, name: str) -> str | None: ...
+
+    def set_setting(self, name: str, value: str) -> None: ...
+
+    def disconnect(self) -> None:
+        """Let go of connections. The next use opens new ones."""

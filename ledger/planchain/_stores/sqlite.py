@@ -1,0 +1,131 @@
+"""A log in one SQLite file, safe for many processes.
+
+Writers queue on a file lock, not on SQLite's own. It also covers the WAL checkpoint that a commit may run, because
+SQLite before 3.51.3 can lose commits when one connection checkpoints while another writes.
+"""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._errors import LedgerError
+from .sql import SqlStore
+
+SCHEMA_VERSION = 1
+LOCK_TIMEOUT = 30.0
+
+
+class SqliteStore(SqlStore):
+    def __init__(self, folder: Path, *, durable: bool) -> None:
+        self.path, self._durable = folder / "ledger.db", durable
+        self._connection: sqlite3.Connection | None = None
+        self._lock_file = -1
+        self._version: int | None = None
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        try:
+            return (self._connection or self._connect()).execute(sql, values).fetchall()
+        except (sqlite3.Error, OSError) as error:
+            raise self._failure(error) from None
+
+    def stream(self, sql: str, values: Sequence[object]) -> Iterator[Any]:
+        try:
+            with contextlib.closing((self._connection or self._connect()).execute(sql, values)) as cursor:
+                yield from cursor
+        except (sqlite3.Error, OSError) as error:
+            raise self._failure(error) from None
+
+    def changed(self) -> bool:
+        version = self.execute("PRAGMA data_version")[0][0]
+        seen, self._version = self._version, version
+        return bool(seen != version)
+
+    @contextlib.contextmanager
+    def writing(self, *, durable: bool = False) -> Iterator[None]:
+        if durable and not self._durable:
+            self._set_sync(durable=True)
+        elif self._connection is None:
+            self.execute("SELECT 1")
+        self._lock()
+        try:
+            self.execute("BEGIN IMMEDIATE")
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            self._roll_back()
+            raise
+        finally:
+            if self._connection is not None:
+                fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+                if durable and not self._durable:
+                    self._set_sync(durable=False)
+
+    def disconnect(self) -> None:
+        connection, lock_file = self._connection, self._lock_file
+        self._connection, self._lock_file, self._version = None, -1, None
+        if connection is not None:
+            connection.close()
+        if lock_file >= 0:
+            os.close(lock_file)
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock_file = os.open(self.path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
+            self._lock()  # closing any descriptor of the database would drop SQLite's locks, so create it only once
+            if not self.path.exists():
+                self.path.touch(mode=0o600)
+            self._connection = connection = sqlite3.connect(
+                self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+            )
+            connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a sync in the drive's cache
+            self._set_sync(durable=self._durable)
+            self._migrate(connection)
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+        except BaseException:
+            self.disconnect()
+            raise
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > SCHEMA_VERSION:
+            raise LedgerError(f"{self.path} was written by a later Planchain; upgrade to open it")
+        connection.execute("PRAGMA journal_mode = WAL")
+        if version < SCHEMA_VERSION:
+            from .sqlite_migrations import migrate
+
+            migrate(connection)
+
+    def _set_sync(self, *, durable: bool) -> None:
+        self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+
+    def _lock(self) -> None:
+        """A blocking `flock` has no timeout, and a stopped process would hang every agent."""
+        pause, deadline = 0.00005, None
+        while True:
+            try:
+                return fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                deadline = deadline or time.monotonic() + LOCK_TIMEOUT
+            except OSError as error:
+                raise self._failure(error) from None
+            if time.monotonic() > deadline:
+                raise LedgerError(f"another process has held the lock on {self.path} for {LOCK_TIMEOUT:.0f} seconds")
+            time.sleep(pause)
+            pause = min(2 * pause, 0.002)
+
+    def _roll_back(self) -> None:
+        try:
+            if self._connection is not None and self._connection.in_transaction:
+                self._connection.execute("ROLLBACK")
+        except sqlite3.Error:
+            self.disconnect()
+
+    def _failure(self, error: Exception) -> LedgerError:
+        return LedgerError(f"cannot use the ledger {self.path}: {getattr(error, 'strerror', None) or error}")
