@@ -36,15 +36,16 @@ Kind: TypeAlias = Literal[
 class Test:
     """A constraint ("all", perhaps inside "optional") or one of its keys. Only a constraint sees absent values."""
 
-    __slots__ = ("data", "kind", "loose", "parts", "sees_lists", "strict")
+    __slots__ = ("data", "kind", "loose", "parts", "sees_lists", "size", "strict")
 
     def __init__(self, kind: Kind, strict: Fits, loose: Fits, data: Any = None, parts: "Sequence[Test]" = ()) -> None:
         self.kind, self.strict, self.loose, self.data, self.parts = kind, strict, loose, data, parts
         # Whether it speaks of a list as a whole. Otherwise a list is judged element by element.
         self.sees_lists: bool = kind == "each"
-        if kind != "fields":
-            for part in parts:
-                self.sees_lists |= part.sees_lists
+        self.size: int = 1
+        for part in parts:
+            self.sees_lists |= part.sees_lists and kind != "fields"
+            self.size += part.size
 
     def walk(self) -> "Iterator[Test]":
         yield self
@@ -101,6 +102,10 @@ def compile_fields(fields: Mapping[str, Constraint], workspace: str, *, open: bo
         if named.pop(OTHER_ARGUMENTS).present is not PRESENT:
             raise Malformed(f'"{OTHER_ARGUMENTS}" stands for the arguments that are not named, and can only be `any`')
         open = True
+    return fields_test(named, open=open)
+
+
+def fields_test(named: dict[str, Test], *, open: bool) -> Test:
     names = frozenset(named)
     checks = [(name, test.strict, test.loose) for name, test in named.items() if test is not ANYTHING]
 

@@ -8,7 +8,7 @@ from planchain_schemas._errors import Malformed
 from ._globs import split_glob
 from ._patterns import Char, Pattern, Repeat, either, joined, matcher, respell, shown
 
-# Left out: what separates, quotes or comments addresses, and `%`, `!` and `?`, with which one address can carry another.
+# Left out: what separates, quotes or comments addresses, and `%`, `!` and `?`, by which one can carry another.
 _LABEL = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 _LOCAL = _LABEL + "._+'=#&$/~"
 
@@ -25,6 +25,7 @@ class EmailGlob:
     def __init__(self, glob: str) -> None:
         if not glob.isascii():
             raise Malformed(f"the email pattern {shown(glob)} is not ASCII. Write its domain in the `xn--` form")
+        self.source = glob
         self.halves: list[tuple[Pattern, Pattern]] = []  # before and after the `@`
         for parts in split_glob("*@*" if glob == "*" else glob, "@"):
             if len(parts) != 2 or not all(parts):
@@ -34,12 +35,18 @@ class EmailGlob:
         self._matches, self._resembles = matcher(pattern), matcher(respell(pattern, str.lower))
 
     def strict(self, text: str) -> bool:
-        local, _, domain = text.partition("@")
-        return is_address(text) and self._matches(f"{local}@{domain.lower()}")
+        return is_address(text) and self.fits(text)
 
     def loose(self, text: str) -> bool:
+        return not is_address(text) or self.resembles(text)
+
+    def fits(self, address: str) -> bool:
+        local, at, domain = address.rpartition("@")
+        return self._matches(local + at + domain.lower())
+
+    def resembles(self, address: str) -> bool:
         """Most mail servers ignore case before the `@` too."""
-        return not is_address(text) or self._resembles(text.lower())
+        return self._resembles(address.lower())
 
 
 email_glob = lru_cache(maxsize=1024)(EmailGlob)

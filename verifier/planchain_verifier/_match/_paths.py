@@ -34,7 +34,7 @@ class PathGlob:
     def __init__(self, glob: str, workspace: str) -> None:
         if not glob or "\0" in glob:
             raise Malformed("a path pattern cannot be empty or hold a NUL character")
-        self.glob = glob
+        self.source = glob
         self._layouts = [_absolute(glob, segments, workspace) for segments in split_glob(glob, "/")]
         self.pattern = either([from_segments(segments) for segments in self._layouts])
         self.matches = matcher(self.pattern)

@@ -57,6 +57,7 @@ def _could_become(word: Unknown, pattern: Pattern) -> bool:
 
 class CommandGlob:
     def __init__(self, words: tuple[str, ...], exact: bool) -> None:
+        self.source = (words, exact)
         self.assignments: dict[str, _WordGlob] = {}  # by `NAME=`; they may come in any order
         self.words: list[_WordGlob] = []
         for word in words:
@@ -86,7 +87,7 @@ class CommandGlob:
             if name is None or name[0] not in self.assignments or not self.assignments[name[0]].strict(word):
                 return False
             seen.add(name[0])
-        return len(seen) == len(self.assignments)
+        return len(seen) == len(assignments) == len(self.assignments)
 
     def loose(self, effect: ShellEffect) -> bool:
         for glob in self.assignments.values():

@@ -54,6 +54,7 @@ def read_moment(text: str) -> Moment | None:
 
 class TimeRange:
     def __init__(self, low: str | None, high: str | None) -> None:
+        self.source = (low, high)
         self.low, self.high = _bound(low), _bound(high)
         self.bounds = [bound for bound in (self.low, self.high) if bound is not None]
         self.dated = self.bounds[0].dated

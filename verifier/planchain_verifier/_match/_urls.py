@@ -40,6 +40,7 @@ def split_url_pattern(pattern: str) -> UrlParts:
 
 class UrlGlob:
     def __init__(self, pattern: str) -> None:
+        self.source = pattern
         self.scheme, self.host, self.port, path = split_url_pattern(pattern)
         self._layouts = [segments[1:] for segments in split_glob(path, "/")]
         self.pattern = either([from_segments(segments) for segments in self._layouts])  # of the path

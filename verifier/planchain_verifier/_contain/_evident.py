@@ -1,0 +1,98 @@
+"""Narrowings that one parent rule plainly covers. Nearly all are such, and need no search. False proves nothing."""
+
+from .._match._constraints import ANYTHING, PRESENT, CallEffect, Test
+from .._match._globs import glob_matcher, parse_glob
+from .._match._paths import PathGlob
+from .._match._patterns import SEGMENTS, STAR, STARS, Matcher, Pattern, head, literal, tail
+from .._match._shell import CommandGlob
+from .._match._urls import UrlGlob
+
+_NO_READINGS = CallEffect("", {}, {}, {})
+_MOST_PAIRS = 64
+
+
+def pattern_within(inner: Pattern, outer: Pattern, outer_matches: Matcher) -> bool:
+    if (text := literal(inner)) is not None:
+        return outer_matches(text)
+    start, end = head(outer), tail(outer)
+    if not head(inner).startswith(start):
+        return False
+    middle = outer[bool(start) : len(outer) - bool(end)]
+    if middle == (SEGMENTS,) and not end:
+        rest = inner[len(outer) :]
+        same_folder = inner[: len(outer)] == outer and (not rest or head(rest).startswith("/"))
+        return same_folder or head(inner).startswith(start + "/")
+    return middle in ((STAR,), (STARS,)) and tail(inner).endswith(end)
+
+
+def glob_within(inner: str, outer: str) -> bool:
+    return inner == outer or pattern_within(parse_glob(inner), parse_glob(outer), glob_matcher(outer))
+
+
+def path_within(inner: PathGlob, outer: PathGlob) -> bool:
+    return inner.source == outer.source or pattern_within(inner.pattern, outer.pattern, outer.matches)
+
+
+def url_within(inner: UrlGlob, outer: UrlGlob) -> bool:
+    # To `serves`, the `*` of the inner host is a label that no pattern names.
+    return outer.serves(inner.scheme, inner.host, inner.port) and (
+        inner.source == outer.source or pattern_within(inner.pattern, outer.pattern, outer.matches)
+    )
+
+
+def command_within(inner: CommandGlob, outer: CommandGlob) -> bool:
+    if inner.source == outer.source:
+        return True
+    if inner.assignments or outer.assignments or len(inner.words) < len(outer.words):
+        return False
+    if outer.exact and not (inner.exact and len(inner.words) == len(outer.words)):
+        return False
+    for ours, theirs in zip(inner.words, outer.words, strict=False):
+        if not pattern_within(ours.pattern, theirs.pattern, theirs.matches):
+            return False
+    return True
+
+
+def constraint_within(inner: Test, outer: Test) -> bool:
+    kind = inner.kind
+    if outer.kind == "optional":
+        return constraint_within(inner.present, outer.present)
+    if kind == "optional":
+        return False
+    if outer.kind == "all":
+        if len(outer.parts) == len(inner.parts) == 1 and kind == "all":
+            return constraint_within(inner.parts[0], outer.parts[0])
+        return outer is PRESENT or (_few(inner, outer) and all(constraint_within(inner, part) for part in outer.parts))
+    if kind == "all":
+        return any(constraint_within(part, outer) for part in inner.parts)
+    if kind == "any_of":
+        return all(constraint_within(part, outer) for part in inner.parts)
+    if kind == "equals":  # without readings, nothing fits a `path` or a `url`, or their negation
+        return outer.strict(inner.data, _NO_READINGS)
+    return kind == outer.kind and _key_within(inner, outer)
+
+
+def _few(inner: Test, outer: Test) -> bool:
+    return inner.size * outer.size <= _MOST_PAIRS
+
+
+def _key_within(inner: Test, outer: Test) -> bool:
+    ours, theirs = inner.data, outer.data
+    if inner.kind == "fields":
+        for name, test in theirs.named.items():
+            if name in ours.named:
+                if not constraint_within(ours.named[name], test):
+                    return False
+            elif not (test is ANYTHING if ours.open else test.kind == "optional"):
+                return False
+        return bool(theirs.open or (not ours.open and ours.named.keys() <= theirs.named.keys()))
+    if inner.kind == "range":
+        from_low = theirs[0] is None or (ours[0] is not None and ours[0] >= theirs[0])
+        return bool(from_low and (theirs[1] is None or (ours[1] is not None and ours[1] <= theirs[1])))
+    if inner.kind == "glob":
+        return glob_within(ours, theirs)
+    if inner.kind == "each":
+        return constraint_within(inner.parts[0], outer.parts[0])
+    if inner.kind == "regex":
+        return bool(ours == theirs)
+    return inner.kind != "not" and bool(ours.source == theirs.source)
