@@ -23,14 +23,14 @@ def read_contracts(use: Node | None, tools: Node | None) -> dict[str, Contract]:
         written, known = item.text("the name of a set of contracts"), shipped_names()
         if (name := written.lower().replace("_", "-").replace(" ", "-")) not in known:
             raise item.error(f"no contracts named {code(written)} are shipped", suggest(name, known))
-        for tool, contract in _shipped(name).items():
+        for tool, contract in shipped(name).items():
             contracts[tool] = _either(contracts.get(tool, contract), contract)
     contracts |= _read_tools(tools) if tools else {}
     return {tool: contract for tool, contract in contracts.items() if contract.gives_effects or contract.secret}
 
 
 @cache
-def _shipped(name: str) -> dict[str, Contract]:
+def shipped(name: str) -> dict[str, Contract]:
     return _read_tools(read_document(_SHIPPED / f"{name}.yaml").entries()["tools"])
 
 

@@ -1,14 +1,20 @@
 """Fills in what a refinement or delegation leaves to its parent. What it states stays, even if that widens."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from planchain_schemas._scope import OTHER_ARGUMENTS, CallRule, FetchRule, PathRule, Rule, Scope, ShellRule
 from planchain_verifier._contain import Unprovable, Work, maps_overlap, names_overlap, names_within
+from planchain_verifier._contain._languages import shortest
+from planchain_verifier._contain._work import MAX_WORK
+from planchain_verifier._match._paths import path_glob
 
 from ._constraints import ANY
 from ._node import Node, code
 from ._rules import MAX_RULES, Inherit
+
+MAX_SECONDS = 10  # of this thread's processor time
 
 _EVERYTHING: tuple[Rule, ...] = (
     PathRule(kind="read", glob="/**"),
@@ -36,29 +42,25 @@ def distinct(rules: Iterable[Rule]) -> tuple[Rule, ...]:
 
 
 class Parent:
-    def __init__(self, scope: Scope, workspace: str) -> None:
+    def __init__(self, scope: Scope, workspace: str, document: Node) -> None:
         otherwise = scope.otherwise if scope.otherwise == "ask" else _unplaced(scope.otherwise)
         self.granted = Granted(_unplaced(scope.allow), _unplaced(scope.ask), otherwise)
-        self._workspace, self._work = workspace, Work()
+        self._workspace, self._document, self._deadline = workspace, document, time.thread_time() + MAX_SECONDS
 
-    def fill(self, node: Node, stated: Iterable[Rule | Inherit]) -> Granted:
+    def fill(self, stated: Iterable[Rule | Inherit]) -> Granted:
         allow: list[Rule] = []
         ask: list[Rule] = []
         otherwise: list[Rule] = []
         theirs = self.granted
-        try:
-            for item in stated:
-                if isinstance(item, Inherit):
-                    allow += self._kept(item, theirs.allow)
-                    ask += self._kept(item, theirs.ask)
-                    otherwise += self._kept(item, _EVERYTHING if theirs.otherwise == "ask" else theirs.otherwise)
-                else:
-                    allow += self._completed(item) if isinstance(item, CallRule) else [item]
-                if len(allow) + len(ask) + len(otherwise) > MAX_RULES:
-                    raise node.error(f"with what it inherits, the plan has more than {MAX_RULES:,} patterns")
-        except Unprovable:
-            hint = "name tools without wildcards, and state fewer patterns"
-            raise node.error("it is too much work to find what this inherits", hint) from None
+        for item in stated:
+            if isinstance(item, Inherit):
+                allow += self._kept(item, theirs.allow)
+                ask += self._kept(item, theirs.ask)
+                otherwise += self._kept(item, _EVERYTHING if theirs.otherwise == "ask" else theirs.otherwise)
+            else:
+                allow += self._completed(item) if isinstance(item, CallRule) else [item]
+            if len(allow) + len(ask) + len(otherwise) > MAX_RULES:
+                raise self._document.error(f"with what it inherits, the plan has more than {MAX_RULES:,} patterns")
         return Granted(distinct(allow), distinct(ask), distinct(otherwise))
 
     def add_asks(self, inherited: Sequence[Rule], stated: Sequence[Rule]) -> tuple[Rule, ...]:
@@ -72,17 +74,22 @@ class Parent:
         return distinct((*stated, *kept))
 
     def _may_meet(self, first: PathRule, second: PathRule) -> bool:
-        if first.kind != second.kind:
-            return False
-        if any(rule.glob.startswith(("/", ".", "{")) for rule in (first, second)):
-            return True
+        self._check_time()
+        patterns = [path_glob(rule.glob, self._workspace).loose_pattern for rule in (first, second)]
         try:
-            return names_overlap(*(rule.glob.replace("**/", "*").replace("/**", "*") for rule in (first, second)))
+            return first.kind == second.kind and shortest(patterns, [], Work(MAX_WORK // 100)) is not None
         except Unprovable:
             return True
 
+    def _check_time(self) -> None:
+        """Each comparison is bounded, but a model chooses how many there are. No audit repeats this, so it is timed."""
+        if time.thread_time() > self._deadline:
+            hint = "name tools without wildcards, and state fewer patterns"
+            raise self._document.error("it is too much work to find what the plan inherits", hint)
+
     def _kept(self, wanted: Inherit, rules: Sequence[Rule]) -> Iterator[Rule]:
         for rule in rules:
+            self._check_time()
             if rule.kind != wanted.kind:
                 continue
             if not isinstance(rule, CallRule) or wanted.tool is None or names_within(rule.tool, wanted.tool):
@@ -100,9 +107,10 @@ class Parent:
             return
         covered = False
         for theirs in self.granted.allow:
+            self._check_time()
             if not isinstance(theirs, CallRule) or not names_overlap(rule.tool, theirs.tool):
                 continue
-            if theirs.args is not None and not maps_overlap(rule.args, theirs.args):
+            if not maps_overlap(rule.args, theirs.args, self._workspace):
                 continue
             within = names_within(rule.tool, theirs.tool)
             covered |= within

@@ -51,7 +51,7 @@ def load_root(source: PlanSource, now: int) -> RootPlan:
         raise document.error("the plan has no `goal`", "add one that says what the run is for")
     contracts = read_contracts(fields.get("use"), fields.get("tools"))
     home = os.path.expanduser("~")
-    reader = RuleReader(contracts, os.path.realpath(home) if home != "~" else None)
+    reader = RuleReader(contracts, None if home == "~" else home)
     expiry = read_expiry(fields["expires"], now) if "expires" in fields else Expiry()
     scope = Scope(
         goal=_goal(fields["goal"]),
@@ -96,7 +96,7 @@ def child_of(document: Node, standing: Standing, now: int, *, delegation: bool) 
         raise fields["keep"].key_error("only a refinement can have `keep`", "remove it")
     read_tests(fields.get("tests"))
     reader = RuleReader(standing.root.contracts or {}, standing.root.home)
-    granted = _granted(fields, reader, Parent(standing.head.scope, standing.root.workspace))
+    granted = _granted(fields, reader, Parent(standing.head.scope, standing.root.workspace, document))
     expiry = _child_expiry(fields.get("expires"), standing, now)
     scope = Scope(
         goal=_goal(fields["goal"]) if "goal" in fields else standing.head.scope.goal,
@@ -140,7 +140,7 @@ def check_size(document: Node, *parts: Model) -> None:
 
 def _granted(fields: Mapping[str, Node], reader: RuleReader, parent: Parent) -> Granted:
     allow = fields.get("allow")
-    granted = parent.granted if allow is None or allow.says("inherit") else parent.fill(allow, reader.allowing(allow))
+    granted = parent.granted if allow is None or allow.says("inherit") else parent.fill(reader.allowing(allow))
     ask = parent.add_asks(granted.ask, reader.restricting(fields.get("ask")))
     otherwise = _otherwise(fields["otherwise"], reader) if "otherwise" in fields else granted.otherwise
     return Granted(granted.allow, ask, otherwise)

@@ -1,5 +1,6 @@
 """Path, URL and shell patterns: from what people type to the one form that is signed."""
 
+import os
 import re
 from urllib.parse import quote
 
@@ -27,7 +28,7 @@ def path_glob(node: Node, text: str, home: str | None) -> str:
             raise node.error(f"{code(text)} names another user's home", "write the whole path, or start it with `./`")
         if home is None:
             raise node.error("the home folder is not known", "write the whole path")
-        text = escape_glob(home) + text[1:]
+        text = escape_glob(os.path.realpath(home)) + text[1:]
     segments = [segment for segment in text.split("/") if segment not in ("", ".")]
     if text.endswith("/") and segments and segments[-1] != "**":
         segments.append("**")  # as in .gitignore: the folder and all that is in it
