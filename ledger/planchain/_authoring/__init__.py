@@ -1,0 +1,1 @@
+"""Tools for a plan's author. None of them needs a ledger."""

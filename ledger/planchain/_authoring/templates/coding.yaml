@@ -1,0 +1,83 @@
+# A plan for a coding agent. Everyday work in the workspace goes ahead, what is hard to undo is refused or asks,
+# and anything else asks. After a change, run `planchain test` and `planchain lint` on this file.
+#
+# It stops drift, and is no sandbox: tests, builds and interpreters run whatever code the agent has written.
+goal: Work on the code in this repository
+expires: 24h
+use: [claude-code, codex, gemini]
+otherwise: ask    # what is not listed here asks, instead of being refused
+unreadable: ask   # and so does a shell line that cannot be worked out, such as a loop
+
+allow:
+  read: ["**", "/tmp/**", "/private/tmp/**", "~/.claude/plans/**"]
+  write: ["**", "/tmp/**", "/private/tmp/**", "~/.claude/plans/**"]
+  fetch:
+    - docs.python.org
+    - developer.mozilla.org
+    - docs.rs
+    - pkg.go.dev
+  shell:
+    # Looking around, and changing files. The files that the second and third lines use are judged too.
+    - "{cd,pwd,ls,tree,stat,file,du,which,echo,printf,date,sleep,test,[,true,false,basename,dirname,realpath}"
+    - "{cat,head,tail,nl,wc,grep,rg,find,sed}"
+    - "{mkdir,touch,cp,mv,rm,ln,tee,curl,wget}"
+    - "{sort,uniq,cut,tr,diff,jq}"
+    # What these run is judged too.
+    - "{timeout,time,xargs}"
+    - "{bash,sh} {-c,-lc}"
+    - git {status,diff,log,show,blame,grep,ls-files,rev-parse,describe,shortlog,merge-base,fetch}
+    - git {add,commit,branch,switch,checkout,restore,stash,mv,rm,merge,cherry-pick}
+    - gh {pr,issue,run} {list,view,diff,checks,status}
+    # Running, building and testing. Keep the lines for your languages.
+    - "{,.venv/bin/}{python,python3,pytest,ruff,mypy,black}"
+    - uv run {python,pytest,ruff,mypy}
+    - "{node,tsc,eslint,prettier}"
+    - "{npm,pnpm,yarn} {test,run,ls}"
+    - npx {tsc,eslint,prettier,jest,vitest}
+    - cargo {build,check,test,run,clippy,fmt}
+    - go {build,test,run,vet,fmt}
+    - make
+  call:
+    "{Agent,Task,spawn_agent,invoke_agent}": any   # a sub-agent is bound by this plan too
+    "{Skill,activate_skill}": any
+    "{WebSearch,google_web_search}": any
+
+ask:
+  # These run with your rights later, out of this plan's sight.
+  write: [".git/**", ".github/workflows/**", ".gitlab-ci.yml", "**/.envrc"]
+  # These publish work or throw it away.
+  shell:
+    - git push
+    - git reset --hard
+    - git {checkout,restore} {.,--,-f,--force}
+    - git stash {drop,clear}
+    - git branch -D
+  call:
+    Agent: {isolation: remote}   # it would run elsewhere, out of this plan's sight
+
+deny:
+  # A search of a whole folder counts for every file in it, so with a .env at the top, search src/ rather than ".".
+  read: &secrets
+    - "**/.env"
+    - "**/.env.*"
+    - "!**/.env.{example,sample,template}"
+    - "~/.{ssh,aws,gnupg,kube}/**"
+    - "~/.{netrc,npmrc,pypirc}"
+  write: *secrets
+  shell:
+    - sudo
+    - git push {--force,-f}
+
+budget: {calls: 10000}
+
+tests:
+  - {allow: Edit, args: {file_path: src/app.py}}
+  - {allow: Bash, args: {command: "git status && git diff | head -50"}}
+  - {allow: Bash, args: {command: "python -m pytest -q 2>&1 | tail -20"}}
+  - {allow: Bash, args: {command: "git add -A && git commit -m 'Fix the parser'"}}
+  - {ask: Bash, args: {command: git push origin main}}
+  - {ask: Bash, args: {command: pip install requests}}
+  - {ask: Write, args: {file_path: .git/hooks/pre-commit}}
+  - {ask: Write, args: {file_path: /etc/hosts}}
+  - {deny: Bash, args: {command: git push --force}}
+  - {deny: Read, args: {file_path: .env}}

@@ -1,0 +1,39 @@
+# A plan for a coding agent that reads and explains, and changes nothing. It never asks: the rest is refused.
+# After a change, run `planchain test` and `planchain lint` on this file.
+goal: Read this repository and answer questions about it
+expires: 24h
+use: [claude-code, codex, gemini]
+
+allow:
+  read: ["**"]
+  shell:
+    - "{cd,pwd,ls,stat,du,which,echo,printf,true,basename,dirname,realpath,tr}"
+    # The files that these use are judged too, so `sed -i` and `find -delete` are refused.
+    - "{cat,head,tail,nl,wc,grep,rg,find,sed}"
+    # These can write to a file that they are given, so they are allowed only as filters.
+    - exact: [sort, "sort -{n,r,u,rn,nr}", uniq, uniq -c]
+    # What these run is judged too.
+    - xargs
+    - "{bash,sh} {-c,-lc}"
+    - git {status,diff,log,show,blame,ls-files,rev-parse,describe,shortlog,merge-base}
+    - exact: [git branch, "git branch {-a,-r,-v,-vv,--show-current}", git remote -v, git stash list, git tag]
+  call:
+    "{Agent,Task,spawn_agent,invoke_agent}": any   # a sub-agent is bound by this plan too
+
+deny:
+  # A search of a whole folder counts for every file in it, so with a .env at the top, search src/ rather than ".".
+  read: ["**/.env", "**/.env.*", "!**/.env.{example,sample,template}"]
+  shell:
+    - git {--ou*,--no-index}   # --output writes a file, and --no-index reads any
+  call:
+    Agent: {isolation: remote}   # it would run elsewhere, out of this plan's sight
+
+tests:
+  - {allow: Read, args: {file_path: README.md}}
+  - {allow: Bash, args: {command: "git log --oneline | head -20"}}
+  - {allow: Bash, args: {command: "sed -n 1,40p README.md"}}
+  - {deny: Edit, args: {file_path: README.md}}
+  - {deny: Bash, args: {command: "sed -i s/a/b/ README.md"}}
+  - {deny: Bash, args: {command: "echo x > notes.txt"}}
+  - {deny: Bash, args: {command: git diff --output=notes.txt}}
+  - {deny: Read, args: {file_path: .env}}

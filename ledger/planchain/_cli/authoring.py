@@ -1,0 +1,236 @@
+"""Commands for a plan's author. Only `learn` opens a ledger."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from planchain_verifier._wording import flow
+
+from .._errors import PlanchainError, PlanError
+from .output import NO, STATUS, STYLE, YES, AsJson, Location, print_json, say, warn
+
+if TYPE_CHECKING:
+    from planchain_schemas._details import Call
+    from planchain_schemas._effects import Reading
+
+    from .._core.backend import Backend
+
+PANEL = "Write a plan"
+
+PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan file, in YAML or JSON.")]
+Workspace = Annotated[Path, typer.Option(metavar="FOLDER", help="Where the plan's relative paths start.")]
+
+_CHANGES = {
+    "dropped": ("-", "cyan"),
+    "narrows": ("=", "green"),
+    "restricts": ("!", "green"),
+    "widens": ("+", "red"),
+    "unprovable": ("?", "yellow"),
+}
+
+
+def init(
+    path: Annotated[str, typer.Argument(metavar="[FILE]", help="Where to write it; - prints it.")] = "plan.yaml",
+    template: Annotated[
+        Literal["coding", "read-only"] | None,
+        typer.Option(case_sensitive=False, help="A starter plan for a coding agent."),
+    ] = None,
+    from_tools: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draft it from MCP, OpenAI or Anthropic tool schemas.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a first plan, with comments. It never overwrites a file.
+
+    Example: planchain init --template coding
+    """
+    from .._authoring._drafting import read_template
+    from .._authoring._from_tools import draft_from_tools
+
+    if template and from_tools:
+        raise PlanchainError("give --template or --from-tools, not both")
+    _deliver(draft_from_tools(from_tools) if from_tools else read_template(template or "first"), path, as_json)
+
+
+def check(
+    plan: PlanFile,
+    tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
+    args: Annotated[str, typer.Argument(metavar="[ARGS_JSON]", help="Its arguments, as a JSON object.")] = "{}",
+    workspace: Workspace = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Explain what a plan says of one call, effect by effect. Nothing runs, and nothing is logged.
+
+    Example: planchain check plan.yaml bash '{"command": "git status"}'
+    """
+    from .._authoring._trial import explain
+
+    decision, effects = explain(plan, tool, _arguments(args), workspace)
+    if as_json:
+        answer = {name: getattr(decision, name) for name in ("verdict", "code", "message", "observed")}
+        print_json(answer | {"effects": [effect._asdict() for effect in effects]})
+    else:
+        for effect in effects:
+            say((f"{effect.verdict:5}", STYLE[effect.verdict]), f"  {effect.effect}")
+            steps = f"; counts for {', '.join(effect.steps)}" if effect.steps else ""
+            say((f"       {_place(plan, effect.line) if effect.line else ''}{effect.reason}{steps}", "dim"))
+        say((f"{decision.verdict} ({decision.code})", f"bold {STYLE[decision.verdict]}"), f": {decision.message}")
+    raise typer.Exit(STATUS[decision.verdict])
+
+
+def test(plan: PlanFile, workspace: Workspace = Path(), as_json: AsJson = False) -> None:
+    """Run the plan's `tests`. Exits with 1 if one fails.
+
+    Example: planchain test plan.yaml
+    """
+    from .._authoring._trial import run_tests
+
+    results = list(run_tests(plan, workspace))
+    failed = sum(result.failure is not None for result in results)
+    if as_json:
+        tests = [{"name": result.title, "line": result.test.line, "failure": result.failure} for result in results]
+        print_json({"passed": len(results) - failed, "failed": failed, "tests": tests})
+    else:
+        for result in results:
+            say(("FAIL" if result.failure else "ok  ", "red" if result.failure else "green"), f"  {result.title}")
+            if result.failure:
+                say(f"      {_place(plan, result.test.line)}{result.failure}")
+        say((f"{len(results) - failed} passed, {failed} failed", "bold"))
+    raise typer.Exit(NO if failed else YES)
+
+
+def lint(
+    plan: PlanFile,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
+    workspace: Workspace = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Look for likely mistakes. Exits with 1 if a rule can never apply.
+
+    Example: planchain lint plan.yaml
+    """
+    from .._authoring._lint import lint_plan
+    from .._plans import load_root
+
+    now = int(time.time() * 1000)
+    remarks = lint_plan(load_root(plan, now), str(workspace.resolve()), now)
+    errors = sum(remark.level == "error" for remark in remarks)
+    if as_json:
+        print_json({"errors": errors, "warnings": len(remarks) - errors, "remarks": [r._asdict() for r in remarks]})
+    else:
+        for remark in remarks:
+            level = (f"{remark.level}: ", "red" if remark.level == "error" else "yellow")
+            say(_place(plan, remark.line), level, remark.message)
+        say((f"errors: {errors}, warnings: {len(remarks) - errors}", "bold"))
+    raise typer.Exit(NO if errors or (strict and remarks) else YES)
+
+
+def diff(
+    parent: Annotated[Path, typer.Argument(metavar="PARENT", help="A root plan.")],
+    child: Annotated[Path, typer.Argument(metavar="CHILD", help="A refinement of it.")],
+    delegation: Annotated[bool, typer.Option("--delegation", help="Read the child as a delegation.")] = False,
+    workspace: Workspace = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Show what a child plan drops or adds. Exits with 1 if a ledger would refuse it.
+
+    Example: planchain diff plan.yaml tester.yaml
+    """
+    from .._authoring._trial import try_child
+
+    refusal, changes = try_child(parent, child, workspace, delegation=delegation)
+    if as_json:
+        refused = {"code": refusal.code, "message": refusal.message, "example": refusal.example} if refusal else {}
+        print_json({"narrows": not refusal, "code": "ok", **refused, "changes": [item._asdict() for item in changes]})
+    else:
+        for change in changes:
+            sign, style = _CHANGES[change.action]
+            example = f"  (such as {flow(change.example, 200)})" if change.example and "allow" in change.key else ""
+            say((f"{sign} {change.action:10}", style), f" {change.key}: {change.text}", (example, "dim"))
+        if refusal:
+            say((f"{refusal.code}: ", "bold red"), refusal.message)
+        else:
+            say((f"{child} stays within {parent}.", "bold green"))
+    raise typer.Exit(NO if refusal else YES)
+
+
+def learn(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Runs or delegates, by id.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Write it to a new file.")] = "-",
+    location: Location = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draft a plan that allows what these runs did. Run them under `mode: observe` first.
+
+    Example: planchain learn PR-42 --output plan.yaml
+    """
+    from .._authoring._learn import draft_from_calls, relocated
+    from .._core.ledger import Ledger
+
+    with Ledger(location) as ledger:
+        roots = {agent: ledger.resume(agent)._standing().root for agent in runs}
+        first = roots[runs[0]]
+        if other := next((agent for agent, root in roots.items() if root.contracts != first.contracts), None):
+            raise PlanchainError(
+                f"{runs[0]} and {other} have different contracts for their tools; learn from each alone"
+            )
+        seen = (
+            (call, reading and relocated(reading, root.workspace, first.workspace))
+            for agent, root in roots.items()
+            for call, reading in _allowed_calls(ledger._backend, agent)
+        )
+        _deliver(draft_from_calls(first, seen), output, as_json)
+
+
+def _allowed_calls(backend: "Backend", agent: str) -> "Iterator[tuple[Call, Reading | None]]":
+    from planchain_schemas._details import Detail
+    from planchain_schemas._effects import Reading
+
+    from .._stores import Query
+
+    erased = 0
+    for row in backend.rows(Query(run=agent.partition("/")[0], kinds=("action",), verdict="allow")):
+        if not f"{row.agent}/".startswith(f"{agent}/"):
+            continue
+        if row.detail and (call := Detail.from_bytes(row.detail).call):
+            yield call, Reading.from_bytes(row.reading) if row.reading else None
+        else:
+            erased += 1
+    if erased:
+        warn(f"{erased} calls of {agent} have been erased, so the draft does not know them")
+
+
+def _deliver(draft: str, path: str, as_json: bool) -> None:
+    if path != "-":
+        if Path(path).suffix.lower() == ".json":
+            raise PlanchainError(f"a draft has comments, so it is YAML: write it to {Path(path).with_suffix('.yaml')}")
+        try:
+            with open(path, "x", encoding="utf-8") as file:
+                file.write(draft)
+        except FileExistsError:
+            raise PlanchainError(f"{path} already exists and is unchanged; name another file, or - to print") from None
+    if as_json:
+        print_json({"path": None if path == "-" else path, "plan": draft})
+    elif path == "-":
+        typer.echo(draft, nl=False)
+    else:
+        say(f"Wrote {path}. Edit it, then look it over with `planchain lint {path}`.")
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    from .._plans._document import parse_document
+
+    document = parse_document(text.strip() or "{}", "ARGS_JSON")
+    if not isinstance(document.value, dict) or any(node.blank for node in document.value.values()):
+        raise PlanError("ARGS_JSON must be a JSON object", hint="""write, say, '{"command": "git status"}'""")
+    return {name: node.data() for name, node in document.value.items()}
+
+
+def _place(plan: Path, line: int | None) -> str:
+    return f"{plan}:{line}: " if line else f"{plan}: "
+
+
+commands: list[Callable[..., None]] = [init, check, test, lint, diff, learn]
