@@ -1,6 +1,6 @@
 """Narrowings that one parent rule plainly covers. Nearly all are such, and need no search. False proves nothing."""
 
-from .._match._constraints import ANYTHING, PRESENT, CallEffect, Test
+from .._match._constraints import ANYTHING, CallEffect, Test
 from .._match._globs import glob_matcher, parse_glob
 from .._match._paths import PathGlob
 from .._match._patterns import SEGMENTS, STAR, STARS, Matcher, Pattern, head, literal, tail
@@ -8,7 +8,6 @@ from .._match._shell import CommandGlob
 from .._match._urls import UrlGlob
 
 _NO_READINGS = CallEffect("", {}, {}, {})
-_MOST_PAIRS = 64
 
 
 def pattern_within(inner: Pattern, outer: Pattern, outer_matches: Matcher) -> bool:
@@ -62,7 +61,7 @@ def constraint_within(inner: Test, outer: Test) -> bool:
     if outer.kind == "all":
         if len(outer.parts) == len(inner.parts) == 1 and kind == "all":
             return constraint_within(inner.parts[0], outer.parts[0])
-        return outer is PRESENT or (_few(inner, outer) and all(constraint_within(inner, part) for part in outer.parts))
+        return all(constraint_within(inner, part) for part in outer.parts)
     if kind == "all":
         return any(constraint_within(part, outer) for part in inner.parts)
     if kind == "any_of":
@@ -70,10 +69,6 @@ def constraint_within(inner: Test, outer: Test) -> bool:
     if kind == "equals":  # without readings, nothing fits a `path` or a `url`, or their negation
         return outer.strict(inner.data, _NO_READINGS)
     return kind == outer.kind and _key_within(inner, outer)
-
-
-def _few(inner: Test, outer: Test) -> bool:
-    return inner.size * outer.size <= _MOST_PAIRS
 
 
 def _key_within(inner: Test, outer: Test) -> bool:
@@ -93,6 +88,10 @@ def _key_within(inner: Test, outer: Test) -> bool:
         return glob_within(ours, theirs)
     if inner.kind == "each":
         return constraint_within(inner.parts[0], outer.parts[0])
+    if inner.kind == "path":
+        return path_within(ours, theirs)
+    if inner.kind == "url":
+        return url_within(ours, theirs)
     if inner.kind == "regex":
         return bool(ours == theirs)
     return inner.kind != "not" and bool(ours.source == theirs.source)

@@ -11,7 +11,19 @@ from typing import Any
 from .._match._constraints import CallEffect, Test
 from .._match._emails import ADDRESS, EmailGlob, is_address
 from .._match._globs import parse_glob
-from .._match._patterns import Char, Choice, Node, Pattern, either, joined, literal, regex, respell, shown, spellings
+from .._match._patterns import (
+    Char,
+    Choice,
+    Node,
+    Pattern,
+    either,
+    joined,
+    literal,
+    regex_extremes,
+    respell,
+    shown,
+    spellings,
+)
 from .._match._urls import url_glob
 from ._languages import find_text, language, shortest
 from ._places import PathReadings, UrlReadings, find_path, find_url, path_language, path_text, typical_host
@@ -159,9 +171,7 @@ def _in_any_case(pattern: Pattern) -> Pattern:
 
 def _regex_guesses(source: str) -> Iterator[str]:
     """Texts that the regex may well match. They are only ever tried, so they need not be right."""
-    for bound in regex(source).possiblematchrange(64):
-        if (text := bound.decode(errors="ignore")).isprintable():
-            yield text
+    yield from filter(str.isprintable, regex_extremes(source))
     for option in re.split(r"[|()]", source)[:64]:
         yield re.sub(r"\.[*+]|[\\^$?*+]", "", option)
 

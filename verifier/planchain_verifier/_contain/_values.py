@@ -29,7 +29,7 @@ class Values:
         self._found: dict[tuple[tuple[Goal, ...], bool], Any] = {}
 
     def meets(self, goal: Goal, value: Any) -> bool:
-        self.work.spend(goal.test.size // 4)
+        self.work.spend(goal.test.cost // 4)
         return (goal.test.strict if goal.strict else goal.test.loose)(value, self.texts.call) == goal.wanted
 
     def find(self, goals: Iterable[Goal], *, lists: bool = True) -> Any:

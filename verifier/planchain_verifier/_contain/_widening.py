@@ -140,7 +140,7 @@ class _Comparison:
                 yield {"call": tool, "args": args}
 
     def _args_within(self, inner: CompiledCall, outer: CompiledCall) -> bool:
-        self.work.spend(inner.args.size // 4)
+        self.work.spend(inner.args.size * (8 + outer.args.cost) // 32)
         return constraint_within(inner.args, outer.args)
 
     def _call_within(self, inner: CompiledCall, outer: CompiledCall) -> bool:

@@ -36,16 +36,18 @@ Kind: TypeAlias = Literal[
 class Test:
     """A constraint ("all", perhaps inside "optional") or one of its keys. Only a constraint sees absent values."""
 
-    __slots__ = ("data", "kind", "loose", "parts", "sees_lists", "size", "strict")
+    __slots__ = ("cost", "data", "kind", "loose", "parts", "sees_lists", "size", "strict")
 
     def __init__(self, kind: Kind, strict: Fits, loose: Fits, data: Any = None, parts: "Sequence[Test]" = ()) -> None:
         self.kind, self.strict, self.loose, self.data, self.parts = kind, strict, loose, data, parts
         # Whether it speaks of a list as a whole. Otherwise a list is judged element by element.
         self.sees_lists: bool = kind == "each"
         self.size: int = 1
+        self.cost: int = 1  # how many tests it runs on one value
         for part in parts:
             self.sees_lists |= part.sees_lists and kind != "fields"
             self.size += part.size
+            self.cost += part.cost
 
     def walk(self) -> "Iterator[Test]":
         yield self
@@ -211,7 +213,9 @@ def _any_of(options: list[Test]) -> Test:
             return True
         return any(option.loose(value, call) for option in others)
 
-    return Test("any_of", strict, loose, parts=options)
+    test = Test("any_of", strict, loose, parts=options)
+    test.cost = 1 + sum(option.cost for option in others)
+    return test
 
 
 def _type_of(value: Any) -> type:

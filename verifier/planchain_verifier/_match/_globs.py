@@ -4,13 +4,15 @@ A backslash makes the next `\ * ? { } , !` literal, and is itself literal before
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 from planchain_schemas._errors import Malformed, TooLarge
+from planchain_schemas._limits import MAX_ENVELOPE_BYTES
 
 from ._patterns import (
     MAX_PATTERN,
+    MAX_SPELLED,
     NAME_ONE,
     NAME_STAR,
     ONE,
@@ -30,7 +32,7 @@ from ._patterns import (
 
 MAX_BRACE_NESTING = 16
 MAX_SPELLINGS = 256  # of the braces that change a path's shape; other braces are never multiplied out
-_MAX_SPELLED = 4 * MAX_PATTERN
+_TOO_LONG = f"a glob is longer than {MAX_PATTERN:,} characters"
 
 _SPECIAL = re.compile(r"[\\*?{}]")
 _TOKEN = re.compile(r"(\\[\\*?{},!]|\{\}|\*+|[?{},])")
@@ -45,6 +47,8 @@ def escape_glob(text: str) -> str:
 @lru_cache(maxsize=4096)
 def parse_glob(glob: str) -> Pattern:
     """Read a glob in which wildcards match every character."""
+    if len(glob) > MAX_ENVELOPE_BYTES:
+        raise TooLarge(_TOO_LONG)
     if not _SPECIAL.search(glob):
         return (glob,) if glob else ()
     nodes: list[Node] = []
@@ -72,7 +76,7 @@ def parse_glob(glob: str) -> Pattern:
     if groups:
         raise Malformed(f"{shown(glob)} has a `{{` with no `}}`. Write `\\{{` for the character itself")
     if len(glob) > MAX_PATTERN and not all(isinstance(node, str) for node in nodes):
-        raise TooLarge(f"a glob is longer than {MAX_PATTERN:,} characters")
+        raise TooLarge(_TOO_LONG)
     return joined(nodes)
 
 
@@ -83,7 +87,10 @@ def glob_matcher(glob: str) -> Matcher:
 
 def split_glob(glob: str, separator: str) -> Iterator[list[Pattern]]:
     """Yield the parts between separators, once for each way that the glob's braces can lay them out."""
-    for spelling in _layouts(glob, lambda choice: _shapes(choice, separator)):
+    layouts = spellings(parse_glob(glob), MAX_SPELLINGS, lambda choice: _shapes(choice, separator))
+    if layouts is None or (len(layouts) > 1 and sum(map(_size, layouts)) > MAX_SPELLED):
+        raise TooLarge(f"the braces in {shown(glob)} make too many patterns. Write it as several shorter ones")
+    for spelling in layouts:
         parts: list[list[Node]] = [[]]
         for node in spelling:
             if isinstance(node, str):
@@ -93,13 +100,6 @@ def split_glob(glob: str, separator: str) -> Iterator[list[Pattern]]:
             else:
                 parts[-1].append(node)
         yield [joined(part) for part in parts]
-
-
-def _layouts(glob: str, opens: Callable[[Choice], bool]) -> list[Pattern]:
-    layouts = spellings(parse_glob(glob), MAX_SPELLINGS, opens)
-    if layouts is None or (len(layouts) > 1 and sum(map(_size, layouts)) > _MAX_SPELLED):
-        raise TooLarge(f"the braces in {shown(glob)} make too many patterns. Write it as several shorter ones")
-    return layouts
 
 
 def _size(pattern: Pattern) -> int:

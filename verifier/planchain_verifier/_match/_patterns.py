@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 from planchain_schemas._errors import Malformed, TooLarge
 
 MAX_PATTERN = 8192  # characters in a regex, or in a glob with wildcards
+MAX_SPELLED = 4 * MAX_PATTERN  # the same, once its braces are multiplied out
 _FEW_SPELLINGS = 8
 _REGEX_MEMORY = 8 * 2**20
-_GLOB_MEMORY = 64 * 2**20  # enough for any glob within the limits, since they are compiled on first use
+_GLOB_MEMORY = 32 * 2**20  # enough for any glob within the limits, since they are compiled on first use
 
 
 class Char:
@@ -77,7 +78,7 @@ def respell(pattern: Pattern, change: Callable[[str], str]) -> Pattern:
 
 
 def spellings(pattern: Pattern, most: int, opens: Callable[[Choice], bool] = bool) -> list[Pattern] | None:
-    """Multiply out the choices that `opens` picks. None if that makes more than `most` patterns."""
+    """Multiply out the choices that `opens` picks. None if that makes more than `most` patterns, or too much."""
     spelled: list[list[Node]] = [[]]
     for node in pattern:
         if isinstance(node, Choice) and opens(node):
@@ -87,10 +88,15 @@ def spellings(pattern: Pattern, most: int, opens: Callable[[Choice], bool] = boo
                 if more is None or len(spelled) * (len(endings) + len(more)) > most:
                     return None
                 endings += more
-            spelled = [[*start, *ending] for start in spelled for ending in endings]
         else:
+            endings = [(node,)]
+        if len(endings) == 1:
             for start in spelled:
-                start.append(node)
+                start += endings[0]
+        else:
+            spelled = [[*start, *ending] for start in spelled for ending in endings]
+        if len(spelled) * len(spelled[0]) > MAX_SPELLED:
+            return None
     return [joined(nodes) for nodes in spelled]
 
 
@@ -180,7 +186,7 @@ def _quoted(text: str) -> str:
     return "".join(f"\\x{{{ord(char):x}}}" for char in text)
 
 
-def regex(source: str) -> Any:
+def _regex(source: str) -> Any:
     """Compile a plan's own regex, in which `.` matches a newline too."""
     if len(source) > MAX_PATTERN:
         raise TooLarge(f"a regex is longer than {MAX_PATTERN:,} characters")
@@ -188,7 +194,17 @@ def regex(source: str) -> Any:
 
 
 def regex_matcher(source: str) -> Matcher:
-    return _whole(regex(source))
+    return _whole(_regex(source))
+
+
+def regex_extremes(source: str) -> list[str]:
+    """RE2's bounds on the texts that a regex matches, which are often matches themselves."""
+    import re2
+
+    try:
+        return [bound.decode(errors="ignore") for bound in _regex(source).possiblematchrange(64)]
+    except re2.error:
+        return []
 
 
 def _whole(compiled: Any) -> Matcher:
