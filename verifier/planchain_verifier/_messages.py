@@ -56,7 +56,7 @@ def explain_refusal(standing: Standing, kind: str, finding: Finding) -> str:
         effect = next(name for name in _VERBS if name in example)
         rules = [rule for rule in (finding.plan or standing.head).scope.allow if rule.kind == effect]
         if effect == "call":
-            rules = _for_tool(rules, example["call"]) or rules
+            rules = [*rules_for_tool(rules, example["call"])] or rules
         sentences.append(f"That plan lets you {_VERBS[effect]}: {_listed(rules)}." if rules else "")
     else:
         sentences.append(cause(finding))
@@ -101,7 +101,7 @@ def _alternatives(standing: Standing, finding: Finding, subject: Subject) -> str
     later = standing.plans[standing.plans.index(standing.head) :]
     plan = finding.plan if finding.code == "out_of_scope" and finding.plan in later else standing.head
     rules = [rule for rule in (plan or standing.head).scope.allow if rule.kind == kind]
-    if isinstance(subject, CallEffect) and (same_tool := _for_tool(rules, subject.tool)):
+    if isinstance(subject, CallEffect) and (same_tool := rules_for_tool(rules, subject.tool)):
         if finding.code == "out_of_scope":
             return f"You may call it like this, with no other arguments: {_listed(same_tool)}."
     elif isinstance(subject, CallEffect):
@@ -112,7 +112,7 @@ def _alternatives(standing: Standing, finding: Finding, subject: Subject) -> str
     return f"You may {_VERBS[kind]}: {_listed(rules)}{but}."
 
 
-def _for_tool(rules: Sequence[Rule], tool: str) -> list[Rule]:
+def rules_for_tool(rules: Sequence[Rule], tool: str) -> list[CallRule]:
     bare = CallEffect(tool, {}, {}, {})
     return [
         rule

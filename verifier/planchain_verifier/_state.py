@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 from planchain_schemas._model import Model
 from planchain_schemas._records import Delegation, Plan, Reanchor, Record, Refinement, Request
+from planchain_schemas._scope import Grant
 from planchain_schemas._stamps import Charge, Stamp, Verdict
 
 from . import _cells as cells
@@ -96,12 +97,20 @@ class State:
         root = cast("Signed[Plan]", self.record(agent.judges[0].plan))
         return Standing(agent, root, tuple(self._judging(judge, root.record) for judge in agent.judges))
 
+    def standing_with(self, standing: Standing, grant: Grant) -> Standing:
+        """What an agent's standing would be after a re-anchoring."""
+        agent, root = standing.agent, cast("Signed[Plan]", self.record(standing.plans[0].id))
+        return Standing(agent, root, tuple(self._compile(judge, root.record, grant) for judge in agent.judges))
+
     def _judging(self, judge: Judge, root: Plan) -> Judging:
         key = (judge.plan, *judge.grants)
         if key not in self._judgings:
-            grants = [cast("Reanchor", self.record(grant).record).grant for grant in judge.grants]
-            self._judgings[key] = Judging(self.record(judge.plan), grants, root.workspace, self.record)
+            self._judgings[key] = self._compile(judge, root)
         return self._judgings[key]
+
+    def _compile(self, judge: Judge, root: Plan, *more: Grant) -> Judging:
+        grants = [cast("Reanchor", self.record(grant).record).grant for grant in judge.grants]
+        return Judging(self.record(judge.plan), [*grants, *more], root.workspace, self.record)
 
     def branch(self, agent: Agent) -> Iterator[Agent]:
         """The agent, and everything delegated from it."""

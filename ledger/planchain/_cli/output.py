@@ -78,3 +78,11 @@ def to_json(value: object) -> str:
     if isinstance(value, datetime.date):
         value = value.isoformat()
     return json.dumps(value.hex() if isinstance(value, bytes) else value).replace("\x7f", "\\u007f")
+
+
+def done(message: str, as_json: bool, **data: object) -> None:
+    """The result of a command that has one thing to say."""
+    if as_json:
+        print_json(data)
+    else:
+        say(message)

@@ -118,6 +118,14 @@ class Ledger:
         """Reject a waiting call or a request."""
         accepted(self._backend.submit(draft_answer(self._backend, id, approver or self._owner(), approved=False)))
 
+    def grant(self, id: str) -> tuple[str, ...]:
+        """Allow calls like a waiting or refused one for the rest of the run. Returns what was granted, in words."""
+        from .similar import offer_similar
+
+        offer = offer_similar(self._backend, id)
+        offer.sign(self._backend, self._owner())
+        return offer.changes
+
     def revoke(self, run_id: str, *, why: str | None = None) -> None:
         """End an agent and everything delegated from it."""
         first = Run(self._session, run_id)._standing().agent.first

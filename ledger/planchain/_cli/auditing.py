@@ -1,0 +1,135 @@
+"""Commands that hand a log to an auditor, and the auditor's own."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from planchain_verifier._errors import Invalid
+
+from .inputs import open_ledger, read_trust
+from .output import NO, AsJson, Location, console, done, print_json, say
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from planchain_verifier._audit import Audit
+
+PANEL = "Audit"
+_WORTH_A_POOL = 4 * 2**20  # bytes of export; below that, starting processes takes longer than the signatures
+
+
+def export(
+    file: Annotated[Path, typer.Argument(help="Where to write it.")], ledger: Location = None, as_json: AsJson = False
+) -> None:
+    """Write the log as one file that anyone can verify offline.
+
+    Example: planchain export log.export
+    """
+    with open_ledger(ledger) as opened:
+        opened.export(file)
+    done(f"Wrote {file}. Check it with: planchain verify {file} --trust TRUST_FILE", as_json, file=str(file))
+
+
+def trust(ledger: Location = None, as_json: AsJson = False) -> None:
+    """Print the public keys that an auditor needs.
+
+    Example: planchain trust > trust.txt
+    """
+    with open_ledger(ledger, create=True) as opened:
+        _print_file("trust", opened.trust(), as_json)
+
+
+def checkpoint(ledger: Location = None, as_json: AsJson = False) -> None:
+    """Print the log's signed head. Keep it elsewhere, and a later audit can tell that nothing was rolled back.
+
+    Example: planchain checkpoint > monday.checkpoint
+    """
+    with open_ledger(ledger) as opened:
+        _print_file("checkpoint", opened.checkpoint(), as_json)
+
+
+def verify(
+    file: Annotated[Path, typer.Argument(metavar="EXPORT", help="A file that `planchain export` wrote.")],
+    trust: Annotated[Path, typer.Option(metavar="FILE", help="The public keys, from `planchain trust`.")],
+    checkpoint: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="An earlier checkpoint that the log must extend.")
+    ] = None,
+    allow_missing: Annotated[
+        bool, typer.Option("--allow-missing", help="Accept details absent with no erasure.")
+    ] = False,
+    jobs: Annotated[int | None, typer.Option(min=1, max=64, help="Processes to use. Default: one a core.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check every signature, link and decision in an export, offline.
+
+    Example: planchain verify log.export --trust trust.txt --checkpoint monday.checkpoint
+    """
+    from planchain_verifier._audit import audit
+
+    keys, earlier = read_trust(trust), [path.read_text(encoding="utf-8-sig") for path in checkpoint or ()]
+    size = file.stat().st_size
+    try:
+        with file.open("rb") as stream, _pool(jobs, size) as pool, _progress_bar(size) as progress:
+            result = audit(
+                stream, keys, checkpoints=earlier, allow_missing=allow_missing, progress=progress, executor=pool
+            )
+    except Invalid as error:
+        if as_json:
+            print_json({"ok": False, "code": error.code, "entry": error.index, "error": str(error)})
+        else:
+            say(("Failed: ", "bold red"), str(error))
+        raise typer.Exit(NO) from None
+    if as_json:
+        print_json({"ok": True, **vars(result)})
+    else:
+        show_audit(result)
+
+
+def show_audit(result: "Audit") -> None:
+    scope = f"the run {result.run}" if result.run else f"{result.runs} run{'s' * (result.runs != 1)}"
+    calls = "{allow} allowed, {ask} asked, {deny} denied".format(**result.calls)
+    say(("Verified: ", "bold green"), f"{result.entries} entries of {scope}; calls: {calls}.")
+    if result.witnesses:
+        say(f"Witnessed by {', '.join(result.witnesses)}.")
+    for sentence in result.unchecked.values():
+        say(("Not checked: ", "yellow"), sentence)
+
+
+def _print_file(name: str, content: str, as_json: bool) -> None:
+    if as_json:
+        print_json({name: content})
+    else:
+        typer.echo(content.encode(), nl=False)  # signed bytes, whatever the terminal's encoding
+
+
+@contextlib.contextmanager
+def _pool(jobs: int | None, size: int) -> Iterator["Executor | None"]:
+    # The replay keeps one core busy, and three more keep ahead of it.
+    jobs = jobs or (min(4, os.cpu_count() or 1) if size > _WORTH_A_POOL else 1)
+    if jobs == 1:
+        yield None
+        return
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(jobs - 1, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
+@contextlib.contextmanager
+def _progress_bar(size: int) -> Iterator[Callable[[int, int], object] | None]:
+    if not console(stderr=True).is_terminal:
+        yield None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Verifying", total=size or None)
+        yield lambda entries, read: bar.update(task, completed=read, description=f"Verifying entry {entries:,}")
+
+
+commands = [export, trust, checkpoint, verify]

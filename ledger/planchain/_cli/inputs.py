@@ -1,0 +1,79 @@
+"""Reading what a person types or pipes in."""
+
+import json
+import sys
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from planchain_schemas._errors import Malformed
+
+from .._errors import PlanchainError
+from .._home import default_location, local_folder
+
+if TYPE_CHECKING:
+    from planchain_verifier._trust import Trust
+
+    from .._core.ledger import Ledger
+    from .._keys import LocalKey
+
+KeyOption = Annotated[
+    str | None, typer.Option("--key", metavar="KEY", help="Sign with this key, by name or file. Default: the owner's.")
+]
+
+
+def open_ledger(location: str | None, key: str | None = None, *, create: bool = False) -> "Ledger":
+    """Only a command that begins something makes a ledger, so that a mistyped folder is an error."""
+    from .._core.ledger import Ledger
+
+    place = location or default_location()
+    if not create and "://" not in place and not (local_folder(place) / "ledger.db").exists():
+        raise PlanchainError(f"there is no ledger in {place}; `planchain start PLAN` makes one")
+    return Ledger(place, owner=None if key is None else load_key(key, place))
+
+
+def load_key(key: str, location: str | None) -> "LocalKey":
+    from .._keys import KeyFolder, LocalKey
+
+    named = KeyFolder(local_folder(location or default_location()) / "keys").path(key)
+    return LocalKey.load(named if "/" not in key and named.exists() else Path(key))
+
+
+def read_trust(path: Path) -> "Trust":
+    from planchain_verifier._trust import Trust
+
+    try:
+        return Trust.parse(path.read_text(encoding="utf-8-sig"))
+    except Malformed as error:
+        raise PlanchainError(f"{path}: {error}") from None
+
+
+def json_object(source: str, what: str) -> dict[str, Any]:
+    """`-` reads standard input. Numbers stay exact, and a repeated key is refused: tools disagree on which wins."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(members := dict(pairs)) < len(pairs):
+            raise ValueError("a key appears twice")
+        return members
+
+    text = sys.stdin.buffer.read().decode("utf-8-sig") if source == "-" else source
+    try:
+        value = json.loads(text, parse_float=Decimal, object_pairs_hook=without_repeats)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise PlanchainError(f"{what} must be valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise PlanchainError(f'{what} must be a JSON object, such as {{"order": 7}}')
+    return value
+
+
+def plan_source(source: str) -> str | dict[str, Any]:
+    """A plan's file, or the plan itself as JSON."""
+    return json_object(source, "the plan") if source == "-" or source.lstrip().startswith("{") else source
+
+
+def labels(pairs: list[str] | None) -> dict[str, str]:
+    if odd := [pair for pair in pairs or () if "=" not in pair]:
+        raise PlanchainError(f"--context takes NAME=VALUE, not {odd[0]!r}")
+    return dict(pair.split("=", 1) for pair in pairs or ())

@@ -1,0 +1,109 @@
+"""Calls like this, for the rest of the run: the least re-anchoring that covers one call and its near kin."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect
+from planchain_schemas._keys import Signer
+from planchain_schemas._records import Action, Reanchor
+from planchain_schemas._scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule
+from planchain_verifier._decide import decide
+from planchain_verifier._judge import attempt_of, open_details
+from planchain_verifier._match import CallEffect, RuleSet, escape_glob
+from planchain_verifier._messages import cause, rules_for_tool
+from planchain_verifier._signatures import unsafe_reopen
+from planchain_verifier._standing import Standing
+from planchain_verifier._state import State
+from planchain_verifier._survey import Attempt
+
+from .._authoring._generalise import argument_constraints, fetch_rule, path_rules, shell_rule
+from .._errors import PlanchainError, Refused
+from .backend import Backend
+from .drafts import send
+from .pending import grant_changes
+
+_LIMITS = (
+    "A grant of calls lifts no `deny`, `ask`, order or limit; approve the one call, or have the agent request more."
+)
+
+
+class Offer(NamedTuple):
+    """A re-anchoring that has been worked out and not yet signed, so that what is signed is what was shown."""
+
+    agent: str
+    parent: bytes
+    action: bytes
+    grant: Grant
+    changes: tuple[str, ...]
+
+    def sign(self, backend: Backend, owner: Signer) -> None:
+        send(backend, Reanchor, owner, agent=self.agent, parent=self.parent, grant=self.grant, answers=self.action)
+
+
+def offer_similar(backend: Backend, action_id: str) -> Offer:
+    """Raises `Refused` if the call would still be stopped after the grant."""
+    row = backend.find(action_id)
+    record = unsafe_reopen(row.envelope).record
+    if not isinstance(record, Action) or row.verdict == "allow":
+        raise PlanchainError(f"{row.id.hex()[:12]} is not a waiting or refused call")
+    if row.detail is None:
+        raise PlanchainError(f"the call {row.id.hex()[:12]} has been erased")
+    attempt = attempt_of(open_details(record, row.detail, row.reading))
+
+    def look(state: State) -> Offer:
+        standing = state.standing(row.agent)
+        grant = Grant(allow=tuple(_rules(standing, attempt)))
+        amended = state.standing_with(standing, grant)
+        ruling = decide(state, amended, attempt, parent=standing.agent.head, clock=backend.now())
+        finding = ruling.finding if ruling.code != "ok" or ruling.question else None
+        if finding:
+            raise Refused(finding.code, f"Not granted. {cause(finding)} {_LIMITS}")
+        if not grant.allow:
+            raise PlanchainError("the plan already allows this call")
+        return Offer(row.agent, standing.agent.head, row.id, grant, tuple(grant_changes(standing, grant)))
+
+    return backend.inspect(row.agent, look)
+
+
+def _rules(standing: Standing, attempt: Attempt) -> Iterator[Rule]:
+    reading, root, contract = attempt.reading, standing.root, standing.contract(attempt.tool)
+    if not (contract and contract.gives_effects):
+        call = CallEffect(
+            attempt.tool, attempt.args, (reading and reading.paths) or {}, (reading and reading.urls) or {}
+        )
+        if not attempt.fault and not all(plan.allow.strict(call) for plan in standing.plans):
+            yield _call_rule(standing, call, contract.secret if contract else ())
+        return
+    missing = [
+        effect
+        for effect in (reading.effects if reading else ())
+        if getattr(effect, "beneath", None) or not all(plan.allow.strict(effect) for plan in standing.plans)
+    ]
+    for kind in ("read", "write"):
+        if paths := [effect for effect in missing if isinstance(effect, PathEffect) and effect.kind == kind]:
+            yield from path_rules(paths, root.workspace, root.home)
+    urls = (fetch_rule(effect) for effect in missing if isinstance(effect, FetchEffect))
+    commands = (shell_rule(effect) for effect in missing if isinstance(effect, ShellEffect))
+    yield from dict.fromkeys(rule for rule in (*urls, *commands) if rule)
+
+
+def _call_rule(standing: Standing, call: CallEffect, secret: Sequence[str]) -> CallRule:
+    """Keep what the plan already says of each argument that fits, and open the others only as far as this call."""
+    own = {name: _from_zero(constraint) for name, constraint in argument_constraints([call.args], secret).items()}
+
+    def fits(name: str, constraint: Constraint) -> bool:
+        rule = CallRule(kind="call", tool="*", args={name: constraint})
+        return RuleSet([rule], standing.root.workspace, open_args=True).strict(call) is not None
+
+    def kept(rule: CallRule) -> dict[str, Constraint]:
+        stated = rule.args or {}
+        return {name: item for name, item in stated.items() if name != OTHER_ARGUMENTS and fits(name, item)}
+
+    known = [kept(rule) for rule in rules_for_tool(standing.head.scope.allow, call.tool)]
+    return CallRule(kind="call", tool=escape_glob(call.tool), args=own | max(known, key=len, default={}))
+
+
+def _from_zero(constraint: Constraint) -> Constraint:
+    """Whoever grants 120 means up to 120."""
+    low: Any = constraint.min
+    return constraint.model_copy(update={"min": 0}) if low is not None and low > 0 else constraint
