@@ -2,20 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from .._errors import LedgerError
 from . import Query, Row
 
-_COLUMNS = ", ".join(Row._fields)
-_INSERT = f"INSERT INTO entries ({_COLUMNS}) VALUES ({', '.join('?' * len(Row._fields))})"
+COLUMNS = ", ".join(Row._fields)
+_INSERT = f"INSERT INTO entries ({COLUMNS}) VALUES ({', '.join('?' * len(Row._fields))})"
 _SET_CELL = (
     "INSERT INTO cells (run, key, value) VALUES (?, ?, ?) ON CONFLICT (run, key) DO UPDATE SET value = excluded.value"
 )
 _SET_SETTING = (
     "INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 )
-_PAGE_BYTES = 8 * 2**20
+PAGE_BYTES = 8 * 2**20
 
 
 class SqlStore(ABC):
@@ -27,6 +28,13 @@ class SqlStore(ABC):
     def stream(self, sql: str, values: Sequence[object]) -> Iterator[Any]:
         """The same, a row at a time."""
 
+    @abstractmethod
+    def writing(self, *, durable: bool = False) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Reads that all see one moment, while others go on writing."""
+
     def _value(self, sql: str, *values: object) -> Any:
         found = self.execute(sql, values)
         return found[0][0] if found else None
@@ -36,11 +44,17 @@ class SqlStore(ABC):
 
     def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
         self.execute(_INSERT, row)
+        self.set_cells(row.run, cells)
+
+    def set_cells(self, run: str, cells: Iterable[tuple[str, bytes]]) -> None:
         for key, value in cells:
-            self.execute(_SET_CELL, (row.run, key, value))
+            self.execute(_SET_CELL, (run, key, value))
+
+    def foresee(self, record_ids: Sequence[bytes]) -> None:  # noqa: B027
+        """This transaction will look these ids up. A store across a network does so at once."""
 
     def row(self, record_id: bytes) -> Row | None:
-        found = self.execute(f"SELECT {_COLUMNS} FROM entries WHERE id = ?", (record_id,))
+        found = self.execute(f"SELECT {COLUMNS} FROM entries WHERE id = ?", (record_id,))
         return Row(*found[0]) if found else None
 
     def ids_between(self, low: bytes, high: bytes, limit: int) -> list[bytes]:
@@ -66,12 +80,16 @@ class SqlStore(ABC):
         # A partial index serves only a query that repeats its condition word for word.
         where += ["verdict = 'ask'"] * (query.verdict == "ask") + ["kind = 'plan'"] * (tuple(query.kinds) == ("plan",))
         order = "DESC" if query.newest_first else "ASC"
-        sql = f"SELECT {_COLUMNS} FROM entries WHERE {' AND '.join(where)} ORDER BY number {order} LIMIT ?"
+        sql = f"SELECT {COLUMNS} FROM entries WHERE {' AND '.join(where)} ORDER BY number {order} LIMIT ?"
+        return self.page(sql, (*used.values(), *query.kinds, limit), order)
+
+    def page(self, sql: str, values: Sequence[object], order: str) -> list[Row]:
+        """The rows of a query, up to the first that takes them past `PAGE_BYTES`."""
         page, size = [], 0
-        for fields in self.stream(sql, (*used.values(), *query.kinds, limit)):
+        for fields in self.stream(sql, values):
             page.append(row := Row(*fields))
             size += len(row.detail or b"") + len(row.reading or b"")
-            if size > _PAGE_BYTES:
+            if size > PAGE_BYTES:
                 break
         return page
 

@@ -65,6 +65,14 @@ class SqliteStore(SqlStore):
                 if durable and not self._durable:
                     self._set_sync(durable=False)
 
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[None]:
+        self.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self._roll_back()
+
     def disconnect(self) -> None:
         connection, lock_file = self._connection, self._lock_file
         self._connection, self._lock_file, self._version = None, -1, None

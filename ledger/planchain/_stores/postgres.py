@@ -1,0 +1,181 @@
+"""A log in a PostgreSQL database, safe for any number of machines.
+
+Writers queue on one row, so the log has one order and no gap. Every commit is durable. A transaction holds its new
+entries back and sends them together, so a group of any size costs the same few round trips.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import psycopg
+
+from . import Row
+from .postgres_pool import Connection, Database
+from .sql import COLUMNS, PAGE_BYTES, SqlStore
+
+_TYPES = [
+    "int8",
+    "bytea",
+    "text",
+    "int8",
+    "text",
+    "text",
+    "text",
+    "int8",
+    *["bytea"] * 3,
+    *["text"] * 2,
+    *["bytea"] * 2,
+]
+_SET_CELLS = """INSERT INTO cells (run, key, value) SELECT * FROM unnest(%b::text[], %b::text[], %b::bytea[])
+    ON CONFLICT (run, key_digest(key)) DO UPDATE SET value = excluded.value"""
+_HELD_BYTES = 8 * 2**20
+
+
+class PostgresStore(SqlStore):
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._connection: Connection | None = None  # of the open transaction
+        self._locked_version: str | None = None
+        self._seen_version: str | None = None
+        self._held_rows: dict[bytes, Row] = {}
+        self._held_cells: dict[tuple[str, str], bytes] = {}
+        self._held_bytes = 0
+        self._absent: set[bytes] = set()
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        sql = sql.replace("%", "%%").replace("?", "%s")
+        with self._naming_failures():
+            if self._connection is not None:
+                self._send_held(self._connection)
+                return _fetched(self._connection.execute(sql, values, binary=True))
+            with self._borrowed(sql, values) as cursor:
+                return _fetched(cursor)
+
+    def stream(self, sql: str, values: Sequence[object]) -> Iterator[Any]:
+        """The rows arrive together, so the statement must limit them."""
+        yield from self.execute(sql, values)
+
+    def page(self, sql: str, values: Sequence[object], order: str) -> list[Row]:
+        size = "coalesce(octet_length(detail), 0) + coalesce(octet_length(reading), 0)"
+        sized = f"SELECT *, sum({size}) OVER (ORDER BY number {order}) - ({size}) AS before FROM ({sql}) AS found"
+        sql = f"SELECT {COLUMNS} FROM ({sized}) AS sized WHERE before <= {PAGE_BYTES} ORDER BY number {order}"
+        return [Row(*fields) for fields in self.execute(sql, values)]
+
+    def changed(self) -> bool:
+        version = self._value("SELECT version FROM head") if self._locked_version is None else self._locked_version
+        seen, self._seen_version = self._seen_version, version
+        return bool(seen != version)
+
+    @contextlib.contextmanager
+    def writing(self, *, durable: bool = False) -> Iterator[None]:
+        begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT version FROM head FOR UPDATE"
+        with self._transaction(begin) as cursor:
+            cursor.nextset()
+            ((self._locked_version,),) = cursor.fetchall()
+            yield
+            self._send_held(cursor.connection)
+            # Not a counter: after a failover that lost commits, the same number could stand for another state.
+            version = os.urandom(16).hex()
+            cursor.execute(f"UPDATE head SET version = '{version}'; COMMIT")
+            if self._seen_version == self._locked_version:
+                self._seen_version = version
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[None]:
+        with self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"):
+            yield
+
+    def foresee(self, record_ids: Sequence[bytes]) -> None:
+        # Planned anew each time: a plan that was made for a young, small table would scan the grown one.
+        assert self._connection is not None
+        self._send_held(self._connection)
+        found = self._connection.execute(
+            "SELECT id FROM entries WHERE id = ANY(%b)", (list(record_ids),), binary=True, prepare=False
+        )
+        self._absent = set(record_ids).difference(row[0] for row in found)
+
+    def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
+        assert self._connection is not None
+        self._held_rows[row.id] = row
+        self._absent.discard(row.id)
+        self.set_cells(row.run, cells)
+        self._held_bytes += len(row.envelope) + len(row.detail or b"") + len(row.reading or b"")
+        if self._held_bytes > _HELD_BYTES:
+            self._send_held(self._connection)
+
+    def set_cells(self, run: str, cells: Iterable[tuple[str, bytes]]) -> None:
+        self._held_cells.update(((run, key), value) for key, value in cells)
+
+    def row(self, record_id: bytes) -> Row | None:
+        return None if record_id in self._absent else super().row(record_id)
+
+    def cell(self, run: str, key: str) -> bytes | None:
+        sql = "SELECT value FROM cells WHERE run = ? AND key_digest(key) = key_digest(?)"
+        value: bytes | None = self._value(sql, run, key)
+        return value
+
+    def disconnect(self) -> None:
+        self._seen_version = None
+        self.database.drop()
+
+    @contextlib.contextmanager
+    def _transaction(self, begin: str) -> Iterator[psycopg.Cursor[Any]]:
+        with self._naming_failures(), self._borrowed(begin, None) as cursor:
+            self._connection = cursor.connection
+            try:
+                yield cursor
+            finally:
+                self._connection, self._locked_version = None, None
+                self._held_rows, self._held_cells, self._held_bytes, self._absent = {}, {}, 0, set()
+
+    @contextlib.contextmanager
+    def _borrowed(self, sql: str, values: Sequence[object] | None) -> Iterator[psycopg.Cursor[Any]]:
+        """A connection on which `sql` has run. One that died while it lay in the pool costs the caller nothing."""
+        for last_try in (False, True):
+            pool = self.database.pool()
+            try:
+                connection = pool.getconn()
+            except psycopg.OperationalError:
+                self.database.drop(pool)
+                if last_try:
+                    raise
+                continue
+            began = False
+            try:
+                cursor = connection.execute(sql, values, binary=values is not None)
+                began = True
+                yield cursor
+                return
+            except psycopg.Error:
+                if began or last_try or not connection.broken:
+                    raise
+            finally:
+                with contextlib.suppress(psycopg.Error):
+                    connection.rollback()
+                if connection.broken:
+                    self.database.drop(pool)
+                pool.putconn(connection)
+
+    @contextlib.contextmanager
+    def _naming_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self.database.failure(error) from None
+
+    def _send_held(self, connection: Connection) -> None:
+        if self._held_rows:
+            with connection.cursor().copy(f"COPY entries ({COLUMNS}) FROM STDIN (FORMAT binary)") as copy:
+                copy.set_types(_TYPES)
+                for row in self._held_rows.values():
+                    copy.write_row(row)
+        if self._held_cells:
+            runs, keys = map(list, zip(*self._held_cells, strict=True))
+            connection.execute(_SET_CELLS, (runs, keys, list(self._held_cells.values())))
+        self._held_rows, self._held_cells, self._held_bytes = {}, {}, 0
+
+
+def _fetched(cursor: psycopg.Cursor[Any]) -> list[Any]:
+    return cursor.fetchall() if cursor.rownumber is not None else []
