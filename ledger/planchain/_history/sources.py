@@ -1,0 +1,187 @@
+"""Where entries come from: a ledger, through its `Backend`, or an export. Both answer the same queries."""
+
+import re
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from time import time
+from typing import IO, Literal, NamedTuple
+
+from planchain_verifier._audit import Audit, audit
+from planchain_verifier._errors import Invalid
+from planchain_verifier._export import Export, Stored
+from planchain_verifier._trust import Trust
+
+from .._core.backend import Backend
+from .._core.locations import open_backend
+from .._errors import PlanchainError
+from .._home import default_location, local_folder
+from .._keys import KeyFolder
+from .._stores import Query, Row
+from .events import Event, counted
+
+
+class Assurance(NamedTuple):
+    """How far to believe what is read."""
+
+    status: Literal["live", "unverified", "verified", "self_checked", "failed"]
+    audit: Audit | None = None
+    fault: Invalid | None = None
+
+    @property
+    def sentence(self) -> str:
+        if self.audit:
+            keys = "the trust file" if self.status == "verified" else "the keys that the ledger itself names"
+            return f"Every signature, link and verdict of {counted(self.audit.entries, 'record')} holds under {keys}."
+        if self.fault:
+            return f"{self.fault}. Believe nothing that is read from this log."
+        if self.status == "live":
+            return "Read from the ledger as it stands, with no audit."
+        return "This export is unverified: anyone could have written it. Give --trust FILE to audit it."
+
+
+class Source(ABC):
+    assurance: Assurance
+    trust: Trust | None
+
+    @abstractmethod
+    def events(self, query: Query) -> Iterator[Event]:
+        """Oldest first."""
+
+    @abstractmethod
+    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
+        """The last `count` wanted entries, oldest first."""
+
+    @abstractmethod
+    def find(self, record_id: str) -> Event:
+        """The entry with this id, or with an id that starts so."""
+
+    def now(self) -> int:
+        return int(time() * 1000)
+
+    def root(self, run: str) -> Event:
+        for event in self.events(Query(run=run, kinds=("plan",))):
+            return event
+        raise PlanchainError(f"there is no run {run!r} here; `planchain show` lists the runs")
+
+
+class LiveSource(Source):
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.trust, self.assurance = backend, backend.trust(), Assurance("live")
+
+    def events(self, query: Query) -> Iterator[Event]:
+        return map(event_of, self.backend.rows(query))
+
+    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
+        return list(islice(filter(wanted, self.events(query._replace(newest_first=True))), count))[::-1]
+
+    def find(self, record_id: str) -> Event:
+        return event_of(self.backend.find(record_id))
+
+    def now(self) -> int:
+        return self.backend.now()
+
+
+class ExportSource(Source):
+    """Each query is one pass over the file, so only one may be under way at a time."""
+
+    def __init__(self, file: IO[bytes], trust: Trust | None, *, own_keys: bool = False) -> None:
+        self._file, self.trust, self.assurance = file, trust, Assurance("unverified")
+        try:
+            self._rewound()
+        except Invalid as error:
+            if error.code == "not_an_export":
+                raise PlanchainError(error.cause) from None
+            raise
+        if trust is not None:
+            file.seek(0)
+            try:
+                self.assurance = Assurance("self_checked" if own_keys else "verified", audit(file, trust))
+            except Invalid as error:
+                self.assurance = Assurance("failed", fault=error)
+
+    def events(self, query: Query) -> Iterator[Event]:
+        fault = self.assurance.fault
+        try:
+            for stored, _ in self._rewound().entries():
+                event = Event(stored)
+                ends = (query.stop, fault and fault.index)
+                if any(end is not None and event.stamp.index >= end for end in ends):
+                    return
+                if _matches(query, event):
+                    yield event
+        except Invalid:
+            if fault is None:  # otherwise the audit has named the damage, and what precedes it is worth seeing
+                raise
+
+    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
+        return list(deque(filter(wanted, self.events(query)), count))
+
+    def find(self, record_id: str) -> Event:
+        if not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
+            raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
+        found = list(islice((event for event in self.events(Query()) if event.id.startswith(record_id.lower())), 2))
+        if len(found) != 1:
+            raise PlanchainError(f"{'more than one' if found else 'no'} record has the id {record_id}")
+        return found[0]
+
+    def _rewound(self) -> Export:
+        self._file.seek(0)
+        return Export(self._file)
+
+
+def event_of(row: Row) -> Event:
+    return Event(Stored(row.envelope, row.stamp, row.detail, row.reading))
+
+
+def _matches(query: Query, event: Event) -> bool:
+    record, stamp = event.record, event.stamp
+    return (
+        stamp.index >= query.start
+        and query.run in (None, record.run)
+        and query.agent in (None, record.agent)
+        and query.verdict in (None, stamp.verdict)
+        and (not query.kinds or record.kind in query.kinds)
+        and (query.since is None or stamp.time >= query.since)
+        and (query.until is None or stamp.time < query.until)
+        and (query.tool is None or (event.call is not None and event.call.tool == query.tool))
+    )
+
+
+def existing_backend(location: str | None) -> Backend:
+    """Reading must not make a ledger out of a mistyped name."""
+    place = location or default_location()
+    folder = local_folder(place)
+    if "://" not in place and not (folder / "ledger.db").is_file():
+        hint = "; to read an export, give it as --export" if folder.is_file() else ""
+        raise PlanchainError(f"there is no ledger in {folder}{hint}")
+    return open_backend(place, KeyFolder(folder / "keys"), time, durable=True)
+
+
+@contextmanager
+def open_source(
+    location: str | None, export: Path | None, trust_file: Path | None, *, audited: bool = False
+) -> Iterator[Source]:
+    """With a trust file, or with `audited`, a live ledger is read from a fresh export, after an audit of that."""
+    if location is not None and export is not None:
+        raise PlanchainError("give --ledger or --export, not both")
+    trust = Trust.parse(trust_file.read_text(encoding="utf-8-sig")) if trust_file else None
+    with ExitStack() as stack:
+        if export is not None:
+            file: IO[bytes] = stack.enter_context(export.open("rb"))
+            if not file.seekable():
+                shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
+            yield ExportSource(file, trust)
+            return
+        backend = stack.enter_context(closing(existing_backend(location)))
+        if trust is None and not audited:
+            yield LiveSource(backend)
+            return
+        file = stack.enter_context(tempfile.TemporaryFile())
+        file.writelines(backend.export())
+        yield ExportSource(file, trust or backend.trust(), own_keys=trust is None)

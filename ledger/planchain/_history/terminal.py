@@ -1,0 +1,86 @@
+"""Histories as lines for a terminal. A line is a list of parts, each a text and its style; the caller escapes them."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TypeAlias
+
+from planchain_verifier._wording import moment, printable
+
+from .events import ERASED, SHORT_ID, counted
+from .lineage import Node, tree
+from .story import Story
+
+Line: TypeAlias = list[str | tuple[str, str]]
+
+_SIGNS = {
+    "dropped": ("- dropped ", "red"),
+    "narrows": ("+ ", "green"),
+    "restricts": ("! ", "yellow"),
+    "widens": ("+ wanted ", "red"),
+    "unprovable": ("? ", "red"),
+    "grants": ("+ ", "magenta"),
+    "keeps": ("= ", "dim"),
+}
+_MARKS = {"request": "?", "reanchor": "▲", "close": "■", "revocation": "■"}
+
+
+def story_lines(story: Story, now: int) -> Iterator[Line]:
+    yield [(story.run, "bold"), f"  {_status(story, now)}  ", (f"started {moment(story.root.stamp.time)}", "dim")]
+    yield [_calls(story)]
+    yield []
+    for node, rails, first, last in tree(story.nodes):
+        above = "".join("│  " if goes_on else "   " for goes_on in rails)
+        lead = above[:-3] + ("├──" if rails[-1] else "└──") if first and rails else above
+        style = "red" if node.refused else "cyan"
+        mark = "✗" if node.refused else _MARKS.get(node.event.record.kind, "●")
+        name = f"{node.name} to {node.agent}" if first and rails else node.name
+        title = f": {printable(node.title, 300)}" if node.title else ""
+        yield [(lead, "dim"), (f"{mark} {name}", style), (title, "bold"), (f"  {node.event.id[:SHORT_ID]}", "dim")]
+        for line in _node_lines(node):
+            yield [(above + ("    " if last else "│   "), "dim"), *line]
+    if meters := story.meters():
+        yield []
+        for meter in meters:
+            yield [f"{meter.name}: {meter.used} of {meter.limit} used", (f"  {meter.agent}", "dim")]
+
+
+def run_rows(stories: list[Story], now: int) -> Iterator[list[str]]:
+    yield ["run", "started", "status", "allowed", "asked", "denied", "widenings", "goal"]
+    for story in stories:
+        counts = (*(story.calls[verdict] for verdict in ("allow", "ask", "deny")), story.widenings)
+        started, goal = moment(story.root.stamp.time), printable(story.plan.scope.goal, 80)
+        yield [story.run, started, _status(story, now), *map(str, counts), goal]
+
+
+def table_lines(rows: list[list[str]]) -> Iterator[Line]:
+    """The first row is the heading. Nothing is cut to fit a terminal, so every id can be copied."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell, 300) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        line = "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        yield [(line.rstrip(), "" if number else "dim")]
+
+
+def _status(story: Story, now: int) -> str:
+    status = story.status(now)
+    status += f" ({printable(story.disposition, 40)})" if status == "closed" and story.disposition else ""
+    return status + ", observing" * story.plan.observe
+
+
+def _calls(story: Story) -> str:
+    calls = story.calls
+    return f"{counted(calls.total(), 'call')}: {calls['allow']} allowed, {calls['ask']} asked, {calls['deny']} denied"
+
+
+def _node_lines(node: Node) -> Iterator[Line]:
+    if node.refused:
+        yield [(f"{node.event.stamp.code}: ", "red"), node.refusal or ""]
+    for (effect, key), terms in groupby(node.terms, lambda term: term[:2]):
+        sign, style = ("", "") if node.event.record.kind == "plan" else _SIGNS[effect]
+        texts = [term.text for term in terms]
+        for text in texts if effect == "grants" else [", ".join(texts)]:
+            yield [(sign + (f"{key}: " if key else ""), style), (text, "dim" if style == "dim" else "")]
+    if why := (f"({ERASED})" if node.event.erased else node.event.why):
+        yield [("why (unverified): ", "dim"), (printable(why, 300), "italic")]

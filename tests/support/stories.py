@@ -1,0 +1,138 @@
+"""Ledgers with something to read in them, written through the real library."""
+
+import os
+import subprocess
+import sys
+import unicodedata
+from contextlib import suppress
+from types import SimpleNamespace
+
+from typer.testing import CliRunner
+
+from planchain import Ledger, Refused
+from planchain._cli import build_app
+
+START = 1_773_133_200  # 2026-03-10T09:00:00Z
+
+PLAN = """\
+goal: Clean up the deployment logic
+tools:
+  read_file: {read: path}
+  edit_file: {write: path}
+  bash: {shell: command}
+allow:
+  read: ["**"]
+  write: ["deploy/**", "docs/**"]
+  shell: [git diff, pytest, terraform plan]
+ask:
+  shell: [git push]
+deny:
+  shell: [terraform destroy]
+budget: {calls: 50, usd: 5}
+"""
+
+# Markup of HTML, Jinja and rich; terminal escapes; bidirectional and invisible characters.
+MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}[bold red]:smile:"
+INVISIBLE = "\u202e\u200b\u2066\u3164\U000e0041\U000e0100"
+HOSTILE_NAME = MARKUP + INVISIBLE
+HOSTILE = f"</pre></script>{MARKUP}\x1b[2J\x9b\x07\r{INVISIBLE}\nsecond line"
+
+
+class Clock:
+    def __init__(self, now=START):
+        self.now = now
+
+    def __call__(self):
+        return self.now
+
+
+def drift(folder):
+    """A plan that narrows, a delegate that tries to widen, a denial and an approval."""
+    (workspace := folder / "work").mkdir()
+    (plan := folder / "deploy.yaml").write_text(PLAN)
+    clock = Clock()
+    ledger = Ledger(folder / "ledger", clock=clock, durability="process")
+    run = ledger.start(plan, id="PR-42", workspace=workspace, context={"task_class": "cleanup", "model": "large"})
+
+    def call(agent, tool, seconds=1, ok=True, **options):
+        clock.now += 7
+        args = {name: options.pop(name) for name in ("path", "command") if name in options}
+        if decision := agent.authorize(tool, args, **options):
+            clock.now += seconds
+            agent.finish(decision, ok=ok)
+        return decision
+
+    read = call(run, "read_file", path="deploy/staging/main.tf")
+    call(run, "read_file", path="deploy/prod/main.tf")
+    narrower = {"read": "inherit", "write": "deploy/staging/**", "shell": "inherit"}
+    run.refine({"goal": "Merge the duplicate staging modules", "allow": narrower}, why="Only staging has duplicates")
+    edit = call(run, "edit_file", path="deploy/staging/main.tf")
+    plan = {"goal": "Run the tests", "allow": {"read": "inherit", "shell": ["pytest"]}}
+    tester = run.delegate("tester", plan, context={"model": "small"})
+    test = call(tester, "bash", seconds=12, command="pytest -q")
+    with suppress(Refused):
+        wider = {"goal": "Fix the production config too", "allow": {"write": "deploy/prod/**"}}
+        tester.refine(wider, why="Production looks the same")
+    outside = call(tester, "edit_file", path="deploy/prod/main.tf")
+    tester.spend(tokens=1200, usd=0.01)
+    call(run, "bash", seconds=4, command="terraform plan")
+    evidence = [read, {"uri": "https://example.com/runbook", "date": "2026-03-01"}]
+    destroy = call(run, "bash", command="terraform plan && terraform destroy", why="It looks unused", evidence=evidence)
+    asked = call(run, "bash", command="git push", why="The tests pass")
+    clock.now += 90
+    ledger.approve(asked.id)
+    pushed = call(run, "bash", seconds=2, command="git push")
+    run.spend(tokens=48_000, usd=1.25)
+    run.close("done")
+    calls = {"read": read, "edit": edit, "test": test, "outside": outside, "destroy": destroy}
+    return saved(folder, ledger, clock=clock, asked=asked, pushed=pushed, **calls)
+
+
+def hostile(folder):
+    """Hostile text in every place that takes text. A call and a request are left waiting."""
+    ledger = Ledger(folder / "ledger", durability="process")
+    plan = {
+        "goal": HOSTILE,
+        "allow": {"call": {"ok*": "any"}},
+        "ask": {"call": {"ask*": "any"}},
+        "steps": {HOSTILE_NAME: {"call": {"ok*": "any"}, "max_calls": 9}},
+    }
+    words = {"why": HOSTILE, "evidence": [HOSTILE], "context": {"task_class": HOSTILE, "model": HOSTILE}}
+    run = ledger.start(plan, id=HOSTILE_NAME, workspace=folder, **words)
+    agent = run.delegate(HOSTILE_NAME, **words)
+    args = {HOSTILE: HOSTILE, "nested": [{HOSTILE: HOSTILE}]}
+    calls = [agent.authorize(prefix + HOSTILE, args, **words) for prefix in ("ok", "no", "ask")]
+    assert [call.verdict for call in calls] == ["allow", "deny", "ask"]
+    wider = {"allow": {"call": {"other": {"to": HOSTILE}}}}
+    with suppress(Refused):
+        agent.refine({"goal": HOSTILE, **wider}, **words)
+    request = agent.request(wider, **words)
+    ledger.start(plan, id="closed", workspace=folder).close(HOSTILE)
+    return saved(folder, ledger, run=run, calls=calls, request=request)
+
+
+def saved(folder, ledger, **more):
+    export, trust = folder / "log.export", folder / "trust.txt"
+    ledger.export(export)
+    trust.write_text(ledger.trust())
+    return SimpleNamespace(ledger=ledger, folder=folder / "ledger", export=export, trust=trust, **more)
+
+
+def assert_inert(shown):
+    """The markup is there as text, and nothing is left that a terminal or a browser would act on or hide."""
+    assert "<img src=x onerror=alert(1)>" in shown
+    assert "{{7*7}}[bold red]:smile:" in shown
+    assert "\\u202e\\u200b\\u2066\\u3164" in shown
+    active = {char for char in shown if char in INVISIBLE or unicodedata.category(char) in ("Cc", "Cf")}
+    assert active <= {"\n", "\t"}
+
+
+def cli(*words):
+    result = CliRunner().invoke(build_app(), [str(word) for word in words], catch_exceptions=False)
+    return result
+
+
+def spawn(*words):
+    command = [sys.executable, "-m", "planchain", *map(str, words)]
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
