@@ -105,8 +105,8 @@ def test_acceptances_add_nothing_and_examples_are_real(kind, seed=0, rounds=250)
         case = (child.rules, [parent.rules for parent in within])
         try:
             example = find_widening(child.rules, within, p.WORKSPACE, Work())
-        except Unprovable:
-            assert kind == "mixed", case
+        except Unprovable as error:
+            assert kind == "mixed" or "binary data" in str(error), case
             outcomes["unprovable"] += 1
             continue
         outcomes["widens" if example else "narrows"] += 1

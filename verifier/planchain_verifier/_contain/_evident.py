@@ -92,6 +92,8 @@ def _key_within(inner: Test, outer: Test) -> bool:
         return path_within(ours, theirs)
     if inner.kind == "url":
         return url_within(ours, theirs)
+    if inner.kind == "email":
+        return glob_within(ours.source, theirs.source)
     if inner.kind == "regex":
         return bool(ours == theirs)
     return inner.kind != "not" and bool(ours.source == theirs.source)

@@ -1,7 +1,7 @@
 """The one search behind every proof: find something that meets all requirements, or show that nothing does.
 
 It guesses from the claims made so far, and asks the real matcher which requirement the guess breaks. Each way to
-repair that requirement adds one claim and starts a branch. So only rules that bear on the answer are ever compared, and
+repair that requirement adds a claim and starts a branch. So only rules that bear on the answer are ever compared, and
 whatever is found has been checked by the code that judges calls.
 """
 
@@ -88,19 +88,19 @@ class Problem(ABC, Generic[_Requirement]):
                     continue
             self.work.spend(len(repairs) * (len(claims) + self.disjoint * len(repairs)) // 8)
             for index in reversed(range(len(repairs))):
-                earlier = [claim.opposite() for claim in repairs[:index]] if self.disjoint else []
-                branches.append((*claims, *earlier, repairs[index]))
+                earlier = [repair[0].opposite() for repair in repairs[: index * self.disjoint] if len(repair) == 1]
+                branches.append(tuple(dict.fromkeys((*claims, *earlier, *repairs[index]))))
         if doubt:
             raise doubt
         return NOTHING
 
     def _guess(self, claims: Claims) -> Any:
         self.work.spend(8 + 2 * len(claims))
-        if len({claim.atom for claim in claims}) < len(set(claims)):
+        if len({claim.atom for claim in claims}) < len(claims):
             return NOTHING  # something is claimed both ways
         return self.guess(claims)
 
-    def _repairs_of(self, witness: Any, requirements: list[_Requirement]) -> list[Claim] | None:
+    def _repairs_of(self, witness: Any, requirements: list[_Requirement]) -> list[Claims] | None:
         for requirement in requirements:
             self.work.spend(1)
             if not self.meets(requirement, witness):
@@ -111,13 +111,13 @@ class Problem(ABC, Generic[_Requirement]):
                 return repairs
         return None
 
-    def _fewest_repairs(self, claims: Claims, requirements: list[_Requirement]) -> list[Claim] | None:
+    def _fewest_repairs(self, claims: Claims, requirements: list[_Requirement]) -> list[Claims] | None:
         fewest = None
         made = set(claims)
         for requirement in requirements:
             repairs = self.repairs(self.formula(requirement), made.__contains__)
             if repairs is not None:
-                possible = [claim for claim in repairs if self._might_hold((*claims, claim))]
+                possible = [repair for repair in repairs if self._might_hold(tuple(dict.fromkeys(claims + repair)))]
                 if not possible:
                     return possible
                 fewest = min(fewest or possible, possible, key=len)
@@ -129,19 +129,23 @@ class Problem(ABC, Generic[_Requirement]):
         except Undecided:
             return True
 
-    def repairs(self, formula: Formula, holds: Callable[[Claim], bool]) -> list[Claim] | None:
-        """None if the formula holds. Otherwise claims that do not, one of which must if the formula is to."""
+    def repairs(self, formula: Formula, holds: Callable[[Claim], bool]) -> list[Claims] | None:
+        """None if the formula holds. Otherwise sets of claims that do not, one of which must if the formula is to."""
         if isinstance(formula, bool):
             return None if formula else []
         self.work.spend(1)
         if isinstance(formula, Claim):
-            return None if holds(formula) else [formula]
-        options: list[Claim] = []
+            return None if holds(formula) else [(formula,)]
+        options: list[Claims] = []
         for part in formula.parts:
             repairs = self.repairs(part, holds)
             if formula.every == (repairs is not None):
                 return repairs
-            options += repairs or ()
+            if repairs:
+                # To choose an option is to claim all that it says, or a later repair could take the choice back.
+                forced = _forced(part) if isinstance(part, Group) else ()
+                self.work.spend(len(forced) * len(repairs))
+                options += [(*repair, *forced) for repair in repairs]
         return None if formula.every else options
 
 

@@ -6,6 +6,7 @@ kind alone rules the claims out, the answer is `Undecided`.
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from .._match._constraints import CallEffect, Test
@@ -33,8 +34,8 @@ from ._work import Undecided, Work
 
 _ADDRESSES = language("addresses", ADDRESS, is_address)
 _MOST_LISTED = 1024
-_AWKWARD = ("*/../../../a*", "*A*", "*0*", "* *", "*.*", "*" + "a" * 70 + "*")  # what a glob admits and others may not
-_STOCK = ("", "a", "1", "A", "a a", "a@a.example", "https://a.example/", "2000-01-01")
+_AWKWARD = ("*/../../../a*", "*A*", "*0*", "* *", "*.*")  # what a glob admits and others may not
+_STOCK = ("", "a", "1", "A", "a a", "a" * 300, "a@a.example", "https://a.example/", "2000-01-01")
 
 
 class Texts:
@@ -107,7 +108,7 @@ class Texts:
             return []
         own = tuple(claim for claim in reversed(claims) if claim.atom.kind.endswith("time"))
         found = (text for text in times_around(claim.atom.data for claim in own) if self._hold(own, text))
-        return [text for text, _ in zip(found, range(8), strict=False)] or None
+        return list(islice(found, 1 if len(own) == len(claims) else 8)) or None
 
     def _paths(self, claims: Claims) -> list[str] | None:
         inside, unlike = _data(claims, "path", True), _data(claims, "loose path", False)

@@ -33,7 +33,9 @@ def find_widening(rules: Sequence[Rule], within: Sequence[RuleSet], workspace: s
 
     Raises `Unprovable` if that cannot be decided and no other rule gives an example.
     """
-    comparison = _Comparison(RuleSet(rules, workspace), within, workspace, work)
+    child = RuleSet(rules, workspace)
+    work.spend(4 * (len(rules) + sum(call.args.size for call in child.calls)))
+    comparison = _Comparison(child, within, workspace, work)
     example = next(comparison.examples(), None)
     if example is None and comparison.doubt:
         raise Unprovable(comparison.doubt)
@@ -140,7 +142,7 @@ class _Comparison:
                 yield {"call": tool, "args": args}
 
     def _args_within(self, inner: CompiledCall, outer: CompiledCall) -> bool:
-        self.work.spend(inner.args.size * (8 + outer.args.cost) // 32)
+        self.work.spend(inner.args.size * (2 + outer.args.cost) // 16)
         return constraint_within(inner.args, outer.args)
 
     def _call_within(self, inner: CompiledCall, outer: CompiledCall) -> bool:
