@@ -15,6 +15,7 @@ class Changes:
         self._filled: set[str] = set()  # folders that received another folder's contents
         self._removed: set[str] = set()
         self._relinked: set[str] = set()
+        self._above_relinked: set[str] = set()
         self._entered: set[str] = set()
         self._overlapping = 0
         self._outlasted = False
@@ -44,6 +45,7 @@ class Changes:
         if path in self._early_lookups:
             raise _stale(path)
         self._relinked.add(path)
+        self._above_relinked.update(_upwards(path), "/")
 
     def enter(self, directory: str) -> None:
         self._entered.update(_upwards(directory))
@@ -55,7 +57,7 @@ class Changes:
             self._early_lookups.add(entry)
 
     def check_links_beneath(self, folder: str) -> None:
-        if folder in self._made and any(folder in _upwards(path) for path in self._relinked):
+        if folder in self._above_relinked:
             raise _stale(folder)
 
     def check_contents(self, path: str) -> None:

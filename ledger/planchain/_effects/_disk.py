@@ -86,7 +86,7 @@ class RecordedDisk:
         return names
 
     def _names(self, answers: Mapping[str, Names], key: str) -> Names:
-        if key in self._crowded or len(answers.get(key, ())) > MAX_LISTED_NAMES:
+        if (key in self._crowded and key not in answers) or len(answers.get(key, ())) > MAX_LISTED_NAMES:
             raise TooLarge(f"{shown(key)} holds too many names (the limit is {MAX_LISTED_NAMES:,}); name less of it")
         names = self._answer(answers, key)
         if names and _ILL_FORMED_NAME.search(f"/{'/'.join(names)}/"):

@@ -1,4 +1,4 @@
-"""What has been learned about a call so far. Reading goes on after a fault, so that deny rules see all that is known."""
+"""What is known about a call so far. Reading goes on after a fault, so that deny rules see all that is known."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -10,7 +10,7 @@ MAX_URL = 2**20
 MAX_AUTHORITY = 1024
 MAX_LISTED_NAMES = 1_000_000
 MAX_LISTED_TEXT = 60 * 2**20  # with the largest arguments, this still fits a detail
-MAX_SHELL_NESTING = 48
+MAX_SHELL_NESTING = 32
 MAX_DIRECTORIES = 64  # that a shell line may be in at one point
 
 

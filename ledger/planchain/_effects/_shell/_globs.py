@@ -1,0 +1,52 @@
+"""Expands globs on disk, one segment at a time, counting the names that the line itself may have made."""
+
+import posixpath
+from collections.abc import Iterable
+from glob import escape
+
+from .._disk import fits
+from .._files import Files
+from .._findings import Unreadable, shown
+from .._limits import Work
+from .._resolve import absolute
+from ._words import Glob, Unordered, Value
+
+
+def expand_globs(values: Iterable[Value], directory: str, files: Files) -> list[Value]:
+    expanded: list[Value] = []
+    for value in values:
+        if not isinstance(value, Glob):
+            expanded.append(value)
+            continue
+        paths = _matches(value, directory, files)
+        if any(path.startswith("-") for path in paths):
+            raise Unreadable(f"{shown(value.text)} matches a name that would be read as a flag; start it with `./`")
+        expanded += [Unordered(path) for path in paths] if len(paths) > 1 else paths or [value.text]
+    return expanded
+
+
+def _matches(glob: Glob, directory: str, files: Files) -> list[str]:
+    prefixes = [""]
+    past_wildcard = False
+    for text, pattern in zip(glob.text.split("/"), glob.pattern.split("/"), strict=True):
+        past_wildcard |= pattern != escape(text)
+        files.findings.meter.spend(Work.LOOKUPS, len(prefixes))
+        if not past_wildcard:
+            prefixes = [f"{prefixes[0]}{text}/"]
+            continue
+        longer: list[str] = []
+        for prefix in prefixes:
+            folder = files.locate(absolute(prefix or ".", directory)).real
+            longer += [f"{prefix}{name}/" for name in _names(folder, text, pattern, files)]
+        prefixes = longer
+    return [prefix[:-1] for prefix in prefixes]
+
+
+def _names(folder: str, text: str, pattern: str, files: Files) -> list[str]:
+    new = files.changes.new_names(folder)
+    if text in ("", ".", ".."):
+        return [text] if files.disk.is_folder(folder) or files.changes.touched(folder) else []
+    present = files.disk.matches(folder, pattern)
+    files.findings.meter.spend(Work.LOOKUPS, len(present) + len(new))
+    # Before bash 5.2, `.*` also matches the parent folder.
+    return sorted({*present, *(name for name in (*new, posixpath.pardir) if fits(name, pattern))})
