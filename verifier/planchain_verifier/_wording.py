@@ -13,14 +13,20 @@ from planchain_schemas._scope import Constraint, FetchRule, PathRule, Rule, Shel
 from ._match import Subject
 
 _LAST_MOMENT = 253_402_300_799_000  # the end of the year 9999
+# Python calls these printable, yet they are drawn as nothing: joiners, fillers, blank braille and variation selectors.
+_BLANKS = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u180b\u180c\u180d\u180f\u2800\u3164\uffa0").union(
+    map(chr, (*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)))
+)
 
 
 def printable(text: str, limit: int = 200) -> str:
     """One line, with no control or invisible character left to act on a terminal or mislead a reader."""
     shown = text if len(text) <= limit else text[: limit - 1] + "…"
-    if shown.isprintable():
+    if shown.isprintable() and (shown.isascii() or _BLANKS.isdisjoint(shown)):
         return shown
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in shown)
+    return "".join(
+        char if char.isprintable() and char not in _BLANKS else char.encode("unicode_escape").decode() for char in shown
+    )
 
 
 def moment(millis: int) -> str:
