@@ -54,13 +54,14 @@ def read_text(path: Path) -> str:
 
 def parse_document(text: str, file: str | None = None) -> Node:
     """YAML 1.2, and so JSON. It is built from events, so no tag constructs anything and no number is a float."""
-    from ruamel.yaml import YAML
     from ruamel.yaml.error import MarkedYAMLError
     from ruamel.yaml.reader import ReaderError
 
+    from ._yaml import events
+
     if len(text) > MAX_BYTES:
         raise PlanError(f"the plan is larger than {MAX_BYTES // 2**20} MiB", file=file)
-    composer = _Composer(YAML(typ="safe", pure=True).parse(text), file)
+    composer = _Composer(events(text), file)
     try:
         return composer.document()
     except ReaderError as error:

@@ -193,6 +193,7 @@ def _approvers(node: Node | None) -> tuple[str, ...]:
 
 
 def _quorum(node: Node, approvers: tuple[str, ...]) -> int:
-    if not 1 <= (quorum := node.count()) <= (most := len(approvers) or 1):
+    quorum, most = node.count(), len(approvers) or 1
+    if not 1 <= quorum <= most:
         raise node.error(f"a quorum of {quorum} cannot work", f"use 1 to {most}, or list more `approvers`")
     return quorum
