@@ -59,6 +59,11 @@ KINDS = {
         lambda _, number: {"day": ranged(f"{2000 + number}-01-01", f"{2000 + number}-12-31")},
         lambda _, number: {"day": ranged(f"{2000 + number}-02-01", f"{2000 + number}-02-28")},
     ),
+    "path arguments": (
+        maps,
+        lambda name, _: {"file": {"path": f"{name}/**"}},
+        lambda name, _: {"file": {"path": f"{name}/*.py"}},
+    ),
     "addresses": (
         maps,
         lambda name, _: {"to": {"each": {"email": f"*@{name}.example"}}},

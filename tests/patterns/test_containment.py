@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from planchain_schemas._limits import MAX_NESTING
 from planchain_verifier._contain import Unprovable, Work, find_widening, maps_overlap
 from support import patterns as p
 from support.patterns import fetch, read, shell
@@ -112,6 +113,15 @@ def test_work_is_the_same_whatever_is_cached():
     assert spent[0] == spent[1] > 0
 
 
+@pytest.mark.parametrize("wrap", [lambda inner: {"each": inner}, lambda inner: {"fields": {"a": inner}}])
+def test_the_deepest_constraints_are_compared(wrap):
+    child, parent = {"min": 0, "max": 2}, [{"max": 1}, {"min": 1}]
+    for _ in range(MAX_NESTING - 1):
+        child, parent = wrap(child), wrap(parent)
+    assert widening(x(child), [x(parent)]) is None
+    assert p.rules(x(parent)).strict(p.called(widening(x(parent), [x(child)])["args"]))
+
+
 def test_a_grid_of_maps_is_within_the_limit():
     cells = [{"x": {"min": i, "max": i + 1}, "y": {"min": j, "max": j + 1}} for i in range(14) for j in range(14)]
     whole = p.call({"x": {"min": 0, "max": 14}, "y": {"min": 0, "max": 14}})
@@ -131,6 +141,7 @@ def test_a_grid_of_maps_is_within_the_limit():
         ({"y": "any", "*": "any"}, {"x": 1}, True),
         ({"x": {"glob": "a*"}}, {"x": {"glob": "*b"}}, True),
         ({"x": {"glob": "a*"}}, {"x": {"glob": "b*"}}, False),
+        ({"x": {"each": {"glob": "a?"}}}, {"x": {"each": {"glob": "a??"}}}, False),
         ({"x": {"regex": "a"}}, {"x": {"regex": "b"}}, True),
     ],
 )

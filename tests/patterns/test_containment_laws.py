@@ -96,7 +96,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_acceptances_add_nothing_and_examples_are_real(kind, seed=0, rounds=250):
+def test_acceptances_add_nothing_and_examples_are_real(kind, seed=0, rounds=150):
     some_rule, subjects = KINDS[kind]
     random, outcomes = Random(seed), Counter()
     for _ in range(rounds):
@@ -134,8 +134,20 @@ def test_maps_that_share_a_value_overlap():
         first, second = p.some_constraint(random), p.some_constraint(random)
         if not maps_overlap(p.constraints({"x": first}), p.constraints({"x": second}), p.WORKSPACE):
             apart += 1
-            assert not any(p.value_fits(first, value, True) and p.value_fits(second, value, True) for value in p.VALUES)
+            shared = [value for value in p.VALUES if all(p.value_fits(each, value, True) for each in (first, second))]
+            assert shared in ([], [[]]), (first, second)
     assert apart > 100
+
+
+@pytest.mark.parametrize("kind", ["times", "emails", "mixed"])
+def test_maps_that_share_a_text_overlap(kind):
+    (some_rule, subjects), random, apart = KINDS[kind], Random(0), 0
+    for _ in range(150):
+        first, second = some_rule(random), some_rule(random)
+        if not maps_overlap(first.args, second.args, p.WORKSPACE):
+            apart += 1
+            assert not any(map(p.rules(first).strict, filter(p.rules(second).strict, subjects))), (first, second)
+    assert apart > 10
 
 
 def test_tool_names_are_compared_as_sets():

@@ -5,6 +5,7 @@ from .._match._globs import glob_matcher, parse_glob
 from .._match._paths import PathGlob
 from .._match._patterns import SEGMENTS, STAR, STARS, Matcher, Pattern, head, literal, tail
 from .._match._shell import CommandGlob
+from .._match._times import Moment
 from .._match._urls import UrlGlob
 
 _NO_READINGS = CallEffect("", {}, {}, {})
@@ -94,6 +95,18 @@ def _key_within(inner: Test, outer: Test) -> bool:
         return url_within(ours, theirs)
     if inner.kind == "email":
         return glob_within(ours.source, theirs.source)
-    if inner.kind == "regex":
-        return bool(ours == theirs)
-    return inner.kind != "not" and bool(ours.source == theirs.source)
+    if inner.kind == "time":
+        return _tighter(ours.low, theirs.low, 1) and _tighter(ours.high, theirs.high, -1)
+    return inner.kind == "regex" and bool(ours == theirs)
+
+
+def _tighter(inner: Moment | None, outer: Moment | None, direction: int) -> bool:
+    """For bounds that are written alike."""
+    if inner is None or outer is None:
+        return outer is None
+    alike = (inner.dated, inner.offset, inner.last - inner.first) == (
+        outer.dated,
+        outer.offset,
+        outer.last - outer.first,
+    )
+    return alike and (inner.first - outer.first) * direction >= 0

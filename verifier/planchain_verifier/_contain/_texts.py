@@ -68,7 +68,9 @@ class Texts:
         if len(inside) + len(outside) == len(claims):
             return NOTHING if (text := find_text(inside, outside, self.work)) is None else text
         for atom in inside:
-            listed = [literal(spelling) for spelling in spellings(atom.data, _MOST_LISTED) or [atom.data]]
+            spelled = spellings(atom.data, _MOST_LISTED)
+            self.work.spend(len(atom.data) * (_MOST_LISTED if spelled is None else len(spelled)))
+            listed = [literal(spelling) for spelling in spelled or [atom.data]]
             if None not in listed:
                 return next((text for text in listed if self._hold(claims, text or "")), NOTHING)
         typical = find_text(inside, outside, self.work)

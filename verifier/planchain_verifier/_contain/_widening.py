@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from planchain_schemas._effects import ShellEffect
@@ -183,12 +183,15 @@ def _command_language(glob: CommandGlob) -> Atom:
     start, named = head(pattern), len(glob.assignments)
 
     def contains(text: str) -> bool:
-        if not text.startswith(start):
-            return False
-        words = tuple(text.split(GAP)[1:])
-        return glob.strict(ShellEffect(kind="shell", assignments=words[:named], words=words[named:]))
+        return text.startswith(start) and glob.strict(_command(text, named))
 
     return language(glob.source, pattern, contains)
+
+
+@lru_cache(maxsize=1)  # each pattern asks about the same text
+def _command(text: str, assignments: int) -> ShellEffect:
+    words = tuple(text.split(GAP)[1:])
+    return ShellEffect(kind="shell", assignments=words[:assignments], words=words[assignments:])
 
 
 def _command_line(words: list[str], assignments: int) -> str:
