@@ -30,6 +30,7 @@ START = "goal: g\nuse: claude-code\notherwise: {ask: {call: lookup}}\n"
         ("allow: {call: {pay: {a: {min: 0, max: 5}, b: {max: 2030-01-01}, c: {not: {max: 5}}}}}", []),
         *((f"deny: {{read: '{text}'}}", ["too_literal"]) for text in (".env", "$HOME/.ssh/**", r"a\b/**", "a/[ab]")),
         ("deny: {fetch: 'https://a.example/'}", ["too_literal"]),
+        ("deny: {write: 'my\xa0files/**'}", ["too_literal"]),
         ("deny: {shell: git push *}", ["too_literal"]),
         ("deny: {shell: 'git push:*'}", ["too_literal"]),
         ("steps: {a: {shell: a, after: b}, b: {shell: b, after: a}}", ["never_applies"] * 2),

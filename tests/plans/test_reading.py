@@ -55,6 +55,7 @@ def load(tmp_path):
         CLEAN.replace("max_calls: 1000", "max-calls: 1_000"),
         CLEAN.replace("max_calls: 1000", 'maxCalls: "1000"'),
         CLEAN.replace("1000", "1e3"),
+        CLEAN.replace("50.10", '"50.10"'),
         CLEAN.replace("[git status]", "git   status"),
         CLEAN.replace("{refund: any}", "refund"),
         CLEAN + "deny:\n  # write: [a]\nbudget: null\n",

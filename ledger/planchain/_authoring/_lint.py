@@ -21,7 +21,7 @@ _INTERPRETERS = (
     *("awk", "gawk", "bash", "sh", "zsh", "dash", "ksh", "fish", "pwsh", "osascript", "npx", "bunx", "uvx", "ssh"),
 )
 _LAUNCHERS = ("uv run", "poetry run", "pipx run", "npm exec", "docker run", "docker exec", "kubectl exec")
-_INLINE = ("python -c", "python3 -c", "node -e", "ruby -e", "perl -e", "php -r")
+_INLINE = ("python -c", "python3 -c", "node -e", "ruby -e", "perl -e", "php -r", "uv run python")
 _ROLES_GIVING = {
     "read": {"read", "shell", "patch"},
     "write": {"write", "shell", "patch"},
@@ -119,6 +119,9 @@ def _never_applies(plan: RootPlan, section: str, rule: Rule, siblings: Sequence[
 def _slip(section: str, rule: Rule) -> str | None:
     """A pattern that is valid, and matches less than people expect of it."""
     granting = section in ("allow", "otherwise.ask")
+    name = rule.glob if isinstance(rule, PathRule) else rule.tool if isinstance(rule, CallRule) else ""
+    if not name.isprintable() or name != name.strip():
+        return "has an invisible character, or a space at one end, which a name must have too"
     if isinstance(rule, PathRule):
         if re.search(r"\$\{?[A-Z]|\\\w|\[.+\]", rule.glob):
             return "takes `$NAME`, `[…]` and a backslash before a letter as they stand. Use `~/`, `{a,b}` and `/`"

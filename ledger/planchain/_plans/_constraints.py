@@ -1,5 +1,6 @@
 """Constraints on arguments."""
 
+import re
 from typing import Any
 
 from planchain_schemas._scope import OTHER_ARGUMENTS, Constraint
@@ -10,6 +11,8 @@ from ._patterns import path_glob, url_pattern
 ANY = Constraint(optional=True)
 ABSENT = Constraint(any_of=(), optional=True)
 KEYS = ("equals", "any_of", "min", "max", "glob", "regex", "path", "url", "email", "not", "each", "fields", "optional")
+
+_QUOTED_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def read_arguments(node: Node, home: str | None) -> dict[str, Constraint]:
@@ -66,7 +69,8 @@ def _keyed(node: Node, home: str | None) -> Constraint:
         elif key in ("min", "max"):
             if isinstance(item.value, bool | dict | list):
                 raise item.expected("a number, or an ISO date or time")
-            stated[key] = item.scalar()
+            bound = item.scalar()  # no date is written like a number, so quotes around one change nothing
+            stated[key] = item.exact(bound) if isinstance(bound, str) and _QUOTED_NUMBER.fullmatch(bound) else bound
         else:
             stated[key] = _pattern(key, item, home)
     # Elsewhere null is the same as absent, but to drop one of these would allow more than was written.

@@ -24,6 +24,7 @@ MAX_DEPTH = 80
 
 _NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
+_CURLY_QUOTED = re.compile("[\u2018\u201c\u201e][^\u2018\u201c]*[\u2019\u201c\u201d]")
 _WORDS = {"": None, "~": None} | {
     spelling: value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -75,11 +76,17 @@ def parse_document(text: str, file: str | None = None) -> Node:
 
 def _syntax_error(error: Any, lines: list[str], file: str | None) -> PlanError:
     mark, problem, context = error.problem_mark or error.context_mark, error.problem or "", error.context or ""
-    hint = None
+    hint, nearby = None, "\n".join(lines[max(0, mark.line - 1) : mark.line + 1])
     if "end of stream" in problem or "stream end" in problem:
         mark, hint = error.context_mark or mark, "close the quote or bracket that opens here"
     elif "'\\t'" in problem:
         hint = "use spaces, not tabs"
+    elif "\xa0" in nearby:
+        hint = "type a plain space in place of each no-break space"
+    elif re.search(r"^\s*(//|/\*)", nearby, re.MULTILINE):
+        hint = "start a comment with #"
+    elif nearby.startswith("```") or "\n```" in nearby:
+        hint = "remove the Markdown fence around the plan"
     elif "escape" in problem:
         hint = "put 'single quotes' around text with backslashes"
     elif re.search(r"(^|[\[{,:-])\s*[*!]|\{[^:\"']*\}", lines[min(mark.line, len(lines) - 1)]):
@@ -208,6 +215,8 @@ class _Composer(_Counter):
             raise place.error("text holds a lone surrogate") from None
         if event.style or event.tag:
             return replace(place, value=text)
+        if _CURLY_QUOTED.fullmatch(text):
+            raise place.error(f"{code(text)} has curly quotes, which YAML takes as part of it", "type straight ones")
         if _NOT_FINITE.fullmatch(text):
             raise place.error(f"{code(text)} is not a number that a plan can judge", "for no limit, leave the key out")
         return replace(

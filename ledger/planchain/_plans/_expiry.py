@@ -20,7 +20,7 @@ _SPOKEN = re.compile(rf"(in\s+)?(?>{_PART.pattern}(\s*,)?(\s+and\b)?\s*)+")
 _ISO = re.compile(rf"p({_AMOUNT}w)?({_AMOUNT}d)?(?:t({_AMOUNT}h)?({_AMOUNT}m)?({_AMOUNT}s)?)?")
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _LONGEST = 1000 * 366 * 86_400_000
-_FORMS = "write a duration such as 2h, 90 min or 7 days, or a time such as 2030-01-31T18:00:00Z"
+_FORMS = "write a duration such as 2h, 90 min or 7 days, or a time such as 2030-01-31T18:00:00Z; or leave it out"
 
 
 class Expiry(NamedTuple):

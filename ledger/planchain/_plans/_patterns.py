@@ -79,6 +79,9 @@ def shell_words(node: Node, text: str) -> tuple[str, ...]:
         elif kind == "operator":
             hint = "a pattern is one command: list each command, and give redirections to `read` and `write`"
             raise node.error(f"{code(text)} holds {code(piece[kind])}", hint)
+        elif kind == "bare" and not piece[kind].isprintable():
+            hint = "type a plain space between words, or put 'quotes' around a word that has this character"
+            raise node.error(f"{code(text)} holds a no-break space or another invisible character", hint)
         elif kind == "escaped":
             words[-1].append(piece[0] if piece[kind] in "\\*?{}," else piece[kind])
         else:
