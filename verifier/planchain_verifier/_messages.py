@@ -108,7 +108,7 @@ def _alternatives(standing: Standing, finding: Finding, subject: Subject) -> str
         rules = [rule.model_copy(update={"args": None}) for rule in rules]
     if not rules:
         return f"This plan lets you {_VERBS[kind]} nothing."
-    but = f", but not {describe_rule(finding.rule)}" if finding.rule and finding.rule.kind == kind else ""
+    but = f", but not {describe_rule(finding.rule)}" if finding.rule and standing.head.allow.strict(subject) else ""
     return f"You may {_VERBS[kind]}: {_listed(rules)}{but}."
 
 

@@ -34,7 +34,11 @@ def build_app() -> typer.Typer:
         module = importlib.import_module(f"{__name__}.{name}")
         _add(app, getattr(module, "commands", ()), getattr(module, "PANEL", None))
         for group, (summary, commands) in getattr(module, "groups", {}).items():
-            _add(nested := typer.Typer(help=summary, no_args_is_help=True), commands, None)
+            if isinstance(summary, str):
+                nested = typer.Typer(help=summary, no_args_is_help=True)
+            else:  # what the group does when no command follows
+                nested = typer.Typer(callback=_without_tracebacks(summary), invoke_without_command=True)
+            _add(nested, commands, None)
             app.add_typer(nested, name=group, rich_help_panel=getattr(module, "PANEL", None))
     return app
 

@@ -53,4 +53,10 @@ def _folder(location: str | None) -> "KeyFolder":
     return KeyFolder(local_folder(location or default_location()) / "keys")
 
 
-groups = {"keys": ("List and make keys.", [list_, new])}
+def keys(context: typer.Context, ledger: Location = None, as_json: AsJson = False) -> None:
+    """List and make keys."""
+    if context.invoked_subcommand is None:
+        list_(ledger, as_json)
+
+
+groups = {"keys": (keys, [list_, new])}

@@ -1,0 +1,173 @@
+import json
+import os
+import pty
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.ledgers import CLI, planchain
+from typer.main import get_command
+from typer.testing import CliRunner
+
+from planchain._cli import build_app
+from planchain._core.scratch import scratch_run
+
+APP = build_app()
+PLAN = {
+    "goal": "Refund",
+    "allow": {"call": {"refund": {"amount": {"min": 0, "max": 50}}}},
+    "ask": {"call": {"refund": {"amount": {"min": 51, "max": 500}}}},
+}
+ONLY_PRINT = {"brief", "check", "checkpoint", "demo", "diff", "explain", "lint", "log", "pending", "report", "show"}
+ONLY_PRINT |= {"test", "trust", "verify", "learn"}
+
+
+def run(*words, status=0, stdin=None):
+    result = CliRunner().invoke(APP, [str(word) for word in words], input=stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return json.loads(result.stdout) if "--json" in words else result.output
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def started():
+    run("start", json.dumps(PLAN), "--id", "r")
+
+
+def ask(amount=120, *more):
+    return run("authorize", "r", "refund", json.dumps({"amount": amount}), "--json", *more, status=3)["id"]
+
+
+def every_command(group, path=()):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from every_command(command, (*path, name))
+        elif not command.hidden:
+            yield " ".join((*path, name)), command
+
+
+def test_the_demo_tells_the_whole_story():
+    scenes = run("demo", "--json")
+    assert [scene["code"] for scene in scenes] == [*["ok"] * 6, "widens", "denied", "denied", "verified", "failed"]
+    assert "(part 2 of 2)" in run("demo")
+    assert not list(Path(os.environ["PLANCHAIN_HOME"]).iterdir())
+
+
+def test_a_run_from_start_to_audit(started):
+    allowed = run("authorize", "r", "refund", "-", "--json", stdin='{"amount": 50.0}')
+    run("finish", allowed["id"][:8])
+    assert "already reported" in run("finish", allowed["id"], status=1)
+    assert (
+        run("authorize", "r", "refund", '{"amount": 500.0000000000000001}', "--json", status=1)["code"]
+        == "out_of_scope"
+    )
+    assert run("delegate", "r", "helper") == "r/helper\n"
+    refused = run("refine", "r", '{"allow": {"read": "a"}}', "--json", status=1)
+    assert (refused["code"], refused["example"]) == ("widens", {"read": "a"})
+    run("spend", "r", "--tokens", 5, "--usd", "0.1")
+    run("revoke", "r/helper")
+    assert "has been revoked" in run("brief", "r/helper")
+    run("close", "r")
+    Path("trust").write_text(run("trust"))
+    Path("head").write_text(run("checkpoint"))
+    run("export", "log")
+    result = run("verify", "log", "--trust", "trust", "--checkpoint", "head", "--json")
+    assert (result["ok"], result["entries"], result["unchecked"]) == (True, 10, {})
+    assert "Not checked: No earlier checkpoint" in planchain("verify", "log", "--trust", "trust", "--jobs", 2).stdout
+    Path("log").write_bytes(Path("log").read_bytes().replace(b"helper", b"hacker", 1))
+    assert run("verify", "log", "--trust", "trust", "--json", status=1)["entry"] == 5
+
+
+def test_verify_shows_a_progress_bar_at_a_terminal(started):
+    Path("trust").write_text(run("trust"))
+    run("export", "log")
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm"}
+    subprocess.run([CLI, "verify", "log", "--trust", "trust"], stderr=theirs, env=environment, check=True)
+    assert b"Verifying" in os.read(ours, 65536)
+
+
+def test_pending_shows_what_an_approver_needs(started):
+    waiting = ask(120, "--why", "\x1b[2J[red]fine")
+    shown = run("pending")
+    for expected in (waiting[:12], "amount: 120", 'required by "Refund"', r"unverified) \x1b[2J[red]fine"):
+        assert expected in shown
+    assert "amount: 120" in run("approve", waiting[:12])
+    run("authorize", "r", "refund", '{"amount": 120}')
+    run("reject", ask())
+    assert "A person rejected" in run("authorize", "r", "refund", '{"amount": 120}', status=1)
+    assert run("pending", "--json") == []
+
+
+def test_requests_and_grants(started):
+    asked = run("request", "r", '{"allow": {"call": {"mail": "any"}}}', "--json", status=3)
+    assert "allow call: mail" in run("approve", asked["id"])
+    refused = run("authorize", "r", "look", '{"folder": "inbox"}', "--json", status=1)
+    assert "look {folder: inbox}" in run("grant", refused["id"])
+    run("authorize", "r", "mail")
+    run("authorize", "r", "look", '{"folder": "inbox"}')
+
+
+def test_an_approver_signs_on_another_machine(tmp_path):
+    key = run("keys", "new", "approver", "--ledger", tmp_path / "laptop", "--json")
+    assert run("keys", "--ledger", tmp_path / "laptop", "--json") == {"approver": key["key"]}
+    run("start", json.dumps(PLAN | {"approvers": key["key"]}), "--id", "r")
+    run("refine", "r", '{"goal": "Only order 7"}')
+    run("pending", waiting := ask(), "--save", "question")
+    assert "has no right" in run("approve", waiting, status=1)
+    shown = planchain("sign", "question", "--key", key["file"], env={**os.environ, "PLANCHAIN_HOME": "/nowhere"}).stdout
+    assert "amount: 120" in shown and "Refund → Only order 7" in shown
+    assert "holds an approval" in run("reject", "question.answer", status=2)
+    run("approve", "question.answer")
+    run("authorize", "r", "refund", '{"amount": 120}')
+    run("approve", "question.answer")
+    ask()  # the same file approves nothing a second time
+
+
+def test_a_question_file_cannot_show_one_call_and_sign_another(started):
+    for name, amount in (("small", 60), ("large", 500)):
+        run("pending", ask(amount), "--save", name)
+    forged = json.loads(Path("large").read_text()) | {"detail": json.loads(Path("small").read_text())["detail"]}
+    Path("forged").write_text(json.dumps(forged))
+    assert "not the one that its record commits to" in run("sign", "forged", status=2)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["start", "absent.yaml"], "absent.yaml"),
+        (["start", '{"goal": "x", "alow": {}}'], "did you mean `allow`"),
+        (["authorize", "nobody", "refund"], "no run 'nobody'"),
+        (["authorize", "r", "refund", "{"], "valid JSON"),
+        (["authorize", "r", "refund", "[]"], "JSON object"),
+        (["authorize", "r", "refund", '{"amount": 1, "amount": 99}'], "appears twice"),
+        (["authorize", "r", "refund", "--context", "model"], "NAME=VALUE"),
+        (["spend", "r", "--usd", "ten"], "--usd"),
+        (["spend", "r", "--usd", "NaN"], "usd must be"),
+        (["export", "log", "--ledger", "typo"], "there is no ledger in"),
+        (["verify", "absent", "--trust", "absent"], "No such file"),
+        (["approve", "12345678", "--key", "absent.pem"], "cannot read the key"),
+        (["keys", "new", "../x"], "cannot name a key"),
+        (["keys", "new", "owner"], "already a key"),
+    ],
+)
+def test_bad_input_exits_with_2_and_names_the_cause(started, words, cause):
+    assert cause in run(*words, status=2)
+    assert cause in run(*words, "--json", status=2)["error"]
+
+
+def test_every_command_has_an_example_and_is_documented():
+    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    for name, command in every_command(get_command(APP)):
+        assert f"planchain {name}" in command.help, name
+        assert f"`{name}" in manual, name
+
+
+def test_an_agent_can_run_only_the_commands_that_change_nothing():
+    with scratch_run({"goal": "Any", "tools": {"bash": {"shell": "command"}}, "allow": {"shell": "*"}}) as agent:
+        names = get_command(APP).commands
+        assert {name for name in names if agent.check("bash", {"command": f"planchain {name}"})} == ONLY_PRINT
