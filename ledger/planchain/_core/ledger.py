@@ -15,7 +15,7 @@ from .._errors import PlanchainError, Refused
 from .._files import write_whole
 from .._home import default_location, local_folder
 from .._keys import KeyFolder
-from .._plans import PlanSource, load_root
+from .._plans import PlanSource, RootPlan, load_root
 from .answers import draft_answer
 from .backend import Backend
 from .drafts import Context, Evidence, accepted, check_name, labels, reasons, send
@@ -48,7 +48,7 @@ class Ledger:
         self._folder, self._given_owner = local_folder(place), owner
         self._keys = KeyFolder(self._folder / "keys", sync=durability == "full")
         self._backend: Backend = open_backend(place, self._keys, clock or time.time, durable=durability == "full")
-        self._session = Session(self._backend, self._keys, on_pending)
+        self._session = Session(self._backend, self._keys, on_pending, self._owner)
 
     def start(
         self,
@@ -61,11 +61,21 @@ class Ledger:
         context: Context | None = None,
     ) -> Run:
         """Sign a plan, from a file or a mapping, as the owner. Relative paths in it start at `workspace`."""
+        return self._start(load_root(plan, self._backend.now()), id, workspace, why, evidence, context)
+
+    def _start(
+        self,
+        root: RootPlan,
+        id: str | None,
+        workspace: str | os.PathLike[str] | None,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+    ) -> Run:
         run_id = f"run-{secrets.token_hex(6)}" if id is None else check_name(id, "a run")
         folder = Path(workspace or ".").expanduser().resolve()
         if not folder.is_dir():
             raise PlanchainError(f"the workspace {folder} is not a folder")
-        root = load_root(plan, self._backend.now())
         detail, context = reasons(why, evidence), labels(context)
         roles = {argument.role for contract in root.contracts.values() for argument in contract.arguments}
         if roles - {"fetch"} and self._folder.is_relative_to(folder):

@@ -17,8 +17,8 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
 
 
-def read_contracts(use: Node | None, tools: Node | None) -> dict[str, Contract]:
-    contracts: dict[str, Contract] = {}
+def read_contracts(use: Node | None, tools: Node | None, implied: str | None = None) -> dict[str, Contract]:
+    contracts = dict(shipped(implied)) if implied else {}
     for item in use.items() if use else ():
         written, known = item.text("the name of a set of contracts"), shipped_names()
         if (name := written.lower().replace("_", "-").replace(" ", "-")) not in known:

@@ -42,14 +42,15 @@ class RootPlan:
     path: Path | None  # absolute
 
 
-def load_root(source: PlanSource, now: int) -> RootPlan:
+def load_root(source: PlanSource, now: int, *, use: str | None = None) -> RootPlan:
+    """`use` names shipped contracts that apply even if the plan leaves them out: a hook knows its own runtime."""
     document = read_document(source)
     fields = top_fields(document)
     if "keep" in fields:
         raise fields["keep"].key_error("only a refinement can have `keep`", "remove it")
     if "goal" not in fields:
         raise document.error("the plan has no `goal`", "add one that says what the run is for")
-    contracts = read_contracts(fields.get("use"), fields.get("tools"))
+    contracts = read_contracts(fields.get("use"), fields.get("tools"), use)
     home = os.path.expanduser("~")
     reader = RuleReader(contracts, None if home == "~" else home)
     expiry = read_expiry(fields["expires"], now) if "expires" in fields else Expiry()
