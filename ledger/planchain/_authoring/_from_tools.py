@@ -1,6 +1,7 @@
 """Drafts a plan from tool schemas: tools that only look are allowed, and the others ask."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -79,7 +80,7 @@ def _read_tool(node: Node) -> Tool:
     fields = {key: item.data() for key, item in entries.items()}
     schema = next((_map(fields[key]) for key in _SCHEMA_KEYS if key in fields), {})
     read_only = _map(fields.get("annotations")).get("readOnlyHint")
-    return Tool(name, _sentence(fields), schema, read_only if isinstance(read_only, bool) else None)
+    return Tool(name, _summary(fields), schema, read_only if isinstance(read_only, bool) else None)
 
 
 def _only_looks(tool: Tool) -> bool:
@@ -122,7 +123,7 @@ def _tool(tool: Tool) -> Iterator[str]:
         schema, nullable = _resolved(declared, tool.schema)
         optional = nullable or not (isinstance(required, list) and name in required)
         arguments[name] = plain_constraint(_constraint(schema, optional))
-        notes[name] = _sentence(_map(declared)) or (schema["type"] if isinstance(schema.get("type"), str) else "")
+        notes[name] = _summary(_map(declared)) or (schema["type"] if isinstance(schema.get("type"), str) else "")
     if tool.schema.get("additionalProperties"):
         arguments[OTHER_ARGUMENTS] = "any"
     usable = "properties" in tool.schema and all(len(name) <= MAX_NAME for name in properties)
@@ -158,6 +159,6 @@ def _map(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _sentence(fields: dict[str, Any]) -> str:
+def _summary(fields: dict[str, Any]) -> str:
     text = fields.get("description")
-    return " ".join(text.split()).partition(". ")[0][:100] if isinstance(text, str) else ""
+    return textwrap.shorten(text[:1000], 100, placeholder="…") if isinstance(text, str) else ""

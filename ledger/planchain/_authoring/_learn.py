@@ -30,7 +30,7 @@ def draft_from_calls(root: Plan, observed: Iterable[tuple[Call, Reading | None]]
     kept = {key: value for key, value in render(root.scope).items() if key not in ("goal", "expires", "allow")}
     lines = [
         comment(
-            f"A draft from {seen.total} calls. It allows them and calls like them: read every line before you use it."
+            "A draft that allows the calls that were seen, and others like them. Read every line before you use it."
         ),
         *yaml_lines(_ground_rules(root)),
         "",
@@ -60,7 +60,7 @@ def relocated(reading: Reading, workspace: str, to: str) -> Reading:
 
 class _Seen:
     def __init__(self, root: Plan) -> None:
-        self.root, self.total = root, 0
+        self.root = root
         self.deny = RuleSet((*root.scope.deny, *root.protected), root.workspace)
         self.ask = RuleSet(root.scope.ask, root.workspace, open_args=True)
         self.effects: list[Effect] = []
@@ -68,7 +68,6 @@ class _Seen:
         self.notes: dict[str, dict[str, None]] = {}
 
     def add(self, call: Call, reading: Reading | None) -> None:
-        self.total += 1
         contract = self.contract(call.tool)
         effects = reading.effects if reading else ()
         whole = CallEffect(call.tool, call.args, (reading and reading.paths) or {}, (reading and reading.urls) or {})

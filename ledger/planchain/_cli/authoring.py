@@ -33,7 +33,7 @@ _CHANGES = {
 
 
 def init(
-    path: Annotated[str, typer.Argument(metavar="[FILE]", help="Where to write it; - prints it.")] = "plan.yaml",
+    path: Annotated[str, typer.Argument(metavar="FILE", help="Where to write it; - prints it.")] = "plan.yaml",
     template: Annotated[
         Literal["coding", "read-only"] | None,
         typer.Option(case_sensitive=False, help="A starter plan for a coding agent."),
@@ -58,7 +58,7 @@ def init(
 def check(
     plan: PlanFile,
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
-    args: Annotated[str, typer.Argument(metavar="[ARGS_JSON]", help="Its arguments, as a JSON object.")] = "{}",
+    args: Annotated[str, typer.Argument(metavar="ARGS_JSON", help="Its arguments, as a JSON object.")] = "{}",
     workspace: Workspace = Path(),
     as_json: AsJson = False,
 ) -> None:
@@ -148,7 +148,9 @@ def diff(
     else:
         for change in changes:
             sign, style = _CHANGES[change.action]
-            example = f"  (such as {flow(change.example, 200)})" if change.example and "allow" in change.key else ""
+            effect = "loses" if change.action == "dropped" else "such as"
+            shown = change.example and change.key.startswith("allow.")
+            example = f"  ({effect} {flow(change.example, 200)})" if shown else ""
             say((f"{sign} {change.action:10}", style), f" {change.key}: {change.text}", (example, "dim"))
         if refusal:
             say((f"{refusal.code}: ", "bold red"), refusal.message)

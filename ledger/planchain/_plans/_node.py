@@ -77,6 +77,8 @@ class Node:
         for key, node in self.entries(what).items():
             keyword = re.sub(r"[- ]|(?<=[a-z])(?=[A-Z])", "_", key).lower()
             if keyword not in known:
+                if "\xa0" in key:
+                    raise node.key_error(code(key), "type a plain space in place of each no-break space")
                 if node.blank and re.match(r"\w+:\S", key):
                     raise node.key_error(code(key), "put a space after the colon")
                 if node.blank and node.line == self.line and not difflib.get_close_matches(keyword, known):
