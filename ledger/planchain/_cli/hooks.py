@@ -1,0 +1,108 @@
+"""Guarding a coding agent."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from .output import NO, AsJson, Location, fail, print_json, say, warn
+
+if TYPE_CHECKING:
+    from .._hooks.install import Change
+
+PANEL = "Coding agents"
+
+Runtime = Annotated[
+    Literal["claude-code", "codex", "gemini"], typer.Argument(metavar="RUNTIME", help="claude-code, codex or gemini.")
+]
+Plan = Annotated[str, typer.Option("--plan", metavar="FILE", help="The plan that each conversation starts under.")]
+Scope = Annotated[
+    Literal["project", "local", "user"],
+    typer.Option(help="This folder's settings, its uncommitted ones (Claude Code), or yours for every project."),
+]
+Delegates = Annotated[
+    list[str] | None,
+    typer.Option("--delegate", metavar="TYPE=FILE", help="A narrower plan for sub-agents of one type. Repeatable."),
+]
+AutoAllow = Annotated[
+    bool, typer.Option("--auto-allow", help="Skip Claude Code's own prompt for the calls that the plan allows.")
+]
+
+
+def install(
+    runtime: Runtime,
+    plan: Plan = "plan.yaml",
+    scope: Scope = "project",
+    ledger: Location = None,
+    delegate: Delegates = None,
+    auto_allow: AutoAllow = False,
+    trust_project: Annotated[
+        bool, typer.Option("--trust-project", help="Have Codex trust this project, and so all that its .codex holds.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add Planchain's hooks to a coding agent's settings, and keep everything else in them.
+
+    Example: planchain install claude-code --plan plan.yaml
+    """
+    from .._hooks import install as installer
+
+    change = installer.install(
+        runtime,
+        scope,
+        plan,
+        ledger=ledger,
+        delegates=delegate or [],
+        auto_allow=auto_allow,
+        trust_project=trust_project,
+    )
+    undo = f"planchain uninstall {runtime}" + (f" --scope {scope}" if scope != "project" else "")
+    done = "Added the hooks to" if change.changed else "The hooks are already in"
+    _report(change, f"{done} {change.file}. Start a new conversation to use them. To undo: {undo}", as_json)
+
+
+def uninstall(runtime: Runtime, scope: Scope = "project", as_json: AsJson = False) -> None:
+    """Take Planchain's hooks out of a coding agent's settings. The ledger stays.
+
+    Example: planchain uninstall claude-code
+    """
+    from .._hooks import install as installer
+
+    change = installer.uninstall(runtime, scope)
+    done = "Removed the hooks from" if change.changed else "Planchain has no hooks in"
+    _report(change, f"{done} {change.file}.", as_json)
+
+
+def hook(
+    runtime: Runtime,
+    plan: Plan,
+    ledger: Location = None,
+    workspace: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Where the plan's paths start. Default: the project.")
+    ] = None,
+    delegate: Delegates = None,
+    auto_allow: AutoAllow = False,
+) -> None:
+    """Answer one hook event from standard input. The coding agent runs this; `install` sets it up.
+
+    Example: planchain hook claude-code --plan plan.yaml
+    """
+    from .._hooks.client import main  # `__main__` goes straight there, except for the help
+
+    given = [("plan", plan), ("ledger", ledger), ("workspace", workspace), *(("delegate", d) for d in delegate or ())]
+    flags = [f"--{name}={value}" for name, value in given if value] + ["--auto-allow"] * auto_allow
+    raise typer.Exit(main([runtime, *flags]))
+
+
+def _report(change: "Change", summary: str, as_json: bool) -> None:
+    if change.inactive:
+        fail(f"{change.file} has the hooks, but {change.inactive}", NO, as_json, code="inactive")
+    if as_json:
+        print_json({"file": str(change.file), "changed": change.changed, "warnings": change.warnings})
+        return
+    say(summary)
+    for warning in change.warnings:
+        warn(warning)
+
+
+commands: list[Callable[..., None]] = [install, uninstall, hook]

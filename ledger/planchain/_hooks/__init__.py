@@ -1,0 +1,1 @@
+"""Hooks for coding agents. A hook is a process for each event, so `client` and what it imports must load quickly."""

@@ -1,0 +1,70 @@
+"""Claude Code."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from .runtime import Ended, Event, Json, Kind, Runtime, Used
+
+_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+_DECLINED = "The user doesn't want to proceed with this tool use."
+# With these a tool reports no error although its work is unfinished, or its exit status was not 0.
+_NOT_SUCCESS = ("interrupted", "backgroundTaskId", "returnCodeInterpretation", "isAsync")
+
+
+class ClaudeCode(Runtime):
+    name, title = "claude-code", "Claude Code"
+    events: ClassVar[Mapping[str, Kind]] = {
+        "SessionStart": "start",
+        "UserPromptSubmit": "turn",
+        "PreToolUse": "call",
+        "PostToolUse": "result",
+        "PostToolUseFailure": "result",
+        "PostToolBatch": "batch",
+        "SubagentStart": "spawn",
+        "SubagentStop": "stop",
+        "Stop": "stop",
+        "SessionEnd": "end",
+    }
+    new_conversation = "/clear, or `claude --continue --fork-session` to keep the history"
+    prompting_modes = ("default", "acceptEdits", "plan")
+
+    def may_skip_prompt(self, event: Event) -> bool:
+        """No plan speaks of leaving plan mode or the sandbox, so those stay with the user."""
+        unsandboxed = isinstance(event.args, dict) and event.args.get("dangerouslyDisableSandbox")
+        return event.text("permission_mode") != "plan" and not unsandboxed
+
+    def result(self, event: Event) -> Ended:
+        if event.name == "PostToolUseFailure":
+            return Ended(event.call_id, ok=False, ran=True)
+        response, args = event.fields.get("tool_response"), event.args
+        unsure = (
+            event.text("tool_name") == "Monitor"
+            or (isinstance(args, dict) and args.get("run_in_background"))
+            or (isinstance(response, dict) and any(response.get(name) for name in _NOT_SUCCESS))
+        )
+        return Ended(event.call_id, ok=None if unsure else True, ran=True)
+
+    def read_line(self, line: Json) -> Iterator[Used | Ended]:
+        if line["type"] == "assistant":
+            message = line["message"]
+            yield Used(message["id"], message["model"], sum(message["usage"].get(name) or 0 for name in _TOKENS))
+        elif line["type"] == "user" and isinstance(parts := line["message"]["content"], list):
+            for part in parts:
+                if part["type"] == "tool_result":
+                    failed = bool(part.get("is_error"))
+                    declined = failed and str(part["content"]).startswith(_DECLINED)
+                    yield Ended(part["tool_use_id"], ran=None if failed else True, declined=declined)
+
+    def transcripts(self, event: Event) -> list[Path]:
+        paths = super().transcripts(event)
+        if event.agent and not event.text("agent_transcript_path"):  # a sub-agent's calls name the main transcript
+            return [path.with_suffix("") / "subagents" / f"agent-{event.agent}.jsonl" for path in paths]
+        return paths
+
+    def parent(self, event: Event) -> str | None:
+        with contextlib.suppress(OSError, ValueError, LookupError):
+            return str(json.loads(self.transcripts(event)[0].with_suffix(".meta.json").read_bytes())["parentAgentId"])
+        return None

@@ -1,0 +1,52 @@
+"""Codex. It runs the tool when a hook answers `ask`, so a question never uses its prompt."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from .runtime import Ended, Event, Json, Kind, Runtime, Used
+
+_STILL_RUNNING = "\nProcess running with session ID "
+
+
+class Codex(Runtime):
+    name, title = "codex", "Codex"
+    events: ClassVar[Mapping[str, Kind]] = {
+        "SessionStart": "start",
+        "UserPromptSubmit": "turn",
+        "PreToolUse": "call",
+        "PostToolUse": "result",
+        "SubagentStart": "spawn",
+        "SubagentStop": "stop",
+        "Stop": "stop",
+    }
+    new_conversation = "/new, or /fork to keep the history"
+
+    def doubt(self, event: Event) -> str | None:
+        remote = event.fields.get("tool_target_is_remote")
+        return "its files are on another machine, where the hook cannot see them" if remote else None
+
+    def result(self, event: Event) -> Ended | None:
+        if event.text("tool_name") == "Bash":  # only the transcript has the exit status, and only after this event
+            return None if any(path.is_file() for path in self.transcripts(event)) else Ended(event.call_id)
+        response = event.fields.get("tool_response")
+        return Ended(event.call_id, ok=not (isinstance(response, dict) and response.get("isError")))
+
+    def read_line(self, line: Json) -> Iterator[Used | Ended]:
+        payload = line["payload"]
+        if line["type"] == "token_usage_record":
+            yield Used(payload["response_id"], payload.get("model"), payload["usage"]["total_tokens"])
+        elif payload["type"] == "item_completed":
+            item = payload["item"]
+            succeeded = item["status"] == "completed" and item.get("exit_code", 0) == 0
+            yield Ended(item["id"], ok=succeeded)
+        elif payload["type"].endswith("call_output"):
+            header = str(payload["output"]).partition("\nOutput:")[0]
+            if _STILL_RUNNING not in header:
+                yield Ended(payload["call_id"])
+
+    def parent(self, event: Event) -> str | None:
+        with contextlib.suppress(OSError, ValueError, LookupError), self.transcripts(event)[0].open("rb") as file:
+            return str(json.loads(file.readline())["payload"]["parent_thread_id"])
+        return None

@@ -1,0 +1,43 @@
+"""What a hook is asked and what it answers, in whichever process it is judged."""
+
+import json
+from typing import NamedTuple
+
+RUNTIMES = ("claude-code", "codex", "gemini")
+MAX_EVENT_BYTES = 128 * 2**20
+DEADLINE_SECONDS = 50  # Gemini CLI runs the tool when a hook times out, so ours gives up first
+READY = b"+"
+
+# No call waits on these. Exit status 2 would hide a result, erase a prompt or keep the agent from ever stopping.
+_REPORTS = {
+    *("SessionStart", "SessionEnd", "UserPromptSubmit", "Stop", "SubagentStart", "SubagentStop"),
+    *("PostToolUse", "PostToolUseFailure", "PostToolBatch"),
+    *("BeforeAgent", "AfterAgent", "AfterTool", "PreCompress"),
+}
+
+
+class Options(NamedTuple):
+    runtime: str
+    plan: str
+    ledger: str
+    base: str  # where relative paths in these options start
+    workspace: str | None  # None: where the conversation begins
+    delegates: dict[str, str]  # a plan file for each type of sub-agent
+    auto_allow: bool
+
+
+class Reply(NamedTuple):
+    status: int = 0
+    stdout: str = ""
+    stderr: str = ""
+
+
+def failure(error: BaseException, event: bytes) -> Reply:
+    """Blocks, unless the event is known to be a mere report."""
+    cause = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in (str(error) or repr(error))[:2000]).rstrip(".")
+    try:
+        if json.loads(event)["hook_event_name"] in _REPORTS:
+            return Reply(1, stderr=f"Planchain: {cause}.\n")
+    except (ValueError, LookupError, TypeError, RecursionError):
+        pass
+    return Reply(2, stderr=f"Not run: Planchain could not decide: {cause}. Nothing was executed. Tell the user.\n")

@@ -1,0 +1,63 @@
+"""Gemini CLI. Its events name no call, sub-agent or approval mode, so a question never uses its prompt."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from .runtime import Ended, Event, Json, Kind, Runtime, Used
+
+# The shell tool appends such lines to the output. A command can print them too, but cannot keep them out.
+_FAILED = re.compile(r"^(Exit Code|Signal): ", re.MULTILINE)
+_FINISHED = re.compile(r"\A(<untrusted_context>\n)?Output: ")
+_REWRITTEN = re.compile(r"\A@|\Afile://|%[0-9A-Fa-f]{2}")
+
+
+class Gemini(Runtime):
+    name, title = "gemini", "Gemini CLI"
+    events: ClassVar[Mapping[str, Kind]] = {
+        "SessionStart": "start",
+        "BeforeAgent": "turn",
+        "BeforeTool": "call",
+        "AfterTool": "result",
+        "PreCompress": "compaction",
+        "AfterAgent": "stop",
+        "SessionEnd": "end",
+    }
+    new_conversation = "/clear"
+
+    def verdict(self, event: Event, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
+        return {"decision": verdict, "reason": reason}
+
+    def doubt(self, event: Event) -> str | None:
+        """Its file tools guess at what a path was meant to be, after the hook has seen it."""
+        if not isinstance(args := event.args, dict) or event.required("tool_name").startswith("mcp_"):
+            return None
+        paths = [path for name in ("file_path", "dir_path") if isinstance(path := args.get(name), str)]
+        if any(map(_REWRITTEN.search, paths)):
+            return "Gemini CLI rewrites a path with a leading `@`, `file://` or a %-escape; give a plain absolute one"
+        if event.text("tool_name") == "replace" and args.get("old_string"):
+            missing = (path for path in paths if not os.path.exists(os.path.join(event.text("cwd") or ".", path)))
+            if not all(map(os.path.isabs, missing)):
+                return "there is no such file, and Gemini CLI would look for one elsewhere; give its absolute path"
+        return None
+
+    def result(self, event: Event) -> Ended:
+        response = event.fields.get("tool_response")
+        if not isinstance(response, dict):
+            return Ended(event.call_id)
+        if response.get("error") or event.text("tool_name") != "run_shell_command":
+            return Ended(event.call_id, ok=not response.get("error"))
+        output = str(response.get("llmContent"))
+        if not _FINISHED.match(output) or (isinstance(event.args, dict) and event.args.get("is_background")):
+            return Ended(event.call_id)
+        return Ended(event.call_id, ok=not _FAILED.search(output))
+
+    def read_line(self, line: Json) -> Iterator[Used]:
+        yield Used(line["id"], line["model"], line["tokens"]["total"])
+
+    def transcripts(self, event: Event) -> list[Path]:
+        """Sub-agents count as the main agent, so their transcripts are its own too."""
+        paths, session = super().transcripts(event), event.required("session_id")
+        return [*paths, *(child for path in paths for child in sorted((path.parent / session).glob("*.jsonl")))]

@@ -1,0 +1,43 @@
+"""Reading what is new in a runtime's transcript. Its format is not promised, so a strange line is passed over."""
+
+import contextlib
+import datetime
+import json
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from .notes import Transcript
+from .runtime import Ended, Runtime
+
+
+class News(NamedTuple):
+    ended: list[Ended]
+    tokens: Counter[str | None]  # by model
+    place: Transcript  # where to go on, once these are logged
+
+
+def read_news(runtime: Runtime, path: Path, place: Transcript, since: float) -> News:
+    """A forked conversation's transcript repeats its parent's, so only lines written after `since` count."""
+    news = News([], Counter(), place.model_copy())
+    if not path.is_file():
+        return news
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        file.seek(place.offset)
+        for text in file:
+            if not text.endswith(b"\n"):  # it is still being written
+                break
+            news.place.offset += len(text)
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                line = json.loads(text)
+                if datetime.datetime.fromisoformat(line["timestamp"]).timestamp() < since:
+                    continue
+                for fact in runtime.read_line(line):
+                    if isinstance(fact, Ended):
+                        news.ended.append(fact)
+                        continue
+                    logged = news.place.tokens if fact.response == news.place.response else 0
+                    if (tokens := int(fact.tokens)) > logged:
+                        news.tokens[fact.model] += tokens - logged
+                        news.place.response, news.place.tokens = str(fact.response), tokens
+    return news
