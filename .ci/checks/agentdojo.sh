@@ -1,0 +1,1 @@
+python benchmarks/agentdojo/replay.py --check
