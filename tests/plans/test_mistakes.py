@@ -219,6 +219,8 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n
         ("%YAML 1.9\n---\ngoal: g", "not valid YAML"),
         ("#" * 2**21, "larger than 1 MiB"),
         ("[" * 100_000, "nested more than"),
+        ("a: b: " + "{" * 1_000_000, "not valid YAML"),
+        ("goal: g\nallow: {fetch: " + "é" * 5000 + "}", "too long to be a host"),
         (ALIAS_BOMB, "more than 50,000 values"),
         (f"a: &a {'x' * 20_000}\nb: [{'*a, ' * 100}]", "with its aliases written out"),
     ],

@@ -123,7 +123,7 @@ def _slip(section: str, rule: Rule) -> str | None:
     if not name.isprintable() or name != name.strip():
         return "has an invisible character, or a space at one end, which a name must have too"
     if isinstance(rule, PathRule):
-        if re.search(r"\$\{?[A-Z]|\\\w|\[.+\]", rule.glob):
+        if re.search(r"\$\{?[A-Z]|\\\w|\[[^\[]+\]", rule.glob):
             return "takes `$NAME`, `[…]` and a backslash before a letter as they stand. Use `~/`, `{a,b}` and `/`"
         if section == "deny" and not rule.exception and not re.search(r"/|\*\*", rule.glob):
             return (

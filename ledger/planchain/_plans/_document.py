@@ -69,7 +69,7 @@ def parse_document(text: str, file: str | None = None) -> Node:
         line = text.count("\n", 0, error.position) + 1
         raise PlanError("the file holds a control character", file=file, line=line, hint="save it as UTF-8") from None
     except MarkedYAMLError as error:
-        raise _syntax_error(error, text.split("\n"), file) from None
+        raise _syntax_error(error, [line[:1000] for line in text.split("\n")], file) from None
     except (AssertionError, OverflowError, ValueError) as error:  # ruamel's answer to a bad directive or escape
         raise PlanError(f"not valid YAML or JSON ({printable(str(error))})", file=file, line=composer.line) from None
 

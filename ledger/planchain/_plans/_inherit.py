@@ -8,7 +8,9 @@ from planchain_schemas._scope import OTHER_ARGUMENTS, CallRule, FetchRule, PathR
 from planchain_verifier._contain import Unprovable, Work, maps_overlap, names_overlap, names_within
 from planchain_verifier._contain._languages import shortest
 from planchain_verifier._contain._work import MAX_WORK
+from planchain_verifier._match._globs import parse_glob
 from planchain_verifier._match._paths import path_glob
+from planchain_verifier._match._patterns import literal
 
 from ._constraints import ANY
 from ._node import Node, code
@@ -46,6 +48,10 @@ class Parent:
         otherwise = scope.otherwise if scope.otherwise == "ask" else _unplaced(scope.otherwise)
         self.granted = Granted(_unplaced(scope.allow), _unplaced(scope.ask), otherwise)
         self._workspace, self._document, self._deadline = workspace, document, time.thread_time() + MAX_SECONDS
+        self._calls: dict[str | None, list[CallRule]] = {}  # by name; under None, those with a wildcard
+        for rule in self.granted.allow:
+            if isinstance(rule, CallRule):
+                self._calls.setdefault(literal(parse_glob(rule.tool)), []).append(rule)
 
     def fill(self, stated: Iterable[Rule | Inherit]) -> Granted:
         allow: list[Rule] = []
@@ -105,10 +111,11 @@ class Parent:
         if rule.args is None:
             yield rule
             return
-        covered = False
-        for theirs in self.granted.allow:
+        covered, name = False, literal(parse_glob(rule.tool))
+        groups = self._calls if name is None else (name, None)
+        for theirs in (theirs for group in groups for theirs in self._calls.get(group, ())):
             self._check_time()
-            if not isinstance(theirs, CallRule) or not names_overlap(rule.tool, theirs.tool):
+            if not names_overlap(rule.tool, theirs.tool):
                 continue
             if not maps_overlap(rule.args, theirs.args, self._workspace):
                 continue

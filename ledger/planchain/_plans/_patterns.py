@@ -7,6 +7,7 @@ from urllib.parse import quote
 from planchain_verifier._match import escape_glob
 from planchain_verifier._match._urls import DEFAULT_PORTS
 
+from .._effects._limits import MAX_AUTHORITY
 from ._node import Node, code
 
 _URL = re.compile(
@@ -56,6 +57,8 @@ def _host(node: Node, host: str) -> str:
 
     if host == "*":
         return host
+    if len(host) > MAX_AUTHORITY:
+        raise node.error(f"{code(host)} is too long to be a host")
     name = host.removeprefix("*.")
     try:
         ascii_name: str = URL(f"https://{name}/").hostname
