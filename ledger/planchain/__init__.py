@@ -9,6 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from planchain_schemas import Signer
 
+    from ._core.asynchronous import AsyncLedger, AsyncRun
     from ._core.ledger import Ledger
     from ._core.pending import Pending
     from ._core.plan_tools import PlanTool
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApprovalNeeded",
+    "AsyncLedger",
+    "AsyncRun",
     "Decision",
     "Denied",
     "Ledger",
@@ -32,6 +35,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "AsyncLedger": "._core.asynchronous",
+    "AsyncRun": "._core.asynchronous",
     "Decision": "._decision",
     "Ledger": "._core.ledger",
     "Pending": "._core.pending",

@@ -5,14 +5,17 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from planchain_schemas._details import Detail
 from planchain_schemas._effects import Reading
+from planchain_schemas._keys import Signer
 from planchain_schemas._records import Record
 from planchain_schemas._stamps import Stamp
 from planchain_verifier._signatures import Signed
+from planchain_verifier._standing import Standing
 from planchain_verifier._state import State
 from planchain_verifier._survey import Attempt
 from planchain_verifier._trust import Trust
 
 from .._decision import Decision
+from .._errors import LedgerError
 from .._stores import Query, Row
 
 T = TypeVar("T")
@@ -24,6 +27,11 @@ class Submission(NamedTuple):
     detail_bytes: bytes | None = None
     # The effects that were worked out while the facts were gathered. They never travel: a server derives its own.
     reading: Reading | None = None
+    lineage: int | None = None  # `Standing.records` of the recent standing under which the facts were gathered
+
+
+class Stale(LedgerError):
+    """A submission's lineage has grown, so its facts may be too few. Nothing was logged."""
 
 
 class Answer(NamedTuple):
@@ -48,6 +56,12 @@ class Backend(Protocol):
     def inspect(self, agent: str, look: Callable[[State], T]) -> T:
         """Call `look` with the present state of an agent's run. It must not keep the state."""
 
+    def hold(self, agent: str, signer: Signer) -> None:
+        """This process has an agent's key. A server shows an agent's branch to whoever proves that."""
+
+    def standing(self, agent: str, *, recent: bool = False) -> Standing:
+        """A `recent` one may be out of date, and `submit` then raises `Stale`."""
+
     def preview(self, agent: str, attempt: Attempt) -> Decision: ...
 
     def submit(self, submission: Submission) -> Answer: ...
@@ -56,6 +70,8 @@ class Backend(Protocol):
         """The entry with this id, or with an id that starts so."""
 
     def rows(self, query: Query) -> Iterator[Row]: ...
+
+    def receipt(self, record_id: str) -> bytes: ...
 
     def checkpoint(self) -> str: ...
 

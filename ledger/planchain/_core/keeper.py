@@ -107,6 +107,12 @@ class Keeper:
             except (Malformed, Invalid) as error:
                 raise LedgerError(f"the ledger is damaged: {error}") from None
 
+    def hold(self, agent: str, signer: Signer) -> None:
+        """Whoever can open the store can read it."""
+
+    def standing(self, agent: str, *, recent: bool = False) -> Standing:
+        return self.inspect(agent, lambda state: state.standing(agent))
+
     def preview(self, agent: str, attempt: Attempt) -> Decision:
         def look(state: State) -> Decision:
             standing = state.standing(agent)
@@ -241,6 +247,18 @@ class Keeper:
             note = sign_checkpoint(trust.origin, frontier.size, frontier.root(), key)
             self.store.set_setting("checkpoint", note)
             return frontier.size, note
+
+    def receipt(self, record_id: str) -> bytes:
+        from planchain_verifier._receipts import build_receipt
+
+        row = self.find(record_id)
+        links = self.rows(Query(run=row.run, stop=row.number, kinds=("plan", "refinement", "delegation", "reanchor")))
+        action = Stored(row.envelope, row.stamp, row.detail, row.reading)
+        try:
+            plans = (Stored(link.envelope, link.stamp) for link in links)
+            return build_receipt(action, plans, self.checkpoint(), self.subtree)
+        except Invalid as error:
+            raise Refused(error.code, error.cause) from None
 
     def checkpoint(self) -> str:
         return self.signed_head()[1]

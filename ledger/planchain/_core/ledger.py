@@ -47,7 +47,9 @@ class Ledger:
         place = default_location() if location is None else os.fspath(location)
         self._folder, self._given_owner = local_folder(place), owner
         self._keys = KeyFolder(self._folder / "keys", sync=durability == "full")
-        self._backend: Backend = open_backend(place, self._keys, clock or time.time, durable=durability == "full")
+        self._backend: Backend = open_backend(
+            place, self._keys, clock or time.time, durable=durability == "full", owner=owner
+        )
         self._session = Session(self._backend, self._keys, on_pending, self._owner)
 
     def start(

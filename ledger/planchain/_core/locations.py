@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from planchain_schemas._keys import Signer
+
 from .._errors import PlanchainError
 from .._keys import KeyFolder
 from .._stores.sqlite import SqliteStore
@@ -15,7 +17,14 @@ if TYPE_CHECKING:
     from .._stores.postgres import PostgresStore
 
 
-def open_backend(location: str, keys: KeyFolder, clock: Callable[[], float], *, durable: bool) -> Backend:
+def open_backend(
+    location: str, keys: KeyFolder, clock: Callable[[], float], *, durable: bool, owner: Signer | None = None
+) -> Backend:
+    """A server is shown `owner`, or else this machine's owner key, when no agent's key will do."""
+    if location.lower().startswith(("http://", "https://")):
+        from .._remote.backend import RemoteBackend
+
+        return RemoteBackend(location, keys, clock, owner)
     store = open_store(location if "://" in location else str(keys.folder.parent), durable=durable)
     return Keeper(store, lambda create: keys.named("log", create=create), clock)
 
@@ -25,7 +34,7 @@ def open_store(location: str, *, durable: bool = True) -> "SqliteStore | Postgre
     if not is_url:
         return SqliteStore(Path(location).expanduser().resolve(), durable=durable)
     if scheme.lower() not in ("postgresql", "postgres"):
-        raise PlanchainError(f"this needs a folder or postgresql://…, not {scheme[:40]}://…")
+        raise PlanchainError(f"a log cannot be kept at {scheme[:40]}://…; name a folder or postgresql://…")
     with needs_extra("postgres"):
         from .._stores.postgres import PostgresStore
         from .._stores.postgres_pool import Database

@@ -90,14 +90,17 @@ def describe_question(state: State, row: Row, question: Question, clock: int) ->
         fields = {"changes": tuple(grant_changes(standing, record.grant))}
     elif details.detail:
         attempt = attempt_of(details)
-        finding = decide(state, standing, attempt, parent=standing.agent.head, clock=clock).finding
+        rule = row.message  # a server gives no agent the run's key, without which the call cannot be judged again
+        if state.key is not None:
+            finding = decide(state, standing, attempt, parent=standing.agent.head, clock=clock).finding
+            rule = cause(finding) if finding else None
         effects = attempt.reading.effects if attempt.reading else ()
         fields = {
             "tool": attempt.tool,
             "args": attempt.args,
             "directory": attempt.facts.directory if attempt.facts else None,
             "effects": tuple(describe_effect(effect, standing.root.workspace) for effect in effects),
-            "rule": cause(finding) if finding else None,
+            "rule": rule,
             "approvals": len(question.approvers),
             "quorum": standing.root.quorum,
         }

@@ -34,7 +34,7 @@ from .._errors import LedgerError, PlanchainError, PlanError, Refused
 from .._keys import KeyFolder, LocalKey
 from .._plans import PlanSource, load_child, load_grant
 from .attempts import faulty, observe
-from .backend import Answer, Backend, Submission
+from .backend import Answer, Backend, Stale, Submission
 from .brief import brief
 from .drafts import Context, Evidence, check_name, draft, labels, reasons, send
 from .guard import POLL_SECONDS, Guard
@@ -55,6 +55,7 @@ class Session(NamedTuple):
     backend: Backend
     keys: KeyFolder
     on_pending: Callable[[Pending], object] | None
+    owner: Callable[[], Signer]  # raises where the owner's key is not at hand
 
     @contextlib.contextmanager
     def new_key(self) -> Iterator[LocalKey]:
@@ -76,6 +77,8 @@ class Run:
 
     def __init__(self, session: Session, id: str, key: Signer | None = None) -> None:
         self._session, self._backend, self._id, self._key = session, session.backend, id, key
+        if key is not None:
+            self._backend.hold(id, key)
 
     @property
     def id(self) -> str:
@@ -97,8 +100,13 @@ class Run:
         """Judge, charge and log a call. `directory` is where it starts, if not in the workspace."""
         detail, context = reasons(why, evidence), labels(context)
         try:
-            for _ in range(_TRIES):
-                answer = self._act(tool, args, directory, detail, context)
+            for tries in range(1, _TRIES + 1):
+                try:
+                    answer = self._act(tool, args, directory, detail, context)
+                except Stale:
+                    if tries == _TRIES:
+                        raise
+                    continue
                 if answer.stamp.code != "superseded":
                     break
         except Exception as error:
@@ -137,6 +145,12 @@ class Run:
         detail = None if result is None else {"result": _result_digest(result)}
         duration = max(0, self._backend.now() - began)
         send(self._backend, Outcome, self._signer(), detail, agent=self._id, parent=action, ok=ok, duration=duration)
+
+    def receipt(self, decision: Decision | str) -> bytes:
+        """Proof of an allowed call, which the tool's host checks with `planchain_verifier.check_receipt`."""
+        if not isinstance(decision, str) and decision.verdict != "allow":
+            raise Refused("not_allowed", "only a call that `authorize` allowed has a receipt")
+        return self._backend.receipt(decision if isinstance(decision, str) else decision.id)
 
     @overload
     def guard(self, function: Callable[P, R], /) -> Callable[P, R]: ...
@@ -251,7 +265,7 @@ class Run:
         return plan_tools(self)
 
     def _standing(self) -> Standing:
-        return self._backend.inspect(self._id, lambda state: state.standing(self._id))
+        return self._backend.standing(self._id)
 
     def _signer(self) -> Signer:
         if self._key is None:
@@ -259,6 +273,7 @@ class Run:
             if (key := self._session.keys.agent(holder)) is None:
                 raise PlanchainError(f"the key of {self._id}, {holder}, is not on this machine")
             self._key = key
+        self._backend.hold(self._id, self._key)
         return self._key
 
     def _attempt(self, standing: Standing, tool: str, args: Arguments, directory: Folder) -> Attempt:
@@ -266,13 +281,13 @@ class Run:
         return observe(standing, tool, args, start)
 
     def _act(self, tool: str, args: Arguments, directory: Folder, detail: dict[str, Any], context: object) -> Answer:
-        standing, signer = self._standing(), self._signer()
+        signer, standing = self._signer(), self._backend.standing(self._id, recent=True)
 
         def signed(attempt: Attempt) -> Submission:
             call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
             fields = {"call": call, "facts": attempt.facts, **detail}
             action = draft(Action, signer, fields, agent=self._id, parent=standing.agent.head, context=context)
-            return action._replace(reading=attempt.reading) if attempt.reading else action
+            return Submission(action.signed, action.detail, action.detail_bytes, attempt.reading, standing.records)
 
         try:
             submission = signed(self._attempt(standing, tool, args, directory))

@@ -44,6 +44,10 @@ class PostgresStore(SqlStore):
         self._held_bytes = 0
         self._absent: set[bytes] = set()
 
+    def another(self) -> "PostgresStore":
+        """The same log and pool, for another thread."""
+        return PostgresStore(self.database)
+
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         sql = sql.replace("%", "%%").replace("?", "%s")
         with self._naming_failures():
@@ -54,8 +58,11 @@ class PostgresStore(SqlStore):
                 return _fetched(cursor)
 
     def stream(self, sql: str, values: Sequence[object]) -> Iterator[Any]:
-        """The rows arrive together, so the statement must limit them."""
-        yield from self.execute(sql, values)
+        with self.snapshot() if self._connection is None else contextlib.nullcontext():
+            name = f"rows_{os.urandom(8).hex()}"
+            self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", values)
+            while rows := self.execute(f"FETCH 512 FROM {name}"):
+                yield from rows
 
     def page(self, sql: str, values: Sequence[object], order: str) -> list[Row]:
         size = "coalesce(octet_length(detail), 0) + coalesce(octet_length(reading), 0)"
@@ -97,16 +104,18 @@ class PostgresStore(SqlStore):
         self._absent = set(record_ids).difference(row[0] for row in found)
 
     def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
-        assert self._connection is not None
         self._held_rows[row.id] = row
         self._absent.discard(row.id)
-        self.set_cells(row.run, cells)
         self._held_bytes += len(row.envelope) + len(row.detail or b"") + len(row.reading or b"")
-        if self._held_bytes > _HELD_BYTES:
-            self._send_held(self._connection)
+        self.set_cells(row.run, cells)
 
     def set_cells(self, run: str, cells: Iterable[tuple[str, bytes]]) -> None:
-        self._held_cells.update(((run, key), value) for key, value in cells)
+        assert self._connection is not None
+        for key, value in cells:
+            self._held_cells[run, key] = value
+            self._held_bytes += len(key) + len(value)
+        if self._held_bytes > _HELD_BYTES:
+            self._send_held(self._connection)
 
     def row(self, record_id: bytes) -> Row | None:
         return None if record_id in self._absent else super().row(record_id)

@@ -27,6 +27,10 @@ class SqliteStore(SqlStore):
         self._lock_file = -1
         self._version: int | None = None
 
+    def another(self) -> "SqliteStore":
+        """The same log, for another thread."""
+        return SqliteStore(self.path.parent, durable=self._durable)
+
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         try:
             return (self._connection or self._connect()).execute(sql, values).fetchall()

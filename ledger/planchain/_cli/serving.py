@@ -1,0 +1,277 @@
+"""Commands for whoever operates a server or a database."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from planchain_schemas._keys import check_key
+
+from .._errors import PlanchainError
+from .._home import default_location, local_folder
+from .output import AsJson, done, print_json, say, warn
+
+if TYPE_CHECKING:
+    from .._core.keeper import Keeper
+    from .._keys import KeyFolder
+    from .._stores.postgres import PostgresStore
+    from .._stores.sqlite import SqliteStore
+
+PANEL = "Serve a fleet"
+_DAY = 86_400_000
+
+Database = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        "--ledger",
+        metavar="LOCATION",
+        envvar="PLANCHAIN_DB",
+        help="A folder or postgresql://…. Default: $PLANCHAIN_HOME, else your data folder.",
+    ),
+]
+
+
+def serve(
+    db: Database = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 picks a free one.")] = 8750,
+    owner: Annotated[
+        list[str] | None, typer.Option(metavar="DID[=NAME]", help="Trust this owner from now on. May be repeated.")
+    ] = None,
+    log_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The key that signs checkpoints. Replicas share it.")
+    ] = None,
+    tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="Speak HTTPS with this PEM chain.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's key.")] = None,
+    webhook: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="PLANCHAIN_WEBHOOK",
+            help="Announce waiting approvals here, signed with $PLANCHAIN_WEBHOOK_SECRET.",
+        ),
+    ] = None,
+    rate: Annotated[int, typer.Option(min=1, help="Requests a second from one key or token.")] = 1000,
+) -> None:
+    """Keep the ledger out of the agents' reach, behind an HTTP API.
+
+    Example: planchain serve --port 8750
+    """
+    from .._core.locations import needs_extra
+    from .._keys import LocalKey
+    from .._remote.wire import is_loopback
+
+    with needs_extra("server"):
+        from .._server.routes import build_app
+        from .._server.serve import configure, listen, run
+        from .._server.service import Service
+        from .._server.telemetry import log
+        from .._server.webhooks import Webhooks
+    if tls_key and not tls_cert:
+        raise PlanchainError("--tls-key needs --tls-cert")
+    place = db or default_location()
+    owners = [(check_key(key), " ".join(name.split())) for key, _, name in (o.partition("=") for o in owner or ())]
+    webhooks = Webhooks(webhook, os.environ.get("PLANCHAIN_WEBHOOK_SECRET", "")) if webhook else None
+    keys = _keys(place)
+    with listen(host, port) as listener:
+        service = Service(
+            place,
+            lambda create: LocalKey.load(log_key) if log_key else keys.named("log", create=create),
+            time.time,
+            webhooks,
+        )
+        if not owners and not service.keeper.trust().owners:
+            if not is_loopback(host):
+                raise PlanchainError("nobody could start a run: add --owner DID, from `planchain keys new owner`")
+            owners = [(_keys("http://").named("owner", create=True).key_id, "")]
+        if owners:
+            service.keeper.amend_trust(
+                lambda trust: "\n".join(
+                    f"owner {key} {name}" for key, name in owners if name or key not in trust.owners
+                )
+            )
+        server = configure(build_app(service, rate), tls_cert, tls_key)
+        if not tls_cert and not is_loopback(host):
+            log("warning", message="this is plain HTTP beyond loopback; put a TLS proxy in front, or add --tls-cert")
+        url = f"{'https' if tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        log("serving", url=url, log=service.access.origin, owners=list(service.keeper.trust().owners))
+        print(url, flush=True)
+        run(server, listener)
+
+
+def migrate(
+    to: Annotated[str, typer.Argument(metavar="URL", help="An empty database: postgresql://…")],
+    db: Annotated[
+        str | None, typer.Option("--db", "--ledger", metavar="FOLDER", help="Default: $PLANCHAIN_HOME.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Move a folder's ledger to PostgreSQL. Its checkpoints stay valid, and the folder takes no more entries.
+
+    Example: planchain migrate postgresql://planchain@db.example/planchain
+    """
+    from .._stores import copying
+    from .._stores.sqlite import SqliteStore
+
+    with _store(db) as source, _store(to, create=True) as target:
+        if not isinstance(source, SqliteStore) or isinstance(target, SqliteStore):
+            raise PlanchainError("this moves a folder to postgresql://…; for other moves, use `backup` and `restore`")
+        size, key = copying.migrate(source, target, target.database.name), _keys(db).path("log")
+        message = f"Moved {size} entries to {target.database.name}. Serve it with --log-key {key}"
+    done(message, as_json, entries=size, log_key=str(key))
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="The file to write.")],
+    db: Database = None,
+    all_keys: Annotated[bool, typer.Option("--all-keys", help="Add this machine's owner and agent keys.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a ledger, while it is in use, into one file. The file holds details and the log's key: keep it secret.
+
+    Example: planchain backup ledger.backup
+    """
+    from .._stores import copying
+
+    keys = _keys(db)
+    if not file.parent.is_dir():
+        raise PlanchainError(f"there is no folder {file.parent}")
+    if file.resolve().is_relative_to(keys.folder) or file.resolve().match(f"{keys.folder.parent}/ledger.db*"):
+        raise PlanchainError(f"{file} is part of the ledger itself")
+    with _store(db) as source:
+        size, names = copying.backup(source, keys, file, all_keys=all_keys)
+    if "log.pem" not in names:
+        warn(f"the log's key is not at {keys.path('log')}, so the backup lacks it; keep a copy of it too")
+    others = "" if all_keys else " Owner and agent keys are left out; --all-keys adds them."
+    done(f"Wrote {size} entries to {file}.{others}", as_json, entries=size, file=str(file), keys=len(names))
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file from `planchain backup`.")],
+    db: Database = None,
+    checkpoint: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Refuse a backup that lacks what this checkpoint covers.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fill an empty folder or database from a backup.
+
+    Example: planchain restore ledger.backup --db restored
+    """
+    from .._stores import copying
+
+    notes = [path.read_text(encoding="utf-8-sig") for path in checkpoint or ()]
+    with _store(db, create=True) as target:
+        size = copying.restore(file, target, _keys(db), notes)
+    warn(
+        "whatever was logged after the backup is gone: budgets, approvals, revocations and tokens are as they were "
+        "then. Never write to the old copy again, or the log forks"
+    )
+    done(f"Restored {size} entries.", as_json, entries=size)
+
+
+def create(
+    name: Annotated[str, typer.Argument(help="Whose it is.")],
+    role: Annotated[
+        Literal["auditor", "approver", "monitor"],
+        typer.Option(help="Read everything; read and answer one key's runs; or read metrics."),
+    ],
+    key: Annotated[str | None, typer.Option(metavar="DID", help="The approver's key, as plans name it.")] = None,
+    days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Default: until it is revoked.")] = None,
+    db: Database = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token, and print it once. Its holder sets $PLANCHAIN_TOKEN.
+
+    Example: planchain token create audit-team --role auditor
+    """
+    from .._core.drafts import check_name
+    from .._server.tokens import Token, create_token
+
+    if (role == "approver") != (key is not None):
+        raise PlanchainError(
+            "an approver's token, and no other, needs --key: it shows the runs that the key answers for"
+        )
+    with _keeper(db) as keeper:
+        token = Token(
+            name=check_name(name, "a token"),
+            role=role,
+            key=key and check_key(key),
+            created=keeper.now(),
+            expires=days and keeper.now() + days * _DAY,
+        )
+        secret = create_token(keeper, token)
+    done(secret, as_json, **token.model_dump(), token=secret)
+
+
+def list_(db: Database = None, as_json: AsJson = False) -> None:
+    """List the tokens. The ledger keeps only their digests.
+
+    Example: planchain token list
+    """
+    from planchain_verifier._wording import moment
+
+    from .._server.tokens import read_tokens
+
+    with _keeper(db) as keeper:
+        tokens = list(read_tokens(keeper.store).values())
+    if as_json:
+        return print_json([token.model_dump() for token in tokens])
+    for token in tokens:
+        until = f"until {moment(token.expires)}" if token.expires else "until revoked"
+        say(f"{token.name:<20} {token.role:<9} {until}  {token.key or ''}".rstrip())
+    return None if tokens else say("There are no tokens. `planchain token create` makes one.")
+
+
+def revoke(
+    name: Annotated[str, typer.Argument(help="The token's name.")], db: Database = None, as_json: AsJson = False
+) -> None:
+    """Revoke a token. Every replica refuses it from its next request.
+
+    Example: planchain token revoke audit-team
+    """
+    from .._server.tokens import revoke_token
+
+    with _keeper(db) as keeper:
+        revoke_token(keeper, name)
+    done(f"Revoked {name}.", as_json, name=name)
+
+
+def _keys(location: str | None) -> "KeyFolder":
+    from .._keys import KeyFolder
+
+    return KeyFolder(local_folder(location or default_location()) / "keys")
+
+
+@contextlib.contextmanager
+def _store(location: str | None, *, create: bool = False) -> Iterator["SqliteStore | PostgresStore"]:
+    from .._core.locations import open_store
+
+    place = location or default_location()
+    store = open_store(place)
+    try:
+        missing = "://" not in place and not (local_folder(place) / "ledger.db").exists()
+        if not create and (missing or store.setting("trust") is None):
+            raise PlanchainError(
+                f"there is no ledger in {place if missing else 'that place'}; `planchain serve` makes one"
+            )
+        yield store
+    finally:
+        store.disconnect()
+
+
+@contextlib.contextmanager
+def _keeper(location: str | None) -> Iterator["Keeper"]:
+    from .._core.keeper import Keeper
+
+    with _store(location) as store:
+        yield Keeper(store, lambda create: _keys(location).named("log", create=create), time.time)
+
+
+commands = [serve, migrate, backup, restore]
+groups = {"token": ("Make, list and revoke the tokens of auditors, approvers and monitors.", [create, list_, revoke])}

@@ -1,0 +1,164 @@
+"""`RemoteBackend`: the `Backend` of `Ledger("https://…")`. It decides nothing: every verdict is the server's."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from planchain_schemas import _cbor
+from planchain_schemas._details import Detail
+from planchain_schemas._errors import Malformed
+from planchain_schemas._keys import Signer
+from planchain_schemas._records import Delegation, Plan, Reanchor, Refinement
+from planchain_schemas._stamps import Stamp
+from planchain_verifier._errors import Invalid
+from planchain_verifier._standing import Standing
+from planchain_verifier._state import State
+from planchain_verifier._survey import Attempt
+from planchain_verifier._trust import Trust
+
+from .._core.backend import Answer, Stale, Submission, T
+from .._decision import Decision
+from .._errors import LedgerError, PlanchainError, Refused
+from .._keys import KeyFolder
+from .._stores import Query, Row
+from .client import RECORDS, Client, Unauthorized
+from .credentials import Credential, Credentials, Holder
+from .memory import keep
+from .state import RemoteState
+from .wire import STALE, Entry, Page, Previewed, SignedRecord, Snapshot, Stamped, Trial, body_digest
+
+
+class RemoteBackend:
+    def __init__(self, url: str, keys: KeyFolder, clock: Callable[[], float], owner: Signer | None) -> None:
+        self._client, self._credentials = Client(url, clock), Credentials(keys, owner)
+        self._states: dict[str, RemoteState] = {}
+        self._standings: dict[str, Standing] = {}
+        self._agents: dict[str, str] = {}  # by record id, to know which key may read it
+
+    def now(self) -> int:
+        return self._client.now()
+
+    def trust(self) -> Trust:
+        return Trust.parse(self._client.call("/v1/trust", self._readers(None))[0].body.decode(errors="replace"))
+
+    def enrol(self, owner: str) -> None:
+        try:
+            if self.trust().name_of(owner) is not None:
+                return
+        except Unauthorized:
+            pass
+        advice = f"its operator can add `--owner {owner}` to `planchain serve`"
+        raise Refused("untrusted_owner", f"{self._client.name} does not trust this machine's owner key; {advice}")
+
+    def hold(self, agent: str, signer: Signer) -> None:
+        self._credentials.hold(agent, signer)
+
+    def inspect(self, agent: str, look: Callable[[State], T]) -> T:
+        return self._inspect(agent, look, sole=False)
+
+    def standing(self, agent: str, *, recent: bool = False) -> Standing:
+        if not recent or (standing := self._standings.get(agent)) is None:
+            standing = self._inspect(agent, lambda state: state.standing(agent), sole=True)
+            keep(self._standings, agent, standing)
+        return standing
+
+    def preview(self, agent: str, attempt: Attempt) -> Decision:
+        call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
+        detail = Detail.checked({"salt": os.urandom(16), "call": call, "facts": attempt.facts})
+        body = Trial(agent=agent, detail=detail.to_bytes()).encoded()
+        reply, _ = self._client.call("/v1/check", self._readers(agent), [("sha256", body_digest(body))], body)
+        answer = self._client.parse(Previewed, reply)
+        return Decision(answer.verdict, answer.code, answer.message, observed=answer.observed)
+
+    def submit(self, submission: Submission) -> Answer:
+        signed, log = submission.signed, self._client.log()
+        record = signed.record
+        body = SignedRecord(record=signed.envelope, detail=submission.detail_bytes, lineage=submission.lineage)
+        if isinstance(record, Refinement | Reanchor):
+            self._standings.pop(record.agent, None)
+        try:
+            writers = self._credentials.for_writing(log, record.agent, signed.signer)
+            reply, _ = self._client.call(RECORDS, writers, body=body.encoded())
+        except Refused as error:
+            if error.code != STALE:
+                raise
+            self._standings.pop(record.agent, None)
+            raise Stale(error.message) from None
+        stamped = self._client.parse(Stamped, reply)
+        try:
+            stamp, example = Stamp.from_bytes(stamped.stamp), stamped.example and _cbor.decode(stamped.example)
+            if stamped.id != signed.id.hex():
+                raise Malformed("it is for another record")
+        except Malformed as error:
+            raise LedgerError(f"the answer of {self._client.name} cannot be used: {error}") from None
+        keep(self._agents, (stamp.question or signed.id).hex(), record.agent)
+        keep(self._agents, stamped.id, record.agent)
+        if isinstance(record, Plan | Delegation) and stamp.verdict == "allow":
+            begun = record.agent if isinstance(record, Plan) else f"{record.agent}/{record.name}"
+            self._credentials.note(log, begun, record.holder)
+        # The answer to a lost try never reached the caller, so for the caller this is the first.
+        return Answer(signed.id, stamp, stamped.message, example or None, stamped.replayed and not reply.resent)
+
+    def find(self, record_id: str) -> Row:
+        agent = self._agents.get(_checked_id(record_id))
+        return self._find(record_id, agent)
+
+    def rows(self, query: Query) -> Iterator[Row]:
+        readers: Iterable[Credential] = self._readers(query.agent or query.run, sole=query.agent is not None)
+        while True:
+            stated = query._asdict() | {"kinds": None, "newest_first": "true" if query.newest_first else None}
+            kinds = (("kind", kind) for kind in query.kinds)
+            reply, reader = self._client.call(RECORDS, readers, (*stated.items(), *kinds))
+            page, readers = self._client.parse(Page, reply), [reader]
+            yield from (Row(**dict(entry)) for entry in page.entries)
+            if page.last is None:
+                return
+            query = query._replace(stop=page.last) if query.newest_first else query._replace(start=page.last + 1)
+
+    def receipt(self, record_id: str) -> bytes:
+        readers = self._readers(self._agents.get(_checked_id(record_id)))
+        return self._client.call(f"{RECORDS}/{record_id}/receipt", readers)[0].body
+
+    def checkpoint(self) -> str:
+        return self._client.public("/v1/checkpoint").body.decode(errors="replace")
+
+    def export(self) -> Iterator[bytes]:
+        yield from self._client.call("/v1/export", self._readers(None), stream=True)[0].rest
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _readers(self, agent: str | None, *, sole: bool = True) -> Iterator[Credential]:
+        return self._credentials.for_reading(self._client.log(), agent, sole=sole)
+
+    def _find(self, record_id: str, agent: str | None) -> Row:
+        reply, _ = self._client.call(f"{RECORDS}/{record_id}", self._readers(agent, sole=False))
+        return Row(**dict(self._client.parse(Entry, reply)))
+
+    def _inspect(self, agent: str, look: Callable[[State], T], *, sole: bool) -> T:
+        def fetch(agent: str, cell: str | None, *, records: bool = True, sole: bool = False) -> Snapshot:
+            query = {"agent": agent, "cell": cell, "records": "true" if records and cell is None else None}
+            reply, reader = self._client.call("/v1/state", self._readers(agent, sole=sole), query.items())
+            if isinstance(reader, Holder) and reader.agent:
+                self.hold(reader.agent, reader.signer)
+            return self._client.parse(Snapshot, reply)
+
+        # Taken out while in use, so that no thread waits for another's request.
+        state = self._states.pop(agent, None)
+        try:
+            snapshot = fetch(agent, None, records=state is None, sole=sole)
+            if state is None:
+                trust, run = Trust.parse(snapshot.trust or ""), agent.partition("/")[0]
+                state = RemoteState(run, trust, fetch, lambda record_id: self._find(record_id, agent))
+            state.show(agent, snapshot)
+            result = look(state)
+        except (Malformed, Invalid) as error:
+            raise LedgerError(f"what {self._client.name} shows of {agent} cannot be used: {error}") from None
+        keep(self._states, agent, state)
+        return result
+
+
+def _checked_id(record_id: str) -> str:
+    if not isinstance(record_id, str) or not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
+        raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
+    return record_id.lower()

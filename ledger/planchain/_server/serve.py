@@ -1,0 +1,51 @@
+"""Running the server."""
+
+import logging
+import signal
+import socket
+from pathlib import Path
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from .._errors import PlanchainError
+from .telemetry import LibraryLog, log
+
+SHUTDOWN_SECONDS = 20
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise PlanchainError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+
+
+def configure(app: ASGIApp, certificate: Path | None = None, key: Path | None = None) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than a load balancer's usual 60, so that it is never the server that hangs up
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise PlanchainError(f"cannot use the TLS certificate {certificate} and its key: {error}") from None
+    return uvicorn.Server(config)
+
+
+def run(server: uvicorn.Server, listener: socket.socket) -> None:
+    """Until SIGTERM or SIGINT. Requests that are under way are answered first."""
+    logging.basicConfig(level=logging.WARNING, handlers=[LibraryLog()])
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)  # uvicorn raises it again once it has shut down
+    server.run([listener])
+    log("stopped")

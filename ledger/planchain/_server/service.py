@@ -1,0 +1,116 @@
+"""What one replica holds: a writer, a few readers, and nothing that the store does not also know."""
+
+import asyncio
+import contextlib
+import itertools
+import threading
+from collections.abc import AsyncIterator, Callable
+
+from planchain_schemas import _cbor
+from planchain_schemas._keys import Signer
+from planchain_schemas._records import Action, Delegation, Plan, Reanchor, Refinement, Request
+from planchain_verifier._errors import Invalid
+from planchain_verifier._judge import open_details
+from planchain_verifier._signatures import open_record
+
+from .._core.backend import Submission
+from .._core.keeper import Keeper, Prepared
+from .._core.locations import open_store
+from .._core.pending import list_pending
+from .._errors import Refused
+from .._remote.wire import SignedRecord, Stamped
+from .access import Access, Caller, Refusal, View, may_submit
+from .telemetry import Metrics
+from .webhooks import Webhooks
+from .writer import Writer
+
+_READERS = 4
+_SMALL = 8192  # bytes of a request that is read on the event loop, and prepared by the writer
+
+
+class Service:
+    def __init__(
+        self,
+        location: str,
+        log_key: Callable[[bool], Signer],
+        clock: Callable[[], float],
+        webhooks: Webhooks | None = None,
+    ) -> None:
+        store = open_store(location)
+        self._readers = [Keeper(store.another(), log_key, clock) for _ in range(_READERS)]
+        self._next_reader = itertools.cycle(self._readers)
+        self.keeper, self.metrics, self._webhooks = Keeper(store, log_key, clock), Metrics(), webhooks
+        self._writer = Writer(self.keeper, store.foresee, self.metrics.groups.observe)
+        self._signing = threading.Lock()
+        self._head = self.keeper.signed_head()  # a replica with the wrong log key stops here
+        self.access = Access(self.keeper.trust().origin)
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        if self._webhooks:
+            for pending in await asyncio.to_thread(list_pending, self.keeper):
+                asked = self.keeper.find(pending.id).time
+                self._webhooks.announce(
+                    self.metrics, self.access.origin, pending.id, pending.kind, pending.agent, asked
+                )
+        try:
+            yield
+        finally:
+            await self._writer.close()
+            if self._webhooks:
+                await self._webhooks.close()
+            for keeper in (self.keeper, *self._readers):
+                keeper.close()
+
+    def reader(self) -> Keeper:
+        return next(self._next_reader)
+
+    def view(self, caller: Caller) -> View:
+        return View(self.access, self.reader(), caller)
+
+    def size(self) -> int:
+        with (reader := self.reader()).lock:
+            return reader.store.size()
+
+    def checkpoint(self) -> str:
+        """Anyone may ask, so one head is signed at a time, and only if the log has grown."""
+        with self._signing:
+            if self._head[0] != self.size():
+                self._head = self.reader().signed_head()
+            return self._head[1]
+
+    async def submit(self, caller: Caller, body: bytes) -> tuple[Submission, Stamped]:
+        prepared: Prepared | None = None
+        submission = _opened(caller, body) if len(body) <= _SMALL else await asyncio.to_thread(_opened, caller, body)
+        record = submission.signed.record
+        if len(body) > _SMALL or isinstance(record, Plan | Refinement | Delegation | Request | Reanchor):
+            prepared = await asyncio.to_thread(self.reader().prepare, submission)
+        answer = await self._writer.submit(submission, prepared)
+        stamp, record_id = answer.stamp, answer.id.hex()
+        if not answer.replayed:
+            self.metrics.records.labels(record.kind, stamp.verdict, stamp.code).inc()
+        # A replay is announced too: the replica that logged the question may have died before it could.
+        if self._webhooks and stamp.verdict == "ask" and stamp.question is None:
+            kind = "call" if isinstance(record, Action) else "request"
+            self._webhooks.announce(self.metrics, self.access.origin, record_id, kind, record.agent, stamp.time)
+        return submission, Stamped(
+            id=record_id,
+            verdict=stamp.verdict,
+            code=stamp.code,
+            stamp=stamp.to_bytes(),
+            message=answer.message,
+            example=_cbor.encode(answer.example) if answer.example else None,
+            replayed=answer.replayed,
+        )
+
+
+def _opened(caller: Caller, body: bytes) -> Submission:
+    sent = SignedRecord.model_validate_json(body)
+    try:
+        signed = open_record(sent.record)
+        if not may_submit(caller, signed):
+            raise Refusal(403, "wrong_signer", f"this {caller.role} may not submit a record signed by {signed.signer}")
+        detail = open_details(signed.record, sent.detail, None).detail
+    except Invalid as error:
+        raise Refused(error.code, error.cause) from None
+    return Submission(signed, detail, sent.detail, lineage=sent.lineage)

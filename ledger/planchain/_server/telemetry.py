@@ -1,0 +1,50 @@
+"""Prometheus metrics, and a log of one JSON object a line. Neither holds an argument, a reason or a secret."""
+
+import json
+import logging
+import sys
+import time
+import traceback
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Histogram(
+            "planchain_request_seconds", "Time to answer.", ("route", "status"), buckets=_SECONDS, registry=registry
+        )
+        self.records = Counter(
+            "planchain_records", "Records that this replica logged.", ("kind", "verdict", "code"), registry=registry
+        )
+        self.groups = Histogram(
+            "planchain_commit_records", "Records in one commit.", buckets=(1, 4, 16, 64, 256), registry=registry
+        )
+        self.size = Gauge("planchain_log_entries", "Entries in the log.", registry=registry)
+        self.webhooks = Counter("planchain_webhooks", "Tries to deliver a webhook.", ("result",), registry=registry)
+
+
+def log(event: str, **fields: object) -> None:
+    try:
+        sys.stderr.write(json.dumps({"time": round(time.time(), 3), "event": event, **fields}) + "\n")
+    except OSError:  # a full disk or a closed pipe must not take a logged decision's answer away
+        return
+
+
+def log_fault(error: BaseException) -> None:
+    """Where it happened, without its message, which could quote an argument."""
+    frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    log("fault", type=type(error).__name__, frames=frames)
+
+
+class LibraryLog(logging.Handler):
+    """Puts the warnings of uvicorn and psycopg into the same form."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log("warning", source=record.name, message=record.getMessage())
+        if record.exc_info and record.exc_info[1]:
+            log_fault(record.exc_info[1])

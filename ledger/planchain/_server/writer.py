@@ -1,0 +1,100 @@
+"""Group commit: the records that arrive while one transaction is being synced all go into the next."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from .._core.backend import Answer, Submission
+from .._core.keeper import Keeper, Prepared
+from .._errors import LedgerError, PlanchainError, Refused
+from .._remote.wire import STALE
+
+MAX_GROUP = 256
+MAX_QUEUED = 8192
+
+
+class _Job(NamedTuple):
+    submission: Submission
+    prepared: Prepared | None  # None: it is cheap enough to prepare under the lock
+    answer: asyncio.Future[Answer]
+
+
+class Writer:
+    """No answer is given until its transaction is durable."""
+
+    def __init__(
+        self, keeper: Keeper, foresee: Callable[[Sequence[bytes]], None], committed: Callable[[int], None]
+    ) -> None:
+        self._keeper, self._foresee, self._committed = keeper, foresee, committed
+        self._queue: list[_Job] = []
+        self._draining: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "planchain-writer")
+
+    def submit(self, submission: Submission, prepared: Prepared | None) -> asyncio.Future[Answer]:
+        if len(self._queue) >= MAX_QUEUED:
+            raise LedgerError("too many records wait to be written")
+        loop = asyncio.get_running_loop()
+        self._queue.append(job := _Job(submission, prepared, loop.create_future()))
+        if self._draining is None:
+            self._draining = loop.create_task(self._drain())
+        return job.answer
+
+    async def close(self) -> None:
+        if self._draining is not None:
+            await self._draining
+        self._thread.shutdown()
+
+    async def _drain(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._queue:
+            group, self._queue = self._queue[:MAX_GROUP], self._queue[MAX_GROUP:]
+            outcomes = await loop.run_in_executor(self._thread, self._commit, group)
+            for job, outcome in zip(group, outcomes, strict=True):
+                if job.answer.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    job.answer.set_exception(outcome)
+                else:
+                    job.answer.set_result(outcome)
+        self._draining = None
+
+    def _commit(self, group: list[_Job]) -> list[Answer | Exception]:
+        failed: dict[int, Exception] = {}
+        while True:
+            outcomes: list[Answer | Exception] = []
+            judging = None
+            try:
+                with self._keeper.transaction():
+                    self._foresee([job.submission.signed.id for job in group])
+                    for judging, job in enumerate(group):
+                        outcomes.append(failed.get(judging) or self._append(job))
+                    judging = None
+            except Exception as error:
+                if judging is None:  # it may have committed, so only the clients can try again
+                    return [error] * len(group)
+                failed[judging] = error  # one damaged run must not stop the others
+            else:
+                self._committed(len(group))
+                return outcomes
+
+    def _append(self, job: _Job) -> Answer | Refused:
+        submission, keeper = job.submission, self._keeper
+        try:
+            prepared = job.prepared or keeper.prepare(submission)
+            if self._is_stale(submission) and keeper.store.row(submission.signed.id) is None:
+                return Refused(STALE, "the agent's lineage has grown since this record was made")
+            return keeper.append(prepared)
+        except Refused as refusal:
+            return refusal
+
+    def _is_stale(self, submission: Submission) -> bool:
+        """A lineage only grows, so its length tells one from another."""
+        if submission.lineage is None:
+            return False
+        try:
+            return self._keeper.standing(submission.signed.record.agent).records != submission.lineage
+        except LedgerError:
+            raise
+        except PlanchainError:  # there is no such agent, as `append` will say
+            return False

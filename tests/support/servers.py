@@ -1,0 +1,97 @@
+"""Real servers on loopback: in a thread, where a test can set the clock, or as `planchain serve` itself."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from planchain._home import local_folder
+from planchain._keys import KeyFolder
+from planchain._server.routes import build_app
+from planchain._server.serve import configure, listen
+from planchain._server.service import Service
+from planchain._server.tokens import Token, create_token
+
+CLI = [sys.executable, "-m", "planchain"]
+
+
+def home_keys():
+    return KeyFolder(local_folder("http://") / "keys")
+
+
+class ThreadServer:
+    """Serves `location`, a folder or a database, and trusts the owner key in $PLANCHAIN_HOME.
+
+    `wrap` may put an ASGI application in front of it.
+    """
+
+    def __init__(self, location, *, clock=time.time, rate=100_000, webhooks=None, wrap=lambda app: app):
+        self.location = str(location)
+        keys = KeyFolder(local_folder(self.location) / "keys")
+        self.service = Service(self.location, lambda create: keys.named("log", create=create), clock, webhooks)
+        self.service.keeper.enrol(home_keys().named("owner", create=True).key_id)
+        listener = listen("127.0.0.1", 0)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self._server = configure(wrap(build_app(self.service, rate)))
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+        while not self._server.started:
+            assert self._thread.is_alive()
+            time.sleep(0.005)
+
+    def token(self, role, key=None, name=None, expires=None):
+        return create_token(
+            self.service.keeper, Token(name=name or role, role=role, key=key, created=0, expires=expires)
+        )
+
+    def close(self):
+        self._server.should_exit = True
+        self._thread.join()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+class ProcessServer:
+    """`planchain serve` with these arguments. `events()` is its log so far."""
+
+    def __init__(self, folder, *arguments, port=0, environment=None):
+        self._log = Path(folder) / f"server-{os.urandom(4).hex()}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*CLI, "serve", "--port", str(port), *map(str, arguments)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env=os.environ | (environment or {}),
+            )
+        with self.process.stdout:
+            self.url = self.process.stdout.readline().strip()
+        assert self.url, (self.process.wait(), self._log.read_text())
+        self.port = int(self.url.rpartition(":")[2])
+
+    def events(self):
+        return [json.loads(line) for line in self._log.read_text().splitlines()]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        self.process.terminate()
+        try:
+            return self.process.wait(40)
+        finally:
+            self.kill()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
