@@ -1,0 +1,254 @@
+"""One conversation is one run: its calls, outcomes, sub-agents and model use."""
+
+import json
+import shutil
+import time
+
+import pytest
+
+from planchain import Ledger
+from support.hook_events import PLAN, STEPS, Chat, entries, story
+
+RUNTIMES = pytest.mark.parametrize("runtime", ["claude-code", "codex", "gemini"])
+
+
+def outcomes(chat):
+    return [record.ok for _, record in entries(chat.home, "outcome")]
+
+
+@RUNTIMES
+def test_the_runtimes_contracts_apply_without_use_and_an_allowed_call_is_left_to_the_runtime(tmp_path, runtime):
+    chat = Chat(tmp_path, runtime)
+    assert chat.shell("echo hi > deploy/a") == "pass"
+    assert chat.reply.stdout == ""
+    assert chat.shell("echo hi > deploy/prod/a") == "deny"
+    assert 'Denied by "Tidy the deployment", plan.yaml:11' in chat.reason
+    assert story(chat.home) == ["plan", "allow", "deny"]
+
+
+@RUNTIMES
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rm plan.yaml",
+        "touch .claude/settings.local.json",
+        "touch .codex/hooks.json",
+        "touch .gemini/settings.json",
+        "cat ../ledger/keys/owner.pem",
+        "rm ../ledger/hooks/x.sock",
+        "planchain approve 12345678",
+        "planchain uninstall codex",
+    ],
+)
+def test_no_plan_lets_the_agent_switch_its_limits_off(tmp_path, runtime, line):
+    chat = Chat(tmp_path, runtime, 'goal: g\nallow: {read: ["/**"], write: ["/**"], shell: ["*"]}')
+    assert chat.shell(line) == "deny"
+    assert "every plan" in chat.reason
+
+
+def test_each_conversation_has_its_own_run_whatever_its_id(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN + "budget: {calls: 1}")
+    sessions = ["s1", "../../s1", "x" * 500]
+    assert [chat.shell("true", session_id=session) for session in sessions * 2] == ["pass"] * 3 + ["deny"] * 3
+    assert entries(chat.home, "plan")[0][0].run == "claude-code-s1"
+
+
+def test_the_events_directory_is_where_the_call_starts(tmp_path):
+    chat = Chat(tmp_path)
+    (chat.workspace / "deploy/prod").mkdir(parents=True)
+    assert chat.shell("touch a") == "deny"
+    assert chat.shell("touch a", cwd=str(chat.workspace / "deploy")) == "pass"
+    assert chat.shell("touch a", cwd=str(chat.workspace / "deploy/prod")) == "deny"
+
+
+def test_two_installed_plans_both_judge(tmp_path):
+    chat = Chat(tmp_path)
+    (chat.workspace / "other.yaml").write_text("goal: Nothing")
+    assert chat.shell("true") == "pass"
+    chat.options = chat.options._replace(plan="other.yaml")
+    assert chat.shell("true") == "deny"
+    assert len(entries(chat.home, "plan")) == 2
+
+
+@pytest.mark.parametrize("runtime", ["claude-code", "codex"])
+def test_the_brief_returns_after_compaction_with_what_is_spent(tmp_path, runtime):
+    chat = Chat(tmp_path, runtime, PLAN + "budget: {calls: 9}")
+    assert "Tidy the deployment" in chat.send("SessionStart")["hookSpecificOutput"]["additionalContext"]
+    assert chat.send("UserPromptSubmit") == {}
+    chat.shell("true")
+    assert "1 of 9 calls" in chat.send("SessionStart", source="compact")["hookSpecificOutput"]["additionalContext"]
+    assert outcomes(chat) == []
+
+
+def test_gemini_gets_the_brief_with_the_first_prompt_after_compression(tmp_path):
+    chat = Chat(tmp_path, "gemini")
+    chat.send("SessionStart")
+    assert chat.send("BeforeAgent") == {}
+    chat.send("PreCompress")
+    assert "Tidy the deployment" in chat.send("BeforeAgent")["hookSpecificOutput"]["additionalContext"]
+
+
+def test_a_changed_plan_file_is_announced_once_and_not_obeyed(tmp_path):
+    chat = Chat(tmp_path)
+    chat.send("SessionStart")
+    chat.plan.write_text(PLAN.replace("echo,", "echo, ls,"))
+    assert "has changed" in chat.send("UserPromptSubmit")["systemMessage"]
+    assert chat.send("UserPromptSubmit") == {}
+    assert chat.shell("ls") == "deny"
+    assert "/clear" in chat.reason
+    assert chat.shell("ls", session_id="s2") == "pass"
+
+
+def test_an_expired_run_tells_the_user_what_to_do(tmp_path, monkeypatch):
+    chat = Chat(tmp_path, plan=PLAN + "expires: 1h")
+    assert chat.shell("true") == "pass"
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert chat.shell("true") == "deny"
+    assert "time is up" in chat.output["systemMessage"]
+    assert "--fork-session" in chat.output["systemMessage"]
+    assert "new conversation" in chat.send("SessionStart", source="resume")["systemMessage"]
+
+
+def test_a_revocation_stops_the_next_call(tmp_path):
+    chat = Chat(tmp_path)
+    chat.shell("true")
+    with Ledger(chat.home) as ledger:
+        ledger.revoke("claude-code-s1")
+    assert chat.shell("true") == "deny"
+
+
+def test_lost_notes_neither_refill_a_budget_nor_leave_a_step_stuck(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN + STEPS + "budget: {calls: 3}")
+    chat.shell("touch deploy/a")
+    shutil.rmtree(chat.home / "hooks")
+    chat.send("UserPromptSubmit")
+    chat.shell("grep a deploy/a")
+    chat.report({})
+    assert [chat.shell("echo ship"), chat.shell("true")] == ["pass", "deny"]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "response", "ok"),
+    [
+        ("claude-code", {"stdout": "", "interrupted": False}, True),
+        ("claude-code", {"returnCodeInterpretation": "No matches found"}, None),
+        ("claude-code", {"backgroundTaskId": "b1"}, None),
+        ("claude-code", {"interrupted": True}, None),
+        ("codex", "Process exited with code 0", None),
+        ("gemini", {"llmContent": "<untrusted_context>\nOutput: a\nProcess Group PGID: 7\n</untrusted_context>"}, True),
+        ("gemini", {"llmContent": "<untrusted_context>\nOutput: (empty)\nExit Code: 1\n</untrusted_context>"}, False),
+        ("gemini", {"llmContent": "Command was cancelled by user before it could complete."}, None),
+        ("gemini", {"error": {"message": "no"}}, False),
+    ],
+)
+def test_only_a_known_success_completes_a_step(tmp_path, runtime, response, ok):
+    chat = Chat(tmp_path, runtime, PLAN + STEPS)
+    chat.shell("grep a b")
+    chat.report(response)
+    assert outcomes(chat) == [ok]
+    assert chat.shell("echo ship") == ("pass" if ok else "deny")
+
+
+def test_a_call_that_another_hook_rewrote_completes_no_step(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN + STEPS)
+    chat.shell("grep a b")
+    chat.report({}, tool_input={"command": "true"})
+    assert chat.shell("echo ship") == "deny"
+
+
+@pytest.mark.parametrize("end", ["PostToolBatch", "Stop", "UserPromptSubmit", "SessionStart", "SessionEnd"])
+def test_a_call_that_never_reports_stops_blocking_the_steps_that_it_resets(tmp_path, end):
+    chat = Chat(tmp_path, plan=PLAN + STEPS)
+    chat.shell("touch deploy/a")
+    chat.send(end, tool_calls=[chat.last])
+    assert outcomes(chat) == [None]
+    chat.shell("grep a deploy/a")
+    chat.report({})
+    assert chat.shell("echo ship") == "pass"
+
+
+def test_the_main_agents_stop_leaves_a_running_subagents_call_open(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN + STEPS)
+    chat.shell("touch deploy/a", agent_id="a1")
+    chat.send("Stop", background_tasks=[{"id": "a1"}])
+    assert outcomes(chat) == []
+    chat.send("SubagentStop", agent_id="a1")
+    assert outcomes(chat) == [None]
+
+
+def test_a_codex_command_that_is_still_running_has_no_outcome(tmp_path):
+    chat = Chat(tmp_path, "codex")
+    chat.shell("true")
+    running = "Wall time: 10 seconds\nProcess running with session ID 7\nOutput:\n"
+    chat.write_line(
+        type="response_item", payload={"type": "function_call_output", "call_id": "call-0", "output": running}
+    )
+    chat.shell("true")
+    assert outcomes(chat) == []
+    item = {"id": "call-0", "status": "failed", "exit_code": 1}
+    chat.write_line(type="event_msg", payload={"type": "item_completed", "item": item})
+    chat.shell("true")
+    assert outcomes(chat) == [False]
+
+
+def test_a_codex_review_charges_nothing_and_a_remote_target_is_refused(tmp_path):
+    chat = Chat(tmp_path, "codex")
+    assert [chat.shell(line, review_only=True) for line in ("true", "ls")] == ["pass", "deny"]
+    assert chat.shell("true", tool_target_is_remote=True) == "deny"
+    assert story(chat.home) == ["plan", "deny"]
+
+
+@pytest.mark.parametrize("path", ["deploy/%70rod/a", "@deploy/a", "file:///deploy/a", "deploy/elsewhere"])
+def test_a_path_that_gemini_would_guess_at_is_refused(tmp_path, path):
+    chat = Chat(tmp_path, "gemini", 'goal: g\nallow: {write: ["**"]}')
+    assert chat.call("replace", {"file_path": path, "old_string": "a", "new_string": "b"}) == "deny"
+    assert "absolute" in chat.reason
+    assert chat.call("replace", {"file_path": "new", "old_string": "", "new_string": "b"}) == "pass"
+
+
+def test_tokens_count_once_and_end_the_run_at_its_budget(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN + "budget: {tokens: 100}")
+
+    def respond(id, output, **more):
+        usage = {"input_tokens": 10, "cache_read_input_tokens": 20, "output_tokens": output}
+        chat.write_line(type="assistant", message={"id": id, "model": "m1", "usage": usage}, **more)
+
+    chat.send("SessionStart")
+    respond("forked", 500, timestamp="2020-01-01T00:00:00Z")
+    respond("a", 1)
+    chat.write_line(type="assistant", message=7)
+    assert chat.shell("true") == "pass"
+    respond("a", 5)
+    respond("b", 35)
+    assert chat.shell("true") == "deny"
+    usage = [(record.tokens, record.context["model"]) for _, record in entries(chat.home, "usage")]
+    assert usage == [(31, "m1"), (69, "m1")]
+
+
+def test_a_subagents_own_subagent_is_bound_by_its_plan(tmp_path):
+    chat = Chat(tmp_path, delegates={"Explore": "explore.yaml"})
+    (chat.workspace / "explore.yaml").write_text("allow: {read: inherit, shell: [cat]}")
+    (folder := tmp_path / "chat/subagents").mkdir(parents=True)
+    (folder / "agent-b.meta.json").write_text(json.dumps({"parentAgentId": "a"}))
+    assert chat.shell("cat x", agent_id="a", agent_type="Explore") == "pass"
+    assert chat.shell("true", agent_id="b", agent_type="helper") == "deny"
+    assert chat.shell("true", agent_id="c", agent_type="helper") == "pass"
+    agents = [row.agent.removeprefix("claude-code-s1/") for row, _ in entries(chat.home, "action")]
+    assert agents == ["Explore-a", "Explore-a/helper-b", "helper-c"]
+
+
+def test_a_plan_without_delegation_refuses_a_subagents_calls(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN + "delegate: 0")
+    assert chat.shell("true", agent_id="a") == "deny"
+    assert "No level of delegation" in chat.reason
+
+
+def test_auto_allow_answers_only_for_what_a_rule_grants(tmp_path):
+    chat = Chat(tmp_path, auto_allow=True)
+    assert chat.shell("true") == "allow"
+    assert chat.shell("true", permission_mode="plan") == "pass"
+    assert chat.call("Bash", {"command": "true", "dangerouslyDisableSandbox": True}) == "pass"
+    assert chat.call("ExitPlanMode", {}) == "pass"
+    chat.plan.write_text(PLAN + "mode: observe")
+    assert chat.shell("ls", session_id="s2") == "pass"
