@@ -87,10 +87,12 @@ def drive(port, queues, ending, holding):
             selector.register(link, selectors.EVENT_READ, [queue, time.perf_counter(), b""])
             link.sendall(next(queue))
         while selector.get_map():
-            assert (ready := selector.select(30)), "the server has stopped answering"
+            ready = selector.select(30)
+            assert ready, "the server has stopped answering"
             for key, _ in ready:
                 queue, sent, reply = key.data
-                assert (more := key.fileobj.recv(65_536)), reply
+                more = key.fileobj.recv(65_536)
+                assert more, reply
                 key.data[2] = reply = reply + more
                 if reply.endswith(ending):
                     assert reply.startswith(b"HTTP/1.1 200") and holding in reply and b"replayed" not in reply, reply

@@ -21,11 +21,11 @@ from .._decision import Decision
 from .._errors import LedgerError, PlanchainError, Refused
 from .._keys import KeyFolder
 from .._stores import Query, Row
-from .client import RECORDS, Client, Unauthorized
+from .client import Client, Unauthorized
 from .credentials import Credential, Credentials, Holder
 from .memory import keep
 from .state import RemoteState
-from .wire import STALE, Entry, Page, Previewed, SignedRecord, Snapshot, Stamped, Trial, body_digest
+from .wire import RECORDS, STALE, Entry, Page, Previewed, SignedRecord, Snapshot, Stamped, Trial, body_digest
 
 
 class RemoteBackend:

@@ -13,11 +13,10 @@ from .._errors import LedgerError, PlanchainError, Refused
 from .credentials import Credential, Holder
 from .memory import keep
 from .transport import Reply, Transport
-from .wire import PASS_LIFETIME, TIME_HEADER, Body, Health, Pass, Problem
+from .wire import PASS_LIFETIME, RECORDS, TIME_HEADER, Body, Health, Pass, Problem
 
 B = TypeVar("B", bound=Body)
 
-RECORDS = "/v1/records"
 _NO_CREDENTIAL = (
     "this machine has no key or token for it; set $PLANCHAIN_TOKEN, or use the machine that holds the owner's or "
     "the agent's key"

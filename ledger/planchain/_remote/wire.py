@@ -19,6 +19,7 @@ from planchain_verifier._signatures import signature_holds
 MAX_BODY_BYTES = MAX_DETAIL_BYTES * 4 // 3 + 2**20
 PASS_LIFETIME = 60_000
 TIME_HEADER = "planchain-time"
+RECORDS = "/v1/records"
 STALE = "stale_lineage"
 
 

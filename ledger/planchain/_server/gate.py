@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -19,7 +20,7 @@ from planchain_verifier._errors import Invalid
 
 from .._errors import LedgerError, PlanchainError, Refused
 from .._remote.memory import keep
-from .._remote.wire import MAX_BODY_BYTES, TIME_HEADER, Problem
+from .._remote.wire import MAX_BODY_BYTES, RECORDS, TIME_HEADER, Problem
 from .access import Caller, Refusal
 from .service import Service
 from .telemetry import log, log_fault
@@ -53,8 +54,12 @@ class Buckets:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, service: Service, rate: float) -> None:
-        self._app, self._service = app, service
+    """`submit` is called directly: FastAPI's routing would add a quarter to the cost of each decision."""
+
+    def __init__(
+        self, app: ASGIApp, submit: Callable[[Request], Awaitable[Response]], service: Service, rate: float
+    ) -> None:
+        self._app, self._submit, self._service = app, submit, service
         self._callers, self._addresses = Buckets(rate), Buckets(PUBLIC_RATE)
         self._writers: dict[bytes, Caller] = {}
         self._large = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
@@ -80,8 +85,9 @@ class Gate:
             notes["code"] = refusal.code
             if not status:  # otherwise uvicorn drops the connection, and the client sees that the body is not whole
                 await problem(refusal)(scope, receive, timed)
-        seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "name", "none")
-        self._service.metrics.requests.labels(route, status).observe(seconds)
+        unrouted = "submit" if scope["path"] == RECORDS and scope["method"] == "POST" else "none"
+        seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "name", unrouted)
+        self._service.metrics.requests(route, status).observe(seconds)
         if status != 200 or route not in ("health", "readiness"):
             log("request", route=route, status=status, ms=round(seconds * 1000, 1), **notes)
         return None
@@ -104,12 +110,13 @@ class Gate:
         _check_size(size)
         async with self._large if size > LARGE_BODY else contextlib.nullcontext():
             scope["planchain.body"] = await _body(receive)
-            return await self._app(scope, receive, send)
+            app = await self._submit(Request(scope)) if scope["path"] == RECORDS else self._app
+            return await app(scope, receive, send)
 
     async def _identify(self, scope: Scope, authorization: bytes) -> Caller:
         """Submitting reads nothing, and the writer checks each record's key again, so its pass is checked once."""
         service, query = self._service, scope["query_string"]
-        submitting = scope["method"] == "POST" and scope["path"] == "/v1/records" and not query
+        submitting = scope["method"] == "POST" and scope["path"] == RECORDS and not query
         if submitting and (known := self._writers.get(authorization)) and service.keeper.now() < (known.expires or 0):
             return known
         if not authorization:

@@ -14,6 +14,7 @@ from planchain_schemas._values import MAX_INT
 
 from .. import _stores
 from .._remote.wire import (
+    RECORDS,
     Body,
     Entry,
     Health,
@@ -59,7 +60,7 @@ class Binary(Response):
     media_type = "application/octet-stream"
 
 
-def build_app(service: Service, rate: float) -> FastAPI:
+def build_app(service: Service, rate: float) -> Gate:
     app = FastAPI(
         title="Planchain",
         version=version("planchain"),
@@ -72,11 +73,20 @@ def build_app(service: Service, rate: float) -> FastAPI:
         exception_handlers={RequestValidationError: _bad_input, HTTPException: _no_route},
         telemetry=NO_TELEMETRY,
     )
-    app.add_middleware(Gate, service=service, rate=rate)
+
+    @app.post(RECORDS, response_model=Stamped, openapi_extra=_private(SignedRecord))
+    async def submit(request: Request) -> Response:
+        """Judge and log a signed record. Sent again, it gets its first answer and charges nothing."""
+        caller = _caller(request, ("agent", "owner", "approver"))
+        submission, stamped = await service.submit(caller, request.scope["planchain.body"])
+        kind = submission.signed.record.kind
+        request.scope["planchain.notes"].update(kind=kind, id=stamped.id, code=stamped.code)
+        return _json(stamped)
+
     _add_private_routes(app, service)
     _add_public_routes(app, service)
     app.openapi()["components"]["securitySchemes"] = _SCHEMES
-    return app
+    return Gate(app, submit, service, rate)
 
 
 def _add_public_routes(app: FastAPI, service: Service) -> None:
@@ -101,15 +111,6 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
     def view(request: Request, roles: tuple[Role, ...] = _READERS) -> View:
         return service.view(_caller(request, roles))
 
-    @app.post("/v1/records", response_model=Stamped, openapi_extra=_private(SignedRecord))
-    async def submit(request: Request) -> Response:
-        """Judge and log a signed record. Sent again, it gets its first answer and charges nothing."""
-        caller = _caller(request, ("agent", "owner", "approver"))
-        submission, stamped = await service.submit(caller, request.scope["planchain.body"])
-        kind = submission.signed.record.kind
-        request.scope["planchain.notes"].update(kind=kind, id=stamped.id, code=stamped.code)
-        return _json(stamped)
-
     @app.post("/v1/check", response_model=Previewed, openapi_extra=_private(Trial))
     def check(
         request: Request, sha256: Annotated[str, Query(description="Of the body, so that a pass covers it.")]
@@ -127,7 +128,7 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
         """An agent's counters and questions, or one `cell` of its run. With `records`, its lineage too."""
         return _json(reading.snapshot(view(request), agent, cell, records=records))
 
-    @app.get("/v1/records", response_model=Page, openapi_extra=_private())
+    @app.get(RECORDS, response_model=Page, openapi_extra=_private())
     def entries(
         request: Request,
         start: Number = None,

@@ -88,7 +88,7 @@ class Service:
         answer = await self._writer.submit(submission, prepared)
         stamp, record_id = answer.stamp, answer.id.hex()
         if not answer.replayed:
-            self.metrics.records.labels(record.kind, stamp.verdict, stamp.code).inc()
+            self.metrics.records(record.kind, stamp.verdict, stamp.code).inc()
         # A replay is announced too: the replica that logged the question may have died before it could.
         if self._webhooks and stamp.verdict == "ask" and stamp.question is None:
             kind = "call" if isinstance(record, Action) else "request"

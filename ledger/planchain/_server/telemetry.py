@@ -1,5 +1,6 @@
 """Prometheus metrics, and a log of one JSON object a line. Neither holds an argument, a reason or a secret."""
 
+import functools
 import json
 import logging
 import sys
@@ -15,12 +16,13 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.requests = Histogram(
+        requests = Histogram(
             "planchain_request_seconds", "Time to answer.", ("route", "status"), buckets=_SECONDS, registry=registry
         )
-        self.records = Counter(
+        records = Counter(
             "planchain_records", "Records that this replica logged.", ("kind", "verdict", "code"), registry=registry
         )
+        self.requests, self.records = functools.cache(requests.labels), functools.cache(records.labels)
         self.groups = Histogram(
             "planchain_commit_records", "Records in one commit.", buckets=(1, 4, 16, 64, 256), registry=registry
         )

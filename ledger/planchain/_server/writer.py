@@ -1,6 +1,7 @@
 """Group commit: the records that arrive while one transaction is being synced all go into the next."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -27,37 +28,23 @@ class Writer:
         self, keeper: Keeper, foresee: Callable[[Sequence[bytes]], None], committed: Callable[[int], None]
     ) -> None:
         self._keeper, self._foresee, self._committed = keeper, foresee, committed
-        self._queue: list[_Job] = []
-        self._draining: asyncio.Task[None] | None = None
+        self._queue: deque[_Job] = deque()
         self._thread = ThreadPoolExecutor(1, "planchain-writer")
 
     def submit(self, submission: Submission, prepared: Prepared | None) -> asyncio.Future[Answer]:
         if len(self._queue) >= MAX_QUEUED:
             raise LedgerError("too many records wait to be written")
-        loop = asyncio.get_running_loop()
-        self._queue.append(job := _Job(submission, prepared, loop.create_future()))
-        if self._draining is None:
-            self._draining = loop.create_task(self._drain())
+        self._queue.append(job := _Job(submission, prepared, asyncio.get_running_loop().create_future()))
+        if len(self._queue) == 1:  # otherwise the writer has yet to come for an earlier one
+            self._thread.submit(self._drain)
         return job.answer
 
     async def close(self) -> None:
-        if self._draining is not None:
-            await self._draining
-        self._thread.shutdown()
+        await asyncio.to_thread(self._thread.shutdown)
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        while self._queue:
-            group, self._queue = self._queue[:MAX_GROUP], self._queue[MAX_GROUP:]
-            outcomes = await loop.run_in_executor(self._thread, self._commit, group)
-            for job, outcome in zip(group, outcomes, strict=True):
-                if job.answer.cancelled():
-                    continue
-                if isinstance(outcome, Exception):
-                    job.answer.set_exception(outcome)
-                else:
-                    job.answer.set_result(outcome)
-        self._draining = None
+    def _drain(self) -> None:
+        while group := [self._queue.popleft() for _ in range(min(len(self._queue), MAX_GROUP))]:
+            group[0].answer.get_loop().call_soon_threadsafe(_answer, group, self._commit(group))
 
     def _commit(self, group: list[_Job]) -> list[Answer | Exception]:
         failed: dict[int, Exception] = {}
@@ -98,3 +85,13 @@ class Writer:
             raise
         except PlanchainError:  # there is no such agent, as `append` will say
             return False
+
+
+def _answer(group: list[_Job], outcomes: list[Answer | Exception]) -> None:
+    for job, outcome in zip(group, outcomes, strict=True):
+        if job.answer.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            job.answer.set_exception(outcome)
+        else:
+            job.answer.set_result(outcome)
