@@ -1,6 +1,7 @@
 """Judging one call by a bare chain of records, with no ledger. It can show authority, but never history."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
@@ -84,13 +85,11 @@ def check_chain(chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float
     tool, given = split_call(call)
     lineage = None
     for position, envelope in enumerate(chain):
-        try:
+        with at_entry(position):
             signed = open_record(envelope)
             lineage = lineage or Lineage(signed.record.run, trust)
             # Nothing says when a record was made: expiry is left to the call, and a key that was ever distrusted fails.
             lineage.follow(signed, clock=0, index=MAX_INT)
-        except Invalid as error:
-            raise Invalid(error.code, error.cause, position) from None
     if lineage is None:
         raise Invalid("missing_parent", "the chain is empty")
     standing = lineage.standing(lineage.last_agent)
@@ -104,6 +103,14 @@ def check_chain(chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float
     }
     unknown = {code: text for code, text in _UNKNOWN.items() if applies.get(code, True)}
     return ChainCheck(ruling.verdict, ruling.code, standing.agent.id, standing.agent.key, unknown)
+
+
+@contextmanager
+def at_entry(index: int) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(error.code, error.cause, index) from None
 
 
 def split_call(call: ToolCall) -> tuple[str, Mapping[str, Any]]:

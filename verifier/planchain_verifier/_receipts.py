@@ -17,7 +17,7 @@ from planchain_schemas._model import Digest, Many, Model
 from planchain_schemas._records import Action, Delegation, Plan, Reanchor, Record, Refinement
 from planchain_schemas._stamps import Stamp, entry_bytes
 
-from ._chain import Lineage, ToolCall, milliseconds, normal_arguments, split_call
+from ._chain import Lineage, ToolCall, at_entry, milliseconds, normal_arguments, split_call
 from ._decide import MAX_CLOCK_LAG
 from ._errors import Invalid
 from ._export import Stored
@@ -25,7 +25,7 @@ from ._hiding import digest
 from ._judge import Details, Judgement, judge, open_details
 from ._merkle import Hashes, check_inclusion, leaf_hash, prove_inclusion
 from ._notes import Checkpoint, parse_checkpoint, split_note
-from ._replay import disagreement, open_stamp
+from ._replay import check_reading, disagreement, open_stamp
 from ._signatures import Signed, open_record, unsafe_reopen
 from ._standing import Standing
 from ._trust import Trust
@@ -50,7 +50,7 @@ class Receipt(Model):
 
 
 def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hashes: Hashes) -> bytes:
-    """`plans` are entries of the action's run, in order, among them all its plans and re-anchorings.
+    """`plans` are entries in the log's order, among them all the plans and re-anchorings of the action's run.
 
     Those that are not of the action's lineage are left out, as is every detail but the action's own.
     """
@@ -100,13 +100,13 @@ def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, m
     if not -MAX_CLOCK_LAG <= age <= max_age * 1000:
         when = f"{age // 1000} seconds ago" if age > 0 else f"{-age // 1000} seconds from now; check the clocks"
         raise Invalid("stale", f"the call was allowed {when}", stamp.index)
-    details = open_details(signed.record, contents.detail, contents.reading)
-    if details.reading_digest != stamp.reading:
-        raise Invalid("wrong_detail", "the reading is not the one that its stamp commits to", stamp.index)
     lineage = _lineage(contents.lineage, signed.record, stamp, checkpoint, trust)
-    judgement = judge(lineage, signed, details, clock=stamp.time, index=stamp.index)
+    with at_entry(stamp.index):
+        details = open_details(signed.record, contents.detail, contents.reading)
+        check_reading(details, stamp)
+        judgement = judge(lineage, signed, details, clock=stamp.time, index=stamp.index)
     if not _history_could_allow(judgement, stamp):
-        raise disagreement(signed.record, stamp.model_copy(update={"seq": judgement.stamp.seq}), judgement)
+        raise disagreement(signed.record, stamp, judgement)
     _compare(lineage.standing(signed.record.agent), details, tool, args)
     return signed.id.hex()
 
@@ -137,7 +137,8 @@ def _lineage(entries: Iterable[Proved], action: Action, last: Stamp, checkpoint:
         ):
             raise Invalid("missing_parent", "it has no place in the action's lineage", stamp.index)
         # The ledger may be of a later version that proves more, and each plan judges the call all the same.
-        lineage.follow(signed, clock=stamp.time, index=stamp.index, proved=True)
+        with at_entry(stamp.index):
+            lineage.follow(signed, clock=stamp.time, index=stamp.index, proved=True)
         previous = stamp.index
     return lineage
 

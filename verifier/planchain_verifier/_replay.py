@@ -69,11 +69,14 @@ class Replay:
         state = self.runs.state(record.run)
         if state.past(signed.id) is not None:
             raise Invalid("repeated", f"the {record.kind} {signed.id.hex()[:12]} is already in the log")
+        if stamp.seq != (due := state.last.seq + 1 if state.last else 0):
+            cause = f"it is stamped as number {stamp.seq} of the run {state.run!r}, where {due} is due"
+            raise Invalid("missing_entry" if stamp.seq > due else "wrong_stamp", cause)
         details = open_details(record, stored.detail, stored.reading)
         no_detail = record.detail is not None and stored.detail is None
         no_reading = stamp.reading is not None and stored.reading is None
-        if not no_reading and details.reading_digest != stamp.reading:
-            raise Invalid("wrong_detail", "the reading is not the one that its stamp commits to")
+        if not no_reading:
+            check_reading(details, stamp)
         if isinstance(record, Plan):
             if stamp.reading is None or not (no_reading or len(stored.reading or b"") == RUN_KEY_BYTES):
                 raise Invalid("wrong_stamp", f"a root plan's stamp must commit to a key of {RUN_KEY_BYTES} bytes")
@@ -101,7 +104,7 @@ class Replay:
             if stamp.reading is not None:
                 counts["effects"] += 1
         elif isinstance(record, Plan):
-            counts.update(runs=1, observed=record.observe)
+            counts.update(runs=1, observed=int(record.observe))
         elif isinstance(record, Erasure) and (gaps := self._gaps.get(record.run)):
             covered = bisect_left(gaps.seqs, record.before)
             del gaps.seqs[:covered], gaps.indexes[:covered]
@@ -147,6 +150,11 @@ def open_stamp(data: bytes) -> Stamp:
         raise Invalid("malformed", f"the stamp is malformed: {error}") from None
 
 
+def check_reading(details: Details, stamp: Stamp) -> None:
+    if details.reading_digest != stamp.reading:
+        raise Invalid("wrong_detail", "the reading is not the one that its stamp commits to")
+
+
 def reason(judgement: Judgement) -> str:
     code, finding = judgement.stamp.code, judgement.finding
     example = f", for example to {finding.example!r:.200}" if finding and finding.example else ""
@@ -155,9 +163,6 @@ def reason(judgement: Judgement) -> str:
 
 def disagreement(record: Record, claimed: Stamp, judgement: Judgement) -> Invalid:
     ours = judgement.stamp
-    if claimed.seq != ours.seq:
-        cause = f"it is stamped as number {claimed.seq} of the run {record.run!r}, where {ours.seq} is due"
-        return Invalid("missing_entry" if claimed.seq > ours.seq else "wrong_stamp", cause, claimed.index)
     if (claimed.verdict, claimed.code) != (ours.verdict, ours.code):
         cause = (
             f"the ledger stamped this {record.kind} {claimed.verdict} ({claimed.code}), "

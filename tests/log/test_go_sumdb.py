@@ -1,0 +1,51 @@
+"""Go's checksum database has the reference implementations of signed notes and of these proofs."""
+
+import json
+import os
+import subprocess
+from base64 import b64encode
+
+import pytest
+
+from planchain_schemas._stamps import entry_bytes
+from planchain_verifier._merkle import Frontier, prove_consistency, prove_inclusion
+from planchain_verifier._notes import cosign, sign_checkpoint, verifier_key
+from support.forge import LOG_KEY, NOW, ORIGIN, Key, story
+
+
+def accepted(claims):
+    program = os.environ.get("PLANCHAIN_SUMDB_CHECK")
+    if not program:
+        pytest.skip("needs Go and golang.org/x/mod: source .ci/setup/go.sh")
+    claims = [{"Key": verifier_key(ORIGIN, LOG_KEY.key_id), **claim} for claim in claims]
+    text = json.dumps(claims, default=lambda data: b64encode(data).decode())
+    return json.loads(f"[{','.join(subprocess.check_output([program], input=text, text=True).split())}]")
+
+
+def test_go_accepts_our_checkpoints_and_proofs_and_not_changed_ones():
+    forge, _ = story("a")
+    tree, sizes = forge.tree, range(1, len(forge.entries) + 1)
+    notes = {size: sign_checkpoint(ORIGIN, size, Frontier.load(tree, size).root(), LOG_KEY) for size in sizes}
+    notes[5] += cosign(notes[5], "witness", Key("witness"), time=NOW)
+    inclusions = [
+        {
+            "Checkpoint": notes[size],
+            "Entry": entry_bytes(stored.envelope, stored.stamp),
+            "Index": index,
+            "Proof": prove_inclusion(tree, index=index, size=size),
+        }
+        for size in sizes
+        for index, stored in enumerate(forge.entries[:size])
+    ]
+    extensions = [
+        {"Checkpoint": notes[size], "Old": notes[old], "Proof": prove_consistency(tree, old_size=old, size=size)}
+        for size in sizes
+        for old in range(1, size + 1)
+    ]
+    assert accepted(inclusions + extensions) == [True] * 342
+    changed = [
+        inclusions[-1] | {"Entry": b"another"},
+        inclusions[-1] | {"Key": verifier_key(ORIGIN, Key("stranger").key_id)},
+        extensions[-2] | {"Old": notes[3]},
+    ]
+    assert accepted(changed) == [False] * 3
