@@ -1,5 +1,7 @@
 """Real servers on loopback: in a thread, where a test can set the clock, or as `planchain serve` itself."""
 
+import contextlib
+import http.client
 import json
 import os
 import subprocess
@@ -8,18 +10,37 @@ import threading
 import time
 from pathlib import Path
 
+from planchain._core.drafts import draft
 from planchain._home import local_folder
 from planchain._keys import KeyFolder
+from planchain._remote.wire import Pass, SignedRecord
 from planchain._server.routes import build_app
 from planchain._server.serve import configure, listen
 from planchain._server.service import Service
 from planchain._server.tokens import Token, create_token
+from planchain_schemas._records import Action
 
 CLI = [sys.executable, "-m", "planchain"]
+PLAN = {
+    "goal": "Refund what customers are owed",
+    "allow": {"call": {"refund": {"amount": {"min": 0, "max": 50}}, "note": "any"}},
+    "ask": {"call": {"refund": {"amount": {"min": 51, "max": 100}}}},
+    "steps": {"refunds": {"call": {"refund": "any"}, "max_total": {"amount": 500}}},
+}
 
 
 def home_keys():
     return KeyFolder(local_folder("http://") / "keys")
+
+
+def action(run, tool="note", **args):
+    """A signed call that has not been submitted."""
+    call = {"call": {"tool": tool, "args": args}}
+    return draft(Action, run._signer(), call, agent=run.id, parent=run._standing().agent.head)
+
+
+def body_of(submission):
+    return SignedRecord(record=submission.signed.envelope, detail=submission.detail_bytes).encoded()
 
 
 class ThreadServer:
@@ -46,6 +67,22 @@ class ThreadServer:
         return create_token(
             self.service.keeper, Token(name=name or role, role=role, key=key, created=0, expires=expires)
         )
+
+    def pass_for(self, signer, agent, method, target, *, lifetime=30_000, log=None):
+        shown = Pass(signer.key_id, agent, self.service.keeper.now() + lifetime)
+        return shown.signed(signer, log or self.service.access.origin, method, target).header()
+
+    def ask(self, who, target, body=None):
+        """One request, as a token, a (signer, agent) pair or, with None, a stranger. Returns the status and body."""
+        method = "GET" if body is None else "POST"
+        shown = f"Bearer {who}" if isinstance(who, str) else who and self.pass_for(*who, method, target)
+        return self.send(method, target, {"Authorization": shown} if shown else {}, body)
+
+    def send(self, method, target, headers, body=None):
+        with contextlib.closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=60)) as connection:
+            connection.request(method, target, body, headers)
+            response = connection.getresponse()
+            return response.status, response.read()
 
     def close(self):
         self._server.should_exit = True

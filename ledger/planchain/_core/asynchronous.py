@@ -86,6 +86,7 @@ class AsyncLedger:
     pending = _awaited(Ledger.pending)
     approve = _awaited(Ledger.approve)
     reject = _awaited(Ledger.reject)
+    grant = _awaited(Ledger.grant)
     revoke = _awaited(Ledger.revoke)
     export = _awaited(Ledger.export)
     trust = _awaited(Ledger.trust)

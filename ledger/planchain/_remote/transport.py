@@ -131,7 +131,9 @@ class Transport:
             while chunk := response.read1(2**20):
                 content += chunk
                 _left(deadline + len(content) / _SLOWEST_LINK)
-            response.read()  # raises if the body was cut off
+            if response.length:  # `read1` takes an early end for the end
+                raise http.client.IncompleteRead(b"")
+            response.close()
         except BaseException:
             connection.close()
             raise

@@ -50,9 +50,10 @@ _SCHEMES = {
         "description": "An owner's or an agent's signature on the request.",
     },
 }
+_PROBLEM = {"application/json": {"schema": Problem.model_json_schema()}}
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Problem, "description": "Refused. Nothing was logged."},
-    "5XX": {"model": Problem, "description": "Failed. A record may have been logged: send the same bytes again."},
+    "4XX": {"content": _PROBLEM, "description": "Refused. Nothing was logged."},
+    "5XX": {"content": _PROBLEM, "description": "Failed. A record may have been logged: send the same bytes again."},
 }
 
 
@@ -70,7 +71,7 @@ def build_app(service: Service, rate: float) -> Gate:
         responses=_PROBLEMS,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda _: service.running(),
-        exception_handlers={RequestValidationError: _bad_input, HTTPException: _no_route},
+        exception_handlers={RequestValidationError: _bad_input, HTTPException: _no_route, Exception: _to_the_gate},
         telemetry=NO_TELEMETRY,
     )
 
@@ -195,6 +196,10 @@ def _private(body: type[Body] | None = None) -> dict[str, Any]:
 
 def _json(body: Body) -> Response:
     return Response(body.encoded(), media_type="application/json")
+
+
+async def _to_the_gate(_: Request, error: Exception) -> Response:
+    raise error
 
 
 async def _bad_input(_: Request, error: RequestValidationError) -> Response:
