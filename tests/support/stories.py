@@ -128,8 +128,7 @@ def assert_inert(shown):
 
 
 def cli(*words):
-    result = CliRunner().invoke(build_app(), [str(word) for word in words], catch_exceptions=False)
-    return result
+    return CliRunner().invoke(build_app(), [str(word) for word in words], catch_exceptions=False)
 
 
 def spawn(*words):

@@ -7,9 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from planchain_verifier._wording import printable
+
+from .._errors import PlanchainError
+from .inputs import open_ledger, read_trust
 from .output import AsJson, Location, console, print_json, say, text, warn
 
 if TYPE_CHECKING:
+    from planchain_verifier._trust import Trust
+
     from .._history.sources import Source
     from .._history.terminal import Line
 
@@ -17,6 +23,9 @@ PANEL = "Read a ledger"
 
 ExportFile = Annotated[Path | None, typer.Option("--export", metavar="FILE", help="Read an export, not a ledger.")]
 TrustFile = Annotated[Path | None, typer.Option("--trust", metavar="FILE", help="Audit first, under these keys.")]
+RunOption = Annotated[str | None, typer.Option("--run", help="Only this run.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2h, yesterday or 2030-01-31 14:00.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="A date alone includes that day.")]
 
 
 def show(
@@ -31,7 +40,7 @@ def show(
 
     Example: planchain show PR-42
     """
-    from .._history.story import newest_stories, told
+    from .._history.story import Recent, told
     from .._history.terminal import run_rows, story_lines, table_lines
 
     with _reading(location, export, trust) as source:
@@ -46,7 +55,7 @@ def show(
             else:
                 _print(story_lines(story, now))
             return
-        stories = newest_stories(source, last)
+        stories = Recent(source, last).stories()
         if as_json:
             print_json({"runs": [story.plain(now) for story in stories]} | assurance)
         else:
@@ -55,20 +64,153 @@ def show(
             _note(f"These are the last {last} runs; --last lists more.")
 
 
-@contextmanager
-def _reading(location: str | None, export: Path | None, trust: Path | None) -> Iterator["Source"]:
-    from .._history.sources import open_source
+def log(
+    run: RunOption = None,
+    agent: Annotated[str | None, typer.Option(help="An agent's id, such as PR-42/tester, or its name.")] = None,
+    tool: Annotated[str | None, typer.Option(help="Only calls of this tool.")] = None,
+    verdict: Annotated[str | None, typer.Option(help="allow, ask or deny.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(help="A kind of record, such as action or refinement.")] = None,
+    since: Since = None,
+    until: Until = None,
+    last: Annotated[int | None, typer.Option("--last", "-n", min=0, max=10**9, help="Only the last N.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new entries.")] = False,
+    location: Location = None,
+    export: ExportFile = None,
+    trust: TrustFile = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+) -> None:
+    """Print the entries, oldest first.
 
-    with open_source(location, export, trust) as source:
-        if source.assurance.fault:
-            raise source.assurance.fault
-        if source.assurance.status == "unverified":
-            warn(source.assurance.sentence)
-        elif source.assurance.audit:
-            _note(f"Audit passed. {source.assurance.sentence}")
-            for caveat in source.assurance.audit.unchecked.values():
+    Example: planchain log --verdict deny --since yesterday
+    """
+    from .._history.selection import select
+    from .._history.terminal import log_line
+
+    if follow and (export or trust or until):
+        raise PlanchainError("--follow reads a live ledger as it grows, so it takes no --export, --trust or --until")
+    with _reading(location, export, trust) as source:
+        chosen = select(
+            source, run=run, agent=agent, tool=tool, verdict=verdict, kinds=kind or [], since=since, until=until
+        )
+        if run and not follow:
+            source.root(run.partition("/")[0])
+        event = None
+        for event in chosen.follow(source, last) if follow else chosen.read(source, last):
+            if as_json:
+                print_json(event.plain())
+            else:
+                _print([log_line(event)])
+        if event is None:
+            _note("No entry matches.")
+
+
+def explain(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A record's id, or its first 8 digits.")] = None,
+    entry: Annotated[int | None, typer.Option(min=0, max=2**62, help="Its number in the log, in place of ID.")] = None,
+    location: Location = None,
+    export: ExportFile = None,
+    trust: TrustFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what a call was, which rule decided it, under whose authority, why, and how it ended.
+
+    Example: planchain explain 3f9a1c07b2e4
+    """
+    from .._history import explanation
+    from .._history.terminal import explanation_lines
+
+    if (id is None) == (entry is None):
+        raise PlanchainError("give either an ID or --entry N; `planchain log` lists the ids")
+    with _reading(location, export, trust) as source:
+        found = explanation.explain(source, source.find(id or "") if entry is None else source.entry(entry))
+        if as_json:
+            print_json(found.plain() | {"assurance": source.assurance.status})
+        else:
+            _print(explanation_lines(found))
+
+
+def report(
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")] = None,
+    run: RunOption = None,
+    since: Since = None,
+    until: Until = None,
+    location: Location = None,
+    export: ExportFile = None,
+    trust: TrustFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Total the runs that started in a period, by task class and model, or draw them on a page.
+
+    Example: planchain report --since "7 days ago" --html week.html
+    """
+    from .._history.report import Report
+    from .._history.selection import period
+    from .._history.terminal import report_lines
+
+    if html and html.exists() and any(given and html.samefile(given) for given in (export, trust)):
+        raise PlanchainError(f"--html would overwrite {html}, which is being read")
+    with _reading(location, export, trust, for_page=html is not None) as source:
+        query = period(source, since, until)._replace(run=run)
+        if run and not source.assurance.fault:
+            source.root(run)
+        if html:
+            from .._pages.report import write_report
+
+            totals = write_report(html, source, query)
+            _note(f"Wrote {html}.")
+            if source.assurance.fault:
+                raise source.assurance.fault
+        else:
+            totals = Report(source.events(query._replace(until=None)), query.until)
+        if as_json:
+            print_json(totals.plain() | {"assurance": source.assurance.status})
+        elif not html:
+            _print(report_lines(totals))
+
+
+@contextmanager
+def _reading(
+    location: str | None, export: Path | None, trust: Path | None, *, for_page: bool = False
+) -> Iterator["Source"]:
+    """A page states the audit's result, so for one there is always an audit, and a failed one is no reason to stop."""
+    with _source(location, export, read_trust(trust) if trust else None, audited=for_page) as source:
+        assurance = source.assurance
+        if assurance.fault and not for_page:
+            raise assurance.fault
+        if assurance.status == "unverified":
+            warn(assurance.sentence)
+        elif assurance.audit:
+            _note(f"Audit passed. {assurance.sentence}")
+            for caveat in assurance.audit.unchecked.values():
                 _note(f"Not checked: {caveat}")
         yield source
+
+
+@contextmanager
+def _source(location: str | None, export: Path | None, trust: "Trust | None", *, audited: bool) -> Iterator["Source"]:
+    from shutil import copyfileobj
+    from tempfile import TemporaryFile
+
+    from .._history.sources import ExportSource, LiveSource
+
+    if export is not None:
+        if location is not None:
+            raise PlanchainError("give --ledger or --export, not both")
+        with export.open("rb") as file:
+            if file.seekable():
+                yield ExportSource(file, trust)
+                return
+            with TemporaryFile() as copy:
+                copyfileobj(file, copy)
+                yield ExportSource(copy, trust)
+        return
+    with open_ledger(location) as ledger:
+        if trust is None and not audited:
+            yield LiveSource(ledger._backend)
+            return
+        with TemporaryFile() as copy:  # so that what is read is what was audited
+            copy.writelines(ledger._backend.export())
+            yield ExportSource(copy, trust or ledger._backend.trust(), own_keys=trust is None)
 
 
 def _note(message: str) -> None:
@@ -76,8 +218,14 @@ def _note(message: str) -> None:
 
 
 def _print(lines: Iterable["Line"]) -> None:
+    """Styling is slow, so a pipe is spared it."""
+    styled = console().is_terminal
     for line in lines:
-        say(*line)
+        if styled:
+            say(*line)
+        else:
+            plain = "".join(part if isinstance(part, str) else part[0] for part in line)
+            print(printable(plain, len(plain)), flush=True)
 
 
-commands = [show]
+commands = [show, log, explain, report]

@@ -99,7 +99,9 @@ class Node:
         ]
         # A record that was accepted adds only what the plans above it had left to a person's approval.
         terms = kept + [Term("narrows" if c.action == "widens" else c.action, c.key, c.text) for c in changes]
-        return sorted(terms, key=lambda term: (not term.key.startswith("allow"), term.key, term.effect != "dropped"))
+        keys = [f"allow.{rule.kind}" for rule in (*self.before.allow, *scope.allow)] + [term.key for term in terms]
+        order = {key: position for position, key in enumerate(dict.fromkeys(keys))}
+        return sorted(terms, key=lambda term: (order[term.key], term.effect != "keeps", term.effect != "dropped"))
 
     def plain(self) -> dict[str, Any]:
         fields = {

@@ -1,14 +1,10 @@
 """Where entries come from: a ledger, through its `Backend`, or an export. Both answer the same queries."""
 
 import re
-import shutil
-import tempfile
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
-from pathlib import Path
 from time import time
 from typing import IO, Literal, NamedTuple
 
@@ -18,12 +14,9 @@ from planchain_verifier._export import Export, Stored
 from planchain_verifier._trust import Trust
 
 from .._core.backend import Backend
-from .._core.locations import open_backend
-from .._errors import PlanchainError
-from .._home import default_location, local_folder
-from .._keys import KeyFolder
+from .._errors import LedgerError, PlanchainError
 from .._stores import Query, Row
-from .events import Event, counted
+from .events import Event
 
 
 class Assurance(NamedTuple):
@@ -37,7 +30,7 @@ class Assurance(NamedTuple):
     def sentence(self) -> str:
         if self.audit:
             keys = "the trust file" if self.status == "verified" else "the keys that the ledger itself names"
-            return f"Every signature, link and verdict of {counted(self.audit.entries, 'record')} holds under {keys}."
+            return f"Every signature, link and verdict of {self.audit.entries:,} entries holds under {keys}."
         if self.fault:
             return f"{self.fault}. Believe nothing that is read from this log."
         if self.status == "live":
@@ -61,8 +54,17 @@ class Source(ABC):
     def find(self, record_id: str) -> Event:
         """The entry with this id, or with an id that starts so."""
 
+    @abstractmethod
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+        """Those of these entries that are here."""
+
     def now(self) -> int:
         return int(time() * 1000)
+
+    def entry(self, number: int) -> Event:
+        for event in self.events(Query(start=number, stop=number + 1)):
+            return event
+        raise PlanchainError(f"there is no entry {number} here")
 
     def root(self, run: str) -> Event:
         for event in self.events(Query(run=run, kinds=("plan",))):
@@ -82,6 +84,17 @@ class LiveSource(Source):
 
     def find(self, record_id: str) -> Event:
         return event_of(self.backend.find(record_id))
+
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+        found = {}
+        for record_id in ids:
+            try:
+                found[record_id] = self.find(record_id.hex())
+            except LedgerError:
+                raise
+            except PlanchainError:
+                continue
+        return found
 
     def now(self) -> int:
         return self.backend.now()
@@ -130,6 +143,10 @@ class ExportSource(Source):
             raise PlanchainError(f"{'more than one' if found else 'no'} record has the id {record_id}")
         return found[0]
 
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+        cited = (event for event in self.events(Query()) if event.signed.id in ids)
+        return {event.signed.id: event for event in islice(cited, len(ids))}
+
     def _rewound(self) -> Export:
         self._file.seek(0)
         return Export(self._file)
@@ -151,37 +168,3 @@ def _matches(query: Query, event: Event) -> bool:
         and (query.until is None or stamp.time < query.until)
         and (query.tool is None or (event.call is not None and event.call.tool == query.tool))
     )
-
-
-def existing_backend(location: str | None) -> Backend:
-    """Reading must not make a ledger out of a mistyped name."""
-    place = location or default_location()
-    folder = local_folder(place)
-    if "://" not in place and not (folder / "ledger.db").is_file():
-        hint = "; to read an export, give it as --export" if folder.is_file() else ""
-        raise PlanchainError(f"there is no ledger in {folder}{hint}")
-    return open_backend(place, KeyFolder(folder / "keys"), time, durable=True)
-
-
-@contextmanager
-def open_source(
-    location: str | None, export: Path | None, trust_file: Path | None, *, audited: bool = False
-) -> Iterator[Source]:
-    """With a trust file, or with `audited`, a live ledger is read from a fresh export, after an audit of that."""
-    if location is not None and export is not None:
-        raise PlanchainError("give --ledger or --export, not both")
-    trust = Trust.parse(trust_file.read_text(encoding="utf-8-sig")) if trust_file else None
-    with ExitStack() as stack:
-        if export is not None:
-            file: IO[bytes] = stack.enter_context(export.open("rb"))
-            if not file.seekable():
-                shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
-            yield ExportSource(file, trust)
-            return
-        backend = stack.enter_context(closing(existing_backend(location)))
-        if trust is None and not audited:
-            yield LiveSource(backend)
-            return
-        file = stack.enter_context(tempfile.TemporaryFile())
-        file.writelines(backend.export())
-        yield ExportSource(file, trust or backend.trust(), own_keys=trust is None)

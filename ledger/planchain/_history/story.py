@@ -1,7 +1,6 @@
 """What happened in a run: its lineage, its calls and what it spent, gathered entry by entry."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -181,21 +180,22 @@ def told(source: Source, run: str, keep: int = 0) -> Story:
     return Story(source.root(run), keep).catch_up(source)
 
 
-def newest_stories(source: Source, count: int) -> list[Story]:
-    """Of the runs that started last, newest first."""
-    stories = begin_stories(source, Query(), count)
-    if stories:
-        deque(telling(stories, source.events(Query(start=min(story.next_index for story in stories.values())))), 0)
-    return list(reversed(stories.values()))
+class Recent:
+    """The stories of the `count` runs that started last."""
 
+    def __init__(self, source: Source, count: int) -> None:
+        self._source, self._count = source, count
+        self._stories: dict[str, Story] = {}
+        self._next = min((root.stamp.index for root in source.newest(Query(kinds=("plan",)), count)), default=0)
 
-def begin_stories(source: Source, query: Query, count: int, keep: int = 0) -> dict[str, Story]:
-    return {root.record.run: Story(root, keep) for root in source.newest(query._replace(kinds=("plan",)), count)}
-
-
-def telling(stories: dict[str, Story], events: Iterator[Event]) -> Iterator[Event]:
-    """Pass the events on, adding each to its run's story, so that one pass serves several readers."""
-    for event in events:
-        if story := stories.get(event.record.run):
-            story.add(event)
-        yield event
+    def stories(self) -> list[Story]:
+        """Newest first. Each call reads only what has been logged since the last."""
+        for event in self._source.events(Query(start=self._next)):
+            if isinstance(event.record, Plan):
+                self._stories[event.record.run] = Story(event)
+                if len(self._stories) > self._count:
+                    del self._stories[next(iter(self._stories))]
+            if story := self._stories.get(event.record.run):
+                story.add(event)
+            self._next = event.stamp.index + 1
+        return list(reversed(self._stories.values()))

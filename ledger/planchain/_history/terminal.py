@@ -1,13 +1,16 @@
 """Histories as lines for a terminal. A line is a list of parts, each a text and its style; the caller escapes them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TypeAlias
 
 from planchain_verifier._wording import moment, printable
 
-from .events import ERASED, SHORT_ID, counted
+from .events import ERASED, SHORT_ID, Event, counted, dollars, span
+from .explanation import Explanation
 from .lineage import Node, tree
+from .report import Report, Totals, shares
 from .story import Story
 
 Line: TypeAlias = list[str | tuple[str, str]]
@@ -21,6 +24,7 @@ _SIGNS = {
     "grants": ("+ ", "magenta"),
     "keeps": ("= ", "dim"),
 }
+_VERDICTS = {"allow": "green", "ask": "yellow", "deny": "red"}
 _MARKS = {"request": "?", "reanchor": "▲", "close": "■", "revocation": "■"}
 
 
@@ -42,6 +46,71 @@ def story_lines(story: Story, now: int) -> Iterator[Line]:
         yield []
         for meter in meters:
             yield [f"{meter.name}: {meter.used} of {meter.limit} used", (f"  {meter.agent}", "dim")]
+
+
+def log_line(event: Event) -> Line:
+    record, stamp = event.record, event.stamp
+    is_call = record.kind == "action"
+    word, style = (stamp.verdict, _VERDICTS[stamp.verdict]) if is_call else (record.kind, "cyan")
+    if stamp.observed:
+        note = f"  [observed: {stamp.observed}]"
+    else:
+        note = f"  [{'refused: ' * (not is_call)}{stamp.code}]" if stamp.verdict == "deny" else ""
+    return [
+        (f"{moment(stamp.time)}  {event.id[:SHORT_ID]}  ", "dim"),
+        (f"{word:<10}", style),
+        (f"  {record.agent}  ", "bold"),
+        event.summary(),
+        (note, "red"),
+    ]
+
+
+def explanation_lines(explanation: Explanation) -> Iterator[Line]:
+    event = explanation.event
+    yield [(f"{event.record.kind} {event.id}", "bold")]
+    yield [(f"entry {event.stamp.index}, for {event.record.agent}, at {moment(event.stamp.time)}", "dim")]
+    yield []
+    styles = {"Verdict": _VERDICTS[event.stamp.verdict], "Disputed": "bold red"}
+    for label, lines in explanation.facts():
+        for position, line in enumerate(lines):
+            yield [(f"{'' if position else label:<11}", "dim"), (line, styles.get(label, ""))]
+
+
+def report_lines(report: Report) -> Iterator[Line]:
+    groups = [
+        (f"{task or '(no task class)'} · {model or '(no model)'}", totals) for (task, model), totals in report.groups
+    ]
+    if len(groups) != 1:
+        groups.append(("All", report.total))
+    for position, (title, totals) in enumerate(groups):
+        yield from [[]] * bool(position)
+        yield [(printable(title, 300), "bold")]
+        yield from ([(f"  {label:<11}", "dim"), value] for label, value in _totals(totals))
+
+
+def _totals(totals: Totals) -> Iterator[tuple[str, str]]:
+    calls = totals.calls
+    yield "runs", f"{totals.runs:,}{_shares(totals.dispositions)}"
+    yield (
+        "calls",
+        f"{calls.total():,}{_shares(Counter(allowed=calls['allow'], asked=calls['ask'], denied=calls['deny']))}",
+    )
+    yield "denials", f"{calls['deny']:,}{_shares(totals.denials)}"
+    if totals.observed:
+        yield "observed", f"{totals.observed:,} allowed only because their run observes"
+    yield "widenings", f"{totals.widenings:,} refused"
+    wait = totals.waits.percentile(50)
+    yield (
+        "questions",
+        f"{totals.questions:,}{_shares(totals.answers)}" + ("" if wait is None else f"; median wait {span(wait)}"),
+    )
+    yield "spend", f"{totals.tokens:,} tokens, {dollars(totals.usd)}"
+    median, high = totals.latency.percentile(50), totals.latency.percentile(95)
+    yield "latency", "no outcomes" if median is None or high is None else f"median {span(median)}, p95 {span(high)}"
+
+
+def _shares(counts: Counter[str]) -> str:
+    return f" ({listed})" if (listed := shares(counts)) else ""
 
 
 def run_rows(stories: list[Story], now: int) -> Iterator[list[str]]:

@@ -1,0 +1,1 @@
+"""HTML: the report's page, and the parts that the console shares with it."""
