@@ -21,14 +21,18 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import httpx
 from fastapi import FastAPI
+from prometheus_client.parser import text_string_to_metric_families
 
 from planchain import Ledger
 from planchain._core.drafts import draft
+from planchain._core.locations import open_store
 from planchain._remote.wire import PASS_LIFETIME, Pass, SignedRecord
 from planchain._server.routes import NO_TELEMETRY
 from planchain._server.serve import configure, listen
 from planchain_schemas._records import Action
+from support.ledgers import planchain
 from support.postgres import Postgres
 from support.servers import ProcessServer
 
@@ -54,8 +58,8 @@ def serve_empty(listener):
 class Fleet:
     """One run on a server, with a delegate for each client."""
 
-    def __init__(self, server, clients):
-        self.port, self.ledger = server.port, Ledger(server.url)
+    def __init__(self, server, place, clients):
+        self.url, self.port, self.place, self.ledger = server.url, server.port, place, Ledger(server.url)
         run = self.ledger.start(PLAN)
         self.workers = [run.delegate(f"worker-{number}") for number in range(clients)]
 
@@ -75,6 +79,20 @@ class Fleet:
                 )
                 queue.append(f"{head}Content-Length: {len(body := record.encoded())}\r\n\r\n".encode() + body)
             yield queue
+
+    def costs(self):
+        """What limits one log: the time for which each decision holds its lock, and the room that it takes."""
+        token = planchain("token", "create", "benchmark", "--role", "monitor", "--db", self.place).stdout.strip()
+        text = httpx.get(f"{self.url}/metrics", headers={"Authorization": f"Bearer {token}"}, trust_env=False).text
+        value = {sample.name: sample.value for item in text_string_to_metric_families(text) for sample in item.samples}
+        records, store = value["planchain_commit_records_sum"], open_store(self.place)
+        size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        ((stored,),) = store.execute("SELECT pg_total_relation_size('entries')" if "://" in self.place else size)
+        store.disconnect()
+        return (
+            f"{records / value['planchain_commit_records_count']:.0f} decisions a commit, each holding the lock for "
+            f"{value['planchain_commit_seconds_sum'] / records * 1000:.2f} ms and taking {stored / records:,.0f} bytes"
+        )
 
 
 def drive(port, queues, ending, holding):
@@ -139,12 +157,16 @@ def main():
         folder = os.environ["PLANCHAIN_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
         postgres = stack.enter_context(contextlib.closing(Postgres()))
         fleets = {
-            name: Fleet(stack.enter_context(ProcessServer(folder, "--db", place, "--rate", 10**6)), options.clients)
+            name: Fleet(
+                stack.enter_context(ProcessServer(folder, "--db", place, "--rate", 10**6)), place, options.clients
+            )
             for name, place in (("SQLite", folder), ("PostgreSQL", postgres.new_database()))
         }
         port = listener.getsockname()[1]
         print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
         shares = measure(fleets, port, options.clients, options.requests, options.rounds)
+        for name, fleet in fleets.items():
+            print(f"{name}: {fleet.costs()}")
         measure(fleets, port, 1, options.requests // 10, options.rounds)
     missed = [name for name in fleets if shares[name] < TARGET]
     print(f"\nThe target of {TARGET:.0%} at {options.clients} clients is", f"missed on {missed}" if missed else "met")

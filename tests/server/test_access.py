@@ -19,7 +19,7 @@ RIGHTS = {
     "POST /v1/records": (200, 403, 403, 403, 403, 403, 403, 403, 403),
     "POST /v1/check": (200, 200, 404, 200, 404, 403, 403, 403, 403),
     "GET /v1/state": READING,
-    "GET /v1/records": (200, 200, 404, 200, 200, 200, 200, 200, 403),
+    "GET /v1/records": READING,
     "GET /v1/records/{id}": READING,
     "GET /v1/records/{id}/receipt": READING,
     "GET /v1/trust": (200, 200, 200, 200, 200, 200, 200, 200, 403),
@@ -55,9 +55,9 @@ def test_each_route_refuses_whoever_lacks_the_right(server, ledger):
         answers = {name: server.ask(who, target, bodies.get(route)) for name, who in zip(CALLERS, callers, strict=True)}
         assert tuple(status for status, _ in answers.values()) == expected, route
         assert [server.ask(who, target, bodies.get(route))[0] for who in strangers] == [401] * len(strangers), route
-        if route == "GET /v1/records":
-            seeing = [name for name, (_, body) in answers.items() if json.loads(body).get("entries")]
-            assert seeing == ["agent", "parent", "owner", "approver", "auditor"]
+    listings = {name: server.ask(who, "/v1/records?kind=action")[1] for name, who in zip(CALLERS, callers, strict=True)}
+    seeing = [name for name, body in listings.items() if json.loads(body).get("entries")]
+    assert seeing == ["agent", "parent", "owner", "approver", "auditor"]
     assert [server.ask(None, path)[0] for path in PUBLIC] == [200] * 3
     assert [server.ask(None, path)[0] for path in ("/", "/docs", "/v1/trust/", "/healthz/../metrics")] == [401] * 4
 

@@ -14,6 +14,7 @@ from planchain._keys import LocalKey
 from planchain._stores import Query
 from planchain_schemas._records import Action
 from planchain_verifier import Invalid, Trust, check_receipt
+from planchain_verifier._cells import finished_key
 from support.ledgers import audited
 from support.servers import PLAN, ThreadServer, action, body_of, home_keys
 
@@ -175,6 +176,9 @@ def test_an_agent_works_with_its_own_key_alone(server, ledger, run, elsewhere):
         assert mine.wait(decision.id, 0) and mine.authorize("refund", {"amount": 60})
         assert mine.request({"allow": {"call": {"mail": "any"}}}).changes == ("allow call: mail",)
         mine.revoke("helper")
+        mine.finish(done := mine.authorize("note", {}))
+        assert remote._backend.inspect("shop", lambda state: state.is_used(finished_key(bytes.fromhex(done.id))))
+        assert remote._backend.inspect("shop", lambda state: len(list(state.branch(state.agent("shop"))))) == 2
     assert not (home_keys().folder / "owner.pem").exists()
 
 

@@ -56,6 +56,7 @@ def test_migrate_keeps_checkpoints_budgets_and_questions_and_seals_the_folder():
         assert [run.authorize("refund", {"amount": amount}).code for amount in (60, 41)] == ["ok", "over_limit"]
         assert verified(moved, trust, checkpoint, folder.checkpoint()).calls["allow"] == 9 + sum(map(bool, decisions))
     fails("already holds", "migrate", database)
+    fails("it has moved", "serve", "--port", 0)
     fails("it has moved", "migrate", new_database())
 
 

@@ -21,7 +21,7 @@ from .._decision import Decision
 from .._errors import LedgerError, PlanchainError, Refused
 from .._keys import KeyFolder
 from .._stores import Query, Row
-from .client import Client, Unauthorized
+from .client import Client, NotFound, Unauthorized
 from .credentials import Credential, Credentials, Holder
 from .memory import keep
 from .state import RemoteState
@@ -108,7 +108,10 @@ class RemoteBackend:
         while True:
             stated = query._asdict() | {"kinds": None, "newest_first": "true" if query.newest_first else None}
             kinds = (("kind", kind) for kind in query.kinds)
-            reply, reader = self._client.call(RECORDS, readers, (*stated.items(), *kinds))
+            try:
+                reply, reader = self._client.call(RECORDS, readers, (*stated.items(), *kinds))
+            except NotFound:
+                return
             page, readers = self._client.parse(Page, reply), [reader]
             yield from (Row(**dict(entry)) for entry in page.entries)
             if page.last is None:

@@ -1,5 +1,6 @@
 """Who calls, and what they may see. What is not theirs to see looks as if it did not exist."""
 
+import re
 from typing import Literal, NamedTuple, cast
 
 from planchain_schemas._errors import Malformed
@@ -108,10 +109,11 @@ class View:
 
     def sees_cell(self, agent: str, key: str) -> bool:
         """Beyond an agent's snapshot, which has all the counters that bind it."""
-        position = key.removeprefix("delegate/").partition("/")[0]
-        if key.startswith("delegate/") and self.sees_agent(key.removeprefix(f"delegate/{position}/")):
+        if self.sees_run(agent.partition("/")[0]):
             return True
-        return self.sees_run(agent.partition("/")[0])
+        if delegate := re.fullmatch(r"delegate/\d+/(.+)", key):
+            return self.sees_agent(delegate[1])
+        return key.startswith("finished/")  # only whoever may see an action knows its id
 
     def shown(self, row: Row) -> Row | None:
         if self.caller.role != "agent":

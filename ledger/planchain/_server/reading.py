@@ -71,10 +71,12 @@ def find(view: View, record_id: str) -> Row:
 
 def page(view: View, query: Query) -> Page:
     """One request looks at a bounded number of entries, however few of them the caller may see."""
-    if view.caller.role == "agent":
-        own_run = view.caller.name.partition("/")[0]
-        if query.run not in (None, own_run) or not view.sees_agent(query.agent or view.caller.name):
-            raise Refusal(404, "not_found", f"there is no run {query.agent or query.run!r} in this ledger")
+    own_run = view.caller.name.partition("/")[0] if view.caller.role == "agent" else None
+    if query.agent is not None:
+        _require_agent(view, query.agent)
+    if query.run not in (None, own_run):
+        _require_agent(view, query.run or "")
+    if own_run is not None:
         query = query._replace(run=own_run)
     entries, size = [], 0
     for count, row in enumerate(view.keeper.rows(query), 1):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 
 from planchain_schemas import _cbor
@@ -17,7 +18,7 @@ from .._core.backend import Submission
 from .._core.keeper import Keeper, Prepared
 from .._core.locations import open_store
 from .._core.pending import list_pending
-from .._errors import Refused
+from .._errors import PlanchainError, Refused
 from .._remote.wire import SignedRecord, Stamped
 from .access import Access, Caller, Refusal, View, may_submit
 from .telemetry import Metrics
@@ -37,12 +38,15 @@ class Service:
         webhooks: Webhooks | None = None,
     ) -> None:
         store = open_store(location)
+        if sealed := store.setting("sealed"):
+            raise PlanchainError(f"this ledger takes no more entries: {sealed}")
         self._readers = [Keeper(store.another(), log_key, clock) for _ in range(_READERS)]
         self._next_reader = itertools.cycle(self._readers)
         self.keeper, self.metrics, self._webhooks = Keeper(store, log_key, clock), Metrics(), webhooks
-        self._writer = Writer(self.keeper, store.foresee, self.metrics.groups.observe)
+        self._writer = Writer(self.keeper, store.foresee, self.metrics.committed)
         self._signing = threading.Lock()
         self._head = self.keeper.signed_head()  # a replica with the wrong log key stops here
+        self._signed_at = time.monotonic()
         self.access = Access(self.keeper.trust().origin)
 
     @contextlib.asynccontextmanager
@@ -73,10 +77,10 @@ class Service:
             return reader.store.size()
 
     def checkpoint(self) -> str:
-        """Anyone may ask, so one head is signed at a time, and only if the log has grown."""
+        """Anyone may ask, so one head is signed at a time. One that is still the log's serves for a second."""
         with self._signing:
-            if self._head[0] != self.size():
-                self._head = self.reader().signed_head()
+            if self._head[0] != self.size() or time.monotonic() > self._signed_at + 1:
+                self._head, self._signed_at = self.reader().signed_head(), time.monotonic()
             return self._head[1]
 
     async def submit(self, caller: Caller, body: bytes) -> tuple[Submission, Stamped]:

@@ -23,11 +23,18 @@ class Metrics:
             "planchain_records", "Records that this replica logged.", ("kind", "verdict", "code"), registry=registry
         )
         self.requests, self.records = functools.cache(requests.labels), functools.cache(records.labels)
-        self.groups = Histogram(
+        self._groups = Histogram(
             "planchain_commit_records", "Records in one commit.", buckets=(1, 4, 16, 64, 256), registry=registry
+        )
+        self._commits = Histogram(
+            "planchain_commit_seconds", "Time that one commit held the log's lock.", buckets=_SECONDS, registry=registry
         )
         self.size = Gauge("planchain_log_entries", "Entries in the log.", registry=registry)
         self.webhooks = Counter("planchain_webhooks", "Tries to deliver a webhook.", ("result",), registry=registry)
+
+    def committed(self, records: int, seconds: float) -> None:
+        self._groups.observe(records)
+        self._commits.observe(seconds)
 
 
 def log(event: str, **fields: object) -> None:

@@ -18,6 +18,7 @@ import httpx
 from planchain_verifier._cells import ANSWER_LIFETIME
 
 from .._errors import PlanchainError
+from .._remote.memory import keep
 from .._remote.wire import is_loopback
 from .telemetry import Metrics, log
 
@@ -48,9 +49,13 @@ class Webhooks:
             )
         self._client = httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False, timeout=_TIMEOUT)
         self._deliveries: set[asyncio.Task[None]] = set()
+        self._announced: dict[str, None] = {}
         self._sending = asyncio.Semaphore(_AT_ONCE)
 
     def announce(self, metrics: Metrics, log_name: str, record_id: str, kind: str, agent: str, asked: int) -> None:
+        if record_id in self._announced:  # an agent can send one record any number of times
+            return
+        keep(self._announced, record_id, None, limit=65_536)
         if len(self._deliveries) >= MAX_UNDELIVERED:
             metrics.webhooks.labels("dropped").inc()
             return

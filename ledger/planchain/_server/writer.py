@@ -1,6 +1,7 @@
 """Group commit: the records that arrive while one transaction is being synced all go into the next."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +26,7 @@ class Writer:
     """No answer is given until its transaction is durable."""
 
     def __init__(
-        self, keeper: Keeper, foresee: Callable[[Sequence[bytes]], None], committed: Callable[[int], None]
+        self, keeper: Keeper, foresee: Callable[[Sequence[bytes]], None], committed: Callable[[int, float], None]
     ) -> None:
         self._keeper, self._foresee, self._committed = keeper, foresee, committed
         self._queue: deque[_Job] = deque()
@@ -53,6 +54,7 @@ class Writer:
             judging = None
             try:
                 with self._keeper.transaction():
+                    locked = time.perf_counter()
                     self._foresee([job.submission.signed.id for job in group])
                     for judging, job in enumerate(group):
                         outcomes.append(failed.get(judging) or self._append(job))
@@ -62,7 +64,7 @@ class Writer:
                     return [error] * len(group)
                 failed[judging] = error  # one damaged run must not stop the others
             else:
-                self._committed(len(group))
+                self._committed(len(group), time.perf_counter() - locked)
                 return outcomes
 
     def _append(self, job: _Job) -> Answer | Refused:
