@@ -22,6 +22,8 @@ def observe(standing: Standing, tool: str, args: object, directory: str | None =
     try:
         if type(normalise(tool)) is not str or not 0 < len(tool) <= MAX_TOOL_NAME or "\0" in tool:
             raise Malformed(f"a tool's name must be text of 1 to {MAX_TOOL_NAME} characters")
+        if isinstance(args, Malformed):  # the runtime's text could not be parsed
+            raise args
         if args is not None and type(args) is not dict and not isinstance(args, Mapping):
             raise Malformed(f"the arguments must be a map of names to values, not {type(args).__name__}")
         values = {} if args is None else hide(standing, tool, cast("dict[str, Any]", normalise(args)))

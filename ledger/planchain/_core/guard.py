@@ -4,12 +4,11 @@ import contextlib
 import functools
 import inspect
 import time
-import warnings
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from typing import TYPE_CHECKING, Any
 
-from .._decision import Decision
-from .._errors import ApprovalNeeded, Denied, PlanchainError
+from .._errors import PlanchainError
+from .call import Call, exited_well
 
 if TYPE_CHECKING:
     from .run import Run
@@ -29,37 +28,37 @@ class Guard:
         if (name := name or getattr(function, "__name__", None)) is None:
             raise PlanchainError(f"{function!r} has no name; give one, as in `run.guard(name=…)`")
         self._run, self._function, self._name, self._wait = run, function, name, wait
-        self._succeeded = succeeded or _exited_well
+        self._succeeded = succeeded or exited_well
         self._signature = inspect.signature(function)
 
     def wrapper(self) -> Callable[..., Any]:
         function = self._function
 
         def plain(*args: Any, **kwargs: Any) -> Any:
-            decision = self._permit(self._bind(args, kwargs))
-            with self._reporting_failure(decision):
+            call = self._permit(self._bind(args, kwargs))
+            with call.reporting_failure(), call.span.current():
                 result = function(*args, **kwargs)
             # The work may only begin when the result is awaited or iterated, and success must not be logged early.
             if inspect.iscoroutine(result):
-                return self._awaited(decision, result)
+                return self._awaited(call, result)
             if inspect.isgenerator(result):
-                return self._iterated(decision, result)
-            return self._report(decision, result)
+                return self._iterated(call, result)
+            return self._report(call, result)
 
         async def awaiting(*args: Any, **kwargs: Any) -> Any:
-            decision = await self._permit_async(self._bind(args, kwargs))
-            return await self._awaited(decision, function(*args, **kwargs))
+            call = await self._permit_async(self._bind(args, kwargs))
+            return await call.run_async(lambda: function(*args, **kwargs), self._outcome)
 
         def iterating(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             return (yield from plain(*args, **kwargs))
 
         async def streaming(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-            decision = await self._permit_async(self._bind(args, kwargs))
-            with self._reporting_failure(decision):
+            call = await self._permit_async(self._bind(args, kwargs))
+            with call.reporting_failure():
                 async with contextlib.aclosing(function(*args, **kwargs)) as items:
                     async for item in items:
                         yield item
-            self._finish(decision, True)
+            call.finish(True)
 
         # Frameworks look at a function's kind to decide how to call it.
         if inspect.iscoroutinefunction(function):
@@ -85,16 +84,16 @@ class Guard:
                 named[name] = value
         return named
 
-    def _permit(self, args: dict[str, Any]) -> Decision:
+    def _permit(self, args: dict[str, Any]) -> Call:
         deadline = time.monotonic() + self._wait
         decision = self._run.authorize(self._name, args)
         while decision.verdict == "ask" and (left := deadline - time.monotonic()) > 0:
             if not self._run.wait(decision, left):
                 break
             decision = self._run.authorize(self._name, args)
-        return _allowed(decision)
+        return Call(self._run, self._name, decision).require()
 
-    async def _permit_async(self, args: dict[str, Any]) -> Decision:
+    async def _permit_async(self, args: dict[str, Any]) -> Call:
         import asyncio
 
         deadline = time.monotonic() + self._wait
@@ -103,48 +102,18 @@ class Guard:
             await asyncio.sleep(min(POLL_SECONDS, left))  # not in a thread, so that it can be cancelled
             if await asyncio.to_thread(self._run.wait, decision, 0):
                 decision = await asyncio.to_thread(self._run.authorize, self._name, args)
-        return _allowed(decision)
+        return Call(self._run, self._name, decision).require()
 
-    async def _awaited(self, decision: Decision, work: Awaitable[Any]) -> Any:
-        import asyncio
-
-        with self._reporting_failure(decision):
-            result = await work
-        return await asyncio.to_thread(self._report, decision, result)
-
-    def _iterated(self, decision: Decision, items: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        with self._reporting_failure(decision):
+    def _iterated(self, call: Call, items: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        with call.reporting_failure():
             result = yield from items
-        return self._report(decision, result)
+        return self._report(call, result)
 
-    @contextlib.contextmanager
-    def _reporting_failure(self, decision: Decision) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self._finish(decision, False)
-            raise
+    async def _awaited(self, call: Call, work: Awaitable[Any]) -> Any:
+        return await call.run_async(lambda: work, self._outcome)
 
-    def _report(self, decision: Decision, result: Any) -> Any:
-        with self._reporting_failure(decision):
-            ok = None if inspect.isawaitable(result) or inspect.isasyncgen(result) else bool(self._succeeded(result))
-        self._finish(decision, ok, result)
-        return result
+    def _report(self, call: Call, result: Any) -> Any:
+        return call.run(lambda: result, self._outcome)
 
-    def _finish(self, decision: Decision, ok: bool | None, result: object = None) -> None:
-        try:
-            self._run.finish(decision, ok, result)
-        except Exception as error:  # the tool has run, and raising would lose its result or hide its error
-            warnings.warn(f"the outcome of {self._name} was not logged: {error}", stacklevel=2)
-
-
-def _allowed(decision: Decision) -> Decision:
-    if not decision:
-        raise (ApprovalNeeded if decision.verdict == "ask" else Denied)(decision)
-    return decision
-
-
-def _exited_well(result: object) -> bool:
-    """`subprocess.run` reports a failed test without raising."""
-    code = getattr(result, "returncode", 0)
-    return not isinstance(code, int) or code == 0
+    def _outcome(self, result: Any) -> bool | None:
+        return None if inspect.isawaitable(result) or inspect.isasyncgen(result) else bool(self._succeeded(result))
