@@ -9,8 +9,13 @@ otherwise: ask    # what is not listed here asks, instead of being refused
 unreadable: ask   # and so does a shell line that cannot be worked out, such as a loop
 
 allow:
-  read: ["**", "/tmp/**", "/private/tmp/**", "~/.claude/plans/**"]
-  write: ["**", "/tmp/**", "/private/tmp/**", "~/.claude/plans/**"]
+  # The workspace, scratch files, and where the runtimes keep their plans, notes, long outputs and skills.
+  read:
+    - "**"
+    - "/{,private/}tmp/**"
+    - "~/.claude/{plans,projects/*/memory,projects/*/*/tool-results}/**"
+    - "~/.{claude,codex,gemini,agents}/skills/**"
+  write: ["**", "/{,private/}tmp/**", "~/.claude/{plans,projects/*/memory}/**"]
   fetch:
     - docs.python.org
     - developer.mozilla.org
@@ -29,7 +34,8 @@ allow:
     - git {add,commit,branch,switch,checkout,restore,stash,mv,rm,merge,cherry-pick}
     - gh {pr,issue,run} {list,view,diff,checks,status}
     # Running, building and testing. Keep the lines for your languages.
-    - "{,.venv/bin/}{python,python3,pytest,ruff,mypy,black}"
+    - "{,.venv/bin/}{python,python3,pytest,ruff,mypy,black,pylint,flake8,sphinx-build}"
+    - pip {list,show,freeze}
     - uv run {python,pytest,ruff,mypy}
     - "{node,tsc,eslint,prettier}"
     - "{npm,pnpm,yarn} {test,run,ls}"
@@ -37,14 +43,16 @@ allow:
     - cargo {build,check,test,run,clippy,fmt}
     - go {build,test,run,vet,fmt}
     - make
+    - "./{manage.py,gradlew,mvnw,tests/*}"
   call:
-    "{Agent,Task,spawn_agent,invoke_agent}": any   # a sub-agent is bound by this plan too
+    "{Agent,Task,spawn_agent,collaborationspawn_agent,invoke_agent}": any   # a sub-agent is bound by this plan too
     "{Skill,activate_skill}": any
     "{WebSearch,google_web_search}": any
 
 ask:
   # These run with your rights later, out of this plan's sight.
-  write: [".git/**", ".github/workflows/**", ".gitlab-ci.yml", "**/.envrc"]
+  write: [".git/**", ".github/workflows/**", ".gitlab-ci.yml", "**/.envrc", ".mcp.json",
+          ".{claude,codex,gemini}/{agents,commands,hooks,rules,skills}/**"]
   # These publish work or throw it away.
   shell:
     - git push
@@ -78,6 +86,7 @@ tests:
   - {ask: Bash, args: {command: git push origin main}}
   - {ask: Bash, args: {command: pip install requests}}
   - {ask: Write, args: {file_path: .git/hooks/pre-commit}}
+  - {ask: Write, args: {file_path: .mcp.json}}
   - {ask: Write, args: {file_path: /etc/hosts}}
   - {deny: Bash, args: {command: git push --force}}
   - {deny: Read, args: {file_path: .env}}

@@ -5,7 +5,7 @@ expires: 24h
 use: [claude-code, codex, gemini]
 
 allow:
-  read: ["**"]
+  read: ["**", "~/.claude/projects/*/*/tool-results/**"]   # Claude Code keeps long outputs there
   shell:
     - "{cd,pwd,ls,stat,du,which,echo,printf,true,basename,dirname,realpath,tr}"
     # The files that these use are judged too, so `sed -i` and `find -delete` are refused.
@@ -18,7 +18,7 @@ allow:
     - git {status,diff,log,show,blame,ls-files,rev-parse,describe,shortlog,merge-base}
     - exact: [git branch, "git branch {-a,-r,-v,-vv,--show-current}", git remote -v, git stash list, git tag]
   call:
-    "{Agent,Task,spawn_agent,invoke_agent}": any   # a sub-agent is bound by this plan too
+    "{Agent,Task,spawn_agent,collaborationspawn_agent,invoke_agent}": any   # a sub-agent is bound by this plan too
 
 deny:
   # A search of a whole folder counts for every file in it, so with a .env at the top, search src/ rather than ".".

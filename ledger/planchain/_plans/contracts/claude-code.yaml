@@ -12,10 +12,15 @@ tools:
   WebFetch: {fetch: url}
   AskUserQuestion: {harmless: true}
   BashOutput: {harmless: true}
+  CronList: {harmless: true}
   EnterPlanMode: {harmless: true}
   ExitPlanMode: {harmless: true}
   KillShell: {harmless: true}
+  ListAgents: {harmless: true}
   ListMcpResourcesTool: {harmless: true}
+  ReportFindings: {harmless: true}
+  StructuredOutput: {harmless: true}
+  SubagentHandback: {harmless: true}
   TaskCreate: {harmless: true}
   TaskGet: {harmless: true}
   TaskList: {harmless: true}

@@ -13,7 +13,9 @@ tools:
   enter_plan_mode: {harmless: true}
   exit_plan_mode: {harmless: true}
   get_internal_docs: {harmless: true}
+  list_background_processes: {harmless: true}
   list_mcp_resources: {harmless: true}
+  read_background_output: {harmless: true}
   tracker_add_dependency: {harmless: true}
   tracker_create_task: {harmless: true}
   tracker_get_task: {harmless: true}
