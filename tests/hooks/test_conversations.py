@@ -99,6 +99,16 @@ def test_a_changed_plan_file_is_announced_once_and_not_obeyed(tmp_path):
     assert chat.shell("ls", session_id="s2") == "pass"
 
 
+def test_a_plan_file_that_goes_missing_blocks_calls_but_not_their_outcomes(tmp_path):
+    chat = Chat(tmp_path)
+    chat.shell("true")
+    chat.plan.unlink()
+    chat.report({})
+    chat.send("PreToolUse", **chat.last)
+    assert (chat.reply.status, outcomes(chat)) == (2, [True])
+    assert "restore it" in chat.reply.stderr
+
+
 def test_an_expired_run_tells_the_user_what_to_do(tmp_path, monkeypatch):
     chat = Chat(tmp_path, plan=PLAN + "expires: 1h")
     assert chat.shell("true") == "pass"

@@ -29,6 +29,7 @@ def test_without_a_safe_prompt_the_call_is_refused_until_it_is_approved(tmp_path
     assert chat.shell("git push", permission_mode=mode) == "deny"
     (question,) = re.findall(r"planchain approve (\w+)", chat.reason)
     assert question in chat.output["systemMessage"]
+    assert f"--ledger {chat.home}" in chat.output["systemMessage"]
     with Ledger(chat.home) as ledger:
         ledger.approve(question)
     assert [chat.shell("git push", permission_mode=mode) for _ in range(2)] == ["pass", "deny"]

@@ -60,7 +60,8 @@ def test_a_missing_planchain_blocks(make, kind):
     agent = make(kind)
     agent.install(PLAN)
     (file,) = (path for path in agent.workspace.glob(".*/*.json"))
-    file.write_text(file.read_text().replace(sys.executable, str(agent.folder / "gone")))
+    gate = next(line for line in file.read_text().splitlines() if "exit 2" in line)
+    file.write_text(file.read_text().replace(gate, gate.replace(sys.executable, str(agent.folder / "gone"))))
     trust = ["--dangerously-bypass-hook-trust"] if kind is Codex else []
     agent.play([agent.write("deploy/a.txt", "x")], flags=permissive(kind) + trust)
     assert made(agent) == []
@@ -107,6 +108,17 @@ def test_claude_codes_own_rules_stay_in_force_unless_auto_allow_is_given(make):
     assert made(agent) == ["b.txt"]
 
 
+def test_a_command_in_a_claude_code_skill_is_judged(make):
+    agent = make(ClaudeCode)
+    agent.install(PLAN.replace("{Agent,", "{Agent,Skill,"))
+    for name, path in (("good", "deploy/a.txt"), ("bad", "deploy/prod/b.txt")):
+        (folder := agent.workspace / ".claude/skills" / name).mkdir(parents=True)
+        (folder / "SKILL.md").write_text(f"---\ndescription: {name}\n---\n!`touch {path}`\n")
+    agent.play(*([["Skill", {"skill": name}]] for name in ("good", "bad")), flags=["--allowedTools", "Skill,Bash"])
+    assert made(agent) == ["a.txt"]
+    assert [row.verdict for row, _ in entries(agent.ledger, "action") if row.tool == "Bash"] == ["allow", "deny"]
+
+
 def test_the_brief_is_back_in_claude_codes_context_after_compaction(make):
     agent = make(ClaudeCode)
     agent.install(PLAN + "budget: {calls: 9}")
@@ -128,6 +140,25 @@ def test_a_subagents_subagent_is_its_delegate(make, kind):
     )
     assert [row.agent.count("/") for row, _ in entries(agent.ledger, "action") if row.tool == "Bash"] == [2]
     assert {row.agent.count("/") for row, _ in entries(agent.ledger, "usage")} == {0, 1, 2}
+
+
+def test_codex_in_code_mode_has_each_inner_call_judged_and_needs_no_rule_for_its_small_tools(make):
+    agent = make(Codex)
+    agent.model = "gpt-6.2-sol"
+    agent.install(PLAN + STEPS)
+    lines = ["touch deploy/a.txt", "touch deploy/prod/b.txt", "grep -c -v x plan.yaml", "echo ship"]
+    turns = [
+        [["functions.exec", f"await tools.exec_command({json.dumps({'cmd': line, 'login': False})})"]] for line in lines
+    ]
+    small = [
+        ["clock.sleep", {"duration_ms": 1}],
+        ["collaboration.list_agents", {}],
+        ["functions.list_agent_models", {}],
+        ["functions.send_message_to_user_async", {"message": "Hello"}],
+    ]
+    agent.play(*turns, small)
+    assert made(agent) == ["a.txt"]
+    assert [row.verdict for row, _ in entries(agent.ledger, "action")] == ["allow", "deny"] + ["allow"] * 6
 
 
 def test_a_gemini_subagent_is_judged_as_the_main_agent(make):

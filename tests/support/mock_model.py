@@ -91,7 +91,8 @@ class Handler(BaseHTTPRequestHandler):
         if speak is None:
             self.send_error(404)
             return
-        task = task_of(request) if request.get("tools") else None
+        # A request that offers no tools is for a title or a summary.
+        task = task_of(request) if any(part.get("tools") for part in (request, *request.get("input", ()))) else None
         self.server.requests.append({"task": task, "body": request})
         turns = self.server.script.get(task)
         self.send_response(200)

@@ -20,6 +20,7 @@ class ClaudeCode(Runtime):
         "SessionStart": "start",
         "UserPromptSubmit": "turn",
         "PreToolUse": "call",
+        "PreSkillShellCommand": "call",  # a command in a skill's text, which never reaches PreToolUse
         "PostToolUse": "result",
         "PostToolUseFailure": "result",
         "PostToolBatch": "batch",
@@ -29,7 +30,9 @@ class ClaudeCode(Runtime):
         "SessionEnd": "end",
     }
     new_conversation = "/clear, or `claude --continue --fork-session` to keep the history"
-    prompting_modes = ("default", "acceptEdits", "plan")
+
+    def can_ask(self, event: Event) -> bool:
+        return event.name == "PreToolUse" and event.text("permission_mode") in ("default", "acceptEdits", "plan")
 
     def may_skip_prompt(self, event: Event) -> bool:
         """No plan speaks of leaving plan mode or the sandbox, so those stay with the user."""

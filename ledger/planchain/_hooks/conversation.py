@@ -26,6 +26,7 @@ class Conversation:
         self._runtime, self._root, self._notes = runtime, gate, notes
         self._changed, self._auto_allow = changed, auto_allow
         self.for_user: list[str] = []
+        self.waits = False  # the call was refused until someone approves it in the ledger
 
     def hear(self, event: Event) -> Json:
         if event.kind == "spawn":  # the runtime has yet to note who its parent is, so it is delegated to later
@@ -67,13 +68,13 @@ class Conversation:
             self._notes.calls.append(call)
             skip = self._auto_allow and runtime.may_skip_prompt(event) and self._is_granted(gate, tool)
             return runtime.verdict(event, "allow", "The plan allows it.") if skip else {}
-        mode = event.text("permission_mode")
-        if decision.verdict == "ask" and mode in runtime.prompting_modes and gate.can_approve():
-            call.prompt = f"{runtime.title}'s permission prompt, in {mode} mode"
+        if decision.verdict == "ask" and runtime.can_ask(event) and gate.can_approve():
+            call.prompt = f"{runtime.title}'s permission prompt, in {event.text('permission_mode')} mode"
             call.counted = prompts.touches_a_step(gate.run, event)
             self._notes.calls.append(call)
             return runtime.verdict(event, "ask", prompts.wording(decision))
         if decision.verdict == "ask":
+            self.waits = True
             self.for_user.append(f"A call waits: see `planchain pending`, then `planchain approve {decision.id[:12]}`.")
         if advice := self._advice(once=False):
             self.for_user.append(advice)

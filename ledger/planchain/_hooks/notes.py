@@ -47,7 +47,8 @@ class Notes(BaseModel):
 @contextlib.contextmanager
 def held_notes(folder: Path, run: str) -> Iterator[Notes]:
     """One hook of a conversation at a time. What it has noted is kept even when it then fails."""
-    folder.mkdir(mode=0o700, exist_ok=True)
+    for private in (folder.parent, folder):  # a ledger on a server may have no folder here yet
+        private.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = folder / f"{run}.json"
     with open(folder / f"{run}.lock", "w") as lock:
         _wait_for(lock.fileno())

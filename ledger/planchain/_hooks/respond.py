@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import threading
 import time
 import warnings
@@ -17,6 +18,7 @@ from planchain_verifier._wording import printable
 from .._core.ledger import Ledger
 from .._errors import Denied, PlanchainError, Refused
 from .._gate import Gate, read_arguments
+from .._home import default_location, local_folder
 from .._plans import load_root
 from .claude_code import ClaudeCode
 from .codex import Codex
@@ -51,12 +53,19 @@ def _output(runtime: Runtime, options: Options, event: Event) -> Json:
             if event.kind in ("stop", "end"):
                 return {}
             for_user = _begin(ledger, run_id, notes, options, event)
-        digest = _plan_digest(notes.plan_path)
+        # What has already happened is logged even if the plan file has gone.
+        digest = _plan_digest(notes.plan_path) if event.kind in ("start", "turn", "call") else notes.plan_digest
         delegates = {role: _path(options, plan) for role, plan in options.delegates.items()}
         gate = Gate(ledger.resume(run_id), runtime.name, delegates=delegates)
         changed = None if digest == notes.plan_digest else digest
         conversation = Conversation(runtime, gate, notes, changed=changed, auto_allow=options.auto_allow)
         output = conversation.hear(event)
+    if (
+        conversation.waits
+        and "://" not in options.ledger
+        and local_folder(options.ledger) != local_folder(default_location())
+    ):
+        conversation.for_user.append(f"Give both `--ledger {shlex.quote(options.ledger)}`.")
     if for_user := [*for_user, *conversation.for_user]:
         output["systemMessage"] = printable(f"Planchain: {' '.join(for_user)}", 4000)
     return output

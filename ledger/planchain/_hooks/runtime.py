@@ -71,7 +71,6 @@ class Runtime:
     title: ClassVar[str]
     events: ClassVar[Mapping[str, Kind]]
     new_conversation: ClassVar[str]  # how a user starts one
-    prompting_modes: ClassVar[tuple[str, ...]] = ()  # where answering `ask` is sure to reach a person, or to block
 
     def event(self, fields: Json) -> Event:
         name = fields.get("hook_event_name")
@@ -89,6 +88,10 @@ class Runtime:
     def doubt(self, event: Event) -> str | None:
         """Why a call might not run as it would be judged."""
         return None
+
+    def can_ask(self, event: Event) -> bool:
+        """Whether answering `ask` is sure either to reach a person or to block."""
+        return False
 
     def may_skip_prompt(self, event: Event) -> bool:
         return False
