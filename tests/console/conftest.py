@@ -1,0 +1,43 @@
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from support.stories import spawn
+
+from planchain import Ledger
+
+PLAN = {
+    "goal": "Refund what customers are owed",
+    "allow": {"call": {"refund": {"order": "any", "note": "any", "amount": {"min": 0, "max": 50}}}},
+    "ask": {"call": {"refund": {"amount": {"min": 51}}}},
+    "steps": {"refunds": {"call": {"refund": "any"}, "max_total": {"amount": 500}}},
+    "budget": {"calls": 20},
+}
+
+
+@pytest.fixture
+def plan():
+    return PLAN
+
+
+@pytest.fixture
+def ledger():
+    with Ledger(durability="process") as ledger:
+        yield ledger
+
+
+@pytest.fixture
+def console():
+    """Starts `planchain console` with these arguments, and gives its link."""
+
+    @contextmanager
+    def running(*words):
+        with spawn("console", *words) as process:
+            try:
+                link = process.stdout.readline().strip()
+                assert link.startswith("http://127.0.0.1:")
+                yield link
+            finally:
+                process.terminate()
+
+    with ExitStack() as stack:
+        yield lambda *words: stack.enter_context(running(*words))
