@@ -5,12 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.ledgers import CLI, planchain
 from typer.main import get_command
 from typer.testing import CliRunner
 
 from planchain._cli import build_app
 from planchain._core.scratch import scratch_run
+from support.ledgers import CLI, planchain
 
 APP = build_app()
 PLAN = {

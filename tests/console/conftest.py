@@ -1,9 +1,9 @@
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from support.stories import spawn
 
 from planchain import Ledger
+from support.stories import spawn
 
 PLAN = {
     "goal": "Refund what customers are owed",

@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+
+from planchain import Ledger
 from support.browser import chromium, fits, tab
 from support.servers import ThreadServer
 from support.stories import assert_inert, cli, hostile
-
-from planchain import Ledger
 
 PHONE = {"width": 360, "height": 740}
 

@@ -4,12 +4,12 @@ import re
 
 import pytest
 from fastapi.testclient import TestClient
-from support.stories import cli
 
 from planchain import Ledger
 from planchain._console.app import build_console
 from planchain._console.desk import MAX_SHOWN, Desk
 from planchain._keys import LocalKey
+from support.stories import cli
 
 ORIGIN = "http://127.0.0.1:8000"
 BIG = {"order": "A-2", "amount": 120}

@@ -1,4 +1,5 @@
 import pytest
+
 from support.ledgers import Clock, audited, open_ledger
 
 

@@ -4,10 +4,10 @@ import random
 from collections import Counter
 
 import pytest
-from support.ledger_model import Model, Plan
-from support.ledgers import Clock, audited, open_ledger
 
 from planchain import Refused
+from support.ledger_model import Model, Plan
+from support.ledgers import Clock, audited, open_ledger
 
 TOOLS = ["edit", "test", "pay", "mail"]
 STEPS = {

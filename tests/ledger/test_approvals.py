@@ -1,12 +1,12 @@
 import jsonschema
 import pytest
-from support.ledgers import open_ledger
 
 from planchain import PlanchainError, Refused
 from planchain._core.drafts import draft
 from planchain._keys import LocalKey
 from planchain_schemas._records import Reanchor
 from planchain_schemas._scope import CallRule, Grant
+from support.ledgers import open_ledger
 
 PUSH = {"call": {"push": "any"}}
 

@@ -1,9 +1,9 @@
 """Steps, observing and what every root protects: the corners that the random histories do not reach."""
 
 import pytest
-from support.ledgers import open_ledger
 
 from planchain._stores import Query
+from support.ledgers import open_ledger
 
 SHELL = {"bash": {"shell": "command"}, "edit": {"write": "path"}, "open": {"read": "path"}}
 TESTED = {

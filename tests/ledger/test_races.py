@@ -4,6 +4,7 @@ import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from support.ledgers import audited, open_ledger
 
 REFUNDS = {

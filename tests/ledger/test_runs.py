@@ -3,7 +3,6 @@ import stat
 from decimal import Decimal
 
 import pytest
-from support.ledgers import audited, open_ledger
 
 from planchain import Denied, LedgerError, PlanchainError, PlanError, Refused
 from planchain._core.drafts import draft
@@ -12,6 +11,7 @@ from planchain._stores import Query
 from planchain_schemas._details import Detail
 from planchain_schemas._records import Action, Revocation
 from planchain_verifier._signatures import open_record
+from support.ledgers import audited, open_ledger
 
 LOOK = {"call": {"look": "any"}}
 

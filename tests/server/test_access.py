@@ -159,6 +159,12 @@ def test_a_large_body_is_refused_before_it_is_sent(server, run, known, status):
         assert link.recv(4096).split()[1] == status
 
 
+def test_headers_have_a_limit(server):
+    assert server.send("GET", "/healthz", {"X": "x" * 60_000})[0] == 200
+    with pytest.raises(ConnectionError):
+        server.send("GET", "/healthz", {"X": "x" * 2**21})
+
+
 def test_a_body_of_unstated_length_has_the_same_limit(server, run, monkeypatch):
     monkeypatch.setattr("planchain._server.gate.MAX_BODY_BYTES", 4096)
     assert server.ask((run._signer(), "shop"), "/v1/records", iter([b" " * 3000] * 2))[0] == 413

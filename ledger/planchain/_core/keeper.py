@@ -11,7 +11,7 @@ import re
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from planchain_schemas._details import commitment
@@ -25,12 +25,11 @@ from planchain_verifier._admission import admit
 from planchain_verifier._apply import apply
 from planchain_verifier._decide import decide
 from planchain_verifier._errors import Invalid
-from planchain_verifier._export import Stored, export_chunks
 from planchain_verifier._judge import Details, attempt_of, judge
 from planchain_verifier._merkle import Frontier, leaf_hash
 from planchain_verifier._messages import explain_call, explain_refusal
 from planchain_verifier._narrowing import Proof, prove
-from planchain_verifier._notes import sign_checkpoint, verifier_key
+from planchain_verifier._notes import verifier_key
 from planchain_verifier._standing import Standing
 from planchain_verifier._state import State
 from planchain_verifier._survey import Attempt
@@ -40,6 +39,7 @@ from .._decision import Decision
 from .._effects import RecordedDisk
 from .._errors import LedgerError, PlanchainError, Refused
 from .._stores import Query, Row, Store
+from . import publishing
 from .attempts import derive
 from .backend import Answer, Submission, T
 from .stored_state import StoredState
@@ -241,34 +241,19 @@ class Keeper:
     def signed_head(self) -> tuple[int, str]:
         """The log's size and checkpoint. It is synced first, or a power cut could fork the log."""
         with self.transaction(durable=True):
-            frontier, trust, key = self._current_frontier(), self._current_trust(), self._log_key(False)
-            if verifier_key(trust.origin, key.key_id) not in trust.text():
-                raise LedgerError(f"{key.key_id} is not a key of the log {trust.origin}")
-            note = sign_checkpoint(trust.origin, frontier.size, frontier.root(), key)
+            frontier, trust = self._current_frontier(), self._current_trust()
+            note = publishing.sign_head(trust, frontier, self._log_key(False))
             self.store.set_setting("checkpoint", note)
             return frontier.size, note
 
-    def receipt(self, record_id: str) -> bytes:
-        from planchain_verifier._receipts import build_receipt
-
-        row = self.find(record_id)
-        links = self.rows(Query(run=row.run, stop=row.number, kinds=("plan", "refinement", "delegation", "reanchor")))
-        action = Stored(row.envelope, row.stamp, row.detail, row.reading)
-        try:
-            plans = (Stored(link.envelope, link.stamp) for link in links)
-            return build_receipt(action, plans, self.checkpoint(), self.subtree)
-        except Invalid as error:
-            raise Refused(error.code, error.cause) from None
-
     def checkpoint(self) -> str:
-        return self.signed_head()[1]
+        return publishing.checkpoint(self)
 
-    def export(self) -> Iterator[bytes]:
-        size, note = self.signed_head()
-        entries = (Stored(row.envelope, row.stamp, row.detail, row.reading) for row in self.rows(Query(stop=size)))
-        yield from export_chunks(self.trust().origin, entries, note)
-        if any(self.rows(Query(start=size, kinds=("erasure",)))):
-            raise LedgerError("details were erased while the log was being exported; export it again")
+    def receipt(self, record_id: str) -> bytes:
+        return publishing.receipt(self, record_id)
+
+    def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
+        return publishing.export(self, run, since)
 
     def forget(self) -> None:
         """Take nothing in the cache to be current."""

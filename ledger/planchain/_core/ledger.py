@@ -143,6 +143,15 @@ class Ledger:
         first = Run(self._session, run_id)._standing().agent.first
         send(self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=first)
 
+    def erase(self, run_id: str | None = None, *, older_than: float | None = None, why: str | None = None) -> int:
+        """Delete for good the details of a run, or those older than so many seconds. Returns how many entries had any.
+
+        Arguments, paths, reasons and evidence go. Records and verdicts stay, and the log still verifies.
+        """
+        from .erasure import erase
+
+        return erase(self._backend, self._owner(), run_id, older_than, why)
+
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the whole log as one file for `planchain verify`."""
         try:

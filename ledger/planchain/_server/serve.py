@@ -7,11 +7,33 @@ from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from .._errors import PlanchainError
 from .telemetry import LibraryLog, log
 
 SHUTDOWN_SECONDS = 20
+MAX_HEADER_BYTES = 2**17
+
+
+class BoundedHeaders(HttpToolsProtocol):
+    """httptools gathers headers and trailers without limit, before anyone has been asked for a credential."""
+
+    _gathered = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._gathered += len(data)
+        super().data_received(data)
+        if self._gathered > MAX_HEADER_BYTES:
+            self.transport.abort()
+
+    def on_headers_complete(self) -> None:
+        self._gathered = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._gathered = 0
+        super().on_body(body)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -25,6 +47,7 @@ def listen(host: str, port: int) -> socket.socket:
 def configure(app: ASGIApp, certificate: Path | None = None, key: Path | None = None) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
+        http=BoundedHeaders,
         ws="none",
         lifespan="on",
         log_config=None,
