@@ -1,7 +1,12 @@
-"""Private keys: PKCS#8 PEM files with mode 0600, made on first use."""
+"""Private keys: PKCS#8 PEM files with mode 0600, made on first use.
+
+An encrypted file names its public half on a line before the PEM block, so that listing keys needs no passphrase.
+"""
 
 import contextlib
+import functools
 import os
+import re
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -13,6 +18,11 @@ from planchain_schemas._keys import did_key
 
 from ._errors import LedgerError, PlanchainError
 from ._files import write_whole
+from ._passphrases import passphrase_of
+
+_MAX_FILE_BYTES = 2**16
+_ENCRYPTED = b"-----BEGIN ENCRYPTED PRIVATE KEY-----"
+_PUBLIC_HALF = re.compile(rb"Public key: (did:key:\w+)")
 
 
 class LocalKey:
@@ -28,22 +38,64 @@ class LocalKey:
 
     @classmethod
     def load(cls, path: Path) -> "LocalKey":
-        try:
-            key = serialization.load_pem_private_key(path.read_bytes(), password=None)
-        except OSError as error:
-            raise PlanchainError(f"cannot read the key {path}: {error.strerror}") from None
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            raise PlanchainError(f"{path} is not a private key in PEM form") from None
-        if not isinstance(key, Ed25519PrivateKey):
-            raise PlanchainError(f"{path} is not an Ed25519 key")
-        return cls(key.private_bytes_raw())
+        """An encrypted key takes its passphrase from the environment or, in the command line, from the terminal."""
+        pem = _read(path)
+        return cls(_unlocked_seed(path, pem, passphrase_of(path)) if _ENCRYPTED in pem else _seed(path, pem, None))
 
-    def save(self, path: Path, *, sync: bool = True) -> None:
-        """Never replaces a key: raises `FileExistsError`."""
-        pem = Ed25519PrivateKey.from_private_bytes(self._seed).private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    def save(self, path: Path, *, sync: bool = True, passphrase: bytes | None = None, replace: bool = False) -> None:
+        """Without `replace`, an existing file raises `FileExistsError`."""
+        encoding = serialization.Encoding.PEM if passphrase is None else serialization.Encoding.DER
+        content = Ed25519PrivateKey.from_private_bytes(self._seed).private_bytes(
+            encoding, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
-        write_whole(path, [pem], replace=False, sync=sync)
+        if passphrase is not None:
+            from ._pkcs8 import encrypted_pem
+
+            content = f"Public key: {self.key_id}\n".encode() + encrypted_pem(content, passphrase)
+        write_whole(path, [content], replace=replace, sync=sync)
+
+
+def is_encrypted(path: Path) -> bool:
+    return _ENCRYPTED in _read(path)
+
+
+def public_half(path: Path) -> str | None:
+    """With no passphrase. None for a key that another program encrypted."""
+    if _ENCRYPTED not in (pem := _read(path)):
+        return LocalKey(_seed(path, pem, None)).key_id
+    return _stated_half(pem)
+
+
+def _stated_half(pem: bytes) -> str | None:
+    return stated[1].decode() if (stated := _PUBLIC_HALF.search(pem)) else None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(_MAX_FILE_BYTES)
+    except OSError as error:
+        raise PlanchainError(f"cannot read the key {path}: {error.strerror}") from None
+
+
+def _seed(path: Path, pem: bytes, passphrase: bytes | None) -> bytes:
+    try:
+        key = serialization.load_pem_private_key(pem, passphrase)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        if passphrase is None:
+            raise PlanchainError(f"{path} is not a private key in PEM form") from None
+        raise PlanchainError(f"the passphrase does not open {path}: it is wrong, or the file is damaged") from None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise PlanchainError(f"{path} is not an Ed25519 key")
+    return key.private_bytes_raw()
+
+
+@functools.lru_cache(maxsize=8)  # unlocking is slow on purpose, and an owner's key is read anew for each signature
+def _unlocked_seed(path: Path, pem: bytes, passphrase: bytes) -> bytes:
+    seed = _seed(path, pem, passphrase)
+    if (stated := _stated_half(pem)) not in (None, key_id := LocalKey(seed).key_id):
+        raise PlanchainError(f"{path} was changed: it holds the key {key_id}, but its first line says {stated}")
+    return seed
 
 
 class KeyFolder:
@@ -58,11 +110,11 @@ class KeyFolder:
     def named(self, name: str, *, create: bool) -> LocalKey:
         if create and not self.path(name).exists():
             with contextlib.suppress(FileExistsError):  # another process was first
-                self._save(LocalKey(), self.path(name))
+                self.save(LocalKey(), self.path(name))
         return LocalKey.load(self.path(name))
 
     def new_agent(self) -> LocalKey:
-        self._save(key := LocalKey(), self._agent_path(key.key_id))
+        self.save(key := LocalKey(), self._agent_path(key.key_id))
         return key
 
     def discard_agent(self, key_id: str) -> None:
@@ -75,18 +127,20 @@ class KeyFolder:
         for path in sorted(self.folder.glob("*.pem")):
             if path.stem not in ("owner", "log"):
                 with contextlib.suppress(PlanchainError):
-                    if (key := LocalKey.load(path)).key_id == key_id:
-                        return key
-        return None
+                    if public_half(path) == key_id:
+                        break
+        else:
+            return None
+        return LocalKey.load(path)
 
     def _agent_path(self, key_id: str) -> Path:
         return self.folder / "agents" / f"{key_id.removeprefix('did:key:')}.pem"
 
-    def _save(self, key: LocalKey, path: Path) -> None:
+    def save(self, key: LocalKey, path: Path, passphrase: bytes | None = None) -> None:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            key.save(path, sync=self._sync)
+            key.save(path, sync=self._sync, passphrase=passphrase)
         except FileExistsError:
             raise
         except OSError as error:
