@@ -19,7 +19,7 @@ from planchain_schemas._effects import Fault, Reading
 from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
 from planchain_schemas._limits import MAX_DETAIL_BYTES
-from planchain_schemas._records import Action, Delegation, Plan, Refinement
+from planchain_schemas._records import Action, Delegation, Erasure, Plan, Refinement
 from planchain_schemas._stamps import Stamp, entry_bytes
 from planchain_verifier._admission import admit
 from planchain_verifier._apply import apply
@@ -67,7 +67,7 @@ class Keeper:
         self._trust: tuple[str, Trust] | None = None
         self._trust_generation = -1
         self._frontier: Frontier | None = None
-        self._closed = False
+        self._closed = self._unscrubbed = False
         _KEEPERS.add(self)
         self._begin_log()
 
@@ -165,6 +165,17 @@ class Keeper:
                 if isinstance(error, Malformed):
                     raise LedgerError(f"the ledger is damaged: {error}") from None
                 raise
+            if self._unscrubbed:
+                with contextlib.suppress(LedgerError):  # the commit stands, and the next one tries again
+                    self._unscrubbed = not self.store.scrub(wait=False)
+
+    def scrub(self) -> None:
+        with self.lock:
+            if not self.store.scrub(wait=True):
+                raise LedgerError(
+                    "the details are deleted, but a backup or another reader holds a copy open; "
+                    "erase again when it has finished"
+                )
 
     def append(self, prepared: Prepared) -> Answer:
         """Raises `Refused` before it has changed anything, so the transaction can go on."""
@@ -208,6 +219,9 @@ class Keeper:
         state.advance(signed, stamp, changes)
         if isinstance(record, Plan):
             state.key = prepared.reading
+        elif isinstance(record, Erasure) and stamp.verdict == "allow":
+            self.store.erase(state.run, record.before, key=record.key)
+            state.key, self._unscrubbed = None if record.key else state.key, True
         return Answer(signed.id, stamp, message, finding.example if finding else None)
 
     def find(self, record_id: str) -> Row:

@@ -53,6 +53,12 @@ class Store(Protocol):
     def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
         """Add an entry, and set cells of its run."""
 
+    def erase(self, run: str, before: int, *, key: bool) -> None:
+        """Delete what can be erased of a run's entries with a lower `seq`, and with `key` its root plan's reading."""
+
+    def scrub(self, *, wait: bool) -> bool:
+        """Outside a transaction, leave no copy of what was erased. False if a reader still holds one."""
+
     def row(self, record_id: bytes) -> Row | None: ...
 
     def ids_between(self, low: bytes, high: bytes, limit: int) -> list[bytes]: ...

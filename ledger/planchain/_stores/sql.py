@@ -50,6 +50,20 @@ class SqlStore(ABC):
         for key, value in cells:
             self.execute(_SET_CELL, (run, key, value))
 
+    def erase(self, run: str, before: int, *, key: bool) -> None:
+        self.execute(
+            "UPDATE entries SET tool = NULL, message = NULL, detail = NULL, "
+            "reading = CASE WHEN kind = 'plan' THEN reading END "
+            "WHERE run = ? AND seq < ? AND (detail IS NOT NULL OR message IS NOT NULL)",
+            (run, before),
+        )
+        if key:
+            self.execute("UPDATE entries SET reading = NULL WHERE run = ? AND kind = 'plan'", (run,))
+
+    def scrub(self, *, wait: bool) -> bool:
+        """A database server's files are for its operator to clear."""
+        return True
+
     def foresee(self, record_ids: Sequence[bytes]) -> None:  # noqa: B027
         """This transaction will look these ids up. A store across a network does so at once."""
 

@@ -18,6 +18,7 @@ from .sql import SqlStore
 
 SCHEMA_VERSION = 1
 LOCK_TIMEOUT = 30.0
+_SCRUB_MILLIS = 5000  # writers wait meanwhile
 
 
 class SqliteStore(SqlStore):
@@ -77,6 +78,16 @@ class SqliteStore(SqlStore):
         finally:
             self._roll_back()
 
+    def scrub(self, *, wait: bool) -> bool:
+        """`secure_delete` has zeroed the new pages. The old ones last until the WAL is written back and emptied."""
+        self.execute(f"PRAGMA busy_timeout = {_SCRUB_MILLIS * wait}")
+        self._lock()
+        try:
+            return not self.execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        finally:
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+            self.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
+
     def disconnect(self) -> None:
         connection, lock_file = self._connection, self._lock_file
         self._connection, self._lock_file, self._version = None, -1, None
@@ -96,6 +107,7 @@ class SqliteStore(SqlStore):
                 self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
             )
             connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a sync in the drive's cache
+            connection.execute("PRAGMA secure_delete = ON")  # from the start, or a page split leaves copies behind
             self._set_sync(durable=self._durable)
             self._migrate(connection)
             fcntl.flock(self._lock_file, fcntl.LOCK_UN)

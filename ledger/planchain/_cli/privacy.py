@@ -1,0 +1,41 @@
+"""The command that deletes details."""
+
+from typing import Annotated
+
+import typer
+
+from .._errors import PlanchainError
+from .inputs import KeyOption, open_ledger
+from .output import AsJson, Location, done
+
+PANEL = "Audit"
+
+
+def erase(
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Erase this run's details.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Erase only what is older: 30d, or a date such as 2030-01-31.")
+    ] = None,
+    why: Annotated[str | None, typer.Option(help="The reason, which is logged.")] = None,
+    key: KeyOption = None,
+    ledger: Location = None,
+    as_json: AsJson = False,
+) -> None:
+    """Delete arguments, paths, reasons and evidence for good. The log still verifies.
+
+    Example: planchain erase --older-than 30d
+    """
+    from .._history.times import read_time
+
+    if run is None and older_than is None:
+        raise PlanchainError("say what to erase: --run RUN, --older-than AGE, or both")
+    with open_ledger(ledger, key) as opened:
+        now = opened._backend.now()
+        cutoff = None if older_than is None else read_time(older_than, now)
+        if cutoff is not None and cutoff > now + 1000:
+            raise PlanchainError(f"{older_than!r} is in the future, so it would erase everything; write 0s for that")
+        count = opened.erase(run, older_than=None if cutoff is None else max(0, now - cutoff) / 1000, why=why)
+    done(f"Erased the details of {count} {'entry' if count == 1 else 'entries'}.", as_json, erased=count)
+
+
+commands = [erase]
