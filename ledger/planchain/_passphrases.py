@@ -14,6 +14,10 @@ _may_prompt = False
 _typed: dict[Path, bytes] = {}  # a command may open one key several times
 
 
+class Locked(PlanchainError):
+    """A key has a passphrase, and there is nowhere to get it from."""
+
+
 def allow_prompts() -> None:
     global _may_prompt
     _may_prompt = True
@@ -24,9 +28,7 @@ def passphrase_of(path: Path) -> bytes:
         return stated
     if path not in _typed:
         if not _can_prompt():
-            raise PlanchainError(
-                f"{path} has a passphrase; set ${FILE_VARIABLE} to a file that holds it, or ${VARIABLE}"
-            )
+            raise Locked(f"{path} has a passphrase; set ${FILE_VARIABLE} to a file that holds it, or ${VARIABLE}")
         _typed[path] = _ask(f"Passphrase of {path.name}: ")
     return _typed[path]
 
