@@ -4,6 +4,7 @@ No method raises: a failure before a call blocks the call, and one after it is a
 Every method does I/O, so async code calls it through `asyncio.to_thread`.
 """
 
+import contextlib
 import copy
 import hashlib
 import json
@@ -17,6 +18,7 @@ from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
 from planchain_schemas._limits import MAX_NAME
 from planchain_schemas._stamps import Stamp
+from planchain_verifier._cells import ANSWER_LIFETIME
 from planchain_verifier._signatures import unsafe_reopen
 from planchain_verifier._wording import printable
 
@@ -43,6 +45,15 @@ def read_arguments(text: str | bytes) -> dict[str, Any] | Malformed:
     except (ValueError, RecursionError) as error:
         return Malformed(f"the arguments are not JSON: {error}")
     return arguments if isinstance(arguments, dict) else Malformed("the arguments must be a JSON object")
+
+
+@contextlib.contextmanager
+def needs_framework(extra: str) -> Iterator[None]:
+    """Around an adapter's imports."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(f"{error}; run `pip install 'planchain[{extra}]'`", name=error.name) from error
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -121,6 +132,23 @@ class Gate:
             "Do not repeat it; find another way, or report that it is needed."
         )
 
+    def waiting_calls(self) -> list[tuple[str, str]]:
+        """The tool and call id of each call that still waits, for a runtime that does not announce a person's no."""
+        backend, agent = self.run._backend, self.run.id
+        try:
+            since = backend.now() - ANSWER_LIFETIME
+            asked = Query(run=agent.partition("/")[0], agent=agent, kinds=("action",), verdict="ask", since=since)
+            return [
+                (row.tool, call_id)
+                for row in list(backend.rows(asked))
+                if row.tool
+                and (call_id := (unsafe_reopen(row.envelope).record.context or {}).get("call_id"))
+                and self.run._is_waiting((Stamp.from_bytes(row.stamp).question or row.id).hex())
+            ]
+        except Exception as error:
+            warnings.warn(f"the waiting calls could not be read: {error}", stacklevel=2)
+            return []
+
     def can_approve(self) -> bool:
         """Whether a yes given here would be enough: the key is at hand, the plan names it, and the quorum is one."""
         try:
@@ -146,6 +174,14 @@ class Gate:
     def finish(self, action: str, ok: bool | None, result: object = None) -> None:
         """Log the outcome of a call that another process asked about. In this one, `Call.finish` does it."""
         report(self.run, action, ok, result)
+
+    def use_plan_tool(self, name: str, args: Mapping[str, Any] | Malformed) -> str:
+        """One of `run.tools()`, on this agent's own plan: a sub-agent must not act on its parent's."""
+        if self.refusal is not None:
+            return self.refusal.message
+        if isinstance(args, Malformed):
+            return f"Not done: {args}"
+        return {tool.name: tool for tool in self.run.tools()}[name](args)
 
     def spend(self, model: str | None, tokens: int | None, usd: float | None = None) -> None:
         """Log model use, as far as the runtime reports it."""
