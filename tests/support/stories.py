@@ -1,10 +1,12 @@
 """Ledgers with something to read in them, written through the real library."""
 
+import json
 import os
 import subprocess
 import sys
 import unicodedata
 from contextlib import suppress
+from decimal import Decimal
 from types import SimpleNamespace
 
 from typer.testing import CliRunner
@@ -88,6 +90,54 @@ def drift(folder):
     return saved(folder, ledger, clock=clock, asked=asked, pushed=pushed, **calls)
 
 
+def fleet(folder):
+    """Three runs on three days, with figures that can be worked out by eye."""
+    clock, day = Clock(), 86_400
+    ledger = Ledger(folder / "ledger", clock=clock, durability="process")
+    plan = {
+        "goal": "Refund what customers are owed",
+        "allow": {"call": {"refund": {"amount": {"min": 0, "max": 50}}, "lookup": "any"}},
+        "ask": {"call": {"refund": {"amount": {"min": 51, "max": 100}}}},
+        "deny": {"call": {"wire": "any"}},
+    }
+
+    def start(name, model, **more):
+        return ledger.start(plan | more, id=name, workspace=folder, context={"task_class": "refunds", "model": model})
+
+    monday = start("monday", "large")
+    for seconds in (1, 2, 3, 40):
+        decision = monday.authorize("refund", {"amount": seconds})
+        clock.now += seconds
+        monday.finish(decision, ok=seconds != 40)
+    monday.authorize("wire", {"amount": 1})
+    monday.spend(tokens=1000, usd=0.1)
+    monday.spend(tokens=2000, usd=0.2)
+    monday.close("done")
+
+    clock.now = START + day
+    tuesday = start("tuesday", "large")
+    helper = tuesday.delegate("helper", {"allow": {"call": {"lookup": "any"}}}, context={"model": "small"})
+    helper.authorize("lookup", {"order": 7})
+    helper.authorize("refund", {"amount": 5})
+    with suppress(Refused):
+        helper.refine({"allow": {"call": {"refund": "any"}}})
+    approved, _, rejected = (tuesday.authorize("refund", {"amount": amount}) for amount in (60, 60, 70))
+    clock.now += 10
+    ledger.approve(approved.id)
+    clock.now += 20
+    ledger.reject(rejected.id)
+    tuesday.authorize("refund", {"amount": 60})
+    tuesday.authorize("refund", {"amount": 70})
+    request = tuesday.request({"allow": {"call": {"email": "any"}}}, why="To tell the customer")
+    clock.now += 60
+    ledger.approve(request.id)
+    ledger.revoke("tuesday")
+
+    clock.now = START + 2 * day
+    observed = start("wednesday", "small", mode="observe").authorize("wire", {"amount": 1})
+    return saved(folder, ledger, approved=approved, rejected=rejected, request=request, observed=observed)
+
+
 def hostile(folder):
     """Hostile text in every place that takes text. A call and a request are left waiting."""
     ledger = Ledger(folder / "ledger", durability="process")
@@ -129,6 +179,13 @@ def assert_inert(shown):
 
 def cli(*words):
     return CliRunner().invoke(build_app(), [str(word) for word in words], catch_exceptions=False)
+
+
+def answer(*words):
+    """What a command that succeeds prints with `--json`: one value a line, with numbers exact."""
+    result = cli(*words, "--json")
+    assert result.exit_code == 0, result.output
+    return [json.loads(line, parse_float=Decimal) for line in result.stdout.splitlines()]
 
 
 def spawn(*words):

@@ -147,11 +147,11 @@ def report(
     from .._history.selection import period
     from .._history.terminal import report_lines
 
-    if html and html.exists() and any(given and html.samefile(given) for given in (export, trust)):
-        raise PlanchainError(f"--html would overwrite {html}, which is being read")
-    with _reading(location, export, trust, for_page=html is not None) as source:
+    if html and html.exists() and not _is_page(html):
+        raise PlanchainError(f"--html would overwrite {html}, which is not a page; name another file")
+    with _reading(location, export, trust, run, for_page=html is not None) as source:
         query = period(source, since, until)._replace(run=run)
-        if run and not source.assurance.fault:
+        if run is not None and not source.assurance.fault:
             source.root(run)
         if html:
             from .._pages.report import write_report
@@ -170,10 +170,10 @@ def report(
 
 @contextmanager
 def _reading(
-    location: str | None, export: Path | None, trust: Path | None, *, for_page: bool = False
+    location: str | None, export: Path | None, trust: Path | None, run: str | None = None, *, for_page: bool = False
 ) -> Iterator["Source"]:
     """A page states the audit's result, so for one there is always an audit, and a failed one is no reason to stop."""
-    with _source(location, export, read_trust(trust) if trust else None, audited=for_page) as source:
+    with _source(location, export, read_trust(trust) if trust else None, run, audited=for_page) as source:
         assurance = source.assurance
         if assurance.fault and not for_page:
             raise assurance.fault
@@ -187,7 +187,10 @@ def _reading(
 
 
 @contextmanager
-def _source(location: str | None, export: Path | None, trust: "Trust | None", *, audited: bool) -> Iterator["Source"]:
+def _source(
+    location: str | None, export: Path | None, trust: "Trust | None", run: str | None, *, audited: bool
+) -> Iterator["Source"]:
+    """What is audited is a private copy, so that nobody can change it between the audit and the reading."""
     from shutil import copyfileobj
     from tempfile import TemporaryFile
 
@@ -197,8 +200,8 @@ def _source(location: str | None, export: Path | None, trust: "Trust | None", *,
         if location is not None:
             raise PlanchainError("give --ledger or --export, not both")
         with export.open("rb") as file:
-            if file.seekable():
-                yield ExportSource(file, trust)
+            if trust is None and file.seekable():
+                yield ExportSource(file, None)
                 return
             with TemporaryFile() as copy:
                 copyfileobj(file, copy)
@@ -208,9 +211,17 @@ def _source(location: str | None, export: Path | None, trust: "Trust | None", *,
         if trust is None and not audited:
             yield LiveSource(ledger._backend)
             return
-        with TemporaryFile() as copy:  # so that what is read is what was audited
-            copy.writelines(ledger._backend.export())
+        with TemporaryFile() as copy:
+            copy.writelines(ledger._backend.export(run))
             yield ExportSource(copy, trust or ledger._backend.trust(), own_keys=trust is None)
+
+
+def _is_page(path: Path) -> bool:
+    """Or an empty file. A slip of the shell's completion must not cost an export, a key or the ledger itself."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(14).lower() in (b"", b"<!doctype html")
 
 
 def _note(message: str) -> None:

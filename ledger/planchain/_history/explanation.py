@@ -16,7 +16,7 @@ from planchain_verifier._wording import describe_effect, describe_rule, flow, mo
 from .._stores import Query
 from .events import ERASED, SHORT_ID, Event, ending
 from .fold import Fold
-from .lineage import KINDS, Node
+from .lineage import KINDS, Node, Term
 from .sources import Source
 
 _EFFECTS_SHOWN = 200
@@ -50,6 +50,7 @@ class Explanation:
         """`limit` is for each argument and reason."""
         event, call, stamp, retry = self.event, self.event.call, self.event.stamp, self.retry
         observed = f"; only observed, and would have been {stamp.observed}" if stamp.observed else ""
+        is_root, terms = isinstance(event.record, Plan), self.node.terms if self.node else []
         facts = {
             "Call": [call.tool] if call else [f"({ERASED})"] * isinstance(event.record, Action),
             "Record": [] if isinstance(event.record, Action) else [event.summary(limit)],
@@ -58,7 +59,7 @@ class Explanation:
                 f"{flow(name, limit)}: {flow(value, limit)}" for name, value in (call.args if call else {}).items()
             ],
             "Effects": _capped(self.effects),
-            "Changes": [" ".join(filter(None, term)) for term in self.node.terms] if self.node else [],
+            "Scope" if is_root else "Changes": _capped([_term(term, is_root) for term in terms]),
             "Verdict": [f"{stamp.verdict} ({stamp.code}){observed}"],
             "Disputed": [self.dispute] if self.dispute else [],
             "Rule": _capped(self.rules),
@@ -183,6 +184,7 @@ def _judge_again(explanation: Explanation, fold: Fold, standing: Standing) -> No
     if finding and ours.verdict != "allow":
         explanation.message = explain_call(standing, attempt, finding, stamp.question or event.signed.id)
     if finding:
+        explanation.rules += _matched(finding, workspace)
         return
     if not (contract and contract.gives_effects):
         paths, urls = (reading and reading.paths) or {}, (reading and reading.urls) or {}
@@ -191,6 +193,17 @@ def _judge_again(explanation: Explanation, fold: Fold, standing: Standing) -> No
         explanation.rules = ["It has no effect, so it needs no rule."]
     allowing = dict.fromkeys(filter(None, (_allowed_by(standing, subject) for subject in subjects)))
     explanation.rules += allowing
+
+
+def _matched(finding: Finding, workspace: str) -> list[str]:
+    """Which effect it was, and the pattern itself: an auditor does not have the plan's file."""
+    subject, rule = finding.subject, finding.rule
+    if subject is None:
+        return []
+    what = "The call" if isinstance(subject, CallEffect) else f"`{describe_effect(subject, workspace)}`"
+    if rule:
+        return [f"{what} matches `{rule.kind}: {describe_rule(rule)}`."]
+    return [f"{what} fits none of its patterns."] * (finding.code == "out_of_scope")
 
 
 def _allowed_by(standing: Standing, subject: Subject) -> str | None:
@@ -212,6 +225,11 @@ def _names(source: Source, events: list[Event]) -> dict[str, str]:
     for key, name in source.trust.owners.items() if source.trust else ():
         names[key] = "the owner" if name == key else f"the owner {name}"
     return names
+
+
+def _term(term: Term, is_root: bool) -> str:
+    stated = f"{term.key}: {term.text}" if term.key else term.text
+    return stated if is_root or not term.key else f"{term.effect} {stated}"
 
 
 def _brief(event: Event) -> str:

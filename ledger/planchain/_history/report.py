@@ -90,7 +90,7 @@ class _Question:
 class _Run:
     agents: dict[str, Labels]
     quorum: int
-    groups: tuple[Labels, ...] = ()
+    groups: set[Labels] = field(default_factory=set)
     disposition: str | None = None
 
 
@@ -123,8 +123,7 @@ class Report:
         return self._groups.get(labels) or self._groups.setdefault(labels, Totals())
 
     def _counting(self, run: _Run, labels: Labels) -> tuple[Totals, Totals]:
-        if labels not in run.groups:
-            run.groups += (labels,)
+        run.groups.add(labels)
         return self.total, self._group(labels)
 
     def _add(self, event: Event) -> None:

@@ -52,9 +52,13 @@ def select(
     since: str | None,
     until: str | None,
 ) -> Selection:
-    if run and "/" in run and not agent:
+    if "" in (run, agent):
+        raise PlanchainError("--run and --agent cannot be empty")
+    if run and "/" in run:
+        if agent:
+            raise PlanchainError(f"--run {run} already names an agent, so leave out --agent")
         run, agent = None, run
-    verdict = verdict and _one_of(verdict, _VERDICTS, "verdict")
+    verdict = None if verdict is None else _one_of(verdict, _VERDICTS, "verdict")
     chosen = tuple(_one_of(kind, _KINDS, "kind of record") for listed in kinds for kind in listed.split(","))
     if verdict == "allow" and not chosen:  # every outcome and report is stamped `allow` too
         chosen = ("action",)

@@ -67,7 +67,7 @@ class Source(ABC):
         raise PlanchainError(f"there is no entry {number} here")
 
     def root(self, run: str) -> Event:
-        for event in self.events(Query(run=run, kinds=("plan",))):
+        if run and (event := next(self.events(Query(run=run, kinds=("plan",))), None)):  # a store reads "" as any run
             return event
         raise PlanchainError(f"there is no run {run!r} here; `planchain show` lists the runs")
 

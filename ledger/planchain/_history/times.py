@@ -26,7 +26,8 @@ def read_time(typed: str, now: int, *, end: bool = False) -> int:
         return now + end
     if re.fullmatch(r"@?\d{10}", text):
         return int(text.lstrip("@")) * 1000
-    if (ago := _duration(re.sub(r"^an? ", "1 ", re.sub(r"^(-|last |past )| ago$", "", text)))) is not None:
+    one = re.sub(r"^(an?|last|past) (?=[a-z])", "1 ", text)
+    if (ago := _duration(re.sub(r"^(-|last |past )| ago$", "", one))) is not None:
         if not text.startswith("in "):
             return max(0, now - ago)
     elif re.fullmatch(r"\d{1,7}", text):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .._history.lineage import Node, Placed, Term, tree
 from .._history.story import Story
 
+PAGE_BYTES = 10_000_000  # of a report, whatever its runs hold
 RUNS = 50  # drawn in a report, and listed in the console
 GROUPS = 200  # of task class and model
 CALLS = 100  # the latest of a run, and as many again that were refused or asked about

@@ -24,22 +24,22 @@ def write_report(path: Path, source: Source, query: Query) -> Report:
                 story.add(event)
             yield event
 
-    report, style = Report(told(), query.until), asset(__package__, "page.css")
-    page = (
-        environment()
-        .get_template("report.html")
-        .render(
-            style=style,
-            policy=content_policy(style, "form-action 'none'"),
-            assurance=source.assurance,
-            query=query,
-            now=source.now(),
-            report=report,
-            stories=list(stories.values()),
-        )
-    )
+    report = Report(told(), query.until)
+    page = _page(list(stories.values()), assurance=source.assurance, query=query, now=source.now(), report=report)
     try:
-        write_whole(path, [page.encode()])
+        write_whole(path, [page])
     except OSError as error:
         raise PlanchainError(f"cannot write {path}: {error.strerror}") from None
     return report
+
+
+def _page(stories: list[Story], **values: object) -> bytes:
+    """A run that would take the page past its limit keeps only its heading, and those after it are still drawn."""
+    pages, style = environment(), asset(__package__, "page.css")
+    values |= {"stories": stories, "style": style, "policy": content_policy(style, "form-action 'none'")}
+    outline, draw = pages.get_template("report.html"), pages.get_template("parts.html").module.run_body  # type: ignore[attr-defined]
+    room, bodies = drawing.PAGE_BYTES - len(outline.render(values, bodies={}).encode()), {}
+    for story in stories:
+        if (size := len((body := draw(story)).encode())) <= room:
+            bodies[story.run], room = body, room - size
+    return outline.render(values, bodies=bodies).encode()
