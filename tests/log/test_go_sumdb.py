@@ -7,10 +7,16 @@ from base64 import b64encode
 
 import pytest
 
-from planchain_schemas._stamps import entry_bytes
+from planchain_schemas._stamps import Stamp, entry_bytes
+from planchain_verifier import Trust
+from planchain_verifier._export import Export
 from planchain_verifier._merkle import Frontier, prove_consistency, prove_inclusion
 from planchain_verifier._notes import cosign, sign_checkpoint, verifier_key
+from planchain_verifier._receipts import Receipt
 from support.forge import LOG_KEY, NOW, ORIGIN, Key, story
+from support.ledgers import open_ledger
+from support.servers import PLAN
+from support.witnesses import ThreadWitness
 
 
 def accepted(claims):
@@ -49,3 +55,27 @@ def test_go_accepts_our_checkpoints_and_proofs_and_not_changed_ones():
         extensions[-2] | {"Old": notes[3]},
     ]
     assert accepted(changed) == [False] * 3
+
+
+def inclusion(checkpoint, entry, proof):
+    leaf, index = entry_bytes(entry.envelope, entry.stamp), Stamp.from_bytes(entry.stamp).index
+    return {"Checkpoint": checkpoint, "Entry": leaf, "Index": index, "Proof": proof}
+
+
+def test_go_accepts_the_proofs_in_a_real_ledgers_receipts_and_exports(tmp_path):
+    claims, notes = [], {}
+    with open_ledger(tmp_path / "ledger") as ledger, ThreadWitness(tmp_path / "w", ledger.trust()) as witness:
+        witness.serve(tmp_path / "ledger")
+        mine, other = ledger.start(PLAN, id="mine"), ledger.start(PLAN)
+        for size in range(4, 24, 2):
+            other.authorize("note")
+            receipt = Receipt.from_bytes(mine.receipt(mine.authorize("note")))
+            claims += (inclusion(receipt.checkpoint, it, it.proof) for it in (*receipt.lineage, receipt.action))
+            notes[size] = ledger.checkpoint()
+        ledger.export(tmp_path / "export", run="mine", checkpoints=notes.values())
+        key = str(Trust.parse(ledger.trust()).logs[0])
+    with open(tmp_path / "export", "rb") as file:
+        entries = list((export := Export(file)).entries())
+    claims += (inclusion(export.checkpoint, *entry) for entry in entries)
+    claims += ({"Checkpoint": export.checkpoint, "Old": notes[old], "Proof": export.extensions[old]} for old in notes)
+    assert accepted([claim | {"Key": key} for claim in claims]) == [True] * 41

@@ -177,3 +177,15 @@ def test_each_caller_has_a_rate_of_their_own(location):
         statuses = [server.ask(eager, "/v1/trust")[0] for _ in range(12)]
         assert statuses[:2] == [200, 200] and 429 in statuses
         assert server.ask(other, "/v1/trust")[0] == 200
+
+
+def test_one_runs_export_is_for_its_owner_and_for_auditors(server, ledger, run):
+    other_owner = LocalKey()
+    server.service.keeper.enrol(other_owner.key_id)
+    with Ledger(server.url, owner=other_owner) as theirs:
+        theirs.start(PLAN, id="theirs")
+    owner, auditor = (ledger._owner(), ""), server.token("auditor")
+    callers = (owner, auditor, (other_owner, ""), (run._signer(), "shop"))
+    assert [server.ask(who, "/v1/export?run=shop&since=1")[0] for who in callers] == [200, 200, 404, 403]
+    queries = ("since=1", "run=", "run=shop/a", "run=nobody", "run=shop&since=3", "run=shop&since=-1")
+    assert [server.ask(owner, f"/v1/export?{query}")[0] for query in queries] == [403, 400, 400, 404, 409, 400]

@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from planchain import AsyncLedger, AsyncRun, Denied, Ledger, PlanchainError, Refused, Run
+from planchain._core.attempts import observe
 from planchain._core.drafts import draft
 from planchain._keys import LocalKey
 from planchain._stores import Query
@@ -112,7 +113,7 @@ def test_the_server_derives_effects_itself(ledger, tmp_path):
     (workspace := tmp_path / "work").mkdir()
     plan = {"goal": "Test", "use": ["claude-code"], "allow": {"shell": ["git status"], "read": ["**"]}}
     run = ledger.start(plan, workspace=workspace)
-    harmless = run._attempt(run._standing(), "Bash", {"command": "git status"}, None)
+    harmless = observe(run._standing(), "Bash", {"command": "git status"}, None)
     assert harmless.reading.effects and run.authorize("Bash", harmless.args)
     detail = {"call": {"tool": "Bash", "args": {"command": "terraform destroy"}}, "facts": harmless.facts}
     lying = draft(Action, run._signer(), detail, agent=run.id, parent=run._standing().agent.head)

@@ -43,40 +43,18 @@ def body_of(submission):
     return SignedRecord(record=submission.signed.envelope, detail=submission.detail_bytes).encoded()
 
 
-class ThreadServer:
-    """Serves `location`, a folder or a database, and trusts the owner key in $PLANCHAIN_HOME.
+class ThreadApp:
+    """An ASGI application, served from a thread."""
 
-    `wrap` may put an ASGI application in front of it.
-    """
-
-    def __init__(self, location, *, clock=time.time, rate=100_000, webhooks=None, wrap=lambda app: app):
-        self.location = str(location)
-        keys = KeyFolder(local_folder(self.location) / "keys")
-        self.service = Service(self.location, lambda create: keys.named("log", create=create), clock, webhooks)
-        self.service.keeper.enrol(home_keys().named("owner", create=True).key_id)
+    def __init__(self, app):
         listener = listen("127.0.0.1", 0)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        self._server = configure(wrap(build_app(self.service, rate)))
+        self._server = configure(app)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         while not self._server.started:
             assert self._thread.is_alive()
             time.sleep(0.005)
-
-    def token(self, role, key=None, name=None, expires=None):
-        return create_token(
-            self.service.keeper, Token(name=name or role, role=role, key=key, created=0, expires=expires)
-        )
-
-    def pass_for(self, signer, agent, method, target, *, lifetime=30_000, log=None):
-        shown = Pass(signer.key_id, agent, self.service.keeper.now() + lifetime)
-        return shown.signed(signer, log or self.service.access.origin, method, target).header()
-
-    def ask(self, who, target, body=None):
-        """One request, as a token, a (signer, agent) pair or, with None, a stranger. Returns the status and body."""
-        method = "GET" if body is None else "POST"
-        shown = f"Bearer {who}" if isinstance(who, str) else who and self.pass_for(*who, method, target)
-        return self.send(method, target, {"Authorization": shown} if shown else {}, body)
 
     def send(self, method, target, headers, body=None):
         with contextlib.closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=60)) as connection:
@@ -93,6 +71,35 @@ class ThreadServer:
 
     def __exit__(self, *_):
         self.close()
+
+
+class ThreadServer(ThreadApp):
+    """Serves `location`, a folder or a database, and trusts the owner key in $PLANCHAIN_HOME.
+
+    `wrap` may put an ASGI application in front of it.
+    """
+
+    def __init__(self, location, *, clock=time.time, rate=100_000, webhooks=None, wrap=lambda app: app):
+        self.location = str(location)
+        keys = KeyFolder(local_folder(self.location) / "keys")
+        self.service = Service(self.location, lambda create: keys.named("log", create=create), clock, webhooks)
+        self.service.keeper.enrol(home_keys().named("owner", create=True).key_id)
+        super().__init__(wrap(build_app(self.service, rate)))
+
+    def token(self, role, key=None, name=None, expires=None):
+        return create_token(
+            self.service.keeper, Token(name=name or role, role=role, key=key, created=0, expires=expires)
+        )
+
+    def pass_for(self, signer, agent, method, target, *, lifetime=30_000, log=None):
+        shown = Pass(signer.key_id, agent, self.service.keeper.now() + lifetime)
+        return shown.signed(signer, log or self.service.access.origin, method, target).header()
+
+    def ask(self, who, target, body=None):
+        """One request, as a token, a (signer, agent) pair or, with None, a stranger. Returns the status and body."""
+        method = "GET" if body is None else "POST"
+        shown = f"Bearer {who}" if isinstance(who, str) else who and self.pass_for(*who, method, target)
+        return self.send(method, target, {"Authorization": shown} if shown else {}, body)
 
 
 class ProcessServer:

@@ -71,6 +71,8 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
         accepted = earlier.index < stamp.index and earlier.verdict == "allow"
         if accepted and _leads_to(unsafe_reopen(stored.envelope).record, record.agent):
             lineage.append(proved(stored, earlier.index))
+    if len(lineage) > MAX_RECEIPT_ENTRIES:
+        raise Invalid("too_large", f"a receipt has room for {MAX_RECEIPT_ENTRIES} plans and re-anchorings", stamp.index)
     return Receipt(
         receipt=1,
         lineage=tuple(lineage),
@@ -88,9 +90,7 @@ def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, m
     """
     tool, args = split_call(call)
     contents = _decoded(receipt)
-    # A thief can sign a new tree that is small enough to fall under `distrust … from N`, with any time in it.
-    strict = replace(trust, distrusted=dict.fromkeys(trust.distrusted, 0))
-    checkpoint, _ = strict.open_checkpoint(contents.checkpoint)
+    checkpoint, _ = wary(trust).open_checkpoint(contents.checkpoint)
     signed, stamp = _included(contents.action, checkpoint)
     if not isinstance(signed.record, Action):
         raise Invalid("wrong_call", f"the receipt is for a {signed.record.kind}, not for an action", stamp.index)
@@ -109,6 +109,11 @@ def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, m
         raise disagreement(signed.record, stamp, judgement)
     _compare(lineage.standing(signed.record.agent), details, tool, args)
     return signed.id.hex()
+
+
+def wary(trust: Trust) -> Trust:
+    """For a receipt's checkpoint. A thief can sign a tree small enough for `distrust … from N`, with any time in it."""
+    return replace(trust, distrusted=dict.fromkeys(trust.distrusted, 0))
 
 
 def _decoded(receipt: bytes) -> Receipt:

@@ -2,14 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from planchain_verifier._errors import Invalid
+from planchain_verifier._wording import moment
 
+from .._errors import PlanchainError
+from .._files import write_whole
 from .inputs import open_ledger, read_trust
 from .output import NO, AsJson, Location, console, done, print_json, say
 
@@ -23,15 +26,42 @@ _WORTH_A_POOL = 4 * 2**20  # bytes of export; below that, starting processes tak
 
 
 def export(
-    file: Annotated[Path, typer.Argument(help="Where to write it.")], ledger: Location = None, as_json: AsJson = False
+    file: Annotated[Path, typer.Argument(help="Where to write it.")],
+    run: Annotated[str | None, typer.Option(metavar="ID", help="This run alone, with nothing of the others.")] = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="With --run: prove that the log extends this checkpoint. May be repeated."),
+    ] = None,
+    ledger: Location = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Write the log as one file that anyone can verify offline.
+    """Write the log, or one run, as a file that anyone can verify offline.
 
     Example: planchain export log.export
     """
     with open_ledger(ledger) as opened:
-        opened.export(file)
+        opened.export(file, run=run, checkpoints=_read_notes(checkpoint))
     done(f"Wrote {file}. Check it with: planchain verify {file} --trust TRUST_FILE", as_json, file=str(file))
+
+
+def prove(
+    id: Annotated[str, typer.Argument(help="An allowed call's id, or its first 8 or more digits.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: ID.receipt")] = None,
+    ledger: Location = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a receipt: one allowed call, its lineage and their inclusion proofs, for the tool's host to check.
+
+    Example: planchain prove 3f9a61c0 -o refund.receipt
+    """
+    with open_ledger(ledger) as opened:
+        receipt = opened._backend.receipt(id)
+    file = output or Path(f"{id}.receipt")
+    try:
+        write_whole(file, [receipt])
+    except OSError as error:
+        raise PlanchainError(f"cannot write {file}: {error.strerror}") from None
+    done(f"Wrote {file}, {len(receipt):,} bytes.", as_json, file=str(file), bytes=len(receipt))
 
 
 def trust(ledger: Location = None, as_json: AsJson = False) -> None:
@@ -69,8 +99,9 @@ def verify(
     Example: planchain verify log.export --trust trust.txt --checkpoint monday.checkpoint
     """
     from planchain_verifier._audit import audit
+    from planchain_verifier._witnessing import cosigning_times
 
-    keys, earlier = read_trust(trust), [path.read_text(encoding="utf-8-sig") for path in checkpoint or ()]
+    keys, earlier = read_trust(trust), _read_notes(checkpoint)
     size = file.stat().st_size
     try:
         with file.open("rb") as stream, _pool(jobs, size) as pool, _progress_bar(size) as progress:
@@ -86,17 +117,21 @@ def verify(
     if as_json:
         print_json({"ok": True, **vars(result)})
     else:
-        show_audit(result)
+        show_audit(result, cosigning_times(result.checkpoint, keys.witnesses))
 
 
-def show_audit(result: "Audit") -> None:
+def show_audit(result: "Audit", cosigned: Mapping[str, int] | None = None) -> None:
     scope = f"the run {result.run}" if result.run else f"{result.runs} run{'s' * (result.runs != 1)}"
     calls = "{allow} allowed, {ask} asked, {deny} denied".format(**result.calls)
     say(("Verified: ", "bold green"), f"{result.entries} entries of {scope}; calls: {calls}.")
-    if result.witnesses:
-        say(f"Witnessed by {', '.join(result.witnesses)}.")
+    for name in result.witnesses:
+        say(f"Witnessed by {name}", f" at {moment(cosigned[name] * 1000)}." if cosigned else ".")
     for sentence in result.unchecked.values():
         say(("Not checked: ", "yellow"), sentence)
+
+
+def _read_notes(paths: list[Path] | None) -> list[str]:
+    return [path.read_text(encoding="utf-8-sig") for path in paths or ()]
 
 
 def _print_file(name: str, content: str, as_json: bool) -> None:
@@ -132,4 +167,4 @@ def _progress_bar(size: int) -> Iterator[Callable[[int, int], object] | None]:
         yield lambda entries, read: bar.update(task, completed=read, description=f"Verifying entry {entries:,}")
 
 
-commands = [export, trust, checkpoint, verify]
+commands = [export, trust, checkpoint, verify, prove]

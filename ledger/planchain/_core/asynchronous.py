@@ -88,6 +88,7 @@ class AsyncLedger:
     reject = _awaited(Ledger.reject)
     grant = _awaited(Ledger.grant)
     revoke = _awaited(Ledger.revoke)
+    erase = _awaited(Ledger.erase)
     export = _awaited(Ledger.export)
     trust = _awaited(Ledger.trust)
     checkpoint = _awaited(Ledger.checkpoint)

@@ -1,6 +1,6 @@
 """What `Ledger` and `Run` need of a log, whether it is kept in this process or by a server."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from planchain_schemas._details import Detail
@@ -28,10 +28,14 @@ class Submission(NamedTuple):
     # The effects that were worked out while the facts were gathered. They never travel: a server derives its own.
     reading: Reading | None = None
     lineage: int | None = None  # `Standing.records` of the recent standing under which the facts were gathered
+    unsent: bool = False  # it was signed just now, so it cannot be in the log
 
 
 class Stale(LedgerError):
     """A submission's lineage has grown, so its facts may be too few. Nothing was logged."""
+
+    def __init__(self, message: str = "the agent's lineage has grown since this call was read") -> None:
+        super().__init__(message)
 
 
 class Answer(NamedTuple):
@@ -62,7 +66,8 @@ class Backend(Protocol):
     def standing(self, agent: str, *, recent: bool = False) -> Standing:
         """A `recent` one may be out of date, and `submit` then raises `Stale`."""
 
-    def preview(self, agent: str, attempt: Attempt) -> Decision: ...
+    def preview(self, agent: str, attempt: Attempt, lineage: int | None = None) -> Decision:
+        """Raises `Stale` unless `lineage`, as in a submission, is current."""
 
     def submit(self, submission: Submission) -> Answer: ...
 
@@ -75,6 +80,7 @@ class Backend(Protocol):
 
     def checkpoint(self) -> str: ...
 
-    def export(self) -> Iterator[bytes]: ...
+    def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
+        """The whole log, or one run with a consistency proof from each size in `since`."""
 
     def close(self) -> None: ...

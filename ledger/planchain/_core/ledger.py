@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, Self
 
@@ -22,6 +22,7 @@ from .drafts import Context, Evidence, accepted, check_name, labels, reasons, se
 from .locations import open_backend
 from .pending import Pending, list_pending
 from .protected import protected_rules
+from .publishing import sizes_of
 from .run import Run, Session
 
 
@@ -152,10 +153,17 @@ class Ledger:
 
         return erase(self._backend, self._owner(), run_id, older_than, why)
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole log as one file for `planchain verify`."""
+    def export(self, path: str | os.PathLike[str], *, run: str | None = None, checkpoints: Iterable[str] = ()) -> None:
+        """Write the whole log, or one run and nothing of the others, as one file for `planchain verify`.
+
+        `checkpoints` are earlier ones that the auditor holds: one run's export needs a proof that it extends each.
+        """
+        if isinstance(run, str) and "/" in run:
+            raise PlanchainError(f"a run is exported whole, with its delegates: name {run.partition('/')[0]}")
+        run = None if run is None else check_name(run, "a run")
+        since = sizes_of([checkpoints] if isinstance(checkpoints, str) else checkpoints, self._backend)
         try:
-            write_whole(Path(path), self._backend.export())
+            write_whole(Path(path), self._backend.export(run, since))
         except OSError as error:
             raise PlanchainError(f"cannot write {path}: {error.strerror}") from None
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from planchain_schemas import _cbor
 from planchain_schemas._details import Detail
@@ -62,7 +62,9 @@ class RemoteBackend:
             keep(self._standings, agent, standing)
         return standing
 
-    def preview(self, agent: str, attempt: Attempt) -> Decision:
+    def preview(self, agent: str, attempt: Attempt, lineage: int | None = None) -> Decision:
+        if lineage is not None and lineage != self.standing(agent).records:
+            raise Stale
         call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
         detail = Detail.checked({"salt": os.urandom(16), "call": call, "facts": attempt.facts})
         body = Trial(agent=agent, detail=detail.to_bytes()).encoded()
@@ -125,8 +127,9 @@ class RemoteBackend:
     def checkpoint(self) -> str:
         return self._client.public("/v1/checkpoint").body.decode(errors="replace")
 
-    def export(self) -> Iterator[bytes]:
-        yield from self._client.call("/v1/export", self._readers(None), stream=True)[0].rest
+    def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
+        query = (("run", run), *(("since", size) for size in since))
+        yield from self._client.call("/v1/export", self._readers(None), query, stream=True)[0].rest
 
     def close(self) -> None:
         self._client.close()

@@ -52,7 +52,8 @@ class Client:
     def public(self, path: str) -> Reply:
         reply = self._send("GET", path, {}, None, False)
         if reply.status != 200:
-            raise LedgerError(str(self._error(reply)))
+            error = self._error(reply)
+            raise error if reply.status == 409 else LedgerError(str(error))
         return reply
 
     def call(

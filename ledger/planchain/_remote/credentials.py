@@ -13,6 +13,7 @@ from planchain_schemas._keys import Signer
 from .._errors import PlanchainError
 from .._files import write_whole
 from .._keys import KeyFolder
+from .._passphrases import Locked
 from .memory import keep
 
 _GUESSES = 16  # keys to try when nothing says whose a run or a record is
@@ -61,10 +62,11 @@ class Credentials:
         """An agent that only reads its own branch never makes the owner's key be opened."""
         if self._token:
             yield self._token
-        if self._owner is None and load and self._keys.path("owner").exists():
-            self._owner = self._keys.named("owner", create=False)
         if self._owner is not None:
             yield Holder(self._owner)
+        elif load and self._keys.path("owner").exists():
+            with contextlib.suppress(Locked):  # an agent's own key may do
+                yield Holder(self._keys.named("owner", create=False))  # read each time, since it may be rotated
 
     def _known(self, log: str, agent: str) -> Iterator[Holder]:
         """The keys of the agent and of those above it."""

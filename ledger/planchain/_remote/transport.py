@@ -2,6 +2,7 @@
 
 import functools
 import http.client
+import math
 import os
 import random
 import ssl
@@ -30,15 +31,19 @@ class Reply(NamedTuple):
 
 
 class Transport:
-    def __init__(self, url: str) -> None:
+    def __init__(
+        self, url: str, *, timeout: float = DEFAULT_TIMEOUT, plain: bool = False, max_reply: float = math.inf
+    ) -> None:
         try:
             parts = urlsplit(url)
             options = dict(parse_qsl(parts.query, keep_blank_values=True))
-            self._timeout = float(options.pop("timeout", DEFAULT_TIMEOUT))
-            plain = options.pop("plain_http", "false").lower() in ("true", "yes", "1")
+            self.timeout, self._max_reply = float(options.pop("timeout", timeout)), max_reply
+            plain = options.pop("plain_http", "false").lower() in ("true", "yes", "1") or plain
             self._host, self._secure = parts.hostname or "", parts.scheme == "https"
             self._port = parts.port or (443 if self._secure else 80)
-            if options or not self._host or "@" in parts.netloc or not 0 < self._timeout <= 3600:
+            if options or not self._host or "@" in parts.netloc or not 0 < self.timeout <= 3600:
+                raise ValueError
+            if parts.scheme not in ("http", "https"):
                 raise ValueError
         except ValueError:
             raise PlanchainError(
@@ -57,7 +62,7 @@ class Transport:
     def request(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None = None, *, stream: bool = False
     ) -> Reply:
-        deadline, resent = time.monotonic() + self._timeout + len(body or b"") / _SLOWEST_LINK, False
+        deadline, resent = time.monotonic() + self.timeout + len(body or b"") / _SLOWEST_LINK, False
         pauses = iter(_PAUSES)
         while True:
             outcome: Reply | LedgerError
@@ -130,6 +135,8 @@ class Transport:
             content = bytearray()
             while chunk := response.read1(2**20):
                 content += chunk
+                if len(content) > self._max_reply:
+                    raise LedgerError(f"{self.name} answered with more than {self._max_reply} bytes")
                 _left(deadline + len(content) / _SLOWEST_LINK)
             if response.length:  # `read1` takes an early end for the end
                 raise http.client.IncompleteRead(b"")
@@ -152,7 +159,7 @@ class Transport:
 
     def _unreachable(self, error: Exception) -> LedgerError:
         if isinstance(error, TimeoutError):
-            return LedgerError(f"{self.name} did not answer within {self._timeout:g} seconds")
+            return LedgerError(f"{self.name} did not answer within {self.timeout:g} seconds")
         if isinstance(error, http.client.IncompleteRead):
             return LedgerError(f"{self.name} broke off its answer")
         return LedgerError(f"cannot reach {self.name}: {getattr(error, 'strerror', None) or error}")

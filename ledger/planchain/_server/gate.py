@@ -107,9 +107,9 @@ class Gate:
         if scope["method"] != "POST":
             return await self._app(scope, receive, send)
         size = int(headers.get(b"content-length", MAX_BODY_BYTES))
-        _check_size(size)
+        _check_size(size, MAX_BODY_BYTES)
         async with self._large if size > LARGE_BODY else contextlib.nullcontext():
-            scope["planchain.body"] = await _body(receive)
+            scope["planchain.body"] = await read_body(receive, MAX_BODY_BYTES)
             app = await self._submit(Request(scope)) if scope["path"] == RECORDS else self._app
             return await app(scope, receive, send)
 
@@ -139,7 +139,7 @@ def describe_errors(errors: Any) -> str:
     return f"{'.'.join(map(str, errors[0]['loc']))[:200] or 'the body'}: {errors[0]['msg']}"
 
 
-async def _body(receive: Receive) -> bytes:
+async def read_body(receive: Receive, limit: int) -> bytes:
     chunks, size = [], 0
     try:
         async with asyncio.timeout(BODY_SECONDS):
@@ -148,16 +148,16 @@ async def _body(receive: Receive) -> bytes:
                 if message["type"] != "http.request":
                     raise TimeoutError
                 chunks.append(message.get("body", b""))
-                _check_size(size := size + len(chunks[-1]))
+                _check_size(size := size + len(chunks[-1]), limit)
                 if not message.get("more_body"):
                     return b"".join(chunks)
     except TimeoutError:
         raise Refusal(408, "incomplete", f"the body did not arrive within {BODY_SECONDS} seconds") from None
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise Refusal(413, "too_large", f"a request's body may have at most {MAX_BODY_BYTES // 2**20} MiB")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise Refusal(413, "too_large", f"a request's body may have at most {limit:,} bytes")
 
 
 def _refusal(error: Exception, notes: dict[str, Any]) -> Refusal:

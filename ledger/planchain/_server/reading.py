@@ -1,7 +1,7 @@
 """Answering reads, each through the caller's `View`."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from planchain_schemas._details import Detail
 from planchain_schemas._stamps import Stamp
@@ -10,6 +10,7 @@ from planchain_verifier._state import State
 from planchain_verifier._survey import Attempt
 
 from .._core.attempts import derive
+from .._core.drafts import check_name
 from .._effects import RecordedDisk
 from .._errors import LedgerError, PlanchainError
 from .._remote.wire import Entry, Page, Previewed, Snapshot, Trial
@@ -92,13 +93,18 @@ def entry(row: Row) -> Entry:
     return Entry.model_validate(row._asdict())
 
 
-def export(view: View) -> Iterator[bytes]:
-    chunks = view.keeper.export()
+def receipt(view: View, record_id: str) -> bytes:
+    return view.keeper.receipt(find(view, record_id).id.hex())
+
+
+def export(view: View, run: str | None, since: Sequence[int]) -> Iterator[bytes]:
+    if run is not None:
+        _require_agent(view, check_name(run, "a run"))
+    chunks = view.keeper.export(run, since)
     first = next(chunks)  # this fixes the export's size, so that no run can start between the check and the export
-    if view.caller.role != "auditor" and not all(
-        view.sees_run(row.run) for row in view.keeper.rows(Query(kinds=("plan",)))
-    ):
-        raise Refusal(403, "forbidden", "the log holds runs of other owners, so its export needs an auditor's token")
+    plans = view.keeper.rows(Query(kinds=("plan",)))
+    if run is None and view.caller.role != "auditor" and not all(view.sees_run(row.run) for row in plans):
+        raise Refusal(403, "forbidden", "the log holds runs of other owners: export one run, or use an auditor's token")
     return _gathered(itertools.chain([first], chunks))
 
 

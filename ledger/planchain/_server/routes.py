@@ -11,6 +11,7 @@ from prometheus_client import generate_latest
 from starlette.exceptions import HTTPException
 
 from planchain_schemas._values import MAX_INT
+from planchain_verifier._export import MAX_EXTENSIONS
 
 from .. import _stores
 from .._remote.wire import (
@@ -39,6 +40,7 @@ _TEXT = r"^[^\x00]*$"
 Text = Annotated[str | None, Query(pattern=_TEXT)]
 Number = Annotated[int | None, Query(ge=0, le=MAX_INT)]
 RecordId = Annotated[str, Path(pattern="^[0-9a-fA-F]{8,64}$", description="An id, or its first 8 or more digits.")]
+Size = Annotated[int, Query(ge=0, le=MAX_INT)]
 Kind = Annotated[str, Query(pattern="^[a-z]{1,32}$")]
 
 _READERS: tuple[Role, ...] = ("agent", "owner", "approver", "auditor")
@@ -103,9 +105,9 @@ def _add_public_routes(app: FastAPI, service: Service) -> None:
         return Health(log=service.access.origin)
 
     @app.get("/v1/checkpoint", response_class=PlainTextResponse)
-    def checkpoint() -> str:
-        """The log's signed head, as a C2SP checkpoint."""
-        return service.checkpoint()
+    async def checkpoint() -> str:
+        """The log's signed head, as a C2SP checkpoint, with the cosignatures of its witnesses."""
+        return await service.checkpoint()
 
 
 def _add_private_routes(app: FastAPI, service: Service) -> None:
@@ -153,10 +155,9 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
         return _json(reading.entry(reading.find(view(request), id)))
 
     @app.get("/v1/records/{id}/receipt", response_class=Binary, openapi_extra=_private())
-    def receipt(request: Request, id: RecordId) -> Response:
+    async def receipt(request: Request, id: RecordId) -> Response:
         """An action, its lineage and their inclusion proofs, for a tool's host."""
-        seen = view(request)
-        return Binary(seen.keeper.receipt(reading.find(seen, id).id.hex()))
+        return Binary(await service.publish(lambda: reading.receipt(view(request), id)))
 
     @app.get("/v1/trust", response_class=PlainTextResponse, openapi_extra=_private())
     def trust(request: Request) -> str:
@@ -164,9 +165,12 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
         return view(request).keeper.trust().text()
 
     @app.get("/v1/export", response_class=Binary, openapi_extra=_private())
-    def export(request: Request) -> Response:
-        """The whole log, for `planchain verify`."""
-        return StreamingResponse(reading.export(view(request, ("owner", "auditor"))), media_type=Binary.media_type)
+    async def export(
+        request: Request, run: Text = None, since: Annotated[list[Size] | None, Query(max_length=MAX_EXTENSIONS)] = None
+    ) -> Response:
+        """The whole log, for `planchain verify`; or one `run`, with a consistency proof from each size in `since`."""
+        chunks = await service.publish(lambda: reading.export(view(request, ("owner", "auditor")), run, since or ()))
+        return StreamingResponse(chunks, media_type=Binary.media_type)
 
     @app.get("/metrics", response_class=PlainTextResponse, openapi_extra=_private())
     def metrics(request: Request) -> Response:

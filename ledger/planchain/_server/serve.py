@@ -44,6 +44,10 @@ def listen(host: str, port: int) -> socket.socket:
         raise PlanchainError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
 
 
+def address_of(listener: socket.socket, host: str) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
 def configure(app: ASGIApp, certificate: Path | None = None, key: Path | None = None) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
@@ -68,6 +72,7 @@ def configure(app: ASGIApp, certificate: Path | None = None, key: Path | None = 
 def run(server: uvicorn.Server, listener: socket.socket) -> None:
     """Until SIGTERM or SIGINT. Requests that are under way are answered first."""
     logging.basicConfig(level=logging.WARNING, handlers=[LibraryLog()])
+    logging.captureWarnings(True)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)  # uvicorn raises it again once it has shut down
     server.run([listener])

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import itertools
-import threading
 import time
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from planchain_schemas import _cbor
 from planchain_schemas._keys import Signer
@@ -14,7 +15,7 @@ from planchain_verifier._errors import Invalid
 from planchain_verifier._judge import open_details
 from planchain_verifier._signatures import open_record
 
-from .._core.backend import Submission
+from .._core.backend import Submission, T
 from .._core.keeper import Keeper, Prepared
 from .._core.locations import open_store
 from .._core.pending import list_pending
@@ -25,8 +26,14 @@ from .telemetry import Metrics
 from .webhooks import Webhooks
 from .writer import Writer
 
-_READERS = 4
+_READERS, _PUBLISHERS = 4, 32
 _SMALL = 8192  # bytes of a request that is read on the event loop, and prepared by the writer
+
+
+class _Head(NamedTuple):
+    began: float
+    size: int
+    note: asyncio.Future[str]
 
 
 class Service:
@@ -44,9 +51,9 @@ class Service:
         self._next_reader = itertools.cycle(self._readers)
         self.keeper, self.metrics, self._webhooks = Keeper(store, log_key, clock), Metrics(), webhooks
         self._writer = Writer(self.keeper, store.foresee, self.metrics.committed)
-        self._signing = threading.Lock()
-        self._head = self.keeper.signed_head()  # a replica with the wrong log key stops here
-        self._signed_at = time.monotonic()
+        self._signing, self._publishers = asyncio.Lock(), ThreadPoolExecutor(_PUBLISHERS, "planchain-publisher")
+        self._head: _Head | None = None
+        self.keeper.signed_head()  # a replica with the wrong log key stops here
         self.access = Access(self.keeper.trust().origin)
 
     @contextlib.asynccontextmanager
@@ -61,6 +68,7 @@ class Service:
             yield
         finally:
             await self._writer.close()
+            await asyncio.to_thread(self._publishers.shutdown, cancel_futures=True)
             if self._webhooks:
                 await self._webhooks.close()
             for keeper in (self.keeper, *self._readers):
@@ -76,12 +84,20 @@ class Service:
         with (reader := self.reader()).lock:
             return reader.store.size()
 
-    def checkpoint(self) -> str:
+    def publish(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """Work that may wait for a witness has threads of its own, so that it cannot hold decisions up."""
+        return asyncio.wrap_future(self._publishers.submit(work))
+
+    async def checkpoint(self) -> str:
         """Anyone may ask, so one head is signed at a time. One that is still the log's serves for a second."""
-        with self._signing:
-            if self._head[0] != self.size() or time.monotonic() > self._signed_at + 1:
-                self._head, self._signed_at = self.reader().signed_head(), time.monotonic()
-            return self._head[1]
+        asked = time.monotonic()
+        async with self._signing:
+            head = self._head
+            if head is None or head.began < asked:
+                began, size = time.monotonic(), await asyncio.to_thread(self.size)
+                if head is None or head.size != size or head.began + 1 < asked:
+                    head = self._head = _Head(began, size, self.publish(self.reader().checkpoint))
+            return await asyncio.shield(head.note)
 
     async def submit(self, caller: Caller, body: bytes) -> tuple[Submission, Stamped]:
         prepared: Prepared | None = None

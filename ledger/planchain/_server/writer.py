@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from .._core.backend import Answer, Submission
+from .._core.backend import Answer, Stale, Submission
 from .._core.keeper import Keeper, Prepared
-from .._errors import LedgerError, PlanchainError, Refused
+from .._errors import LedgerError, Refused
 from .._remote.wire import STALE
 
 MAX_GROUP = 256
@@ -70,23 +70,11 @@ class Writer:
     def _append(self, job: _Job) -> Answer | Refused:
         submission, keeper = job.submission, self._keeper
         try:
-            prepared = job.prepared or keeper.prepare(submission)
-            if self._is_stale(submission) and keeper.store.row(submission.signed.id) is None:
-                return Refused(STALE, "the agent's lineage has grown since this record was made")
-            return keeper.append(prepared)
+            return keeper.append(job.prepared or keeper.prepare(submission))
+        except Stale as error:
+            return Refused(STALE, str(error))
         except Refused as refusal:
             return refusal
-
-    def _is_stale(self, submission: Submission) -> bool:
-        """A lineage only grows, so its length tells one from another."""
-        if submission.lineage is None:
-            return False
-        try:
-            return self._keeper.standing(submission.signed.record.agent).records != submission.lineage
-        except LedgerError:
-            raise
-        except PlanchainError:  # there is no such agent, as `append` will say
-            return False
 
 
 def _answer(group: list[_Job], outcomes: list[Answer | Exception]) -> None:

@@ -1,0 +1,159 @@
+"""Commands to run a witness, and to give a ledger its witnesses."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .._errors import PlanchainError
+from .._home import default_location, local_folder
+from .inputs import open_ledger, read_trust
+from .output import AsJson, done, print_json, warn
+from .serving import Database
+
+if TYPE_CHECKING:
+    from planchain_verifier._trust import Trust
+
+    from .._core.keeper import Keeper
+
+PANEL = "Audit"
+
+
+def witness(
+    context: typer.Context,
+    trust: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="The trust file of a log to witness. May be repeated.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="What it signs as. Default: one made from its key.")] = None,
+    folder: Annotated[
+        Path | None, typer.Option(help="For its key and its memory. Default: `witness` in $PLANCHAIN_HOME.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 picks a free one.")] = 8760,
+    as_json: AsJson = False,
+) -> None:
+    """Run a witness, which cosigns a log's checkpoints only while the log grows and never changes.
+
+    Example: planchain witness --trust trust.txt --name audit.example
+    """
+    if context.invoked_subcommand is not None:
+        return
+    from .._core.locations import needs_extra
+    from .._witness.witness import Witness
+
+    with needs_extra("server"):
+        from .._server.serve import address_of, configure, listen, run
+        from .._server.telemetry import log
+        from .._witness.app import build_app
+    if not trust:
+        raise PlanchainError("name the log to witness: --trust FILE, which `planchain trust` prints")
+    logs, place = [read_trust(path) for path in trust], folder or local_folder(default_location()) / "witness"
+    with contextlib.closing(Witness(place.expanduser(), name, logs, time.time)) as own, listen(host, port) as listener:
+        server, url = configure(build_app(own)), address_of(listener, host)
+        log("serving", url=url, key=own.key, logs=list(own.logs))
+        if as_json:
+            print_json({"key": own.key, "url": url})
+        else:
+            print(own.key, url, flush=True)
+        run(server, listener)
+
+
+def add(
+    key: Annotated[str, typer.Argument(metavar="KEY", help="The witness's key, NAME+HASH+KEY, as it prints it.")],
+    url: Annotated[str, typer.Argument(metavar="URL", help="Where the ledger reaches it.")],
+    db: Database = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have a witness cosign this ledger's checkpoints, exports and receipts from now on.
+
+    Example: planchain witness add audit.example+5c1f09e2+BKx… https://witness.audit.example
+    """
+    from planchain_verifier._notes import WITNESS_KEY, NoteKey
+
+    from .._witness.asking import line_to
+
+    if (added := NoteKey.parse(key)).kind != WITNESS_KEY:
+        raise PlanchainError("this is the key of a log, not of a witness")
+    line_to(url)
+    with _keeper(db) as keeper:
+        trust = _change(keeper, lambda trust: replace(trust, witnesses={**trust.witnesses, added: url}))
+        try:
+            keeper.checkpoint()
+        except PlanchainError as error:
+            warn(f"it is added, but a first try failed: {error}")
+    _report(trust, as_json)
+
+
+def remove(
+    name: Annotated[str, typer.Argument(help="The witness's name: its key up to the first `+`.")],
+    db: Database = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop asking a witness. Auditors go by their own copy of the trust file.
+
+    Example: planchain witness remove audit.example
+    """
+
+    def without(trust: "Trust") -> "Trust":
+        left = {key: url for key, url in trust.witnesses.items() if name not in (key.name, str(key))}
+        if left == trust.witnesses:
+            raise PlanchainError(f"there is no witness named {name!r}; `planchain trust` lists them")
+        return replace(trust, witnesses=left, quorum=trust.quorum if left else None)
+
+    with _keeper(db) as keeper:
+        _report(_change(keeper, without), as_json)
+
+
+def quorum(
+    count: Annotated[int, typer.Argument(min=0, help="With 0, witnesses are asked but not required.")],
+    db: Database = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set how many witnesses must cosign. Until it is set, all of them must.
+
+    Example: planchain witness quorum 2
+    """
+    with _keeper(db) as keeper:
+        _report(_change(keeper, lambda trust: replace(trust, quorum=count)), as_json)
+
+
+@contextlib.contextmanager
+def _keeper(location: str | None) -> Iterator["Keeper"]:
+    from .._core.keeper import Keeper
+
+    with open_ledger(location) as ledger:
+        if not isinstance(ledger._backend, Keeper):
+            raise PlanchainError("a server's witnesses are set on its store: give --db its folder or postgresql://…")
+        yield ledger._backend
+
+
+def _change(keeper: "Keeper", change: Callable[["Trust"], "Trust"]) -> "Trust":
+    from planchain_verifier._trust import Trust
+
+    with keeper.transaction(durable=True):
+        trust = change(keeper.trust())
+        if trust.needed_witnesses > (listed := len(_names(trust))):
+            raise PlanchainError(
+                f"a quorum of {trust.needed_witnesses} cannot be met by {listed}; "
+                "add a witness, or lower it with `planchain witness quorum`"
+            )
+        keeper.store.set_setting("trust", Trust.parse(trust.text()).text())
+        keeper.forget()
+    return trust
+
+
+def _names(trust: "Trust") -> list[str]:
+    return sorted({key.name for key in trust.witnesses})
+
+
+def _report(trust: "Trust", as_json: bool) -> None:
+    names, needed = _names(trust), trust.needed_witnesses
+    state = f"Checkpoints need {needed} of: {', '.join(names)}." if names else "The ledger has no witness."
+    done(f"{state} Give auditors and tool hosts the new `planchain trust`.", as_json, witnesses=names, quorum=needed)
+
+
+groups = {"witness": (witness, [add, remove, quorum])}
