@@ -118,13 +118,17 @@ class Trust:
                     raise Malformed(f"an earlier line sets the quorum to {self.quorum}")
                 self.quorum = quorum
             case "distrust", [named, word, start] if word.lower() == "from":
-                key_id = NoteKey.parse(named).key_id if "+" in named else check_key(named)
-                index = _count(start)
+                key_id, index = named_key(named), _count(start)
                 self.distrusted[key_id] = min(index, self.distrusted.get(key_id, index))
             case _ if keyword in _FORMS:
                 raise Malformed(f"expected `{_FORMS[keyword]}`")
             case _:
                 raise Malformed(f"{keyword[:40]!r} is not one of {', '.join(_FORMS)}")
+
+
+def named_key(word: str) -> str:
+    """The `did:key` of a key that is written either so or as a verifier key."""
+    return NoteKey.parse(word).key_id if "+" in word else check_key(word)
 
 
 def _note_key(vkey: str, kind: int) -> NoteKey:

@@ -1,0 +1,80 @@
+"""The command that checks a ledger's store against its log."""
+
+import contextlib
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .._errors import LedgerError, PlanchainError
+from .._home import default_location, local_folder
+from .auditing import _progress_bar
+from .output import NO, AsJson, print_json, say
+from .serving import Database
+
+if TYPE_CHECKING:
+    from .._core.doctor import Diagnosis, Problem
+
+PANEL = "Audit"
+
+
+def doctor(
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Put right whatever follows from the log.")] = False,
+    db: Database = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the counters, hashes and indexes beside the log against the log. The ledger can stay in use.
+
+    Example: planchain doctor --rebuild
+    """
+    from .._core.doctor import examine
+    from .._core.locations import open_store
+
+    place = db or default_location()
+    if place.lower().startswith(("http://", "https://")):
+        raise PlanchainError("a server's ledger is checked on the server, with --db")
+    file = None if "://" in place else local_folder(place) / "ledger.db"
+    if file and not file.exists():
+        raise PlanchainError(f"there is no ledger in {place}")
+    if file and not file.stat().st_size:
+        raise LedgerError(f"{file} is empty; if it once held a log, restore a backup")
+    store, size = open_store(place), 0
+    try:
+        with contextlib.suppress(LedgerError):  # the examination will say why
+            size = store.size()
+            if not size and store.setting("trust") is None:
+                raise PlanchainError("there is no ledger in that place")
+        with _progress_bar(size) as bar:
+            found = examine(store, rebuild=rebuild, progress=bar and (lambda entries: bar(entries, entries)))
+    finally:
+        store.disconnect()
+    if as_json:
+        print_json({"ok": not found.problems, **vars(found)})
+    else:
+        _show(found)
+    if found.problems:
+        raise typer.Exit(NO)
+
+
+def _show(found: "Diagnosis") -> None:
+    for problem in found.repaired:
+        say(("Rebuilt: ", "bold green"), _described(problem))
+    for problem in found.problems:
+        say(("Wrong: ", "bold red"), _described(problem))
+    codes = {problem.code for problem in found.problems}
+    if not codes:
+        say(("Sound: ", "bold green"), f"all that is stored agrees with the log's {found.entries} entries.")
+    if found.repairable:
+        say("The log is whole. Run `planchain doctor --rebuild`.")
+    if codes & {"log", "trust"}:
+        say("This cannot be rebuilt, and nothing was changed. Keep a copy, then `planchain restore` a backup.")
+    elif "detail" in codes:
+        say("A detail cannot be rebuilt. Restore a backup, or give it up with `planchain erase`.")
+    if found.repaired:
+        say("Export the log and run `planchain verify`, to see whether any call was wrongly decided meanwhile.")
+
+
+def _described(problem: "Problem") -> str:
+    return problem.first + (f" (and {problem.count - 1} more like it)" if problem.count > 1 else "")
+
+
+commands = [doctor]
