@@ -1,0 +1,121 @@
+"""Guarding an MCP server."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .._errors import PlanchainError
+from .inputs import KeyOption, open_ledger, plan_source
+from .output import NO, AsJson, Location, console, done, fail, text, warn
+
+if TYPE_CHECKING:
+    from .._core.ledger import Ledger
+    from .._gateway.gateway import Gateway
+
+PANEL = "MCP servers"
+
+
+def mcp(
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="-- COMMAND...", help="The server to start, in the workspace.")
+    ] = None,
+    plan: Annotated[
+        str | None, typer.Option("--plan", metavar="FILE", help="Start a run, which ends with the gateway.")
+    ] = None,
+    run: Annotated[str | None, typer.Option("--run", metavar="ID", help="Join this run or delegate instead.")] = None,
+    workspace: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Where the plan's paths start. Default: this folder.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="A streamable HTTP server, in place of a command.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="With --url, on loopback. 0 takes any free port.")] = 0,
+    elicit: Annotated[
+        bool, typer.Option(help="Put questions to the client's user. Otherwise they wait for `planchain approve`.")
+    ] = True,
+    key: KeyOption = None,
+    ledger: Location = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stand between an MCP client and a server, and let through only what the plan allows.
+
+    Example: planchain mcp --plan plan.yaml -- mcp-server-git
+    """
+    if (plan is None) == (run is None):
+        raise PlanchainError("give either --plan FILE, to start a run, or --run ID, to join one")
+    if bool(command) == (url is not None):
+        raise PlanchainError("give either the server's command, after `--`, or its --url")
+    if run is not None and workspace is not None:
+        raise PlanchainError("a run keeps the workspace that it began with; leave --workspace out")
+
+    @contextlib.contextmanager
+    def opened() -> Iterator["Gateway"]:
+        with open_ledger(ledger, key, create=run is None) as book, _gateway(book, plan, run, workspace, elicit) as made:
+            yield made
+
+    if url is not None:
+        _serve_http(opened(), url, port, as_json)
+    elif command:
+        _serve_stdio(opened(), command, port)
+
+
+@contextlib.contextmanager
+def _gateway(
+    ledger: "Ledger", plan: str | None, run_id: str | None, workspace: str | None, elicit: bool
+) -> Iterator["Gateway"]:
+    from .._gate import Gate
+    from .._gateway.gateway import Gateway
+    from .._gateway.subjects import FILE_CONTRACT, READ_FILE
+    from .._plans import load_root
+
+    if plan is None:
+        run = ledger.resume(run_id or "")
+        run._signer()  # without the agent's key every call would be refused
+    else:
+        root = load_root(plan_source(plan), ledger._backend.now())
+        root = dataclasses.replace(root, contracts=root.contracts | {READ_FILE: FILE_CONTRACT})
+        run = ledger._start(root, None, workspace, context={"runtime": "mcp"})
+    console(stderr=True).print(text(f"Planchain guards this server under the run {run.id}."))
+    try:
+        with contextlib.closing(Gateway(Gate(run, "mcp"), elicit=elicit)) as gateway:
+            yield gateway
+    finally:
+        try:
+            if plan is not None:
+                run.close("disconnected")
+        except PlanchainError as error:
+            warn(f"{run.id} was not closed: {error}")
+
+
+def _serve_stdio(opened: contextlib.AbstractContextManager["Gateway"], command: list[str], port: int) -> None:
+    from .._gateway.stdio import serve
+
+    if port:
+        raise PlanchainError("--port goes with --url; a server that is started by a command is served over stdio")
+    if (program := shutil.which(command[0])) is None:
+        raise PlanchainError(f"cannot start the server: {command[0]} is not a program, here or on the PATH")
+    with opened as gateway:
+        status = serve(gateway, [os.path.abspath(program), *command[1:]], gateway.gate.run._standing().root.workspace)
+    if status:
+        fail(f"the server stopped with status {status}", NO)
+
+
+def _serve_http(opened: contextlib.AbstractContextManager["Gateway"], url: str, port: int, as_json: bool) -> None:
+    from .._core.locations import needs_extra
+
+    with needs_extra("server"):
+        from .._gateway.http import PATH, build_server, check_url
+        from .._server.serve import listen, run
+
+    check_url(url)
+    with listen("127.0.0.1", port) as listener, opened as gateway:
+        server = build_server(gateway, url, os.environ.get("PLANCHAIN_MCP_AUTHORIZATION"))
+        local = f"http://127.0.0.1:{listener.getsockname()[1]}{PATH}"
+        done(local, as_json, url=local, run=gateway.gate.run.id)
+        run(server, listener)
+
+
+commands = [mcp]
