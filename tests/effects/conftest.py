@@ -1,6 +1,7 @@
 import pytest
 
 from support.effects import make_files
+from support.ledgers import audited, open_ledger
 
 FILES = {
     "a.txt": "",
@@ -10,7 +11,9 @@ FILES = {
     "secrets/key": "",
     "x/settings.json": "",
     "linked/key": "-> ../secrets/key",
-    "deep/er/": "",
+    "deep/f": "",
+    "deep/er/f": "",
+    "deep/er/still/f": "",
     "short": "-> deep/er",
     "alias": "-> a.txt",
     "dangling": "-> secrets/new",
@@ -23,3 +26,12 @@ def workspace(tmp_path):
     root = tmp_path.resolve() / "workspace"
     make_files(root, FILES)
     return root
+
+
+@pytest.fixture
+def start(tmp_path, workspace):
+    """Starts runs in a real ledger, which must pass its audit afterwards."""
+    tools = {"bash": {"shell": "command"}, "edit": {"write": "path"}, "get": {"fetch": "url"}}
+    with open_ledger(tmp_path / "ledger") as ledger:
+        yield lambda **plan: ledger.start({"goal": "Test", "tools": tools, **plan}, workspace=workspace)
+        audited(ledger)

@@ -35,7 +35,7 @@ def test_every_name_on_the_way_is_kept_for_deny_rules(workspace):
     assert effect.written == (f"{workspace}/first/key", f"{workspace}/linked/key")
 
 
-@pytest.mark.parametrize("path", ["", "a\0b", 7, None, [], ["a", None], [["a"]], "~/a", "loop/a", "/proc/self/cwd/a"])
+@pytest.mark.parametrize("path", ["", "a\0b", 7, [], ["a", None], [["a"]], "~/a", "loop/a", "/proc/self/cwd/a"])
 def test_bad_paths_are_unreadable(workspace, path):
     fault = Result(workspace, {"path": path}, WRITE).fault
     assert (fault.code, fault.in_shell) == ("unreadable", False)
@@ -47,6 +47,7 @@ def test_a_shell_fault_does_not_hide_another(workspace):
 
 
 def test_absent_arguments(workspace):
+    assert Result(workspace, {}, WRITE).fault.code == "unreadable"
     assert Result(workspace, {}, Argument(name="path", role="read", optional=True)).effects == ()
     search = Argument(name="path", role="read", default=".", recursive=True)
     assert Result(workspace, {}, search, directory="x").names("read") == {"x", "x/settings.json"}

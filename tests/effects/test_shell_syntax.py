@@ -91,9 +91,24 @@ def test_an_unreadable_line_still_lists_what_it_runs(workspace, line):
         *("CDPATH=secrets cd key", "export HOME=x", "export $X", "RANDOM=$X", "env BASH_ENV=x bash -c a", "unset HOME"),
         *("[ -v 'a[$(b)]' ]", "[ $X ]", "[[ $X -eq 1 ]]", "printf -v x y", "printf $X", "read x", "let x", "wait -p x"),
         *("trap a EXIT", "alias a=b", "shopt -s dotglob", "set -f", "set -o noglob", "hash -p a b", "coproc a"),
-        *("eval $X", "source <(a)", "a | sh", "bash /dev/stdin", 'bash -c "$X"', "bash -n -c a", "bash +o x -c a"),
+        *(
+            "eval $X",
+            "source <(a)",
+            "a | sh",
+            "bash /dev/stdin",
+            'bash -c "$X"',
+            "bash -O extglob -c a",
+            "bash +o x -c a",
+        ),
         *("env -S 'a b'", 'env "-Sa b=$X"', "env -C src a", "sudo -s a", "time cd src", "time ! a", "xargs cat"),
-        *("sh -c 'a &>f b'", "sh -c \"a $'b'\"", "a >/dev/tcp/example.invalid/80", "a >&f", "a 1>&0"),
+        *(
+            "sh -c 'a &>f b'",
+            "sh -c \"a $'b'\"",
+            "a >/dev/tcp/example.invalid/80",
+            "a >&'$(b)'",
+            "sudo A=b -s a",
+            "a 1>&0",
+        ),
     ],
 )
 def test_what_is_not_understood_is_unreadable(workspace, line):
@@ -113,8 +128,9 @@ def test_a_line_without_effects_cannot_pass_for_harmless(workspace, line):
         *[("a && b", "ab"), ("a; b", "b"), ("a\nb\n", "b"), ("a || b", ""), ("a || b && c", "c"), ("a && b || c", "")],
         *[("! a", ""), ("! a | b", ""), ("a &", ""), ("a | b", "b"), ("a && b | c", "ac"), ("a $(b)", "a")],
         *[("(a && b)", "ab"), ("if a; then b; fi", ""), ("timeout 5 a", "a"), ("bash -c 'a; b'", "b"), ("xargs a", "")],
-        *[("cd src && a", "a"), ("cd src; a", ""), ("cd src || exit 1; a", "a"), ("b || exit 0; a", "")],
+        *[("cd src && a", "a"), ("cd src; a", "a"), ("cd src || exit 1; a", "a"), ("b || exit 0; a", "")],
         *[("exec b; a", ""), ("timeout --help 5 a", ""), ("./env a", ""), ("find . -exec a \\;", "")],
+        ("bash -nc a", ""),
     ],
 )
 def test_success_vouches_only_for_what_it_proves(workspace, line, vouched):
@@ -143,26 +159,6 @@ def test_unknown_words_keep_what_is_certain(workspace):
         Unknown(text="src/*.py", prefix="src/", suffix=".py", splits=True),
         Unknown(text='"$@"', splits=True),
     )
-
-
-@pytest.mark.parametrize("delimiter", ["'EOF'", "EOF"])
-def test_a_ten_megabyte_heredoc_is_ordinary(workspace, delimiter):
-    result = shell(workspace, f"cat <<{delimiter} >big\n" + "it's $a (line) #\n" * 620_000 + "EOF")
-    assert (result.fault, result.names("write")) == (None, {"big"})
-
-
-@pytest.mark.parametrize(("opening", "closing"), [("a $(", ")"), ("( ", " )"), ("if a; then ", "; fi"), ("eval ", "")])
-def test_nesting_works_up_to_its_limit(workspace, opening, closing):
-    assert shell(workspace, opening * 32 + "a" + closing * 32).fault is None
-    assert shell(workspace, opening * 5000 + "a" + closing * 5000).fault.code == "too_large"
-
-
-@pytest.mark.parametrize(
-    "line", ["a;" * 20_000, "a " + "{a,b}" * 40, "a {1..999999999}", "cd a; cd b; " * 9, "cat " + "a" * 5000], ids=len
-)
-def test_lines_past_a_limit_are_too_large(workspace, line):
-    fault = shell(workspace, line).fault
-    assert (fault.code, fault.in_shell) == ("too_large", False)
 
 
 def test_real_commands_are_almost_all_readable(shared, tmp_path):

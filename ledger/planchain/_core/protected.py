@@ -8,18 +8,27 @@ from typing import Literal
 from planchain_schemas._scope import PathRule, Rule, ShellRule
 from planchain_verifier._match import escape_glob
 
-# Commands that only print. A test holds every other command of the CLI against the rules below.
-CHANGING_COMMANDS = (
+# All but those that only print. A test holds every command of the CLI against these.
+_CHANGING_COMMANDS = (
     "{approve,authorize,backup,close,console,delegate,doctor,erase,export,finish,grant,hook,init,install,keys,mcp,"
     "migrate,prove,refine,reject,request,restore,revoke,serve,sign,spend,start,token,uninstall,witness}"
 )
-_LAUNCHERS = "{python*,uv,uvx,pipx,poetry,pdm,hatch,pipenv,conda}"
+_CHANGING_USES = ((_CHANGING_COMMANDS,), ("report", "--html*"), ("learn", "{-o,--output}*"))
 _CLAUDE, _CODEX = "{settings.json,settings.local.json,plugins/**}", "{hooks.json,config.toml}"
 _HOOK_SETTINGS = (
     f"/**/.claude/{_CLAUDE}",
     f"/**/.codex/{_CODEX}",
     "/**/.gemini/settings.json",
+    "/**/.{claude,codex,gemini}",  # a symlink made here would bring settings from a folder that is not protected
     "/etc/{claude-code,codex,gemini-cli}/**",
+    "/Library/Application Support/{ClaudeCode,GeminiCli}/**",
+)
+_SETTINGS_FILES = (
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/hooks.json",
+    ".codex/config.toml",
+    ".gemini/settings.json",
 )
 
 
@@ -28,10 +37,7 @@ def protected_rules(folder: Path, workspace: Path, plan_file: Path | None) -> tu
     ledger = escape_glob(str(folder)) + ("/{ledger.*,keys/**,hooks/**}" if workspace.is_relative_to(folder) else "/**")
     rules: list[Rule] = [_path("read", ledger), _path("write", ledger)]
     rules += (_path("write", glob) for glob in dict.fromkeys((*_HOOK_SETTINGS, *_own_files(workspace, plan_file))))
-    for program in (("planchain",), (_LAUNCHERS, "{,-m}planchain{,.*}")):
-        rules += (
-            ShellRule(kind="shell", words=(*program, *rest)) for rest in ([CHANGING_COMMANDS], ["report", "--html*"])
-        )
+    rules += (ShellRule(kind="shell", words=("planchain", *words)) for words in _CHANGING_USES)
     return tuple(rules)
 
 
@@ -43,7 +49,7 @@ def _own_files(workspace: Path, plan_file: Path | None) -> Iterator[str]:
             yield f"{escape_glob(os.path.realpath(moved))}/{files}"
     # People keep their settings in a dotfiles folder and link to them.
     for base in (workspace, Path.home()):
-        for name in (".claude/settings.json", ".codex/hooks.json", ".codex/config.toml", ".gemini/settings.json"):
+        for name in _SETTINGS_FILES:
             if (real := os.path.realpath(base / name)) != str(base / name):
                 yield escape_glob(real)
 

@@ -12,6 +12,7 @@ from planchain_schemas._scope import Argument, Contract
 from ._disk import Disk
 from ._files import Files
 from ._findings import Findings, Unreadable, shown
+from ._limits import MAX_EFFECTS
 from ._patch import read_patch
 from ._resolve import absolute
 from ._urls import read_url
@@ -51,7 +52,7 @@ def read_call(
             _read_arguments(call, arguments, directories, files, home)
     except TooLarge as error:
         findings.fault = Fault(code="too_large", message=str(error))
-    effects = sorted(dict.fromkeys(findings.effects), key=lambda effect: effect.part)
+    effects = sorted(findings.effects, key=lambda effect: effect.part)
     return Derived(tuple(effects), findings.fault, read_paths, _read_urls(urls))
 
 
@@ -97,6 +98,8 @@ def _read_text(text: str, argument: Argument, directories: list[str], files: Fil
 def _texts(call: Call, argument: Argument) -> list[str]:
     value = call.args.get(argument.name)
     values = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    if len(values) > MAX_EFFECTS:
+        raise TooLarge(f"the argument {shown(argument.name)} lists more than {MAX_EFFECTS:,} items; split the call")
     if not values and argument.default is not None:
         return [argument.default]
     if not values and not argument.optional:

@@ -161,6 +161,8 @@ class LiveDisk(RecordedDisk):
     def _match(self, folder: str, pattern: str) -> Names:
         if not os.path.isdir(folder):
             return ()
+        if pattern == escape(pattern):  # the shell looks a plain name up, and some file systems ignore its case
+            return (pattern,) if os.path.lexists(f"{folder}/{pattern}") else ()
         return tuple(sorted(self._counted(_exact(name)) for name in os.listdir(folder) if fits(name, pattern)))
 
     def _counted(self, name: str) -> str:

@@ -24,9 +24,14 @@ class Findings:
         self.effects: list[Effect] = []
         self.fault: Fault | None = None
         self.meter = Meter()
+        self._paths: set[Effect] = set()
 
     def add(self, effect: Effect) -> None:
         self.meter.spend(Work.EFFECTS)
+        if effect.kind in ("read", "write"):  # a command uses a file once, but each request counts
+            if effect in self._paths:
+                return
+            self._paths.add(effect)
         self.effects.append(effect)
 
     def refuse(self, message: str, *, in_shell: bool = True) -> None:

@@ -10,17 +10,18 @@ MAX_URL = 2**20
 MAX_AUTHORITY = 1024
 MAX_LISTED_NAMES = 1_000_000
 MAX_LISTED_TEXT = 60 * 2**20  # with the largest arguments, this still fits a detail
+MAX_EFFECTS = 50_000
 MAX_SHELL_NESTING = 32
 MAX_DIRECTORIES = 64  # that a shell line may be in at one point
 
 
 class Work(Enum):
-    COMMANDS = 10_000, "commands and shell operators"
-    WORDS = 500_000, "shell words"
-    PIECES = 2_000_000, "quotes, escapes and expansions"
+    COMMANDS = 10_000, "commands, substitutions and shell operators"
+    WORDS = 50_000, "shell words"
+    PIECES = 500_000, "quotes, escapes and expansions"
     TEXT = 80 * 2**20, "characters of commands and paths"
-    EFFECTS = 200_000, "effects"
-    LOOKUPS = 2_000_000, "path segments to look up"
+    EFFECTS = MAX_EFFECTS, "effects"
+    LOOKUPS = 1_000_000, "path segments to look up"
     NAMES = 4 * MAX_LISTED_NAMES, "names beneath folders, each use counted"
 
 

@@ -1,7 +1,7 @@
 """Patterns over one command of a shell line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
 from planchain_schemas._effects import ShellEffect, Unknown, Word
@@ -16,6 +16,15 @@ WORD_CHAR = Char(GAP)
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*")
 _FEW_SPELLINGS = 64
+# After these comes a second subcommand. Elsewhere that looks like an operand, of which there may be several.
+_COMMAND_GROUP = re.compile(
+    r"(aws|gh|glab) .+|docker (compose|container|image|network|system|volume)|git (remote|stash|submodule|worktree)"
+    r"|kubectl (config|rollout)|terraform (state|workspace)"
+)
+# Other ways to start Planchain itself, which every root restricts. They count only where its name is written out:
+# as ordinary patterns, they would also stop `python -m pytest $FILES`.
+_LAUNCHER = re.compile(r"py(thon[\d.]*)?|uvx?|pipx|poetry|pdm|hatch|pipenv|conda")
+_PLANCHAIN = re.compile(r"(-[A-Za-z]*m|.*/bin/)?planchain([.@=\[].*)?", re.DOTALL)
 
 
 class _WordGlob:
@@ -26,12 +35,12 @@ class _WordGlob:
     def strict(self, word: Word) -> bool:
         if isinstance(word, str):
             return self.matches(word)
-        return not word.splits and self._absorbs(word.prefix + GAP + word.suffix)
+        return not _is_anything(word) and self._absorbs(word.prefix + GAP + word.suffix)
 
     def loose(self, word: Word) -> bool:
         if isinstance(word, str):
             return self.matches(word)
-        return word.splits or any(_could_become(word, spelling) for spelling in self.spellings)
+        return any(_could_become(word, spelling) for spelling in self.spellings)
 
     @cached_property
     def _absorbs(self) -> Matcher:
@@ -45,6 +54,21 @@ class _WordGlob:
     @cached_property
     def is_subcommand(self) -> bool:
         return all(_SUBCOMMAND.fullmatch(head(spelling)) for spelling in self.spellings)
+
+
+def _is_anything(word: Unknown) -> bool:
+    """A word that splits has a prefix or a suffix only if it becomes one word or more, each of which has it."""
+    return word.splits and not word.prefix and not word.suffix
+
+
+def _splits(word: Word) -> bool:
+    return not isinstance(word, str) and word.splits
+
+
+def _may_take_value(word: Word) -> bool:
+    if isinstance(word, str):
+        return word.startswith("-") and "=" not in word and word != "--no-pager"
+    return word.prefix[:1] in ("", "-") and "=" not in word.prefix
 
 
 def _could_become(word: Unknown, pattern: Pattern) -> bool:
@@ -70,13 +94,17 @@ class CommandGlob:
             else:
                 self.assignments[name[0]] = _WordGlob(parse_glob(word))
         self.exact = exact or not self.words  # or else `CI=1` alone would allow every program
+        command = words[len(self.assignments) :]
+        self._levels = 2 if _COMMAND_GROUP.fullmatch(" ".join(command[:2])) else 1
+        self._is_planchain = command[:1] == ("planchain",)
 
     def strict(self, effect: ShellEffect) -> bool:
         words = effect.words
         if len(words) < len(self.words) or (self.exact and len(words) > len(self.words)):
             return False
         for glob, word in zip(self.words, words, strict=False):
-            if not glob.strict(word):
+            # Several words in place of one would shift those that follow.
+            if not glob.strict(word) or (_splits(word) and (self.exact or glob is not self.words[-1])):
                 return False
         return not (effect.assignments or self.assignments) or self._names_all(effect.assignments)
 
@@ -100,6 +128,9 @@ class CommandGlob:
         program = effect.words[0]
         if isinstance(program, Unknown):
             return program.splits or self._found_in(effect.words[1:])
+        if self._is_planchain and _LAUNCHER.fullmatch(program.lower().rpartition("/")[2]):
+            rest = iter(effect.words[1:])
+            return any(isinstance(word, str) and _PLANCHAIN.fullmatch(word) for word in rest) and self._found_in(rest)
         return self._might_be_program(program) and self._found_in(effect.words[1:])
 
     def _might_be_program(self, program: str) -> bool:
@@ -121,7 +152,7 @@ class CommandGlob:
                 programs.append(joined([*parse_glob("{,*/}"), folder, *spelling[1:]]))
         return [matcher(program) for program in programs]
 
-    def _found_in(self, words: Sequence[Word]) -> bool:
+    def _found_in(self, words: Iterable[Word]) -> bool:
         """Whether the pattern's other words might be among these, in order."""
         wanted = 1
         given = 0  # subcommands so far: plain words that cannot be the value of a flag
@@ -129,20 +160,18 @@ class CommandGlob:
         for word in words:
             if wanted == len(self.words):
                 break
-            glob = self.words[wanted]
             if isinstance(word, str):
-                wanted += glob.matches(word)
+                wanted += self.words[wanted].matches(word)
                 given += not after_flag and _SUBCOMMAND.fullmatch(word) is not None
-                after_flag = word.startswith("-") and "=" not in word
-                continue
-            # Past the first, a subcommand (`gh pr merge`) looks like an operand (`docker rm db`), of which there may be
-            # several. So there, only a flag's value (`gh pr create --body "$X"`) is known to be neither.
-            settled = given >= wanted and glob.is_subcommand and (wanted == 1 or (after_flag and not word.splits))
-            if not settled:
-                if word.splits:
-                    return True
-                wanted += glob.loose(word)
-            after_flag = True  # for all we know
+            else:
+                # Past the subcommands, only a flag's value (`--body "$X"`) is known to be no operand.
+                is_value = after_flag and not word.splits
+                is_settled = given >= wanted and (wanted <= self._levels or is_value)
+                if not (is_settled and self.words[wanted].is_subcommand):
+                    last = len(self.words) if word.splits else wanted + 1
+                    while wanted < last and self.words[wanted].loose(word):
+                        wanted += 1
+            after_flag = _may_take_value(word)
         return wanted == len(self.words)
 
 

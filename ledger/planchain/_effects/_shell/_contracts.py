@@ -114,13 +114,15 @@ def _read_flags(program: Program, text: str, rest: Iterator[Value], arguments: A
         role = program.role(flag)
         arguments.add(role, flag_value(program, flag, rest) if role.endswith("=") and not equals else attached)
         return
-    for index in range(1, len(text)):
-        flag = "-" + text[index]
-        if program.counts and text[index] in "0123456789":
+    for letter in dict.fromkeys(text[1:]):  # a letter that comes again adds nothing
+        flag = "-" + letter
+        if program.counts and letter in "0123456789":
             continue
         role = program.role(flag)
         if role.endswith(("=", "?")):
-            attached = text[index + 1 :]
+            if text[1].isdigit():  # `head -5c file` counts bytes, and its `c` takes no value
+                raise Unreadable(f"the flag {shown(text)} of `{program.name}` is not understood; write it as two")
+            attached = text[1:].partition(letter)[2]
             arguments.add(role, flag_value(program, flag, rest) if role.endswith("=") and not attached else attached)
             return
         arguments.options.setdefault(role, [""])

@@ -45,7 +45,8 @@ def _grep(arguments: Arguments, site: Site, context: Context) -> None:
 
 def _rg(arguments: Arguments, site: Site, context: Context) -> None:
     if not arguments.has("names"):
-        _search(arguments, site, recursive=True, here_by_default=not context.piped)
+        searches_input = context.piped and not arguments.has("pattern_file")  # which may use the input up
+        _search(arguments, site, recursive=True, here_by_default=not searches_input)
         return
     for operand in arguments.operands or ["."]:
         site.use("read", operand)

@@ -35,11 +35,22 @@ def _matches(glob: Glob, directory: str, files: Files) -> list[str]:
             prefixes = [f"{prefixes[0]}{text}/"]
             continue
         longer: list[str] = []
-        for prefix in prefixes:
+        for prefix in prefixes if text else filter(None, prefixes):  # `**/` is not the root
             folder = files.locate(absolute(prefix or ".", directory)).real
             longer += [f"{prefix}{name}/" for name in _names(folder, text, pattern, files)]
-        prefixes = longer
-    return [prefix[:-1] for prefix in prefixes]
+            if pattern == "**":  # as `*` in bash, and any number of folders in zsh or with `globstar`
+                longer += [prefix, *(f"{prefix}{name}/" for name in _descendants(folder, files))]
+        prefixes = list(dict.fromkeys(longer))
+    return [prefix[:-1] or "/" for prefix in prefixes if prefix]
+
+
+def _descendants(folder: str, files: Files) -> list[str]:
+    files.changes.check_contents(folder)
+    names = files.disk.beneath(folder) if files.disk.is_folder(folder) else ()
+    files.findings.meter.spend(Work.NAMES, len(names))
+    if any("\ufffd" in name for name in names):
+        raise Unreadable(f"a name under {shown(folder)} is not UTF-8; name the files without `**`")
+    return [name for name in names if "/." not in f"/{name}"]
 
 
 def _names(folder: str, text: str, pattern: str, files: Files) -> list[str]:

@@ -12,14 +12,16 @@ from ._invocation import Context, Site
 from ._words import Value, as_word, known
 
 _URL_GLOB = re.compile(r"[{}\[\]]")
+_SEVERAL_QUERIES = re.compile(r"\{[^{}]*,|\[[0-9A-Za-z]+-")
 _IPV6_HOST = re.compile(r"(?<=://)\[[0-9A-Fa-f:.]+\]")
 _METHOD = re.compile(r"[A-Za-z]+")
 
 
 def _curl(arguments: Arguments, site: Site, context: Context) -> None:
-    urls = _fetch([*arguments.operands, *arguments.values("url")], arguments, site)
+    urls = _fetch([*arguments.operands, *arguments.values("url")], arguments, site, context)
     for url in urls:
-        if not arguments.has("literal_urls") and _URL_GLOB.search(_IPV6_HOST.sub("", url.partition("?")[0], 1)):
+        address, _, query = _IPV6_HOST.sub("", url, 1).partition("?")
+        if not arguments.has("literal_urls") and (_URL_GLOB.search(address) or _SEVERAL_QUERIES.search(query)):
             raise Unreadable(f"curl expands the brackets in {shown(url)}; write out each URL, or pass `-g`")
         if arguments.has("remote_name"):
             if _last_segment(url) in ("", ".", ".."):
@@ -62,7 +64,7 @@ def _files_sent(arguments: Arguments) -> list[str]:
 
 
 def _wget(arguments: Arguments, site: Site, context: Context) -> None:
-    urls = _fetch(arguments.operands, arguments, site)
+    urls = _fetch(arguments.operands, arguments, site, context)
     for value in arguments.values("output"):
         if value != "-":
             site.use("write", _not_from_home(value))
@@ -90,11 +92,12 @@ def _not_from_home(value: Value) -> Value:
     return value
 
 
-def _fetch(values: list[Value], arguments: Arguments, site: Site) -> list[str]:
+def _fetch(values: list[Value], arguments: Arguments, site: Site, context: Context) -> list[str]:
     files = site.files
     urls = [known(value, "the URL") for value in values]
-    for url in urls:
-        files.findings.add(read_url(url).model_copy(update={"part": files.part, "vouched": files.vouched}))
+    for url in urls if site.directory == context.directories[0] else ():  # once, wherever the shell is
+        with files.findings.attempt():
+            files.findings.add(read_url(url).model_copy(update={"part": files.part, "vouched": files.vouched}))
     if not all(_METHOD.fullmatch(method) for method in _texts(arguments, "method")):  # it could carry another path
         raise Unreadable("the request method is not a plain word; use one such as GET or POST")
     return urls

@@ -1,5 +1,6 @@
 """Applies a program's contract: its own effects, or those of the command that it wraps."""
 
+import posixpath
 from dataclasses import replace
 
 from planchain_schemas._effects import Unknown
@@ -60,8 +61,8 @@ def _wrap(program: Program, values: list[Value], context: Context, runner: Runne
         check_single(word)
         assignments.append(word)
     command = command[len(assignments) :]
-    if command[:1] == ["-"]:
-        raise Unreadable(f"the `-` after `{program.name}` is not understood; use `-i`")
+    if command and isinstance(command[0], str) and command[0].startswith("-"):  # sudo takes flags here too
+        raise Unreadable(f"{shown(command[0])} is not understood as a program; put the flags of `{program.name}` first")
     inner = replace(
         context,
         assignments=(*context.assignments, *assignments),
@@ -79,7 +80,7 @@ def _xargs(program: Program, values: list[Value], context: Context, runner: Runn
         _use_flag_files(arguments, Site(runner.files, directory))
     command = arguments.operands or ["echo"]
     for marker in arguments.values("replace")[-1:]:
-        command = [_with_input(value, known(marker, "the marker")) for value in command]
+        command = [_with_input(value, known(marker, "the marker") or "{}") for value in command]
     if not arguments.has("replace") or arguments.has("batch"):  # a batch size cancels `-I`
         command = [*command, Unknown(text="(the input of xargs)", splits=True)]
     _run_repeatedly(command, context, runner)
@@ -89,8 +90,6 @@ def _with_input(value: Value, marker: str) -> Value:
     word = as_word(value)
     if not isinstance(word, str):
         return Unknown(text=word.text, splits=word.splits)
-    if not marker:
-        raise Unreadable("the marker of `xargs -I` is empty; use `{}`")
     if marker not in word:
         return word
     return Unknown(text=word[:200], prefix=word.partition(marker)[0], suffix=word.split(marker)[-1])
@@ -147,7 +146,7 @@ def _starts_expression(value: Value) -> bool:
 
 
 def _shared_start(roots: list[Value]) -> str:
-    return "." if not roots else str(roots[0]) if len(roots) == 1 else ""
+    return posixpath.commonprefix([str(root) for root in roots or ["."]])
 
 
 def _shell(program: Program, values: list[Value], context: Context, runner: Runner) -> None:
@@ -158,7 +157,7 @@ def _shell(program: Program, values: list[Value], context: Context, runner: Runn
         context,
         spots=union(Spot(directory) for directory in context.directories),
         posix=program.posix,
-        vouched=context.vouched and not arguments.has("information"),
+        vouched=context.vouched and not arguments.has("information", "unvouched"),
         builtins=True,
     )
     if arguments.operands:

@@ -9,13 +9,16 @@ from .._limits import Work
 from ._syntax import Node, Piece, Spelling
 
 _BARE = re.compile(r"[^ \t\n|&;()<>'\"\\$`]+")
-_IN_DOUBLE_QUOTES = re.compile(r'[^"\\$`]+')
-_IN_HEREDOC = re.compile(r"\\.|\$\$|(?P<expansion>`|\$[({\[])", re.DOTALL)
+_IN_DOUBLE_QUOTES = re.compile(r'(?:[^"\\$`]+|\\.?)++', re.DOTALL)
+_ESCAPE_IN_DOUBLE_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _VARIABLE = re.compile(rf"\$(?:{_NAME}|[0-9@*!?$#-])")
+_WITH_TEXT = r"(?::?[-+?]|[#%/^,])[^'\"`\\(){}\[\n]*"
+_SLICE = r":[0-9]+(?::-?[0-9]+)?"
 # Other forms assign, evaluate arithmetic (and so the commands in a subscript), or hide quotes and substitutions.
-_BRACED = re.compile(rf"\$\{{#?(?:{_NAME}(?:\[[0-9]+\])?|[0-9]+|[?#])(?:(?::?[-+?]|[#%/^,])[^'\"`\\(){{}}\[\n]*)?\}}")
+_BRACED = re.compile(rf"\$\{{#?(?:{_NAME}(?:\[[0-9]+\])?|[0-9]+|[?#])(?:{_WITH_TEXT}|{_SLICE})?\}}")
+_INERT_IN_HEREDOC = re.compile(rf"(?:[^\\$`]+|\\.?|\$\$|\$(?![({{\[])|{_BRACED.pattern})*+", re.DOTALL)
 _ARITHMETIC = re.compile(r"\$\(\([0-9 +*/%-]*\)\)")
 _ANSI_C = re.compile(r"(?P<text>[^'\\]+)|\\(?:x(?P<hex>[0-9a-fA-F]{1,2})|(?P<octal>[0-7]{1,3})|(?P<char>.))", re.DOTALL)
 _ANSI_C_ESCAPES = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
@@ -88,12 +91,9 @@ class WordScanner(ABC):
     def heredoc_expansions(self) -> list[Piece]:
         """The substitutions in a heredoc's body, where quotes mean nothing."""
         pieces = [Piece("one")]
-        while found := _IN_HEREDOC.search(self.text, self.at):
-            self.at = found.end()
-            if found["expansion"]:
-                self.findings.meter.spend(Work.PIECES)
-                self.at = found.start()
-                pieces.append(self._expansion(quoted=True))
+        while self.take(_INERT_IN_HEREDOC) and self.at < len(self.text):
+            self.findings.meter.spend(Work.PIECES)
+            pieces.append(self._expansion(quoted=True))
         return pieces
 
     def _until(self, quote: str) -> str:
@@ -116,11 +116,7 @@ class WordScanner(ABC):
         while self.at < len(self.text) and not self.sees('"'):
             self.findings.meter.spend(Work.PIECES)
             if plain := self.take(_IN_DOUBLE_QUOTES):
-                pieces.append(Piece("quoted", plain[0]))
-            elif self.sees("\\"):
-                char = self.text[self.at + 1 : self.at + 2]
-                pieces.append(Piece("quoted", "" if char == "\n" else char if char in '$`"\\' else "\\" + char))
-                self.at += 2
+                pieces.append(Piece("quoted", "".join(filter(None, _ESCAPE_IN_DOUBLE_QUOTES.split(plain[0])))))
             else:
                 pieces.append(self._expansion(quoted=True))
         self._close('"')

@@ -10,6 +10,7 @@ from ._syntax import Redirect
 from ._words import Glob, Value
 
 _DUPLICATE = re.compile(r"([0-9]{1,9})-?")
+_PLAIN = re.compile(r"(?![0-9]+-?$)[\w./-]*[\w./]")
 _SOCKET = ("/dev/tcp/", "/dev/udp/")
 
 
@@ -28,7 +29,8 @@ def apply_redirect(redirect: Redirect, target: Value, site: Site) -> None:
                 raise Unreadable("copying a descriptor to or from standard input is not understood; name the file")
             return
         # bash expands the word after `>&` a second time.
-        raise Unreadable(f"`{redirect.operator}` is understood only before a number; write `> file 2>&1`")
+        if (descriptor, redirect.operator) != (1, ">&") or not isinstance(target, str) or not _PLAIN.fullmatch(target):
+            raise Unreadable(f"`{redirect.operator}` is not understood before this word; write `> file 2>&1`")
     kinds: list[Kind] = []
     if redirect.operator.startswith("<") or descriptor == 0:
         kinds.append("read")

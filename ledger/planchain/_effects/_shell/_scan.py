@@ -8,7 +8,7 @@ from ._grammar import build_tree
 from ._quoting import WordScanner
 from ._syntax import COMMAND, Command, Node, Piece, Redirect, Sequence, Spelling, Token
 
-_BLANK = re.compile(r"[ \t]+|\\\n|#[^\n]*")
+_BLANKS = re.compile(r"(?:[ \t]+|\\\n|#[^\n]*)++")
 _OPERATOR = re.compile(r"&&|\|\||\|&|;;&?|;&|[;|()\n]|&(?!>)")
 _REDIRECTION = re.compile(r"&>>?|<<<|<<-?|<[&>]|>[&|>]|[<>](?!\()")
 _OPERATOR_GOES_ON = re.compile(r"\\\n[&|;<>(\\-]")
@@ -84,6 +84,7 @@ class _Scanner(WordScanner):
     def commands(self, *, nested: bool) -> Node:
         depth = self._depth
         check_nesting(depth)
+        self.findings.meter.spend(Work.COMMANDS)
         line = _Line()
         while self._skip_blanks():
             if nested and self.sees(")") and line.parentheses <= 0:
@@ -110,10 +111,9 @@ class _Scanner(WordScanner):
         return Sequence([token.command for token in line.tokens])
 
     def _skip_blanks(self) -> bool:
-        while True:
-            self.findings.meter.spend(Work.PIECES)
-            if not self.take(_BLANK):
-                return self.at < len(self.text)
+        self.findings.meter.spend(Work.PIECES)
+        self.take(_BLANKS)
+        return self.at < len(self.text)
 
     def _refuse(self, line: _Line, message: str) -> None:
         line.understood = False
@@ -179,6 +179,7 @@ class _Scanner(WordScanner):
         """Skip what follows `for`, `case` or `function`, keeping only its substitutions."""
         redirects = self._push(COMMAND, line).command.redirects
         while len(redirects) != words and self._skip_blanks() and (word := self.word()).pieces:
+            self.findings.meter.spend(Work.WORDS)
             redirects.append(Redirect(None, "<<<", word))
         line.end_list()
 
@@ -207,6 +208,7 @@ class _Scanner(WordScanner):
         if operator.startswith("&"):
             self.needs_bash(operator)
         self._skip_blanks()
+        self.findings.meter.spend(Work.WORDS)
         if operator in ("<&", ">&") and self.sees("-"):  # a token of its own: `>&-rm x` runs rm
             self.at += 1
             target = Spelling("-", [Piece("bare", "-")])

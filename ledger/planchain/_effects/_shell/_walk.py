@@ -95,7 +95,8 @@ class _Walk:
                 after = self._from(outcome.succeeded, node, context, vouched=index > last_or)
                 outcome = Outcome(after.succeeded, union(outcome.failed, after.failed))
             else:
-                after = self._from(outcome.failed, node, context, vouched=False)
+                # After `cd a ||` the directory is uncertain.
+                after = self._from(outcome.failed and outcome.either, node, context, vouched=False)
                 outcome = Outcome(union(outcome.succeeded, after.succeeded), after.failed)
         return outcome
 
@@ -177,24 +178,28 @@ class _Walk:
 
     def _begin(self, part: int, context: Context) -> None:
         self.files.part = part
-        self.files.vouched = context.vouched and not self.may_have_ended and len(context.directories) == 1
+        self.files.vouched = self._vouches(context) and len(context.directories) == 1
+
+    def _vouches(self, context: Context) -> bool:
+        return context.vouched and not self.may_have_ended
 
     def _invoke(self, values: list[Value], context: Context, part: int) -> Outcome:
         self._begin(part, context)
         with self._findings.attempt():
             name = known(values[0], "the program") if values else None
-            self._add_command(context.assignments, tuple(map(as_word, values)))
+            self._add_command(tuple(map(as_word, values)), context)
             if name is None:
                 check_variables(context.assignments)
             else:
                 return self._open(name, values[1:], context)
         return context.unmoved
 
-    def _add_command(self, assignments: tuple[Word, ...], words: tuple[Word, ...]) -> None:
+    def _add_command(self, words: tuple[Word, ...], context: Context) -> None:
+        assignments = context.assignments
         texts = (word if isinstance(word, str) else word.prefix + word.suffix for word in (*assignments, *words))
         self._findings.meter.spend(Work.TEXT, sum(map(len, texts)))
         self._findings.meter.spend(Work.WORDS, len(assignments))
-        part, vouched = self.files.part, self.files.vouched
+        part, vouched = self.files.part, self._vouches(context)
         self._findings.add(ShellEffect(kind="shell", assignments=assignments, words=words, part=part, vouched=vouched))
 
     def _open(self, name: str, values: list[Value], context: Context) -> Outcome:

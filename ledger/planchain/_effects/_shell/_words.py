@@ -10,7 +10,7 @@ from planchain_schemas._effects import Unknown, Word
 from .._findings import Unreadable, shown
 from .._limits import MAX_PATH, Meter, Work, check_nesting
 from ._quoting import merged
-from ._syntax import Piece, Spelling
+from ._syntax import Command, Piece, Pipeline, Redirect, Spelling
 
 ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)\+?=")
 _WILDCARD = re.compile(r"(\*+|\?|\[!?[A-Za-z0-9_.-]+\])")
@@ -167,11 +167,20 @@ def _value(spelling: Spelling, home: str | None) -> Value:
     has_brackets = "[" in bare and "]" in text.partition("[")[2]
     is_glob = has_brackets or "*" in bare or "?" in bare
     if any(piece.kind not in ("bare", "quoted") for piece in pieces):
-        splits = any(piece.kind == "many" for piece in pieces)
-        return Unknown(text=source, splits=True) if is_glob or "[" in bare else _unknown(source, pieces, splits=splits)
+        if is_glob or "[" in bare or any(piece.kind == "many" for piece in pieces):
+            return Unknown(text=source, splits=True)
+        return _unknown(source, pieces, splits=False) if text else _substituted(source, pieces)
     if not is_glob:
         return text
     return _glob(source, text, pieces) if len(text) <= MAX_PATH else Unknown(text=source, splits=True)
+
+
+def _substituted(source: str, pieces: list[Piece]) -> Unknown:
+    """`"$(cat <<'EOF' … EOF)"` is how agents write a commit message. Its first line shows that it is no flag."""
+    match [piece.script for piece in pieces if piece.kind != "quoted"]:
+        case [Pipeline([Command([Spelling("cat")], [Redirect(None, "<<", Spelling(_, [Piece("quoted", body)]))])])]:
+            return Unknown(text=source, prefix=body.partition("\n")[0])
+    return Unknown(text=source)
 
 
 def _glob(source: str, text: str, pieces: list[Piece]) -> Value:
@@ -179,11 +188,14 @@ def _glob(source: str, text: str, pieces: list[Piece]) -> Value:
     for piece in pieces:
         texts = _WILDCARD.split(piece.text) if piece.kind == "bare" else [piece.text]
         parts += [Piece("many" if index % 2 else piece.kind, part) for index, part in enumerate(texts)]
-    # Other bracket expressions depend on the locale, and `**` on the shell and its options.
-    if any((part.kind == "bare" and "[" in part.text) or (part.kind == "many" and "**" in part.text) for part in parts):
+    # Other bracket expressions depend on the locale, and `***` follows symlinks in zsh.
+    if any(("[" if part.kind == "bare" else "***") in part.text for part in parts if part.kind != "quoted"):
         return Unknown(text=source, splits=True)
     pattern = "".join(part.text if part.kind == "many" else escape(part.text) for part in parts)
-    return Glob(_unknown(source, parts, splits=True), text, pattern)
+    word = _unknown(source, parts, splits=True)
+    if "**" in pattern or "//" in pattern:  # a slash next to these may go
+        word = word.model_copy(update={"prefix": word.prefix.rstrip("/"), "suffix": word.suffix.rpartition("/")[2]})
+    return Glob(word, text, pattern)
 
 
 def _tildes_unknown(pieces: list[Piece]) -> list[Piece]:
