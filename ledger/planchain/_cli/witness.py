@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,9 +11,9 @@ import typer
 
 from .._errors import PlanchainError
 from .._home import default_location, local_folder
-from .inputs import open_ledger, read_trust
+from .inputs import read_trust
 from .output import AsJson, done, print_json, warn
-from .serving import Database
+from .serving import Database, _keeper
 
 if TYPE_CHECKING:
     from planchain_verifier._trust import Trust
@@ -119,16 +119,6 @@ def quorum(
     """
     with _keeper(db) as keeper:
         _report(_change(keeper, lambda trust: replace(trust, quorum=count)), as_json)
-
-
-@contextlib.contextmanager
-def _keeper(location: str | None) -> Iterator["Keeper"]:
-    from .._core.keeper import Keeper
-
-    with open_ledger(location) as ledger:
-        if not isinstance(ledger._backend, Keeper):
-            raise PlanchainError("a server's witnesses are set on its store: give --db its folder or postgresql://…")
-        yield ledger._backend
 
 
 def _change(keeper: "Keeper", change: Callable[["Trust"], "Trust"]) -> "Trust":
