@@ -56,3 +56,7 @@ class Denied(NotAllowed):
 
 class ApprovalNeeded(NotAllowed):
     """The call waits for a person. Approve `id`, then make the same call again."""
+
+
+def damaged(cause: object) -> LedgerError:
+    return LedgerError(f"the ledger is damaged: {cause}; run `planchain doctor`")

@@ -15,6 +15,10 @@ from ._limits import MAX_DIGITS, MAX_NESTING
 from ._values import number
 
 _MAX_DEPTH = 3 * MAX_NESTING  # a constraint takes two levels for each level of the value
+_KEY_ORDERS_KEPT, _KEY_CHARACTERS_KEPT = 4096, 512
+_key_orders: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+LEAVES = frozenset((str, bytes, int, bool, type(None), Decimal))
 
 
 class _Bignum:
@@ -57,20 +61,62 @@ _EVERY_TAG = _EveryTag()
 
 
 def encode(value: object) -> bytes:
+    return encode_ordered(ordered(value))
+
+
+def encode_ordered(value: object) -> bytes:
+    """For a value whose maps are in order already. cbor2's own sorting takes four times as long as the encoding."""
     try:
-        return cbor2.dumps(value, canonical=True)
+        return cbor2.dumps(value)
     except (cbor2.CBORError, UnicodeEncodeError) as error:
         raise Malformed(f"not encodable as CBOR: {error}") from None
+
+
+def ordered(value: Any) -> Any:
+    """A copy with each map in order. A model becomes its map."""
+    kind = type(value)
+    if kind is dict:
+        copy = {}
+        for key in key_order(tuple(value)):
+            item = value[key]
+            copy[key] = item if type(item) in LEAVES else ordered(item)
+        return copy
+    if kind is list or kind is tuple:
+        return [item if type(item) in LEAVES else ordered(item) for item in value]
+    return value.to_map() if hasattr(value, "to_map") else value
+
+
+def key_order(keys: tuple[str, ...]) -> tuple[str, ...]:
+    """Shorter first, then by their bytes, which is the order of their encodings."""
+    if (order := _key_orders.get(keys)) is None:
+        if any(type(key) is not str for key in keys):
+            raise Malformed("a map's keys must be text")
+        order = tuple(sorted(keys, key=lambda key: (len(key.encode(errors="surrogatepass")), key)))
+        if len(keys) + sum(map(len, keys)) <= _KEY_CHARACTERS_KEPT:
+            if len(_key_orders) >= _KEY_ORDERS_KEPT:
+                _key_orders.clear()
+            _key_orders[keys] = order
+    return order
+
+
+def _in_order(fields: Any, _immutable: bool) -> Any:
+    if key_order(keys := tuple(fields)) != keys:
+        raise Malformed("a map's keys are out of order, which is not deterministic CBOR")
+    return fields
 
 
 def decode(data: bytes) -> Any:
     try:
         value = cbor2.loads(
-            data, semantic_decoders=_EVERY_TAG, max_depth=_MAX_DEPTH, allow_indefinite=False, allow_duplicate_keys=False
+            data,
+            semantic_decoders=_EVERY_TAG,
+            object_hook=_in_order,
+            max_depth=_MAX_DEPTH,
+            allow_indefinite=False,
+            allow_duplicate_keys=False,
         )
     except (cbor2.CBORError, ValueError, TypeError, OverflowError) as error:
         raise Malformed(f"not valid CBOR: {error.__cause__ or error}") from None
-    # cbor2 accepts trailing bytes, long integers and unsorted keys.
-    if encode(value) != data:
+    if encode_ordered(value) != data:  # cbor2 accepts trailing bytes and long integers
         raise Malformed("not deterministic CBOR")
     return value

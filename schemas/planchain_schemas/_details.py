@@ -1,6 +1,6 @@
 """Details: what a record commits to by a salted digest, so that it can be erased without breaking a proof."""
 
-import hashlib
+from hashlib import sha256
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -46,4 +46,4 @@ class Detail(Model):
 
 def commitment(data: bytes) -> bytes:
     """The digest by which a record commits to its detail, and a stamp to its reading."""
-    return hashlib.sha256(data).digest()
+    return sha256(data).digest()

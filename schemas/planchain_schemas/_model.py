@@ -4,11 +4,13 @@ A field at its default is left out of the encoding, so a later version can add o
 """
 
 from decimal import Decimal
+from functools import cache
 from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, ValidationError
 
 from . import _cbor
+from ._cbor import LEAVES
 from ._errors import Malformed
 from ._keys import check_key
 from ._limits import MAX_NAME
@@ -34,7 +36,16 @@ class Model(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
 
     def to_bytes(self) -> bytes:
-        return _cbor.encode(self.__pydantic_serializer__.to_python(self, exclude_defaults=True))
+        return _cbor.encode_ordered(self.to_map())
+
+    def to_map(self) -> dict[str, Any]:
+        """The fields as they are written."""
+        fields, written = self.__dict__, {}
+        for name, default in _layout(type(self)):
+            value = fields[name]
+            if value is not default and (type(value) is not type(default) or value != default):
+                written[name] = value if type(value) in LEAVES else _cbor.ordered(value)
+        return written
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -52,3 +63,9 @@ class Model(BaseModel):
             where = ".".join(str(part) for part in (cls.__name__.lower(), *first["loc"]))
             raise Malformed(f"{where}: {first['msg']}") from None
         return model
+
+
+@cache
+def _layout(kind: type[Model]) -> tuple[tuple[str, object], ...]:
+    fields = kind.model_fields
+    return tuple((name, fields[name].default) for name in _cbor.key_order(tuple(fields)))

@@ -10,6 +10,7 @@ from planchain_schemas import Malformed, TooLarge
 from planchain_schemas._effects import PathEffect, Unknown
 from planchain_schemas._scope import PathRule
 from planchain_verifier._match import CallEffect, RuleSet, check_rule, split_url_pattern
+from planchain_verifier._match._constraints import collect_texts
 from support import patterns as p
 
 ONE_WORD, WORDS = Unknown(text='"$X"'), Unknown(text="$X", splits=True)
@@ -176,8 +177,11 @@ def test_a_rule_set_says_what_it_needs_to_see():
     files = {"each": {"fields": {"to": {"path": "a/**"}}}}
     rules = p.rules(p.call({"a": "any", "b": files, "*": "any"}), p.call({"c": {"not": {"url": "https://a/"}}}, "t*"))
     args = {"a": "1", "b": [{"to": "2", "other": "3"}, {"to": ["4"]}], "c": ["5", 6]}
-    assert (rules.arguments_read("t"), rules.arguments_read("u")) == ({"b", "c"}, set())
-    assert rules.texts_to_read("t", args) == ({"2", "4"}, {"5"})
+    assert (rules.for_tool("t").arguments_read, rules.for_tool("u").arguments_read) == ({"b", "c"}, set())
+    paths, urls = set(), set()
+    for test in rules.for_tool("t").need_readings:
+        collect_texts(test, args, paths, urls)
+    assert (paths, urls) == ({"2", "4"}, {"5"})
 
 
 @pytest.mark.parametrize("pattern", [{"regex": "(a+)+b"}, {"glob": "*a" * 30 + "?b*"}, {"email": "*a*a*a*b@*"}])

@@ -2,23 +2,17 @@
 
 from planchain_schemas._errors import Malformed
 from planchain_schemas._records import (
-    Approval,
-    Delegation,
-    Erasure,
-    Outcome,
     Plan,
     Reanchor,
     Record,
-    Refinement,
     Request,
-    Revocation,
 )
 
 from ._errors import Invalid
 from ._match import RuleSet
 from ._signatures import Signed
 from ._standing import Judging, Standing, granting
-from ._state import Past, State
+from ._state import SCOPED_KINDS, Past, State
 
 
 def admit_plan(state: State, signed: Signed[Record], plan: Plan, index: int) -> None:
@@ -39,8 +33,8 @@ def admit(state: State, signed: Signed[Record], standing: Standing, index: int) 
     record, signer, agent = signed.record, signed.signer, standing.agent
     if state.trust.distrusts(signer, index):
         raise Invalid("distrusted_key", f"the record is signed by {signer}, which is no longer trusted")
-    match record:
-        case Approval():
+    match record.kind:
+        case "approval":
             waiting = _past(state, record.parent, agent.id)
             linked = waiting is not None and waiting.verdict == "ask"
             by_owner = is_owner(state, standing, signer, index)
@@ -49,18 +43,18 @@ def admit(state: State, signed: Signed[Record], standing: Standing, index: int) 
             else:
                 approvers = standing.root.approvers
                 rightful = signer in approvers or (by_owner and not (approvers and record.approved))
-        case Reanchor():
+        case "reanchor":
             rightful, linked = is_owner(state, standing, signer, index), _answers_rightly(state, standing, record)
-        case Revocation():
+        case "revocation":
             rightful = is_owner(state, standing, signer, index) or _holds_above(state, agent.id, signer)
             linked = record.parent == agent.first
-        case Erasure():
+        case "erasure":
             rightful, linked = is_owner(state, standing, signer, index), record.parent == standing.plans[0].id
             if record.agent != state.run or state.last is None or record.before > state.last.seq + 1:
                 raise Invalid("malformed", "an erasure must name a run, and only entries that it already has")
             if record.key and not agent.ended:
                 raise Invalid("malformed", "a run's key can be erased only once the run has ended")
-        case Outcome():
+        case "outcome":
             action = _past(state, record.parent, agent.id)
             rightful, linked = (
                 signer == agent.key,
@@ -72,7 +66,7 @@ def admit(state: State, signed: Signed[Record], standing: Standing, index: int) 
         raise Invalid("wrong_signer", f"{signer} has no right to sign this {record.kind} for {agent.id!r}")
     if not linked:
         raise Invalid("missing_parent", f"the {record.kind} names no earlier record of {agent.id!r} that it can follow")
-    if isinstance(record, Refinement | Delegation | Request | Reanchor):
+    if record.kind in SCOPED_KINDS:
         _check_patterns(state, signed, standing.root.workspace, above=standing)
 
 
@@ -121,7 +115,7 @@ def _check_patterns(state: State, signed: Signed[Record], workspace: str, above:
         if isinstance(record, Request | Reanchor):
             granting(record.grant.allow, workspace)
         else:
-            Judging(signed, (), workspace, ancestor)
+            state.candidate = Judging(signed, (), workspace, ancestor)
         if isinstance(record, Plan):
             RuleSet(record.protected, workspace)
     except Malformed as error:

@@ -1,12 +1,10 @@
 """`apply`: the cells that an entry changes. It reads no detail, so the fold survives erasure."""
 
 from planchain_schemas._records import (
-    Action,
     Approval,
     Close,
     Delegation,
     Outcome,
-    Plan,
     Reanchor,
     Record,
     Refinement,
@@ -27,10 +25,10 @@ from ._state import Changes, State
 def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
     """Pass the result to `State.advance`, once a store has it."""
     record = signed.record
-    if isinstance(record, Plan):
+    if record.kind == "plan":
         return _begin(record.agent, record.holder, signed.id, ())
     standing = state.standing(record.agent)
-    if isinstance(record, Action):
+    if record.kind == "action":
         return _act(state, standing, signed.id, stamp)
     if stamp.verdict == "deny":
         return {}

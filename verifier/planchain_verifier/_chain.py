@@ -145,7 +145,7 @@ def _attempt(standing: Standing, tool: str, given: Mapping[str, Any]) -> tuple[A
     except Malformed as error:
         fault = Fault(code="too_large" if isinstance(error, TooLarge) else "unreadable", message=str(error))
         return Attempt(tool, {}, fault), False
-    contract = standing.contract(tool)
-    if (contract and contract.arguments) or any(standing.texts_to_read(tool, {**args})):
+    view = standing.tool(tool)
+    if (view.contract and view.contract.arguments) or any(view.texts_to_read(args)):
         return Attempt(tool, args, Fault(code="unreadable", message=_UNKNOWN["effects"])), True
     return Attempt(tool, args, reading=Reading(salt=bytes(16))), False

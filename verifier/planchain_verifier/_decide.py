@@ -48,7 +48,8 @@ def refusal(finding: Finding) -> Ruling:
 
 def run_time(state: State, clock: int) -> int:
     """Time never decreases within a run, so turning a clock back revives nothing."""
-    return max(clock, state.last.time) if state.last else clock
+    last = 0 if state.last is None else state.last.time
+    return clock if clock > last else last
 
 
 def stopped(state: State, standing: Standing, clock: int, *, extended_to: int | None = None) -> Finding | None:
@@ -56,7 +57,7 @@ def stopped(state: State, standing: Standing, clock: int, *, extended_to: int | 
     if standing.agent.ended:
         return Finding("revoked", f"Agent {standing.agent.id} has been {standing.agent.ended}")
     now = run_time(state, clock)
-    if standing.deadline is not None and now >= max(standing.deadline, extended_to or 0):
+    if standing.deadline is not None and now >= standing.deadline and now >= (extended_to or 0):
         plan = next(plan for plan in standing.plans if plan.scope.expires == standing.deadline)
         return Finding("expired", "Its time is up", plan)
     if now - clock > MAX_CLOCK_LAG:
@@ -83,11 +84,7 @@ def decide(state: State, standing: Standing, attempt: Attempt, *, parent: bytes,
     survey = Survey(standing, attempt)
     charges, failures = charge_steps(state, survey, attempt.args) if survey.matches else ([], [])
     asks = survey.asks
-    denials = [
-        finding
-        for finding in (superseded(standing, parent), survey.protected, survey.denied, survey.outside)
-        if finding is not None
-    ]
+    denials = [*filter(None, (superseded(standing, parent), survey.protected, survey.denied, survey.outside))]
     if fault := attempt.fault or (attempt.reading and attempt.reading.fault):
         if fault.code == "unreadable" and fault.in_shell and _may_ask_unreadable(standing):
             asks[b"unreadable"] = Finding("needs_approval", fault.message, standing.plans[0])

@@ -17,14 +17,12 @@ LONG_TEXT = 1024  # characters
 
 def hide(standing: Standing, tool: str, args: dict[str, Value]) -> dict[str, Value]:
     """The arguments as they are stored."""
-    contract = standing.contract(tool)
-    secret = contract.secret if contract else ()
-    long = [name for name, value in args.items() if _is_long(value)]
-    if not secret and not long:
-        return args
-    root = standing.plans[0].id
-    hidden = {*secret, *(set(long) - standing.arguments_read(tool))} & args.keys()
-    return args | {name: digest(root, args[name], secret=name in secret) for name in hidden}
+    view, stored = standing.tool(tool), args
+    for name, value in args.items():
+        if name in view.secret or (name not in view.arguments_read and _is_long(value)):
+            stored = dict(args) if stored is args else stored
+            stored[name] = digest(standing.plans[0].id, value, secret=name in view.secret)
+    return stored
 
 
 def digest(root: bytes, value: Value, *, secret: bool) -> bytes:

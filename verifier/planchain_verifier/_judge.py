@@ -60,7 +60,7 @@ class Judgement(NamedTuple):
 
 def open_details(record: Record, detail: bytes | None, reading: bytes | None) -> Details:
     """Check a detail against its record. The reading is checked by the stamp that `judge` returns."""
-    if max(len(detail or b""), len(reading or b"")) > MAX_DETAIL_BYTES:
+    if len(detail or b"") > MAX_DETAIL_BYTES or len(reading or b"") > MAX_DETAIL_BYTES:
         raise Invalid("too_large", f"a detail is larger than {MAX_DETAIL_BYTES // 2**20} MiB")
     if detail is not None and commitment(detail) != record.detail:
         raise Invalid("wrong_detail", "the detail is not the one that its record commits to")
@@ -81,13 +81,13 @@ def judge(
 ) -> Judgement:
     """Raises `Invalid` for a record that has no place in the log at all."""
     record = signed.record
-    if isinstance(record, Plan):
+    if record.kind == "plan":
         admit_plan(state, signed, record, index)
         ruling = ALLOWED
     else:
         standing = state.standing(record.agent)
         admit(state, signed, standing, index)
-        if isinstance(record, Action):
+        if record.kind == "action":
             ruling = decide(state, standing, attempt_of(details), parent=record.parent, clock=clock)
         elif finding := _objection(state, standing, record, clock, proof):
             ruling = refusal(finding)
@@ -129,19 +129,23 @@ def attempt_of(details: Details) -> Attempt:
 
 def _stamp(state: State, ruling: Ruling, clock: int, index: int, reading: bytes | None) -> Stamp:
     now = run_time(state, clock)
-    return Stamp(
-        index=index,
-        seq=state.last.seq + 1 if state.last else 0,
-        time=now,
-        verdict=ruling.verdict,
-        code=ruling.code,
-        clock=clock if now - clock > MAX_CLOCK_LAG else None,
-        observed=ruling.observed,
-        reading=reading,
-        charges=ruling.charges,
-        binding=ruling.binding,
-        question=ruling.question,
-    )
+    seq = 0 if state.last is None else state.last.seq + 1
+    fields: dict[str, object] = {
+        "index": index,
+        "seq": seq,
+        "time": now,
+        "verdict": ruling.verdict,
+        "code": ruling.code,
+    }
+    if now - clock > MAX_CLOCK_LAG:
+        fields["clock"] = clock
+    if reading is not None:
+        fields["reading"] = reading
+    if ruling is not ALLOWED:
+        fields.update(
+            observed=ruling.observed, charges=ruling.charges, binding=ruling.binding, question=ruling.question
+        )
+    return Stamp.checked(fields)
 
 
 def _objection(state: State, standing: Standing, record: Record, clock: int, proof: Proof | None) -> Finding | None:

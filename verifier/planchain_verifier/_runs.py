@@ -82,10 +82,11 @@ class _PackedState(State):
         cells = self._packed_cells | {key: cell.to_bytes() for key, cell in self.cells.items() if cell is not None}
         envelopes = self._envelopes | {record_id: signed.envelope for record_id, signed in self.records.items()}
         pasts = [(*past[:-1], [charge.to_bytes() for charge in past.charges]) for past in self._distinct]
-        return _cbor.encode((self.last and self.last.to_bytes(), self.key, cells, envelopes, pasts))
+        return _cbor.encode((self.last and self.last.to_bytes(), self.key, cells, [*envelopes.items()], pasts))
 
     def unpack(self, data: bytes) -> None:
-        last, self.key, self._packed_cells, self._envelopes, pasts = _cbor.decode(data)
+        last, self.key, self._packed_cells, envelopes, pasts = _cbor.decode(data)
+        self._envelopes = dict(envelopes)
         self.last = last and Stamp.from_bytes(last)
         for kind, agent, verdict, charges in pasts:
             self._number(Past(kind, agent, verdict, tuple(map(Charge.from_bytes, charges))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from planchain_schemas._errors import Malformed
 from planchain_schemas._records import Delegation, Link, Plan, Record
@@ -10,7 +10,9 @@ from planchain_schemas._scope import Budget, Contract, Grant, PathRule, Rule, Sc
 from planchain_schemas._values import Number
 
 from ._cells import Agent, step_key
-from ._match import RuleSet
+from ._match import CallEffect, RuleSet
+from ._match._constraints import collect_texts
+from ._match._rules import REMEMBERED_TOOLS
 from ._signatures import Signed
 
 _Limit = TypeVar("_Limit", bound=Number)
@@ -76,6 +78,55 @@ class Judging:
         )
 
 
+class ToolView:
+    """What an agent's plans say of one tool, worked out once for all its calls."""
+
+    __slots__ = ("_grants", "arguments_read", "contract", "has_effects", "need_readings", "restricted", "secret")
+
+    def __init__(self, standing: "Standing", tool: str) -> None:
+        self.contract = contract = standing.contract(tool)
+        self.has_effects = contract is not None and contract.gives_effects
+        self.secret = contract.secret if contract else ()
+        allowing = [plan.allow.for_tool(tool) for plan in reversed(standing.plans)]
+        restricting = [
+            *(rules.for_tool(tool) for plan in standing.plans for rules in (plan.deny, plan.ask, plan.otherwise)),
+            *(step.rules.for_tool(tool) for step in standing.steps),
+        ]
+        self._grants = [[fits for fits, _ in rules.strict] for rules in allowing]
+        # Whether any rule but an `allow` could match a call by its name and arguments.
+        self.restricted = any(rules.calls for rules in restricting) or any(
+            rule.kind == "call" for rule in standing.root.protected
+        )
+        self.need_readings = [test for rules in (*allowing, *restricting) for test in rules.need_readings]
+        # The arguments whose values can change the answer.
+        self.arguments_read = {name for rules in (*allowing, *restricting) for name in rules.arguments_read}
+        self.arguments_read.update(argument.name for argument in (contract.arguments if contract else ()))
+        for step in (compiled.step for compiled in standing.steps):
+            self.arguments_read.update(step.max_total or (), [step.once_per] if step.once_per else ())
+
+    def all_allow(self, call: CallEffect) -> bool:
+        """Whether the call strictly matches the `allow` of every plan."""
+        args = call.args
+        for rules in self._grants:
+            for fits in rules:
+                if fits(args, call):
+                    break
+            else:
+                return False
+        return True
+
+    def texts_to_read(self, args: dict[str, Any]) -> tuple[set[str], set[str]]:
+        """The texts among the arguments that some constraint reads as a path, and as a URL."""
+        paths: set[str] = set()
+        urls: set[str] = set()
+        for test in self.need_readings:
+            collect_texts(test, args, paths, urls)
+        return paths, urls
+
+    def needs_reading(self, args: dict[str, Any]) -> bool:
+        return self.has_effects or (bool(self.need_readings) and any(self.texts_to_read(args)))
+
+
 class Standing:
     def __init__(self, agent: Agent, root: Signed[Plan], plans: tuple[Judging, ...]) -> None:
         self.agent, self.root, self.owner, self.plans = agent, root.record, root.signer, plans
@@ -89,6 +140,7 @@ class Standing:
         self.asking = tuple(plan for plan in plans if plan.scope.ask)
         self.budgeted = tuple(plan for plan in plans if plan.scope.budget)
         self.steps = tuple(step for plan in plans for step in plan.steps)
+        self._tools: dict[str, ToolView] = {}
 
     @cached_property
     def protected(self) -> RuleSet:
@@ -97,29 +149,12 @@ class Standing:
     def contract(self, tool: str) -> Contract | None:
         return self.root.contracts.get(tool) if self.root.contracts else None
 
-    @cached_property
-    def _rule_sets(self) -> list[RuleSet]:
-        sets = [rules for plan in self.plans for rules in (plan.allow, plan.ask, plan.deny, plan.otherwise)]
-        return [rules for rules in (*sets, *(step.rules for step in self.steps)) if rules.rules]
-
-    def texts_to_read(self, tool: str, args: dict[str, object]) -> tuple[set[str], set[str]]:
-        """The texts among the arguments that some constraint reads as a path, and as a URL."""
-        paths: set[str] = set()
-        urls: set[str] = set()
-        for rules in self._rule_sets:
-            more_paths, more_urls = rules.texts_to_read(tool, args)
-            paths |= more_paths
-            urls |= more_urls
-        return paths, urls
-
-    def arguments_read(self, tool: str) -> set[str]:
-        """The arguments whose values can change the answer."""
-        names = {name for rules in self._rule_sets for name in rules.arguments_read(tool)}
-        for compiled in self.steps:
-            names.update(compiled.step.max_total or (), [compiled.step.once_per] if compiled.step.once_per else ())
-        if contract := self.contract(tool):
-            names.update(argument.name for argument in contract.arguments)
-        return names
+    def tool(self, name: str) -> ToolView:
+        if (view := self._tools.get(name)) is None:
+            view = ToolView(self, name)
+            if len(self._tools) < REMEMBERED_TOOLS:
+                self._tools[name] = view
+        return view
 
 
 def granting(rules: Sequence[Rule], workspace: str) -> RuleSet:

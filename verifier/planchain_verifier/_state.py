@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 from planchain_schemas._model import Model
-from planchain_schemas._records import Delegation, Plan, Reanchor, Record, Refinement, Request
+from planchain_schemas._records import Plan, Reanchor, Record
 from planchain_schemas._scope import Grant
 from planchain_schemas._stamps import Charge, Stamp, Verdict
 
@@ -18,6 +18,7 @@ from ._trust import Trust
 Cell = TypeVar("Cell", bound=Model)
 Changes: TypeAlias = dict[str, Model]
 
+SCOPED_KINDS = frozenset(("plan", "refinement", "delegation", "request", "reanchor"))
 _NOTHING_SPENT, _UNUSED_STEP = Spent(), StepUse()
 
 
@@ -43,9 +44,10 @@ class State:
         self.key: bytes | None = None  # of keyed digests; None once erased
         self.cells: dict[str, Model | None] = {}
         self.records: dict[bytes, Signed[Record]] = {}
+        self.candidate: Judging | None = None  # the last plan that was admitted, so as not to compile it again
         self._pasts: dict[bytes, Past] = {}
         self._judgings: dict[tuple[bytes, ...], Judging] = {}
-        self._standings: dict[str, Standing] = {}
+        self.standings: dict[str, Standing] = {}  # by agent, as last asked for
 
     def load_cell(self, key: str, kind: type[Cell]) -> Cell | None:
         return None
@@ -65,7 +67,7 @@ class State:
         self.last = stamp
         self.cells.update(changes)
         self.remember(signed, stamp)
-        if stamp.verdict != "deny" and isinstance(signed.record, Plan | Refinement | Delegation | Request | Reanchor):
+        if signed.record.kind in SCOPED_KINDS and stamp.verdict != "deny":
             self.records[signed.id] = signed
 
     def cell(self, key: str, kind: type[Cell]) -> Cell | None:
@@ -85,12 +87,14 @@ class State:
         return self.cell(cells.agent_key(agent_id), Agent)
 
     def standing(self, agent_id: str) -> Standing:
-        agent = self.agent(agent_id)
-        if agent is None:
+        key, standing = cells.agent_key(agent_id), self.standings.get(agent_id)
+        if standing is not None and standing.agent is self.cells.get(key):
+            return standing
+        if (agent := self.cell(key, Agent)) is None:
             raise Invalid("missing_parent", f"there is no agent {agent_id!r}")
-        standing = self._standings.get(agent_id)
-        if standing is None or (standing.agent is not agent and standing.agent != agent):
-            standing = self._standings[agent_id] = self.standing_of(agent)
+        if standing is None or standing.agent != agent:
+            standing = self.standings[agent_id] = self.standing_of(agent)
+        self.cells[key] = standing.agent
         return standing
 
     def standing_of(self, agent: Agent) -> Standing:
@@ -105,7 +109,8 @@ class State:
     def _judging(self, judge: Judge, root: Plan) -> Judging:
         key = (judge.plan, *judge.grants)
         if key not in self._judgings:
-            self._judgings[key] = self._compile(judge, root)
+            ready = self.candidate if self.candidate and key == (self.candidate.id,) else None
+            self._judgings[key] = ready or self._compile(judge, root)
         return self._judgings[key]
 
     def _compile(self, judge: Judge, root: Plan, *more: Grant) -> Judging:

@@ -39,15 +39,17 @@ class Survey:
         self.matches: dict[str, int] = {}  # by step: how many effects it loosely matches
         self.vouched: set[str] = set()  # steps that the call's success would complete
 
-        reading, contract = attempt.reading, standing.contract(attempt.tool)
+        reading, view = attempt.reading, standing.tool(attempt.tool)
         paths, urls = (reading.paths, reading.urls) if reading else (None, None)
         call = CallEffect(attempt.tool, attempt.args, paths or _NO_READINGS, urls or _NO_READINGS)
         readable = not (attempt.fault or (reading and reading.fault))
-        has_effects = contract is not None and contract.gives_effects
-        self._effect(call, (call,), needs_scope=readable and not has_effects, vouched=readable)
-        for path in call.paths.values():  # a tool without a contract must not reach the ledger either
-            self._guard(path)
-        if not has_effects or attempt.fault:
+        needs_scope = readable and not view.has_effects
+        if view.restricted or (needs_scope and not view.all_allow(call)):  # otherwise there is nothing to note
+            self._effect(call, (call,), needs_scope=needs_scope, vouched=readable)
+        if paths:  # a tool without a contract must not reach the ledger either
+            for path in paths.values():
+                self._guard(path)
+        if not view.has_effects or attempt.fault:
             return
         if reading is None:
             raise Invalid("missing_detail", "the tool has a contract, but the action has no effects")

@@ -16,6 +16,7 @@ from planchain_schemas._errors import Malformed
 from planchain_verifier._errors import Invalid
 
 from .._errors import LedgerError, PlanchainError, PlanError, Refused
+from .._passphrases import allow_prompts
 from .output import BAD_INPUT, NO, fail, warn
 
 _ORDER = ("authoring", "demo", "agent", "approvals", "auditing")  # of the help; the others follow
@@ -23,6 +24,7 @@ _ORDER = ("authoring", "demo", "agent", "approvals", "auditing")  # of the help;
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
+    allow_prompts()
     build_app()(prog_name="planchain")
 
 

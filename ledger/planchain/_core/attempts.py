@@ -17,17 +17,21 @@ from planchain_verifier._wording import printable
 from .._effects import Disk, LiveDisk, read_call
 
 
-def observe(standing: Standing, tool: str, args: object, directory: str | None = None) -> Attempt:
+def observe(standing: Standing, tool: str, args: object, directory: str | os.PathLike[str] | None = None) -> Attempt:
     """Look at the call, and at this machine's disk. Whatever `args` is, this returns something to judge."""
     try:
-        if type(normalise(tool)) is not str or not 0 < len(tool) <= MAX_TOOL_NAME or "\0" in tool:
+        name = tool if type(tool) is str and tool.isascii() else normalise(tool)
+        if type(name) is not str or not 0 < len(name) <= MAX_TOOL_NAME or "\0" in name:
             raise Malformed(f"a tool's name must be text of 1 to {MAX_TOOL_NAME} characters")
+        tool = name  # a member of a `StrEnum` is its value
         if isinstance(args, Malformed):  # the runtime's text could not be parsed
             raise args
         if args is not None and type(args) is not dict and not isinstance(args, Mapping):
             raise Malformed(f"the arguments must be a map of names to values, not {type(args).__name__}")
         values = {} if args is None else hide(standing, tool, cast("dict[str, Any]", normalise(args)))
-        if not _needs_reading(standing, tool, values):
+        if directory is not None:
+            directory = os.path.join(standing.root.workspace, directory)
+        if not standing.tool(tool).needs_reading(values):
             return Attempt(tool, values, facts=None if directory is None else Facts(directory=directory))
         disk = LiveDisk(directory)
         reading = derive(standing, Call(tool=tool, args=values), disk)
@@ -44,13 +48,13 @@ def faulty(tool: object, error: Exception) -> Attempt:
 
 
 def derive(standing: Standing, call: Call, disk: Disk) -> Reading | None:
-    if call.fault or not _needs_reading(standing, call.tool, call.args):
+    view = standing.tool(call.tool)
+    if call.fault or not view.needs_reading(call.args):
         return None
     root = standing.root
-    paths, urls = standing.texts_to_read(call.tool, call.args)
-    contract = standing.contract(call.tool)
+    paths, urls = view.texts_to_read(call.args)
     derived = read_call(
-        call, contract, disk, workspace=root.workspace, home=root.home, paths=sorted(paths), urls=sorted(urls)
+        call, view.contract, disk, workspace=root.workspace, home=root.home, paths=sorted(paths), urls=sorted(urls)
     )
     return Reading(
         salt=os.urandom(16),
@@ -59,8 +63,3 @@ def derive(standing: Standing, call: Call, disk: Disk) -> Reading | None:
         paths=derived.paths or None,
         urls=derived.urls or None,
     )
-
-
-def _needs_reading(standing: Standing, tool: str, args: dict[str, Any]) -> bool:
-    contract = standing.contract(tool)
-    return bool(contract and contract.gives_effects) or any(standing.texts_to_read(tool, args))

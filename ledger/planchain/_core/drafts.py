@@ -11,9 +11,11 @@ from planchain_schemas._errors import Malformed, TooLarge
 from planchain_schemas._keys import Signer
 from planchain_schemas._limits import MAX_DETAIL_BYTES, MAX_NAME, MAX_WHY
 from planchain_schemas._model import NAME_PATTERN
-from planchain_schemas._records import FORMAT_VERSION, Action, Outcome, Record
+from planchain_schemas._records import FORMAT_VERSION, Action, Record
 from planchain_verifier._errors import Invalid
 from planchain_verifier._signatures import Signed, open_record
+from planchain_verifier._standing import Standing
+from planchain_verifier._survey import Attempt
 
 from .._decision import Decision
 from .._errors import PlanchainError, Refused
@@ -28,18 +30,43 @@ def draft(
     kind: type[Record], signer: Signer, detail: Mapping[str, object] | None = None, /, **fields: object
 ) -> Submission:
     """Sign a record, and the detail that goes with it. Raises `Malformed` for a field that does not fit."""
-    opened = data = None
-    if detail:
-        opened = Detail.checked({"salt": os.urandom(16), **detail})
-        if len(data := opened.to_bytes()) > MAX_DETAIL_BYTES:
-            raise TooLarge(f"the call and its facts are larger than {MAX_DETAIL_BYTES // 2**20} MiB")
-        fields["detail"] = commitment(data)
-    record = kind.checked({"kind": kind.__name__.lower(), "version": FORMAT_VERSION, "nonce": os.urandom(16), **fields})
+    fields.update(kind=kind.__name__.lower(), version=FORMAT_VERSION, nonce=os.urandom(16))
+    opened, data = _committed({"salt": os.urandom(16), **detail}, fields) if detail else (None, None)
+    return Submission(_signed(kind.checked(fields), signer), opened, data)
+
+
+def draft_action(
+    signer: Signer, standing: Standing, attempt: Attempt, reasons: Mapping[str, object], context: object
+) -> Submission:
+    random, agent = os.urandom(32), standing.agent
+    fields: dict[str, object] = {
+        "kind": "action",
+        "version": FORMAT_VERSION,
+        "nonce": random[:16],
+        "agent": agent.id,
+        "parent": agent.head,
+        "context": context,
+    }
+    call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
+    opened, data = _committed({"salt": random[16:], "call": call, "facts": attempt.facts, **reasons}, fields)
+    return Submission(_signed(Action.checked(fields), signer), opened, data, attempt.reading, standing.records, True)
+
+
+def _committed(detail: dict[str, object], fields: dict[str, object]) -> tuple[Detail, bytes]:
+    """Make the detail, and add its digest to its record's fields."""
+    opened = Detail.checked(detail)
+    if len(data := opened.to_bytes()) > MAX_DETAIL_BYTES:
+        raise TooLarge(f"the call and its facts are larger than {MAX_DETAIL_BYTES // 2**20} MiB")
+    fields["detail"] = commitment(data)
+    return opened, data
+
+
+def _signed(record: Record, signer: Signer) -> Signed[Record]:
     envelope = seal(record.to_bytes(), signer)
-    if type(signer) is LocalKey and kind in (Action, Outcome):
-        return Submission(Signed(record, envelope.id, envelope.signer, envelope.data), opened, data)
+    if type(signer) is LocalKey and record.kind in ("action", "outcome"):
+        return Signed(record, envelope.id, envelope.signer, envelope.data)
     try:  # read it back as an auditor will: a KMS may hold another key than it says
-        return Submission(open_record(envelope.data), opened, data)
+        return open_record(envelope.data)
     except Invalid as error:
         raise Malformed(error.cause) from None
 

@@ -12,6 +12,7 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from planchain_schemas._details import commitment
@@ -19,7 +20,7 @@ from planchain_schemas._effects import Fault, Reading
 from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
 from planchain_schemas._limits import MAX_DETAIL_BYTES
-from planchain_schemas._records import Action, Delegation, Erasure, Plan, Refinement
+from planchain_schemas._records import Action, Delegation, Plan, Refinement
 from planchain_schemas._stamps import Stamp, entry_bytes
 from planchain_verifier._admission import admit
 from planchain_verifier._apply import apply
@@ -37,11 +38,11 @@ from planchain_verifier._trust import Trust
 
 from .._decision import Decision
 from .._effects import RecordedDisk
-from .._errors import LedgerError, PlanchainError, Refused
+from .._errors import LedgerError, PlanchainError, Refused, damaged
 from .._stores import Query, Row, Store
 from . import publishing
 from .attempts import derive
-from .backend import Answer, Submission, T
+from .backend import Answer, Stale, Submission, T
 from .stored_state import StoredState
 
 ALLOWED = Decision("allow", "ok", "Allowed.")
@@ -67,7 +68,7 @@ class Keeper:
         self._trust: tuple[str, Trust] | None = None
         self._trust_generation = -1
         self._frontier: Frontier | None = None
-        self._closed = self._unscrubbed = False
+        self._closed = self._fork_checked = self._unscrubbed = False
         _KEEPERS.add(self)
         self._begin_log()
 
@@ -101,29 +102,31 @@ class Keeper:
             self._catch_up()
             try:
                 state = self._state(agent.partition("/")[0])
-                if state.agent(agent) is None:
+                if agent not in state.standings and state.agent(agent) is None:
                     raise PlanchainError(f"there is no run {agent!r} in this ledger")
                 return look(state)
             except (Malformed, Invalid) as error:
-                raise LedgerError(f"the ledger is damaged: {error}") from None
+                raise damaged(error) from None
 
     def hold(self, agent: str, signer: Signer) -> None:
         """Whoever can open the store can read it."""
 
     def standing(self, agent: str, *, recent: bool = False) -> Standing:
+        state = self._states.get(agent.partition("/")[0]) if recent else None
+        if state is not None and state.generation == self._generation and (known := state.standings.get(agent)):
+            return known
         return self.inspect(agent, lambda state: state.standing(agent))
 
-    def preview(self, agent: str, attempt: Attempt) -> Decision:
+    def preview(self, agent: str, attempt: Attempt, lineage: int | None = None) -> Decision:
         def look(state: State) -> Decision:
             standing = state.standing(agent)
+            if lineage is not None and lineage != standing.records:
+                raise Stale
             ruling = decide(state, standing, attempt, parent=standing.agent.head, clock=self.now())
             if ruling.code == "ok" or ruling.finding is None:
-                return (
-                    Decision("allow", "ok", ALLOWED.message, observed=ruling.observed) if ruling.observed else ALLOWED
-                )
-            return Decision(
-                ruling.verdict, ruling.code, explain_call(standing, attempt, ruling.finding, ruling.question)
-            )
+                return replace(ALLOWED, observed=ruling.observed) if ruling.observed else ALLOWED
+            message = explain_call(standing, attempt, ruling.finding, ruling.question)
+            return Decision(ruling.verdict, ruling.code, message)
 
         return self.inspect(agent, look)
 
@@ -137,6 +140,8 @@ class Keeper:
         record, detail = submission.signed.record, submission.detail
         if (record.detail is None) != (detail is None):
             raise Refused("missing_detail", "a record must come with the detail that it commits to")
+        if submission.unsent and submission.reading is None:  # whoever gathered its facts found nothing to read
+            return Prepared(submission, Details(detail))
         if isinstance(record, Plan):
             key = os.urandom(32)
             return Prepared(submission, Details(detail, None, commitment(key)), key)
@@ -163,7 +168,7 @@ class Keeper:
             except BaseException as error:
                 self.forget()  # the cache may hold what was never committed
                 if isinstance(error, Malformed):
-                    raise LedgerError(f"the ledger is damaged: {error}") from None
+                    raise damaged(error) from None
                 raise
             if self._unscrubbed:
                 with contextlib.suppress(LedgerError):  # the commit stands, and the next one tries again
@@ -178,18 +183,21 @@ class Keeper:
                 )
 
     def append(self, prepared: Prepared) -> Answer:
-        """Raises `Refused` before it has changed anything, so the transaction can go on."""
-        signed, details = prepared.submission.signed, prepared.details
-        record = signed.record
-        if first := self.store.row(signed.id):
+        """Raises `Refused` or `Stale` before it has changed anything, so the transaction can go on."""
+        submission, details = prepared.submission, prepared.details
+        signed, record = submission.signed, submission.signed.record
+        if not submission.unsent and (first := self.store.row(signed.id)):
             return Answer(signed.id, Stamp.from_bytes(first.stamp), first.message, replayed=True)
         state, frontier = self._state(record.run), self._current_frontier()
         try:
+            # A lineage only grows, so its length tells one from another.
+            if submission.lineage is not None and submission.lineage != state.standing(record.agent).records:
+                raise Stale
             stamp, finding = judge(state, signed, details, clock=self.now(), index=frontier.size, proof=prepared.proof)
         except Invalid as error:
             raise Refused(error.code, error.cause) from None
         message = tool = None
-        if isinstance(record, Action):
+        if record.kind == "action":
             attempt = attempt_of(details)
             tool = attempt.tool.replace("\0", "")
             if finding and stamp.verdict != "allow":
@@ -199,27 +207,14 @@ class Keeper:
         changes, stamp_bytes = apply(state, signed, stamp), stamp.to_bytes()
         hashes = frontier.append(leaf_hash(entry_bytes(signed.envelope, stamp_bytes)))
         row = Row(
-            number=stamp.index,
-            id=signed.id,
-            run=state.run,
-            seq=stamp.seq,
-            agent=record.agent,
-            kind=record.kind,
-            verdict=stamp.verdict,
-            time=stamp.time,
-            envelope=signed.envelope,
-            stamp=stamp_bytes,
-            hashes=b"".join(hashes),
-            tool=tool,
-            message=message,
-            detail=prepared.submission.detail_bytes,
-            reading=prepared.reading,
-        )
-        self.store.append(row, [(key, cell.to_bytes()) for key, cell in changes.items()])
+            stamp.index, signed.id, state.run, stamp.seq, record.agent, record.kind, stamp.verdict, stamp.time,
+            signed.envelope, stamp_bytes, b"".join(hashes), tool, message, submission.detail_bytes, prepared.reading,
+        )  # fmt: skip
+        self.store.append(row, [(key, cell.to_bytes()) for key, cell in changes.items()] if changes else ())
         state.advance(signed, stamp, changes)
-        if isinstance(record, Plan):
+        if record.kind == "plan":
             state.key = prepared.reading
-        elif isinstance(record, Erasure) and stamp.verdict == "allow":
+        elif record.kind == "erasure" and stamp.verdict == "allow":
             self.store.erase(state.run, record.before, key=record.key)
             state.key, self._unscrubbed = None if record.key else state.key, True
         return Answer(signed.id, stamp, message, finding.example if finding else None)
@@ -256,6 +251,7 @@ class Keeper:
         """The log's size and checkpoint. It is synced first, or a power cut could fork the log."""
         with self.transaction(durable=True):
             frontier, trust = self._current_frontier(), self._current_trust()
+            publishing.check_no_fork(self, frontier)
             note = publishing.sign_head(trust, frontier, self._log_key(False))
             self.store.set_setting("checkpoint", note)
             return frontier.size, note
@@ -283,6 +279,8 @@ class Keeper:
         if self.store.setting("trust") is None:
             with self.transaction(durable=True):
                 if self.store.setting("trust") is None:
+                    if self.store.size():
+                        raise damaged("it has entries but no trust file")
                     key_id = self._log_key(True).key_id
                     origin = f"planchain/{hashlib.sha256(key_id.encode() + os.urandom(16)).hexdigest()[:32]}"
                     self.store.set_setting("trust", f"log {verifier_key(origin, key_id)}\n")
@@ -303,7 +301,10 @@ class Keeper:
 
     def _current_frontier(self) -> Frontier:
         if self._frontier is None:
-            self._frontier = Frontier.load(self.subtree, self.store.size())
+            frontier = Frontier.load(self.subtree, self.store.size())
+            if not self._fork_checked:
+                publishing.check_no_fork(self, frontier)
+            self._frontier, self._fork_checked = frontier, True
         return self._frontier
 
     def _state(self, run: str) -> StoredState:

@@ -13,7 +13,6 @@ from planchain_schemas import _cbor
 from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
 from planchain_schemas._records import (
-    Action,
     Close,
     Delegation,
     Outcome,
@@ -27,16 +26,15 @@ from planchain_schemas._values import normalise, number
 from planchain_verifier._cells import Question
 from planchain_verifier._standing import Standing
 from planchain_verifier._state import State
-from planchain_verifier._survey import Attempt
 
 from .._decision import Decision
 from .._errors import LedgerError, PlanchainError, PlanError, Refused
 from .._keys import KeyFolder, LocalKey
 from .._plans import PlanSource, load_child, load_grant
 from .attempts import faulty, observe
-from .backend import Answer, Backend, Stale, Submission
+from .backend import Answer, Backend, Stale
 from .brief import brief
-from .drafts import Context, Evidence, check_name, draft, labels, reasons, send
+from .drafts import Context, Evidence, check_name, draft_action, labels, reasons, send
 from .guard import POLL_SECONDS, Guard
 from .pending import Pending, describe_pending, describe_question, waiting_question
 from .plan_tools import PlanTool, plan_tools
@@ -128,8 +126,13 @@ class Run:
 
     def check(self, tool: str, args: Arguments = None, *, directory: Folder = None) -> Decision:
         """What `authorize` would answer, neither logged nor charged."""
+        backend = self._backend
         try:
-            return self._backend.preview(self._id, self._attempt(self._standing(), tool, args, directory))
+            try:
+                standing = backend.standing(self._id, recent=True)
+                return backend.preview(self._id, observe(standing, tool, args, directory), standing.records)
+            except Stale:
+                return backend.preview(self._id, observe(self._standing(), tool, args, directory))
         except Exception as error:
             return unavailable(error)
 
@@ -276,23 +279,12 @@ class Run:
         self._backend.hold(self._id, self._key)
         return self._key
 
-    def _attempt(self, standing: Standing, tool: str, args: Arguments, directory: Folder) -> Attempt:
-        start = None if directory is None else os.path.join(standing.root.workspace, directory)
-        return observe(standing, tool, args, start)
-
     def _act(self, tool: str, args: Arguments, directory: Folder, detail: dict[str, Any], context: object) -> Answer:
         signer, standing = self._signer(), self._backend.standing(self._id, recent=True)
-
-        def signed(attempt: Attempt) -> Submission:
-            call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
-            fields = {"call": call, "facts": attempt.facts, **detail}
-            action = draft(Action, signer, fields, agent=self._id, parent=standing.agent.head, context=context)
-            return Submission(action.signed, action.detail, action.detail_bytes, attempt.reading, standing.records)
-
         try:
-            submission = signed(self._attempt(standing, tool, args, directory))
+            submission = draft_action(signer, standing, observe(standing, tool, args, directory), detail, context)
         except Malformed as error:
-            submission = signed(faulty(tool, error))
+            submission = draft_action(signer, standing, faulty(tool, error), detail, context)
         return self._backend.submit(submission)
 
     def _send(

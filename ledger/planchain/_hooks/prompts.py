@@ -11,6 +11,7 @@ from planchain_schemas._records import Action
 from planchain_verifier._state import State
 from planchain_verifier._survey import Survey
 
+from .._core.attempts import observe
 from .._core.backend import Answer
 from .._core.drafts import draft, labels
 from .._core.run import Run
@@ -39,7 +40,7 @@ def touches_a_step(run: Run, event: Event) -> bool:
     standing = run._standing()
     if not standing.steps:
         return False
-    attempt = run._attempt(standing, event.required("tool_name"), event.args, event.text("cwd"))
+    attempt = observe(standing, event.required("tool_name"), event.args, event.text("cwd"))
     unreadable = attempt.fault or (attempt.reading and attempt.reading.fault)
     return bool(unreadable or Survey(standing, attempt).matches)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from .._errors import LedgerError
+from .._errors import damaged
 from . import Query, Row
 
 COLUMNS = ", ".join(Row._fields)
@@ -44,7 +44,8 @@ class SqlStore(ABC):
 
     def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
         self.execute(_INSERT, row)
-        self.set_cells(row.run, cells)
+        if cells:
+            self.set_cells(row.run, cells)
 
     def set_cells(self, run: str, cells: Iterable[tuple[str, bytes]]) -> None:
         for key, value in cells:
@@ -114,7 +115,7 @@ class SqlStore(ABC):
     def hashes(self, number: int) -> bytes:
         hashes: bytes | None = self._value("SELECT hashes FROM entries WHERE number = ?", number)
         if hashes is None:
-            raise LedgerError(f"the ledger is damaged: entry {number} is missing")
+            raise damaged(f"entry {number} is missing")
         return hashes
 
     def cell(self, run: str, key: str) -> bytes | None:

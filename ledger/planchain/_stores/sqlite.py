@@ -11,9 +11,9 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from .._errors import LedgerError
+from .._errors import LedgerError, damaged
 from .sql import SqlStore
 
 SCHEMA_VERSION = 1
@@ -25,7 +25,7 @@ class SqliteStore(SqlStore):
     def __init__(self, folder: Path, *, durable: bool) -> None:
         self.path, self._durable = folder / "ledger.db", durable
         self._connection: sqlite3.Connection | None = None
-        self._lock_file = -1
+        self._lock_file, self._syncs_once = -1, False
         self._version: int | None = None
 
     def another(self) -> "SqliteStore":
@@ -50,25 +50,29 @@ class SqliteStore(SqlStore):
         seen, self._version = self._version, version
         return bool(seen != version)
 
-    @contextlib.contextmanager
-    def writing(self, *, durable: bool = False) -> Iterator[None]:
-        if durable and not self._durable:
+    def writing(self, *, durable: bool = False) -> Self:
+        """The store is its own context manager, since a generator would slow each decision."""
+        self._syncs_once = durable and not self._durable
+        return self
+
+    def __enter__(self) -> None:
+        if self._syncs_once:
             self._set_sync(durable=True)
         elif self._connection is None:
             self.execute("SELECT 1")
-        self._lock()
         try:
+            self._lock()
             self.execute("BEGIN IMMEDIATE")
-            yield
-            self.execute("COMMIT")
         except BaseException:
-            self._roll_back()
+            self._release()
             raise
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self.execute("COMMIT")
         finally:
-            if self._connection is not None:
-                fcntl.flock(self._lock_file, fcntl.LOCK_UN)
-                if durable and not self._durable:
-                    self._set_sync(durable=False)
+            self._release()
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -144,6 +148,13 @@ class SqliteStore(SqlStore):
             time.sleep(pause)
             pause = min(2 * pause, 0.002)
 
+    def _release(self) -> None:
+        self._roll_back()
+        if self._connection is not None:
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+            if self._syncs_once:
+                self._set_sync(durable=False)
+
     def _roll_back(self) -> None:
         try:
             if self._connection is not None and self._connection.in_transaction:
@@ -152,4 +163,6 @@ class SqliteStore(SqlStore):
             self.disconnect()
 
     def _failure(self, error: Exception) -> LedgerError:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return damaged(f"{self.path}: {error}")
         return LedgerError(f"cannot use the ledger {self.path}: {getattr(error, 'strerror', None) or error}")

@@ -1,13 +1,13 @@
 """A list of rules, compiled once and asked often."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect
 from planchain_schemas._errors import Malformed
 from planchain_schemas._scope import CallRule, FetchRule, PathRule, Rule, ShellRule
 
-from ._constraints import PRESENT, Fits, Test, collect_texts, compile_fields
+from ._constraints import PRESENT, Fits, Test, compile_fields
 from ._constraints import CallEffect as CallEffect
 from ._globs import glob_matcher, parse_glob
 from ._paths import PathGlob, name_of, path_glob
@@ -17,7 +17,7 @@ from ._urls import UrlGlob, url_glob
 
 Subject: TypeAlias = PathEffect | FetchEffect | ShellEffect | CallEffect
 
-_REMEMBERED_TOOLS = 1024  # an agent chooses the names
+REMEMBERED_TOOLS = 1024  # an agent chooses the names
 
 
 class CompiledCall(NamedTuple):
@@ -116,18 +116,6 @@ class RuleSet:
                 return None if self._excepts(subject) else rule
         return None
 
-    def arguments_read(self, tool: str) -> frozenset[str]:
-        """The arguments whose value some rule for this tool looks at."""
-        return self.for_tool(tool).arguments_read
-
-    def texts_to_read(self, tool: str, args: dict[str, Any]) -> tuple[set[str], set[str]]:
-        """The texts that need a reading as a path, and as a URL."""
-        paths: set[str] = set()
-        urls: set[str] = set()
-        for test in self.for_tool(tool).need_readings:
-            collect_texts(test, args, paths, urls)
-        return paths, urls
-
     def for_tool(self, tool: str) -> ToolRules:
         if not self.calls:
             return _NO_RULES
@@ -135,7 +123,7 @@ class RuleSet:
             calls = [call for call in self._named_calls.get(None, ()) if glob_matcher(call.rule.tool)(tool)]
             calls += self._named_calls.get(tool, ())
             found = ToolRules(sorted(calls, key=lambda call: call.order)) if calls else _NO_RULES
-            if len(self._tools) < _REMEMBERED_TOOLS:
+            if len(self._tools) < REMEMBERED_TOOLS:
                 self._tools[tool] = found
         return found
 
