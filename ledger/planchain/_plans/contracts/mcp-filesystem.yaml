@@ -1,4 +1,4 @@
-# The reference MCP filesystem server. It resolves a relative path against its allowed folder: make that the workspace.
+# The reference MCP filesystem server. It starts a relative path in a folder of its own, so the gateway sends full ones.
 tools:
   read_file: {read: path}
   read_text_file: {read: path}
