@@ -15,9 +15,9 @@ from planchain_verifier._wording import describe_call, describe_effect, plain_ar
 
 from .._plans import render
 from .._plans._contracts import shipped, shipped_names
+from .._plans._generalise import argument_constraints, fetch_rule, path_rules, shell_rule
 from .._plans._render import render_contract, render_rules, yaml_flow, yaml_lines
 from ._drafting import as_text, comment, tool_lines
-from ._generalise import argument_constraints, fetch_rule, path_rules, shell_rule
 
 MAX_NOTES = 30
 

@@ -16,8 +16,8 @@ from planchain_verifier._standing import Standing
 from planchain_verifier._state import State
 from planchain_verifier._survey import Attempt
 
-from .._authoring._generalise import argument_constraints, fetch_rule, path_rules, shell_rule
 from .._errors import PlanchainError, Refused
+from .._plans._generalise import argument_constraints, fetch_rule, path_rules, shell_rule
 from .backend import Backend
 from .drafts import send
 from .pending import grant_changes

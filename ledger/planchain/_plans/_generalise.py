@@ -11,7 +11,7 @@ from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect, Wor
 from planchain_schemas._scope import OTHER_ARGUMENTS, Constraint, FetchRule, PathRule, ShellRule
 from planchain_verifier._match import escape_glob
 
-from .._plans._constraints import ANY
+from ._constraints import ANY
 
 MAX_LITERALS = 40
 MAX_LITERAL = 100
