@@ -189,3 +189,10 @@ def test_the_brief_shows_the_goal_the_scope_and_what_is_left(start, clock):
         "Budget: 1 of 10 calls used",
         "Time left: 1 h 30 min",
     ]
+
+
+def test_a_refusal_for_what_lies_beneath_says_to_name_less(start, workspace):
+    (workspace / ".env").touch()
+    run = start(tools=SHELL, allow={"read": "**", "shell": ["grep", "cat"]}, deny={"read": ".env"})
+    whole, named = (run.check("bash", {"command": line}).message for line in ("grep -r key .", "cat .env"))
+    assert "name narrower folders" in whole and "name narrower folders" not in named

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from planchain_schemas._effects import Effect, PathEffect
 from planchain_schemas._scope import CallRule, Rule
 
 from ._findings import Finding
@@ -37,6 +38,8 @@ def explain_call(standing: Standing, attempt: Attempt, finding: Finding, questio
         command = f" (`planchain approve {question.hex()[:12]}`)" if question else ""
         sentences.append(f"Once a person has approved it{command}, make exactly the same call again.")
     elif code in ("denied", "out_of_scope") and subject is not None:
+        if attempt.reading and _only_beneath(subject, attempt.reading.effects):
+            sentences.append("It lies in a folder that the call takes whole: name narrower folders, or single files.")
         sentences.append(_alternatives(standing, finding, subject))
         sentences.append(_ASK_OWNER if code == "out_of_scope" else "")
     elif code == "out_of_order" and finding.step:
@@ -93,6 +96,13 @@ def place(finding: Finding) -> str:
     if finding.rule:
         return f"{named}, rule `{finding.rule.kind}: {describe_rule(finding.rule)}`"
     return f"{named}, {printable(scope.source)}" if scope.source else named
+
+
+def _only_beneath(subject: Subject, effects: Sequence[Effect]) -> bool:
+    if not isinstance(subject, PathEffect):
+        return False
+    paths = [effect for effect in effects if isinstance(effect, PathEffect)]
+    return any(effect.beneath for effect in paths) and all(effect.path != subject.path for effect in paths)
 
 
 def _alternatives(standing: Standing, finding: Finding, subject: Subject) -> str:
