@@ -4,7 +4,11 @@ import asyncio
 import contextlib
 import hashlib
 import json
+import os
+import re
+import shutil
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -258,3 +262,26 @@ def test_the_witness_command(ledger, run, store):
     assert process.returncode == 0
     assert [event["event"] for event in events] == ["serving", "inconsistent", "stopped"]
     assert Trust.parse(ledger.trust()).open_checkpoint(events[1]["checkpoint"], witnessed=False)[0].size == 2
+
+
+def test_the_examples_of_the_manual(ledger, run, store, monkeypatch):
+    if not shutil.which("curl"):
+        pytest.skip("needs curl")
+    page = (Path(__file__).parents[2] / "docs/auditing.md").read_text()
+    start, *uses = re.findall(r"^```sh tested=\S+\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PLANCHAIN_HOME", store)
+    monkeypatch.setenv("no_proxy", "*")
+    Path("trust.txt").write_text(ledger.trust())
+    Path("monday.checkpoint").write_text(ledger.checkpoint())
+    (said := Path("witness.txt")).touch()
+    with subprocess.Popen(["bash", "-c", f"exec {start.strip()} --port 0"]) as process:
+        try:
+            while not said.read_text().endswith("\n"):
+                assert process.poll() is None
+                time.sleep(0.02)
+            first, second = (subprocess.check_output(["bash", "-ec", use], text=True) for use in uses)
+        finally:
+            process.terminate()
+    assert "Witnessed by audit.example at" in first
+    assert ("Not checked" in first, "Not checked" in second) == (True, False)
