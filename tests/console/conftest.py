@@ -1,3 +1,4 @@
+import json
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -31,9 +32,9 @@ def console():
 
     @contextmanager
     def running(*words):
-        with spawn("console", *words) as process:
+        with spawn("console", "--json", *words) as process:
             try:
-                link = process.stdout.readline().strip()
+                link = json.loads(process.stdout.readline())["link"]
                 assert link.startswith("http://127.0.0.1:")
                 yield link
             finally:

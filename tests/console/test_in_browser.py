@@ -1,13 +1,17 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
 
 import pytest
 
 from planchain import Ledger
 from support.browser import chromium, fits, tab
 from support.servers import ThreadServer
-from support.stories import assert_inert, cli, hostile
+from support.stories import assert_inert, cli, hostile, spawn
 
 PHONE = {"width": 360, "height": 740}
 
@@ -82,6 +86,72 @@ def test_a_waiting_call_is_approved_by_keyboard_and_its_tool_runs(browser, conso
         assert {url.split("/")[2] for url in page.requests} == {link.split("/")[2]}
         asked = json.loads(cli("log", "--ledger", location, "--verdict", "ask", "--json").stdout.splitlines()[0])
         assert "answered through console" in cli("explain", asked["id"], "--ledger", location).stdout
+
+
+def test_a_request_is_granted_and_a_call_rejected_by_keyboard(browser, console, ledger, plan, tmp_path):
+    run, args = ledger.start(plan, workspace=tmp_path), {"amount": 60, "note": "one\ntwo"}
+    run.request({"allow": {"call": {"lookup": "any"}}})
+    run.authorize("refund", args)
+    with tab(browser) as page:
+        log_in(page, console())
+        press(page, "asks for more")
+        press(page, "Grant")
+        press(page, "needs approval")
+        assert page.locator(".lines span").all_inner_texts() == ["one", "two"]
+        page.keyboard.press("Enter")  # nothing has the focus, so a key held down signs nothing
+        press(page, "Reject")
+        assert "Nothing is waiting" in page.inner_text("main")
+    assert run.check("lookup")
+    assert run.check("refund", args).code == "rejected"
+
+
+def test_the_command_in_the_docs_prints_a_link(browser, ledger, plan, tmp_path):
+    ledger.start(plan, workspace=tmp_path)
+    docs = (Path(__file__).parents[2] / "docs" / "console.md").read_text()
+    with spawn(*re.search(r"```sh tested=\S+\nplanchain (.*)\n", docs)[1].split()) as process, tab(browser) as page:
+        try:
+            log_in(page, process.stdout.readline().strip())
+        finally:
+            process.terminate()
+        page.get_by_text("This page is out of date").wait_for()
+
+
+class Neighbour(BaseHTTPRequestHandler):
+    """Another page on loopback, such as an agent's development server. It notes the headers that it is sent."""
+
+    def do_GET(self):
+        self.server.heard.append(str(self.headers))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Set-Cookie", "planchain_console=theirs; Path=/")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def test_another_port_gets_no_cookie_and_its_forms_sign_nothing(browser, console, ledger, plan, tmp_path):
+    asked = ledger.start(plan, workspace=tmp_path).authorize("refund", {"amount": 60})
+    with ExitStack() as stack:
+        neighbour = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Neighbour))
+        neighbour.heard = []
+        Thread(target=neighbour.serve_forever, args=(0.01,)).start()
+        stack.callback(neighbour.shutdown)
+        page = stack.enter_context(tab(browser))
+        log_in(page, link := console())
+        home = link.partition("login")[0]
+        page.goto(f"{home}entry?id={asked.id}")
+        form = page.locator("form").evaluate("form => { form.action = form.action; return form.outerHTML }")
+        with page.expect_navigation():
+            page.evaluate("url => { location = url }", f"http://127.0.0.1:{neighbour.server_port}/")
+        assert not any(secret in neighbour.heard[0] for secret in ("Cookie", home.split("/")[3]))
+
+        page.set_content(form)  # even the real form, with its token, is refused from here
+        with page.expect_navigation() as posted:
+            page.get_by_text("Approve once").click()
+        assert posted.value.status == 403
+        assert page.goto(f"{home}inbox").status == 200
+    assert len(ledger.pending()) == 1
 
 
 def test_hostile_text_is_text_on_every_page(browser, console, tmp_path):

@@ -9,6 +9,7 @@ from planchain import Ledger
 from planchain._console.app import build_console
 from planchain._console.desk import MAX_SHOWN, Desk
 from planchain._keys import LocalKey
+from support.servers import ThreadServer
 from support.stories import cli
 
 ORIGIN = "http://127.0.0.1:8000"
@@ -123,6 +124,59 @@ def test_calls_like_a_refused_one_can_be_granted(visitor, run):
     assert not run.check("lookup", {"order": 7})
     assert "re-anchoring" in visitor.post("similar", form).text
     assert run.check("lookup", {"order": 7})
+
+
+def test_calls_like_this_are_offered_only_where_a_grant_would_help(visitor, run):
+    decisions = run.authorize("lookup"), run.authorize("refund", BIG), run.authorize("refund", {"amount": 1})
+    offered = ["Allow calls like this" in visitor.client.get(f"entry?id={item.id}").text for item in decisions]
+    assert offered == [True, False, False]
+
+
+def test_what_was_erased_leaves_the_pages_and_cannot_be_approved(visitor, run, ledger):
+    asked = run.authorize("refund", BIG, why="It arrived broken")
+    form = visitor.form(f"entry?id={asked.id}") | {"answer": "approve"}
+    assert "A-2" in visitor.client.get("run?id=support").text
+    ledger.erase("support")
+    for path in ("inbox", "", "run?id=support", f"entry?id={asked.id}"):
+        page = visitor.client.get(path)
+        assert (page.status_code, "{order" in page.text, "It arrived broken" in page.text) == (200, False, False)
+    assert visitor.post("answer", form).status_code == 409
+
+
+def test_one_approver_cannot_fill_a_quorum(ledger, plan, tmp_path):
+    keys = [LocalKey(), LocalKey()]
+    run = ledger.start(plan | {"approvers": [key.key_id for key in keys], "quorum": 2}, workspace=tmp_path)
+    asked, (first, second) = run.authorize("refund", BIG), (Visitor(ledger, key) for key in keys)
+    assert Visitor(ledger).answer(asked.id).status_code == 409
+    first.answer(asked.id)
+    assert "1 of 2 approvals" in first.answer(asked.id).text
+    assert not run.check("refund", BIG)
+    second.answer(asked.id)
+    assert run.check("refund", BIG)
+
+
+def test_an_approver_on_another_machine_sees_and_answers_only_their_runs(plan, tmp_path, monkeypatch):
+    approver = LocalKey()
+    with ThreadServer(tmp_path / "served") as server, Ledger(server.url) as ledger:
+        theirs = ledger.start(plan | {"approvers": [approver.key_id]}, id="theirs", workspace=tmp_path)
+        asked = theirs.authorize("refund", BIG)
+        unseen = ledger.start(plan, id="not-theirs", workspace=tmp_path).authorize("refund", BIG)
+        monkeypatch.setenv("PLANCHAIN_HOME", str(tmp_path / "laptop"))
+        monkeypatch.setenv("PLANCHAIN_TOKEN", server.token("approver", approver.key_id))
+        with Ledger(server.url, owner=approver) as remote:
+            visitor = Visitor(remote)
+            for path in ("inbox", "", "run?id=theirs"):
+                page = visitor.client.get(path)
+                assert (page.status_code, "theirs" in page.text, "not-theirs" in page.text) == (200, True, False)
+            assert visitor.client.get(f"entry?id={unseen.id}").status_code == 400
+            assert "Signed" in visitor.answer(asked.id).text
+        assert theirs.authorize("refund", BIG)
+
+
+@pytest.mark.parametrize("path", ["run?id=", "run?id=%00", "stop?id=", "stop?id=support/a", "entry?id=%ff", "similar"])
+def test_a_bad_address_gets_a_page_that_says_so(visitor, path):
+    page = visitor.client.get(path)
+    assert (page.status_code, "Not understood" in page.text) == (400, True)
 
 
 def test_arguments_are_shown_whole_or_cannot_be_approved(visitor, run, ledger):

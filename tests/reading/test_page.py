@@ -22,7 +22,8 @@ def browser():
 def report(browser, tmp_path):
     @contextmanager
     def opened(*words, **options):
-        assert cli("report", "--html", path := tmp_path / "report.html", *words).exit_code == 0
+        path = tmp_path / "report.html"
+        assert cli("report", "--html", path, *words).exit_code == 0
         assert path.stat().st_size <= drawing.PAGE_BYTES
         with tab(browser, offline=True, **options) as page:
             page.goto(path.as_uri())

@@ -147,6 +147,16 @@ def test_erased_details_are_marked_and_the_figures_stay(tmp_path):
         assert not any(words in shown for words in ("main.tf", "It looks unused", "Only staging has"))
 
 
+def test_after_an_erasure_by_age_later_calls_are_still_judged_again(tmp_path):
+    story = stories.fleet(tmp_path)
+    with story.ledger as ledger:
+        ledger.erase(older_than=86_400 - 10)  # up to Tuesday's approval
+    (found,) = answer("explain", "--entry", 23, "--ledger", story.folder)
+    assert (found["args"], found["dispute"], found["answered"][0]["approved"]) == ({"amount": 60}, None, True)
+    assert found["rules"][0].startswith("Approval is required by")
+    assert answer("explain", found["question"], "--ledger", story.folder)[0]["erased"]
+
+
 def test_files_that_cannot_be_used(drift, tmp_path):
     for words, cause in (
         (["log", "--export", drift.trust], "not a Planchain export"),

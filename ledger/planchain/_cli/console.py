@@ -6,7 +6,7 @@ import typer
 
 from .._errors import PlanchainError
 from .inputs import KeyOption, open_ledger
-from .output import Location, console, text
+from .output import AsJson, Location, console, print_json, text
 
 PANEL = "Answer questions"
 
@@ -17,6 +17,7 @@ def console_(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 0,
     url: Annotated[str | None, typer.Option(help="The address in the browser, behind a tunnel or TLS proxy.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Watch runs and answer their questions in a browser. The key stays on this machine.
 
@@ -35,9 +36,12 @@ def console_(
     with open_ledger(ledger, key) as opened, listen(host, port) as listener:
         local = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         app, link = build_console(desk := Desk(opened, opened._owner()), url or local)
-        notice = f"Listening on {local} and signing as {desk.signer.key_id}. This link logs one browser in, once:"
-        console(stderr=True).print(text(notice))
-        print(link, flush=True)
+        if as_json:
+            print_json({"link": link, "listening": local, "signer": desk.signer.key_id})
+        else:
+            notice = f"Listening on {local} and signing as {desk.signer.key_id}. This link logs one browser in, once:"
+            console(stderr=True).print(text(notice))
+            print(link, flush=True)
         configure(app).run([listener])
 
 

@@ -81,8 +81,8 @@ def build_console(desk: Desk, url: str) -> tuple[FastAPI, str]:
     def entry(id: str) -> Response:
         event = desk.source.find(id)
         if event.stamp.verdict == "ask" and (question := desk.question(event.id)):
-            return page("question", question=question)
-        return page("entry", explanation=explain(desk.source, event))
+            return page("question", question=question, grantable=desk.grantable(event.id))
+        return page("entry", explanation=explain(desk.source, event), grantable=desk.grantable(event.id))
 
     @routes.post("/answer")
     def answer(request: Request) -> Response:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
 from planchain_schemas._records import Record, Request
 from planchain_verifier._signatures import Signed, open_record
@@ -20,7 +21,7 @@ from .._core.drafts import accepted
 from .._core.ledger import Ledger
 from .._core.pending import Pending, describe_pending
 from .._core.similar import Offer, offer_similar
-from .._errors import LedgerError, Refused
+from .._errors import LedgerError, PlanchainError, Refused
 from .._history.sources import LiveSource, event_of
 from .._history.story import Recent, Story, told
 from .._pages import drawing
@@ -109,6 +110,13 @@ class Desk:
         """Calls like this one for the rest of the run, with its fingerprint."""
         offer = offer_similar(self._backend, record_id)
         return offer, _fingerprint(offer.agent, offer.parent, offer.action, offer.grant.to_bytes(), offer.changes)
+
+    def grantable(self, record_id: str) -> bool:
+        try:
+            self.offer(record_id)
+        except (PlanchainError, Malformed):
+            return False
+        return True
 
     def grant_similar(self, record_id: str, shown: str) -> None:
         offer, fingerprint = self.offer(record_id)

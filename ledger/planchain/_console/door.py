@@ -1,7 +1,8 @@
 """Who may use the console: one browser, which opened the one-time link, acting from the console's own pages.
 
 Browsers send a host's cookies to every port of it, and an agent may well run a server on loopback. So the pages live
-under a random path, and the cookie is good for that path alone.
+under a random path, and the cookie is good for that path alone. Its name is random too, or such a server could set
+one that shadows it.
 """
 
 import ipaddress
@@ -16,7 +17,6 @@ from .._errors import PlanchainError
 
 MAX_FORM_BYTES = 256 * 1024  # an agent's id may be long
 
-_COOKIE = "planchain_console"
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -32,6 +32,7 @@ class Door:
     def __init__(self, url: str, policy: str) -> None:
         self.origin, self.path = origin_of(url), f"/{secrets.token_urlsafe(12)}"
         self.form_token, self._session = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
+        self._cookie = f"planchain_{secrets.token_hex(8)}"
         self._ticket: str | None = secrets.token_urlsafe(32)
         self.link = f"{self.origin}{self.path}/login?ticket={self._ticket}"
         self._headers = _HEADERS | {"Content-Security-Policy": policy}
@@ -46,7 +47,7 @@ class Door:
         # After DNS rebinding a stranger's page is of the same origin as itself, and only its name gives it away.
         if headers.get("host", "").lower() != self.origin.partition("://")[2]:
             return PlainTextResponse("The console does not answer to this name. See --url.", 421)
-        logged_in = _same(request.cookies.get(_COOKIE), self._session)
+        logged_in = _same(request.cookies.get(self._cookie), self._session)
         if request.method == "GET" and request.url.path == f"{self.path}/login":
             return self._log_in(request.query_params.get("ticket"), logged_in)
         if not logged_in:
@@ -64,13 +65,16 @@ class Door:
         # Not a redirect: one that began on another site, such as a terminal in a browser, would carry no cookie.
         response = PlainTextResponse("Logged in.", headers={"Refresh": f"0; url={self.path}/inbox"})
         secure = self.origin.startswith("https:")
-        response.set_cookie(_COOKIE, self._session, path=self.path, secure=secure, httponly=True, samesite="strict")
+        response.set_cookie(
+            self._cookie, self._session, path=self.path, secure=secure, httponly=True, samesite="strict"
+        )
         return response
 
     async def _read_form(self, request: Request) -> Response | None:
         body = bytearray()
         async for chunk in request.stream():
-            if len(body := body + chunk) > MAX_FORM_BYTES:
+            body += chunk
+            if len(body) > MAX_FORM_BYTES:
                 return PlainTextResponse("The form is too large.", 413)
         request.state.form = form = dict(parse_qsl(body.decode(errors="replace")))
         if not _same(form.get("token"), self.form_token):

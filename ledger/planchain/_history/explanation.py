@@ -214,7 +214,7 @@ def _allowed_by(standing: Standing, subject: Subject) -> str | None:
 
 
 def _names(source: Source, events: list[Event]) -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     for event in events:
         record = event.record
         if isinstance(record, Plan):

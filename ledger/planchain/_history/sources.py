@@ -120,11 +120,11 @@ class ExportSource(Source):
 
     def events(self, query: Query) -> Iterator[Event]:
         fault = self.assurance.fault
+        ends = [end for end in (query.stop, fault.index if fault else None) if end is not None]
         try:
             for stored, _ in self._rewound().entries():
                 event = Event(stored)
-                ends = (query.stop, fault and fault.index)
-                if any(end is not None and event.stamp.index >= end for end in ends):
+                if ends and event.stamp.index >= min(ends):
                     return
                 if _matches(query, event):
                     yield event

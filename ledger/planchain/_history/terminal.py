@@ -83,7 +83,8 @@ def report_lines(report: Report) -> Iterator[Line]:
     if len(groups) != 1:
         groups.append(("All", report.total))
     for position, (title, totals) in enumerate(groups):
-        yield from [[]] * bool(position)
+        if position:
+            yield []
         yield [(printable(title, 300), "bold")]
         yield from ([(f"  {label:<11}", "dim"), value] for label, value in _totals(totals))
 
