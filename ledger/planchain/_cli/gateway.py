@@ -22,7 +22,7 @@ PANEL = "MCP servers"
 
 def mcp(
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="-- COMMAND...", help="The server to start, in the workspace.")
+        list[str] | None, typer.Argument(metavar="-- COMMAND", help="The server to start, in the workspace.")
     ] = None,
     plan: Annotated[
         str | None, typer.Option("--plan", metavar="FILE", help="Start a run, which ends with the gateway.")
