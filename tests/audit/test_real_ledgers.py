@@ -98,6 +98,13 @@ def test_a_run_that_cannot_be_exported_leaves_the_file_as_it_was(ledger, run, tm
     assert Path("log").read_bytes() == MAGIC
 
 
+def test_nothing_is_written_over_the_ledger_or_its_keys(run, location):
+    action = run.authorize(*REFUND).id
+    for name in ("ledger.db", "ledger.db-wal", "keys/owner.pem"):
+        for words in (["export"], ["prove", action, "-o"]):
+            assert "part of the ledger" in cli(*words, f"../ledger/{name}", "--ledger", location, status=2)
+
+
 def test_only_an_erasure_in_the_run_spoils_its_export(ledger, run):
     ledger.start(PLAN, id="other").authorize(*REFUND)
     run.authorize(*REFUND)

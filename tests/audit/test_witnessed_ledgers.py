@@ -214,6 +214,16 @@ def test_keepers_that_race_for_the_witnesses_all_get_their_quorum(ledger, store,
     assert audit(b"".join(ledger._backend.export()), trust()).calls["allow"] == 16
 
 
+def test_after_the_log_key_is_rotated_the_witness_needs_the_new_trust_file(ledger, run, store, witness):
+    running, decision = witness(), run.authorize(*REFUND)
+    run.receipt(decision)
+    cli("keys", "rotate", "log", "--ledger", store)
+    with pytest.raises(Refused, match="give its operator the present trust file"):
+        run.receipt(decision)
+    rotated = running.witness.logs[trust().origin] = Trust.parse(ledger.trust())
+    assert check_receipt(run.receipt(decision), REFUND, rotated, time.time())
+
+
 def test_setting_the_witnesses(ledger, store, witness):
     def change(*words, status=0):
         return cli("witness", *words, "--db", store, "--json", status=status)

@@ -11,8 +11,6 @@ import typer
 from planchain_verifier._errors import Invalid
 from planchain_verifier._wording import moment
 
-from .._errors import PlanchainError
-from .._files import write_whole
 from .inputs import open_ledger, read_trust
 from .output import NO, AsJson, Location, console, done, print_json, say
 
@@ -55,12 +53,8 @@ def prove(
     Example: planchain prove 3f9a61c0 -o refund.receipt
     """
     with open_ledger(ledger) as opened:
-        receipt = opened._backend.receipt(id)
-    file = output or Path(f"{id}.receipt")
-    try:
-        write_whole(file, [receipt])
-    except OSError as error:
-        raise PlanchainError(f"cannot write {file}: {error.strerror}") from None
+        receipt, file = opened._backend.receipt(id), output or Path(f"{id}.receipt")
+        opened._write(file, [receipt])
     done(f"Wrote {file}, {len(receipt):,} bytes.", as_json, file=str(file), bytes=len(receipt))
 
 

@@ -162,10 +162,7 @@ class Ledger:
             raise PlanchainError(f"a run is exported whole, with its delegates: name {run.partition('/')[0]}")
         run = None if run is None else check_name(run, "a run")
         since = sizes_of([checkpoints] if isinstance(checkpoints, str) else checkpoints, self._backend)
-        try:
-            write_whole(Path(path), self._backend.export(run, since))
-        except OSError as error:
-            raise PlanchainError(f"cannot write {path}: {error.strerror}") from None
+        self._write(Path(path), self._backend.export(run, since))
 
     def trust(self) -> str:
         """The public keys that an auditor needs, as the text of a trust file."""
@@ -185,6 +182,15 @@ class Ledger:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _write(self, path: Path, chunks: Iterable[bytes]) -> None:
+        real = Path(os.path.realpath(path))
+        if real.is_relative_to(self._keys.folder) or (real.parent == self._folder and real.match("ledger.db*")):
+            raise PlanchainError(f"{path} is part of the ledger itself")
+        try:
+            write_whole(path, chunks)
+        except OSError as error:
+            raise PlanchainError(f"cannot write {path}: {error.strerror}") from None
 
     def _owner(self, *, create: bool = False) -> Signer:
         return self._given_owner or self._keys.named("owner", create=create)
