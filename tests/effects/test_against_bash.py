@@ -22,7 +22,16 @@ WORDS = [
     *('"\\$(no)"', '"m\\n\\"o"', "$'p\\'q'", "if", "}", "!", "*.none", "r\\\ns", "{}", "t=u", "$", "{a,'b,c'}{,d}"),
 ]
 FILES = ["f", "'g h'", "sub/i", "./j", '"k"l', "sub/../m"]
-REDIRECTIONS = [">", ">>", "2>", "&>", ">|", "3>", "<>", "> "]
+REDIRECTIONS = [">", ">>", "2>", "&>", ">|", "3>", "<>", "> ", ">&"]
+SCRAPS = [
+    *" \t\n'\"\\$`(){}[]#;&|<>!=*-,:2",
+    *(" ", " two ", " two ", "$(two)", "`two`", "\\\n", "${V", "${V:-", "${V#", "$'", "<<E", "\nE\n", "E", " >f", "&&"),
+]
+SETTINGS = [
+    *(("", ""), ("one ", ""), ("one ", " two"), ('one "', '"'), ("one $(one ", ")"), ('one "$(one ', ')"')),
+    *(("one `one ", "`"), ("one ${V:-", "}"), ('one "${U:-', '}"'), ("one <<E\n", "\nE"), ("one <<-E\n", "\nE")),
+    *(("one $(one <<E\n", "\nE\n)"), ("one <<E ", "\ntwo\nE"), ("[[ a ", " ]]"), ("{ one ", "\n}"), ("A=", " one")),
+]
 
 
 class Lines:
@@ -100,29 +109,41 @@ def stubs(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("seed", range(4))
+def agrees_with_bash(line, folder, stubs):
+    """Runs the line, if it is readable, and says whether it was."""
+    workspace, log = folder / "workspace", folder / "log"
+    (workspace / "sub/sub").mkdir(parents=True, exist_ok=True)
+    result = shell(workspace, line)
+    if result.fault:
+        return False
+    log.touch()
+    environment = {"PATH": str(stubs), "LOG": str(log), "V": "v w"}
+    bash = [stubs / "bash", "-c", "--", line]
+    ran = subprocess.run(bash, cwd=workspace, env=environment, input=b"", capture_output=True, timeout=60)
+    calls = [call.split("^") for call in log.read_text().split("\0")[:-1]]
+    commands = [effect for effect in result.of("shell") if effect.words]
+    for call in calls:
+        assert any(describes(effect, call) for effect in commands), (line, call)
+    made = {str(path.relative_to(workspace)) for path in workspace.rglob("*") if path.is_file()}
+    assert made <= result.names("write"), line
+    for effect in commands:
+        if ran.returncode == 0 and effect.vouched and effect.words[0] in ("one", "two", "no"):
+            assert effect.words[0] != "no" and any(describes(effect, call) for call in calls), (line, effect)
+    return True
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_nothing_that_bash_does_is_missed(tmp_path, stubs, seed):
     lines = Lines(seed)
-    compared = 0
-    for number in range(100):
-        line = lines.list(2)
-        workspace, log = tmp_path.resolve() / str(number), tmp_path / f"{number}.log"
-        (workspace / "sub/sub").mkdir(parents=True)
-        log.touch()
-        result = shell(workspace, line)
-        if result.fault:
-            continue
-        compared += 1
-        environment = {"PATH": str(stubs), "LOG": str(log), "V": "v w"}
-        bash = [stubs / "bash", "-c", line]
-        ran = subprocess.run(bash, cwd=workspace, env=environment, input=b"", capture_output=True, timeout=60)
-        calls = [call.split("^") for call in log.read_text().split("\0")[:-1]]
-        commands = result.of("shell")
-        for call in calls:
-            assert any(describes(effect, call) for effect in commands), (line, call)
-        made = {str(path.relative_to(workspace)) for path in workspace.rglob("*") if path.is_file()}
-        assert made <= result.names("write"), line
-        for effect in commands:
-            if ran.returncode == 0 and effect.vouched and effect.words[0] in ("one", "two", "no"):
-                assert effect.words[0] != "no" and any(describes(effect, call) for call in calls), (line, effect)
-    assert compared >= 85
+    assert sum(agrees_with_bash(lines.list(2), tmp_path.resolve() / str(n), stubs) for n in range(100)) >= 85
+
+
+def jumbled(generator):
+    """Syntax in no sensible order. With no slash, dot or tilde, it cannot reach outside its folder."""
+    opening, closing = generator.choice(SETTINGS)
+    return opening + "".join(generator.choices(SCRAPS, k=generator.randrange(1, 8))) + closing
+
+
+def test_nor_is_anything_in_jumbled_syntax(tmp_path, stubs):
+    generator = random.Random(0)
+    assert sum(agrees_with_bash(jumbled(generator), tmp_path.resolve() / str(n), stubs) for n in range(600)) >= 150

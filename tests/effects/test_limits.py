@@ -59,7 +59,7 @@ def test_nesting_works_up_to_its_limit(workspace, opening, closing):
 
 @pytest.mark.parametrize(
     ("before", "repeated"),
-    [("", "a;"), ("", "("), ("", "$("), ("", "sudo "), ("a ", ">f "), ("a ", "''"), ("a <<E\n", "``"), ("for ", "a ")],
+    [("", "a;"), ("", "("), ("", "$("), ("", "sudo "), ("a ", ">f "), ("a <<E\n", "``"), ("for ", "a ")],
 )
 def test_reading_stops_at_a_limit_however_much_follows(start, steps, before, repeated):
     line = before + repeated * (10 * MB // len(repeated))

@@ -8,7 +8,7 @@ SRC = "src src/app.py src/.env"
 @pytest.mark.parametrize(
     ("line", "reads", "writes"),
     [
-        ("a <a.txt >b 2>>c &>d 2>&1 >/dev/null >/dev/stderr", "a.txt", "b c d"),
+        ("a <a.txt >b 2>>c &>d 2>&1 >/dev/null >/dev/stderr >/dev/fd/2", "a.txt", "b c d"),
         ("a 1<a.txt >/dev/stdout", "a.txt", "a.txt"),
         ("cd src && { a; cd ..; } >f && a >g", "", "src/f g"),
         ("cd src; a >f", "", "f src/f"),
@@ -33,6 +33,8 @@ SRC = "src src/app.py src/.env"
         ("cat src/.e* [ab].txt '*'", "src/.env a.txt b.txt *", ""),
         ("a >c.txt && cat *.txt", "a.txt b.txt c.txt", "c.txt"),
         ("mkdir new && cat n*/../sec*/key", "secrets/key", "new"),
+        ("rm a.txt; cat [a].txt", "a.txt [a].txt", "a.txt"),
+        ("a && touch c; cat [c]", "c [c]", "c"),
         ("cat <(a) | tee -a f >(b)", "", "f"),
         ("grep -n secrets a.txt; grep -e x -f b.txt src", "a.txt b.txt src", ""),
         ("cd src && grep -rn x", SRC, ""),
@@ -50,6 +52,8 @@ SRC = "src src/app.py src/.env"
         ("rm -r short/", "", "deep/er deep/er/f deep/er/still deep/er/still/f"),
         ("touch dangling", "", "secrets/new"),
         ("mv x .claude", "x x/settings.json", "x x/settings.json .claude .claude/settings.json"),
+        ("cp a.txt c && a >a.txt; mv c a.txt", "a.txt c", "a.txt c"),
+        ("mkdir d && mv d e && cp a.txt e", "d a.txt", "d e e/a.txt"),
         ("mv alias src", "alias", "alias src/alias"),
         ("mv a.txt c && cat c", "a.txt c", "a.txt c"),
         ("cp -r x src", "x x/settings.json", "src/x src/x/settings.json"),

@@ -23,6 +23,7 @@ from support.effects import HOME, shell
         ("[[ -f a && $B == c* ]] && d", ["[[ -f a && ? == c* ]]", "d"]),
         ("a \"$(b <<'EOF'\nit's ) $(c)\nEOF\n)\"", ["a ?", "b"]),
         ("a <<A; b <<'B'\n$(c)\nA\n$(d)\nB\ne", ["a", "c", "b", "e"]),
+        ("[[ $? -ne 0 ]] || a", ["[[ ? -ne 0 ]]", "a"]),
         ("a >&-b", ["a b"]),
         ("bash -euo pipefail -lc 'a; b'", ["bash -euo pipefail -lc a; b", "a", "b"]),
         ("sudo -u x env A=b nohup a", ["sudo -u x env A=b nohup a", "env A=b nohup a", "nohup a", "a"]),

@@ -45,6 +45,7 @@ PHRASES = [
     *("cat ", "grep ", "rg ", "sed ", "tee ", "rm ", "mv ", "cp ", "ln ", "mkdir ", "curl ", "wget ", "apply_patch "),
     *(" -r ", " -R ", " -s ", " -i", " -I", " -O ", " -F ", " -d ", " -t ", " -L ", " -- ", " -delete ", " 2>&1", " >"),
     *(" a ", " d ", " l ", "d/", "../", "loop", "~/", "{a,b}", "{1..3}", "[ab]", "A=", "s/a/b/", "é", "/dev/null"),
+    *("**/", "head -5", " >&", "\"$(cat <<'E'\n", '\nE\n)"'),
     *("https://a.example/", "*** Begin Patch\n", "*** Update File: ", "\n*** Move to: ", "\n*** End Patch"),
 ]
 

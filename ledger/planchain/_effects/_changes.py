@@ -12,6 +12,7 @@ from ._findings import Unreadable, shown
 class Changes:
     def __init__(self) -> None:
         self._made: dict[str, set[str]] = {}  # folder → entries that may be new
+        self._folders: set[str] = set()  # new ones that may still be empty
         self._filled: set[str] = set()  # folders that received another folder's contents
         self._removed: set[str] = set()
         self._relinked: set[str] = set()
@@ -29,6 +30,9 @@ class Changes:
             if name in self._made.setdefault(folder or "/", set()):
                 break
             self._made[folder or "/"].add(name)
+
+    def make_folder(self, path: str) -> None:
+        self._folders.add(path)
 
     def fill(self, folder: str) -> None:
         self._filled.add(folder)
@@ -51,7 +55,7 @@ class Changes:
         self._entered.update(_upwards(directory))
 
     def check_passage(self, entry: str, *, is_link: bool) -> None:
-        if entry in self._relinked or (is_link and not self._removed.isdisjoint(_upwards(entry))):
+        if entry in self._relinked or (is_link and self.may_be_gone(entry)):
             raise _stale(entry)
         if self._overlapping:
             self._early_lookups.add(entry)
@@ -70,11 +74,11 @@ class Changes:
             raise _stale(folder)
         return self._made.get(folder, set())
 
-    def touched(self, path: str) -> bool:
-        """Whether the path may have become, or stopped being, a folder."""
-        folder, _, name = path.rpartition("/")
-        made = name in self._made.get(folder or "/", ())
-        return made or any(entry in self._removed or entry in self._filled for entry in _upwards(path))
+    def may_be_new_folder(self, path: str) -> bool:
+        return path in self._folders or path in self._made or not self._filled.isdisjoint(_upwards(path))
+
+    def may_be_gone(self, path: str) -> bool:
+        return not self._removed.isdisjoint(_upwards(path))
 
     def transferred(self) -> None:
         """Where a copy or move lands depends on the disk, so nothing may change that while it could be running."""

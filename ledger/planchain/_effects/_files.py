@@ -100,6 +100,6 @@ class Files:
         if into is not None:
             return [inside if into else destination]
         real = self.locate(destination).real
-        if self.changes.touched(real):
-            return [inside, destination]
-        return [inside if self.disk.is_folder(real) else destination]
+        if self.disk.is_folder(real):
+            return [inside, destination] if self.changes.may_be_gone(real) else [inside]
+        return [inside, destination] if self.changes.may_be_new_folder(real) else [destination]

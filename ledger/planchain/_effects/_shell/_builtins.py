@@ -178,8 +178,12 @@ def _condition(values: list[Value]) -> None:
         if value in ("-v", "=~"):
             raise Unreadable(f"`[[ … {value} … ]]` is not understood; use `[ … ]` or `grep`")
         sides = [*values[max(index - 1, 0) : index], *values[index + 1 : index + 2]] if value in _COMPARISONS else []
-        if not all(isinstance(side, str) and _NUMBER.fullmatch(side) for side in sides):
+        if not all(_is_number(as_word(side)) for side in sides):
             raise Unreadable(f"`[[ … {value} … ]]` can run commands hidden in its operands; use `[ … ]`")
+
+
+def _is_number(word: Word) -> bool:
+    return _NUMBER.fullmatch(word) is not None if isinstance(word, str) else word.text in ("$?", '"$?"')
 
 
 def _printf(values: list[Value]) -> None:

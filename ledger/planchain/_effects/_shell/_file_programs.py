@@ -29,8 +29,13 @@ def _mkdir(arguments: Arguments, site: Site, context: Context) -> None:
         for index in (index for index, segment in enumerate(segments) if segment == ".."):
             detour = "/".join(segments[:index]) or "/"  # `mkdir -p a/../b` also makes a
             if not site.files.disk.is_folder(site.files.locate(detour).real):
-                site.files.use("write", detour)
-        site.files.use("write", path)
+                _make_folder(detour, site)
+        _make_folder(path, site)
+
+
+def _make_folder(path: str, site: Site) -> None:
+    site.files.use("write", path)
+    site.files.changes.make_folder(site.files.locate(path).real)
 
 
 def _remove(arguments: Arguments, site: Site, context: Context) -> None:
@@ -177,6 +182,8 @@ def _land(places: list[Place], contents: str | None, site: Site, *, is_link: boo
     listings = [files.add("write", place, contents_of=contents) for place in places]
     for place, listing in zip(places, listings, strict=True):
         files.changes.make(place.real)
+        if contents and files.changes.may_be_new_folder(contents):
+            files.changes.make_folder(place.real)
         if is_link or files.disk.target(place.real) is not None:
             files.changes.relink(place.real)
         if listing:

@@ -21,8 +21,16 @@ def expand_globs(values: Iterable[Value], directory: str, files: Files) -> list[
         paths = _matches(value, directory, files)
         if any(path.startswith("-") for path in paths):
             raise Unreadable(f"{shown(value.text)} matches a name that would be read as a flag; start it with `./`")
-        expanded += [Unordered(path) for path in paths] if len(paths) > 1 else paths or [value.text]
+        if all(_may_be_absent(absolute(path, directory), files) for path in paths):
+            paths = list(dict.fromkeys([*paths, value.text]))  # a glob that matches nothing stays as it is
+        expanded += [Unordered(path) for path in paths] if len(paths) > 1 else paths
     return expanded
+
+
+def _may_be_absent(path: str, files: Files) -> bool:
+    real = files.locate(path, follow=False).real
+    folder, name = posixpath.split(real)
+    return files.changes.may_be_gone(real) or not files.disk.matches(folder, escape(name))
 
 
 def _matches(glob: Glob, directory: str, files: Files) -> list[str]:
@@ -56,7 +64,7 @@ def _descendants(folder: str, files: Files) -> list[str]:
 def _names(folder: str, text: str, pattern: str, files: Files) -> list[str]:
     new = files.changes.new_names(folder)
     if text in ("", ".", ".."):
-        return [text] if files.disk.is_folder(folder) or files.changes.touched(folder) else []
+        return [text] if files.disk.is_folder(folder) or files.changes.may_be_new_folder(folder) else []
     present = files.disk.matches(folder, pattern)
     files.findings.meter.spend(Work.LOOKUPS, len(present) + len(new))
     # Before bash 5.2, `.*` also matches the parent folder.

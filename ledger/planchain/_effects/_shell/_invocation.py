@@ -13,7 +13,10 @@ from .._resolve import absolute, tidy
 from ._words import Found, Stream, Unordered, Value, known
 
 # The redirections that opened these have been counted, and only in this direction.
-_NO_EFFECT = {"read": ("/dev/null", "/dev/stdin"), "write": ("/dev/null", "/dev/stdout", "/dev/stderr")}
+_NO_EFFECT = {
+    "read": ("/dev/null", "/dev/stdin", "/dev/fd/0"),
+    "write": ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2"),
+}
 
 
 class Spot(NamedTuple):

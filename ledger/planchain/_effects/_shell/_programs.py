@@ -7,7 +7,7 @@ from planchain_schemas._effects import Unknown
 
 from .._findings import Unreadable, shown
 from ._builtins import check_shell_option
-from ._contracts import Arguments, Program, check_single, flag_value, sort_arguments
+from ._contracts import Arguments, Program, check_single, contract_of, flag_value, sort_arguments
 from ._file_programs import FILE_ACTS, TRANSFERS
 from ._globs import expand_globs
 from ._invocation import Context, Runner, Site, Spot, union
@@ -82,6 +82,10 @@ def _xargs(program: Program, values: list[Value], context: Context, runner: Runn
     for marker in arguments.values("replace")[-1:]:
         command = [_with_input(value, known(marker, "the marker") or "{}") for value in command]
     if not arguments.has("replace") or arguments.has("batch"):  # a batch size cancels `-I`
+        if isinstance(command[0], str) and (inner := contract_of(command[0])) and inner.acts in FILE_ACTS:
+            runner.files.findings.refuse(
+                f"the files that xargs gives `{inner.name}` are not known; use `find … -exec {inner.name} … {{}} +`"
+            )
         command = [*command, Unknown(text="(the input of xargs)", splits=True)]
     _run_repeatedly(command, context, runner)
 
