@@ -86,7 +86,8 @@ def report_lines(report: Report) -> Iterator[Line]:
         if position:
             yield []
         yield [(printable(title, 300), "bold")]
-        yield from ([(f"  {label:<11}", "dim"), value] for label, value in _totals(totals))
+        for label, value in _totals(totals):
+            yield [(f"  {label:<11}", "dim"), value]
 
 
 def _totals(totals: Totals) -> Iterator[tuple[str, str]]:
