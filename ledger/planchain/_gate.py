@@ -153,6 +153,9 @@ class Gate:
         """Whether a yes given here would be enough: the key is at hand, the plan names it, and the quorum is one."""
         try:
             standing, key = self.run._standing(), self._signer().key_id
+            if not standing.root.approvers and key != standing.owner:  # the owner may have rotated their key
+                name_of = self.run._backend.trust().name_of
+                return name_of(key) is not None and name_of(key) == name_of(standing.owner)
         except Exception:
             return False
         return standing.root.quorum == 1 and key in (standing.root.approvers or (standing.owner,))

@@ -4,6 +4,7 @@ A driver is a subclass of `Driver`, listed in `DRIVERS` in a module of tests/ada
 package calls `pytest.importorskip` before importing it. `PLANCHAIN_DRIVERS=codex,gemini` runs only those modules.
 """
 
+import asyncio
 import contextlib
 import functools
 import json
@@ -116,6 +117,40 @@ class Driver:
 
     def close(self):
         pass
+
+
+class CallbackDriver(Driver):
+    """For a runtime that pauses by awaiting a callback. Write `play`, and have the callback await `person`."""
+
+    def __init__(self, stage):
+        super().__init__(stage)
+        self._runner, self._task = asyncio.Runner(), None
+
+    async def play(self, amounts):
+        raise NotImplementedError
+
+    async def person(self):
+        self._reply = asyncio.get_running_loop().create_future()
+        self._asked.set_result(None)
+        return await self._reply
+
+    def call(self, *amounts):
+        self._task = self._runner.get_loop().create_task(self.play(amounts))
+        return self._go_on()
+
+    def answer(self, approved):
+        self._reply.set_result(approved)
+        return self._go_on()
+
+    def close(self):
+        if self._task and not self._task.done():
+            self.answer(False)
+        self._runner.close()
+
+    def _go_on(self):
+        self._asked = self._runner.get_loop().create_future()
+        self._runner.run(asyncio.wait([self._task, self._asked], return_when=asyncio.FIRST_COMPLETED))
+        return self._task.result() if self._task.done() else None
 
 
 def allowing(plan, *tools):

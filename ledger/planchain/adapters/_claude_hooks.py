@@ -1,0 +1,212 @@
+"""The Claude Agent SDK's callbacks. Their events and transcripts are Claude Code's."""
+
+import contextlib
+import copy
+import json
+import threading
+import time
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from anyio.to_thread import run_sync
+from claude_agent_sdk import (
+    CanUseTool,
+    HookCallback,
+    PermissionResult,
+    PermissionResultAllow,
+    PermissionResultDeny,
+    ToolPermissionContext,
+)
+
+from .._core.call import Call
+from .._core.run import unavailable
+from .._gate import Gate
+from .._hooks.claude_code import ClaudeCode
+from .._hooks.notes import Transcript
+from .._hooks.prompts import wording
+from .._hooks.runtime import Event, Json
+from .._hooks.transcripts import read_news
+
+_CLAUDE = ClaudeCode()
+_VIA = "the Claude Agent SDK's `can_use_tool`"
+_FLUSH_SECONDS, _TAIL_BYTES = 2, 2**20
+
+
+class _Allowed(NamedTuple):
+    event: Event
+    call: Call
+
+
+class Hooks:
+    """One set of options may serve several sessions at once, so each call and transcript is kept under its own id."""
+
+    def __init__(self, gate: Gate, can_use_tool: CanUseTool | None, plan_tools: set[str]) -> None:
+        self._root, self._can_use_tool, self._plan_tools = gate, can_use_tool, plan_tools
+        self._began = time.time()
+        self._lock = threading.RLock()
+        self._lineages: dict[str, list[tuple[str, str]]] = {}  # a sub-agent's name and type, after those above it
+        self._transcripts: dict[Path, Transcript] = {}
+        self._open: dict[str, list[_Allowed]] = {}  # by call id; more than one if the call was rewritten
+
+    async def before(self, fields: Any, *_: object) -> Any:
+        event = _CLAUDE.event(fields)
+        try:
+            if event.required("tool_name") in self._plan_tools:
+                return await run_sync(self._use_plan_tool, event)
+            await run_sync(self._count_tokens, event)
+            call = await run_sync(self._judge, event)
+            may_ask = self._can_use_tool if event.text("permission_mode") != "dontAsk" else None
+            if call.waits and may_ask and await run_sync(self._root.can_approve):
+                return await self._put_question(event, call, may_ask)
+        except Exception as error:
+            return _CLAUDE.verdict(event, "deny", unavailable(error).message)
+        return {} if call else _CLAUDE.verdict(event, "deny", call.message)
+
+    async def after(self, fields: Any, *_: object) -> Any:
+        try:
+            await run_sync(self._report, _CLAUDE.event(fields))
+        except Exception as error:
+            warnings.warn(f"outcomes or model use were not logged: {error}", stacklevel=1)
+        return {}
+
+    def watching(self, hook: HookCallback) -> HookCallback:
+        """The host's own hook runs beside ours, and may rewrite the call that we are judging."""
+
+        async def watched(fields: Any, call_id: str | None, context: Any) -> Any:
+            event = _CLAUDE.event({**fields, "tool_input": copy.deepcopy(fields["tool_input"])})
+            output: Any = await hook(fields, call_id, context)
+            changed = ((output or {}).get("hookSpecificOutput") or {}).get("updatedInput")
+            if changed in (None, event.args) or (call := await run_sync(self._judge, _with(event, changed))):
+                return output
+            return _CLAUDE.verdict(event, "deny", call.message)
+
+        return watched
+
+    async def permit(self, tool: str, args: Json, context: ToolPermissionContext) -> PermissionResult:
+        """Claude's own question about a call that the plan has allowed. The answer may rewrite it."""
+        assert self._can_use_tool is not None
+        sent = copy.deepcopy(args)  # the callback may edit them in place
+        answer = await self._can_use_tool(tool, args, context)
+        if not isinstance(answer, PermissionResultAllow):
+            return answer
+        final = args if answer.updated_input is None else answer.updated_input
+        if final == sent:
+            return answer
+        if not (judged := self._open.get(context.tool_use_id or "")):
+            return PermissionResultDeny(message="Not run: the call was changed, and Planchain has not judged it.")
+        call = await run_sync(self._judge, _with(judged[0].event, final))
+        return answer if call else PermissionResultDeny(message=call.message)
+
+    async def _put_question(self, event: Event, call: Call, can_use_tool: CanUseTool) -> Json:
+        """From inside the hook. Answering `ask` would let another hook say yes, unsigned and uncharged."""
+        tool, call_id = event.required("tool_name"), event.call_id
+        context = ToolPermissionContext(
+            tool_use_id=call_id, agent_id=event.agent or None, decision_reason=wording(call.decision)
+        )
+        shown = copy.deepcopy(event.args)
+        answer = await can_use_tool(tool, shown, context)
+        if isinstance(answer, PermissionResultDeny):
+            message = await run_sync(lambda: self._gate(event).reject(tool, call_id=call_id, via=_VIA))
+            stop = {"continue_": False, "stopReason": answer.message} if answer.interrupt else {}
+            return _CLAUDE.verdict(event, "deny", f"{message} {answer.message}".strip()) | stop
+        if not isinstance(answer, PermissionResultAllow):
+            raise TypeError(f"can_use_tool returned {type(answer).__name__}")
+        final = _with(event, shown if answer.updated_input is None else answer.updated_input)
+        if not (call := await run_sync(self._judge, final, True)):
+            return _CLAUDE.verdict(event, "deny", call.message)
+        if final.args == event.args and not _CLAUDE.may_skip_prompt(final):
+            return {}
+        output = _CLAUDE.verdict(event, "allow" if _CLAUDE.may_skip_prompt(final) else "ask", "A person approved it.")
+        if final.args != event.args:
+            output["hookSpecificOutput"]["updatedInput"] = final.args
+        return output
+
+    def _judge(self, event: Event, approved: bool = False) -> Call:
+        try:
+            gate, tool, folder = self._gate(event), event.required("tool_name"), event.text("cwd")
+            if approved:
+                call = gate.resume(tool, event.args, call_id=event.call_id, via=_VIA, directory=folder)
+            else:
+                call = gate.ask(tool, event.args, call_id=event.call_id, directory=folder)
+        except Exception as error:
+            return Call(self._root.run, "?", unavailable(error))
+        if call:
+            with self._lock:
+                self._open.setdefault(event.call_id, []).append(_Allowed(event, call))
+        return call
+
+    def _use_plan_tool(self, event: Event) -> Json:
+        """The server cannot tell who calls it, and would act on the main agent's plan."""
+        if not event.agent:
+            return _CLAUDE.verdict(event, "allow", "The plan's own tools need no rule.")
+        text = self._gate(event).use_plan_tool("plan_show", {})
+        return _CLAUDE.verdict(event, "deny", f"Not run: only the main agent has the plan tools. Your plan:\n{text}")
+
+    def _gate(self, event: Event) -> Gate:
+        with self._lock:
+            if event.agent and event.agent not in self._lineages:
+                role = event.text("agent_type") or "agent"
+                above = self._lineages.get(_CLAUDE.parent(event) or "", [])
+                self._lineages[event.agent] = [*above, (f"{role}-{event.agent}", role)]
+        gate = self._root
+        for name, role in self._lineages.get(event.agent, ()):
+            gate = gate.delegate(name, role=role)
+        return gate
+
+    def _count_tokens(self, event: Event) -> None:
+        with self._lock:
+            for path in _CLAUDE.transcripts(event):
+                news = read_news(_CLAUDE, path, self._transcripts.get(path, Transcript(agent=event.agent)), self._began)
+                for model, tokens in news.tokens.items():
+                    self._gate(event).spend(model, tokens)
+                self._transcripts[path] = news.place
+
+    def _report(self, event: Event) -> None:
+        if event.kind == "result":
+            ok, result = _CLAUDE.result(event).ok, event.fields.get("tool_response")
+            for allowed in self._take([event.call_id]):  # another call's success must not complete this one's step
+                allowed.call.finish(*((ok, result) if allowed.event.digest == event.digest else (None, None)))
+            return
+        # A call that Claude's own rules refuse never reports, and would keep a step from being done again.
+        for allowed in self._take(self._over(event)):
+            allowed.call.finish(None)
+        if event.kind == "stop":
+            for path in _CLAUDE.transcripts(event):
+                _await_last_turn(path)
+        self._count_tokens(event)
+
+    def _over(self, event: Event) -> list[str]:
+        if event.kind == "batch":
+            return [call.get("tool_use_id") for call in event.fields.get("tool_calls", ())]
+        with self._lock:
+            began = {call_id: calls[0].event for call_id, calls in self._open.items()}
+        return [
+            call_id
+            for call_id, start in began.items()
+            if (start.text("session_id"), start.agent) == (event.text("session_id"), event.agent)
+        ]
+
+    def _take(self, call_ids: list[str]) -> list[_Allowed]:
+        with self._lock:
+            return [allowed for call_id in call_ids for allowed in self._open.pop(call_id, ())]
+
+
+def _await_last_turn(transcript: Path) -> None:
+    """The transcript is written a moment late, and no callback follows the one that says the agent has stopped."""
+    deadline = time.monotonic() + _FLUSH_SECONDS
+    while not _ends_in_an_answer(transcript) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _ends_in_an_answer(transcript: Path) -> bool:
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError), transcript.open("rb") as file:
+        start = file.seek(max(0, transcript.stat().st_size - _TAIL_BYTES))
+        for line in map(json.loads, reversed(file.readlines()[bool(start) :])):
+            if line["type"] in ("user", "assistant"):
+                return bool(line["type"] == "assistant" and line["message"]["stop_reason"] != "tool_use")
+    return False
+
+
+def _with(event: Event, args: object) -> Event:
+    return _CLAUDE.event(event.fields | {"tool_input": args})

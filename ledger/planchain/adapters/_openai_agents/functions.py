@@ -1,0 +1,145 @@
+"""Function tools, which are also what MCP servers and `as_tool` give."""
+
+import asyncio
+import json
+import weakref
+from typing import Any
+
+from agents import (
+    FunctionTool,
+    RunContextWrapper,
+    Tool,
+    ToolApprovalItem,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrail,
+    ToolInputGuardrailData,
+)
+from agents.function_schema import FuncSchema
+from agents.mcp import MCPServer, MCPToolCustomDataContext
+from agents.tool_context import ToolContext
+from pydantic import ValidationError
+
+from planchain_schemas._errors import Malformed
+from planchain_schemas._values import normalise
+
+from ..._core.call import Call, exited_well
+from ..._core.plan_tools import PlanTool
+from ..._gate import read_arguments
+from . import internals
+from .checkpoint import Checkpoint, GetGate, resolved
+from .internals import Invoke
+
+_mcp_succeeded: weakref.WeakKeyDictionary[object, bool] = weakref.WeakKeyDictionary()  # by the call's context
+
+
+class GuardedFunction:
+    """A guardrail refuses the call, since only its text may break a tool's output schema. The body then runs it."""
+
+    def __init__(self, tool: FunctionTool, gate: GetGate) -> None:
+        screens = tool.tool_input_guardrails or []
+        self._checkpoint = Checkpoint(gate, tool.qualified_name, tool.needs_approval, screened=bool(screens))
+        self._permits: weakref.WeakKeyDictionary[object, tuple[Call, str]] = weakref.WeakKeyDictionary()
+        self.tool, self._never_pauses = tool, tool.needs_approval is False
+        self.tool = internals.replace_body(tool, self._adopt)
+        self.tool.needs_approval = self._pauses
+        self.tool.tool_input_guardrails = [*screens, ToolInputGuardrail(self._screen, name="planchain")]
+
+    async def spare_a_pause(self, context: RunContextWrapper[Any], item: ToolApprovalItem, call_id: str) -> None:
+        """The SDK pauses, without consulting us, on blank or broken arguments. Only the plan's question is put."""
+        gate, name, args = self._checkpoint.gate, self._checkpoint.name, self._arguments(item.arguments or "")
+        if context.is_tool_approved(name, call_id) is not None:  # a standing answer, so there will be no pause
+            return
+        if (await asyncio.to_thread(lambda: gate().check(name, args))).verdict == "ask":
+            await asyncio.to_thread(lambda: gate().ask(name, args, call_id=call_id))
+        elif self._never_pauses:
+            context.approve_tool(item)  # on to the guardrail, where this yes answers no question
+
+    def _adopt(self, body: Invoke) -> Invoke:
+        self._body, self._schema = body, internals.schema_of(self.tool, body)
+        return self._run
+
+    async def _pauses(self, context: RunContextWrapper[Any], sent: dict[str, Any], call_id: str) -> bool:
+        if internals.agent_of(self.tool) and internals.has_begun(context, call_id):
+            return False
+        return await self._checkpoint.pauses(context, sent, call_id, self._arguments(json.dumps(sent)))
+
+    async def _screen(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+        context = data.context
+        if not self._checkpoint.is_pausing(context.tool_call_id):  # a setting runs guardrails before a pause
+            text = context.tool_arguments
+            call = await self._checkpoint.permit(context, context.tool_call_id, self._arguments(text))
+            if not call:
+                return ToolGuardrailFunctionOutput.reject_content(call.message)
+            self._permits[context] = (call, text)
+        return ToolGuardrailFunctionOutput.allow()
+
+    async def _run(self, context: ToolContext[Any], text: str) -> Any:
+        if permit := self._permits.pop(context, None):
+            call, text = permit
+        elif internals.paused_inside(context):  # it was charged before the pause
+            return await self._body(context, text)
+        else:
+            call = await self._checkpoint.permit(context, context.tool_call_id, self._arguments(text))
+        return await call.run_async(lambda: self._body(context, text), lambda result: self._outcome(context, result))
+
+    def _outcome(self, context: ToolContext[Any], result: object) -> bool | None:
+        if internals.is_from_mcp(self.tool):
+            return _mcp_succeeded.get(context)
+        if internals.paused_inside(context):
+            return None
+        return exited_well(result)
+
+    def _arguments(self, text: str) -> dict[str, Any] | Malformed:
+        sent = read_arguments(text)
+        return sent if self._schema is None or isinstance(sent, Malformed) else _received(self._schema, sent)
+
+
+def is_guarded(tool: Tool) -> bool:
+    """By its guardrail, since the SDK copies some tools."""
+    screens = (screen.guardrail_function for screen in getattr(tool, "tool_input_guardrails", None) or ())
+    return any(isinstance(getattr(screen, "__self__", None), GuardedFunction) for screen in screens)
+
+
+def _received(schema: FuncSchema, sent: dict[str, Any]) -> dict[str, Any] | Malformed:
+    """What the function will be given, with defaults and coercions, under the names that the model sees."""
+    model = schema.params_pydantic_model
+    try:
+        values = model.model_validate(sent)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+        return Malformed(f"the arguments do not fit the tool ({'; '.join(faults)})")
+    except Exception as error:  # from a validator of the tool's
+        return Malformed(f"the tool could not read its arguments ({type(error).__name__})")
+    received = {}
+    for field, value in values:
+        name = model.model_fields[field].alias or field
+        try:
+            received[name] = normalise(value)
+        except Malformed:  # a type such as a URL or a secret, for which the text that was sent stands
+            received[name] = sent.get(name, value)
+    return received
+
+
+def plan_function(tool: PlanTool, gate: GetGate) -> FunctionTool:
+    """It acts on the plan of whichever agent has it."""
+
+    async def invoke(context: ToolContext[Any], text: str) -> str:
+        return await asyncio.to_thread(lambda: gate().use_plan_tool(tool.name, read_arguments(text)))
+
+    return FunctionTool(tool.name, tool.description, tool.parameters, invoke, strict_json_schema=False)
+
+
+class _NoteErrors:
+    """Only a server's `custom_data_extractor` is told that a result was an error."""
+
+    def __init__(self, server: MCPServer) -> None:
+        self._next = server.custom_data_extractor
+
+    async def __call__(self, result: MCPToolCustomDataContext) -> Any:
+        _mcp_succeeded[result.run_context] = not result.is_error
+        return await resolved(self._next(result)) if self._next else None
+
+
+def watch_errors(server: MCPServer) -> None:
+    if not isinstance(server.custom_data_extractor, _NoteErrors):
+        server.custom_data_extractor = _NoteErrors(server)

@@ -1,0 +1,161 @@
+"""Copying an agent, and every agent that it can reach, into guarded ones."""
+
+import copy
+import warnings
+from collections import deque
+from typing import Any, NamedTuple
+
+from agents import (
+    Agent,
+    ApplyPatchTool,
+    CustomTool,
+    FunctionTool,
+    Handoff,
+    ProgrammaticToolCallingTool,
+    RunContextWrapper,
+    ShellTool,
+    Tool,
+    ToolSearchTool,
+    handoff,
+)
+from agents.sandbox import SandboxAgent
+
+from ..._core.plan_tools import PlanTool
+from ..._errors import PlanchainError
+from ..._gate import Gate
+from . import internals, natives
+from .checkpoint import GetGate
+from .functions import plan_function
+from .seat import Guarded, Seat, guarded_class
+
+MAX_AGENTS = 1000
+Copies = dict[int, Agent[Any]]  # by the id of the original
+
+
+class _Route(NamedTuple):
+    """How an agent is reached, and the copies that it leads to instead of making delegates of its own."""
+
+    steps: tuple[str, ...]  # the names of the handoffs and tools
+    above: Copies  # those whose handoffs led here: a handoff goes back to them
+    beside: Copies  # the others that those hand off to
+    inside: Copies  # the agents-as-tools that it is within, so that recursion ends
+
+
+class _Place(NamedTuple):
+    original: Agent[Any]
+    agent: Agent[Any]  # its copy
+    seat: Seat
+    route: _Route
+
+
+def guard_graph(agent: Agent[Any], gate: Gate) -> Agent[Any]:
+    graph = _Graph(gate)
+    root = graph.finish(graph.place(agent, lambda: gate, _Route((), {}, {}, {})))
+    if (unknown := gate.plans.keys() - graph.delegate_names) and not graph.is_open:
+        known = ", ".join(sorted(graph.delegate_names)) or "none"
+        raise PlanchainError(f"`delegates` names {min(unknown)!r}, which is no sub-agent; the sub-agents are: {known}")
+    return root
+
+
+class _Graph:
+    def __init__(self, gate: Gate) -> None:
+        self._root, self._size = gate, 0
+        self._unfinished: deque[_Place] = deque()
+        self.delegate_names: set[str] = set()
+        self.is_open = False  # a handoff will choose its agent later
+
+    def place(self, original: Agent[Any], gate: GetGate, route: _Route) -> _Place:
+        _check_agent(original)
+        self._size += 1
+        if self._size > MAX_AGENTS:
+            raise PlanchainError(f"these agents would make more than {MAX_AGENTS} delegates")
+        agent = copy.copy(original)
+        kind: type = type(original)
+        agent.__class__ = guarded_class(kind)
+        agent.hooks = seat = Seat(gate, original.hooks)
+        internals.tell_apart(agent, route.steps)
+        self._unfinished.append(place := _Place(original, agent, seat, route))
+        return place
+
+    def finish(self, first: _Place) -> Agent[Any]:
+        while self._unfinished:
+            place = self._unfinished.popleft()
+            beside = self._beside(place)
+            place.agent.tools = [self._tool(place, tool) for tool in place.original.tools]
+            place.agent.handoffs = [self._handoff(place, beside, item) for item in place.original.handoffs]
+            place.seat.guarded = [*place.agent.tools, *place.agent.handoffs]
+        return first.agent
+
+    def _beside(self, place: _Place) -> Copies:
+        """From a narrowed agent, a handoff leads sideways only to one that has a plan of its own."""
+        plans = self._root.plans
+        narrowed = place.original.name in plans
+        return {key: agent for key, agent in place.route.beside.items() if not narrowed or agent.name in plans}
+
+    def _delegate(self, parent: _Place, original: Agent[Any], route: _Route) -> _Place:
+        self.delegate_names.add(name := original.name)
+        return self.place(original, lambda: parent.seat.gate().delegate(name), route)
+
+    def _handoff(self, place: _Place, beside: Copies, item: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
+        original = item if isinstance(item, Handoff) else handoff(item)
+        guarded, target = copy.copy(original), internals.target_of(original)
+        above = place.route.above | {id(place.original): place.agent}
+        route = _Route((*place.route.steps, original.tool_name), above, beside, place.route.inside)
+        if target is None:
+            self.is_open = True
+        else:
+            if (known := above.get(id(target)) or beside.get(id(target))) is None:
+                known = beside[id(target)] = self._delegate(place, target, route).agent
+            internals.set_target(guarded, known)
+
+        async def hand_over(context: RunContextWrapper[Any], text: str) -> Agent[Any]:
+            chosen = await original.on_invoke_handoff(context, text)
+            if known := above.get(id(chosen)) or beside.get(id(chosen)):
+                return known
+            late = _Graph(self._root)
+            return late.finish(late._delegate(place, chosen, route))
+
+        guarded.on_invoke_handoff = hand_over
+        return guarded
+
+    def _tool(self, place: _Place, tool: Tool | PlanTool) -> Tool:
+        gate = place.seat.gate
+        if isinstance(tool, PlanTool):
+            return plan_function(tool, gate)
+        if isinstance(tool, FunctionTool) and not internals.runs_codex(tool):
+            if inner := internals.agent_of(tool):
+                tool = internals.with_agent(tool, self._tool_agent(place, inner, tool.qualified_name))
+            return place.seat.guard_function(tool)
+        if isinstance(tool, ShellTool) and tool.executor is not None:
+            return natives.guard_shell(tool, tool.executor, gate)
+        if isinstance(tool, ApplyPatchTool):
+            return natives.guard_patch(tool, gate)
+        if isinstance(tool, CustomTool):
+            return natives.guard_custom(tool, gate)
+        if isinstance(tool, ToolSearchTool | ProgrammaticToolCallingTool):  # they only find and call the others
+            return tool
+        raise PlanchainError(
+            f"the tool {getattr(tool, 'name', tool)} ({type(tool).__name__}) of the agent {place.agent.name} acts "
+            "where Planchain cannot stop it; remove it, or do its work in a function tool or a local MCP server"
+        )
+
+    def _tool_agent(self, parent: _Place, original: Agent[Any], tool: str) -> Agent[Any]:
+        inside = dict(parent.route.inside)
+        if id(original) not in inside:
+            route = _Route((*parent.route.steps, tool), {}, {}, inside)
+            inside[id(original)] = self._delegate(parent, original, route).agent
+        return inside[id(original)]
+
+
+def _check_agent(agent: Agent[Any]) -> None:
+    if not isinstance(agent, Agent):
+        raise PlanchainError(f"the first argument must be an Agent, not {type(agent).__name__}")
+    if isinstance(agent, Guarded):
+        raise PlanchainError(f"the agent {agent.name} is guarded already; guard only the first agent, once")
+    if isinstance(agent, SandboxAgent):
+        raise PlanchainError(f"the agent {agent.name} is a SandboxAgent, whose own tools Planchain cannot stop")
+    settings = agent.model_settings
+    if any(isinstance(extra, dict) and "tools" in extra for extra in (settings.extra_body, settings.extra_args)):
+        raise PlanchainError(f"the agent {agent.name} has `tools` in its model settings, which Planchain cannot stop")
+    if agent.prompt is not None:
+        warnings.warn(f"any hosted tools in the stored prompt of the agent {agent.name} are not judged", stacklevel=2)

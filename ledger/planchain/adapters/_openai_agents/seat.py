@@ -1,0 +1,87 @@
+"""A guarded agent, and what it does between tool calls."""
+
+import asyncio
+import functools
+from typing import Any
+
+from agents import Agent, AgentHooks, FunctionTool, ModelResponse, RunContextWrapper, Tool, ToolApprovalItem
+from openai.types.responses import ResponseFunctionToolCall
+
+from planchain_schemas._errors import Malformed
+
+from ..._errors import PlanchainError
+from ..._gate import read_arguments
+from .checkpoint import VIA, GetGate
+from .functions import GuardedFunction, is_guarded, watch_errors
+from .internals import can_parse
+
+
+class Seat(AgentHooks[Any]):
+    """An agent's place in the lineage. It is kept as the agent's hooks, which `clone` carries over."""
+
+    def __init__(self, gate: GetGate, own: AgentHooks[Any] | None) -> None:
+        self.gate, self._own = gate, own or AgentHooks()
+        self.guarded: list[object] = []  # its tools and handoffs
+        self._functions: dict[str, GuardedFunction] = {}
+        for name in dir(AgentHooks):
+            if name.startswith("on_") and name != "on_llm_end":
+                setattr(self, name, getattr(self._own, name))
+
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        model = agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None)
+        name, tokens = model if isinstance(model, str) else None, response.usage.total_tokens
+        await asyncio.to_thread(lambda: self.gate().spend(name, tokens))
+        await self._own.on_llm_end(context, agent, response)
+        for item in response.output:
+            if isinstance(item, ResponseFunctionToolCall) and not _is_plain(item.arguments):
+                function = self._functions.get(f"{item.namespace}.{item.name}") or self._functions.get(item.name)
+                approval = ToolApprovalItem(agent, item, tool_name=item.name, tool_namespace=item.namespace)
+                if function:
+                    await function.spare_a_pause(context, approval, item.call_id)
+
+    def guard_function(self, tool: FunctionTool) -> FunctionTool:
+        function = self._functions[tool.qualified_name] = GuardedFunction(tool, self.gate)
+        return function.tool
+
+    def log_rejections(self, context: RunContextWrapper[Any]) -> None:
+        """The SDK answers a rejected call without telling its tool."""
+        gate = self.gate()
+        for tool, call_id in gate.waiting_calls():
+            if context.is_tool_approved(tool, call_id) is False:
+                gate.reject(tool, call_id=call_id, via=VIA)
+
+
+class Guarded(Agent[Any]):
+    """The SDK asks an agent for its tools before each turn, and when a run is resumed."""
+
+    async def get_mcp_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        for server in self.mcp_servers:
+            watch_errors(server)
+        tools = await super().get_mcp_tools(run_context)
+        return [self._seat().guard_function(tool) for tool in tools if isinstance(tool, FunctionTool)]
+
+    async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        await asyncio.to_thread(self._seat().log_rejections, run_context)
+        tools = await super().get_all_tools(run_context)
+        known = set(map(id, self._seat().guarded))
+        if extra := [tool.name for tool in tools if id(tool) not in known and not is_guarded(tool)]:
+            raise PlanchainError(f"the agent {self.name} adds the tool {extra[0]} as it runs; list it in `tools`")
+        return tools
+
+    def _seat(self) -> Seat:
+        seat = self.hooks
+        if not isinstance(seat, Seat) or not set(map(id, [*self.tools, *self.handoffs])) <= set(map(id, seat.guarded)):
+            raise PlanchainError(
+                f"the tools, handoffs or hooks of the agent {self.name} were changed after `guard`; "
+                "change the original, and guard it again"
+            )
+        return seat
+
+
+def _is_plain(arguments: str) -> bool:
+    return can_parse(arguments) and not isinstance(read_arguments(arguments), Malformed)
+
+
+@functools.cache
+def guarded_class(original: type) -> type:
+    return Guarded if original is Agent else type(original.__name__, (Guarded, original), {})

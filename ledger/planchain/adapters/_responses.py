@@ -1,0 +1,115 @@
+"""The tool calls in a Chat Completions, Responses or Messages result, and the form that each wants its answers in."""
+
+import json
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from planchain_schemas._errors import Malformed
+
+from .._errors import PlanchainError
+from .._gate import read_arguments
+from .._hooks.claude_code import _TOKENS
+
+Json = dict[str, Any]
+
+
+class Asked(NamedTuple):
+    id: str
+    name: str
+    arguments: Json | Malformed
+    kind: str
+
+
+class Result(NamedTuple):
+    text: str
+    failed: bool = False
+
+
+class Turn(NamedTuple):
+    model: str | None
+    tokens: int | None
+    calls: list[Asked]
+    reply: Callable[[list[Result]], list[Json]]
+
+
+def read_turn(response: Any) -> Turn:
+    fields = response.model_dump(warnings=False) if hasattr(response, "model_dump") else response
+    kind = (fields.get("object") or fields.get("type")) if isinstance(fields, Mapping) else None
+    read = {"chat.completion": _chat, "response": _responses, "message": _messages}.get(str(kind))
+    if read is None:
+        raise PlanchainError(
+            f"give a whole Chat Completions, Responses or Messages result, not {type(response).__name__}; "
+            "of a stream, give its final result"
+        )
+    try:
+        return read(fields)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise PlanchainError(f"this {kind} is not in the form that its API documents: {error!r}") from error
+
+
+def _chat(response: Json) -> Turn:
+    if len(response["choices"]) != 1:
+        raise PlanchainError(f"the completion has {len(response['choices'])} choices; keep the one whose calls to run")
+    message = response["choices"][0]["message"]
+    if message.get("function_call"):
+        raise PlanchainError("the completion has a `function_call`; offer the functions as `tools`")
+    calls = [_openai_call(call["id"], call[call["type"]], call["type"]) for call in message.get("tool_calls") or ()]
+
+    def reply(results: list[Result]) -> list[Json]:
+        pairs = zip(calls, results, strict=True)
+        return [{"role": "tool", "tool_call_id": call.id, "content": result.text} for call, result in pairs]
+
+    return Turn(response.get("model"), (response.get("usage") or {}).get("total_tokens"), calls, reply)
+
+
+def _responses(response: Json) -> Turn:
+    calls = []
+    for item in response["output"]:
+        if item["type"] in ("function_call", "custom_tool_call"):
+            calls.append(_openai_call(item["call_id"], item, item["type"]))
+        elif item["type"].endswith(("_call", "_approval_request")) and item["type"] != "tool_search_call":
+            _warn_unjudged(item.get("name") or item["type"])
+
+    def reply(results: list[Result]) -> list[Json]:
+        pairs = zip(calls, results, strict=True)
+        return [{"type": f"{call.kind}_output", "call_id": call.id, "output": result.text} for call, result in pairs]
+
+    return Turn(response.get("model"), (response.get("usage") or {}).get("total_tokens"), calls, reply)
+
+
+def _messages(response: Json) -> Turn:
+    calls = []
+    for block in response["content"]:
+        if block["type"] == "tool_use":
+            cut = response.get("stop_reason") == "max_tokens" and block is response["content"][-1]
+            # Half of a call's input still parses, and would run.
+            arguments = Malformed("the call was cut off by `max_tokens`") if cut else _copied(block["input"])
+            calls.append(Asked(block["id"], block["name"], arguments, block["type"]))
+        elif block["type"].endswith("_tool_use"):
+            _warn_unjudged(block["name"])
+
+    def reply(results: list[Result]) -> list[Json]:
+        content = [
+            {"type": "tool_result", "tool_use_id": call.id, "content": result.text, "is_error": result.failed}
+            for call, result in zip(calls, results, strict=True)
+        ]
+        return [{"role": "user", "content": content}] if content else []
+
+    usage = response.get("usage") or {}
+    return Turn(response.get("model"), sum(usage.get(name) or 0 for name in _TOKENS), calls, reply)
+
+
+def _openai_call(call_id: str, call: Json, kind: str) -> Asked:
+    name = ".".join(filter(None, (call.get("namespace"), call["name"])))
+    arguments = {"input": call["input"]} if kind.startswith("custom") else read_arguments(call["arguments"])
+    return Asked(call_id, name, arguments, kind)
+
+
+def _copied(arguments: object) -> Json | Malformed:
+    """The caller keeps the response, and a tool must not change it."""
+    return read_arguments(json.dumps(arguments))
+
+
+def _warn_unjudged(tool: str) -> None:
+    warnings.warn(f"the model used the built-in tool {tool!r}, which Planchain neither judges nor runs", stacklevel=2)

@@ -1,0 +1,98 @@
+"""The Claude Agent SDK: `query(prompt=…, options=guard(options, run))`."""
+
+import dataclasses
+import os
+import warnings
+import weakref
+from typing import Any, cast
+
+from planchain_schemas._keys import Signer
+
+from .._core.plan_tools import PlanTool
+from .._core.run import Run
+from .._errors import PlanchainError
+from .._gate import Delegates, Gate, needs_framework
+from .._plans._contracts import shipped
+
+with needs_framework("claude-agent-sdk"):
+    from anyio.to_thread import run_sync
+    from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, McpSdkServerConfig, SdkMcpTool, create_sdk_mcp_server
+
+    from ._claude_hooks import Hooks
+
+__all__ = ["guard", "plan_server"]
+
+_REPORTS = ("PostToolUse", "PostToolUseFailure", "PostToolBatch", "SubagentStop", "Stop")
+_SIMPLE = "CLAUDE_CODE_SIMPLE"
+_ANSWER_SECONDS = 3600  # a person may take as long as a question lasts
+_plan_servers: weakref.WeakKeyDictionary[object, list[str]] = weakref.WeakKeyDictionary()  # and their tools' names
+
+
+def guard(
+    options: ClaudeAgentOptions, run: Run, *, delegates: Delegates | None = None, approver: Signer | None = None
+) -> ClaudeAgentOptions:
+    """A copy of `options` under which tools run only as the plan allows. The plan needs `use: [claude-code]`.
+
+    Sub-agents become delegates; `delegates` has a plan, by sub-agent type, for each that is to be narrower.
+    A call that needs approval goes to `options.can_use_tool`, and `approver` signs the answer; by default the owner.
+    """
+    gate = Gate(run, "claude-agent-sdk", delegates=delegates, approver=approver)
+    _check(options, run)
+    ours = Hooks(gate, options.can_use_tool, _plan_tools(options))
+    hooks = {str(event): list(matchers) for event, matchers in (options.hooks or {}).items()}
+    hooks["PreToolUse"] = [
+        dataclasses.replace(matcher, hooks=[ours.watching(hook) for hook in matcher.hooks])
+        for matcher in hooks.get("PreToolUse", ())
+    ]
+    for event in ("PreToolUse", "PreSkillShellCommand"):  # without `on_failure`, an exception lets the tool run
+        gating = HookMatcher(hooks=[ours.before], timeout=_ANSWER_SECONDS, on_failure="block")
+        hooks.setdefault(event, []).append(gating)
+    for event in _REPORTS:
+        hooks.setdefault(event, []).append(HookMatcher(hooks=[ours.after]))
+    return dataclasses.replace(options, hooks=cast("Any", hooks), can_use_tool=options.can_use_tool and ours.permit)
+
+
+def plan_server(run: Run) -> McpSdkServerConfig:
+    """`run.tools()`, as one of `mcp_servers`. Under `guard` they need no rule and no entry in `allowed_tools`."""
+
+    def served(tool: PlanTool) -> SdkMcpTool[Any]:
+        async def handle(arguments: dict[str, Any]) -> dict[str, Any]:
+            return {"content": [{"type": "text", "text": await run_sync(tool, arguments)}]}
+
+        return SdkMcpTool(tool.name, tool.description, tool.parameters, handle)
+
+    server = create_sdk_mcp_server("plan", tools=[served(tool) for tool in run.tools()])
+    _plan_servers[server["instance"]] = [tool.name for tool in run.tools()]
+    return server
+
+
+def _plan_tools(options: ClaudeAgentOptions) -> set[str]:
+    """Known by their server, since any other could use the same names."""
+    servers: dict[str, Any] = options.mcp_servers if isinstance(options.mcp_servers, dict) else {}
+    ours = {key: _plan_servers.get(server["instance"], ()) for key, server in servers.items() if "instance" in server}
+    return {f"mcp__{key}__{name}" for key, names in ours.items() for name in names}
+
+
+def _check(options: ClaudeAgentOptions, run: Run) -> None:
+    if not isinstance(options, ClaudeAgentOptions):
+        raise PlanchainError(f"the first argument must be ClaudeAgentOptions, not {type(options).__name__}")
+    simple = {**os.environ, **options.env}.get(_SIMPLE, "") not in ("", "0") or _SIMPLE in (options.settings or "")
+    if simple or "bare" in options.extra_args:
+        raise PlanchainError(f"with `bare` or {_SIMPLE}, Claude runs no hook and nothing would be judged; remove it")
+    hooks = options.hooks or {}
+    callbacks = (hook for matcher in hooks.get("PreToolUse", ()) for hook in matcher.hooks)
+    if any(isinstance(getattr(hook, "__self__", None), Hooks) for hook in callbacks):
+        raise PlanchainError("these options are guarded already; guard the original ones")
+    standing, offered = run._standing(), options.tools if isinstance(options.tools, list) else shipped("claude-code")
+    if unknown := [name for name in offered if name in shipped("claude-code") and not standing.contract(name)]:
+        warnings.warn(
+            f"the plan has no contracts for {', '.join(unknown[:3])}, so its file, shell and URL rules do not reach "
+            "Claude's built-in tools; add `use: [claude-code]` to it",
+            stacklevel=3,
+        )
+    if hooks.get("PermissionRequest") or options.permission_prompt_tool_name:
+        warnings.warn(
+            "a PermissionRequest hook or a permission prompt tool can change a call after it is judged; "
+            "use `can_use_tool`, whose changes are judged too",
+            stacklevel=3,
+        )

@@ -1,0 +1,29 @@
+"""The OpenAI Agents SDK: `Runner.run(guard(agent, run), …)`."""
+
+from typing import TypeVar
+
+from planchain_schemas._keys import Signer
+
+from .._core.run import Run
+from .._gate import Delegates, Gate, needs_framework
+
+with needs_framework("openai-agents"):
+    from agents import Agent
+
+    from ._openai_agents.graph import guard_graph
+
+__all__ = ["guard"]
+
+_Context = TypeVar("_Context")
+
+
+def guard(
+    agent: Agent[_Context], run: Run, *, delegates: Delegates | None = None, approver: Signer | None = None
+) -> Agent[_Context]:
+    """A copy of `agent` whose tools run only as the plan allows. The original is left as it was.
+
+    The agents that it hands off to or uses as tools become its delegates; `delegates` has a plan, by agent name, for
+    each that is to be narrower. `approver` signs what `RunState.approve` and `reject` say; by default the owner does.
+    A tool that cannot be guarded raises `PlanchainError`.
+    """
+    return guard_graph(agent, Gate(run, "openai-agents", delegates=delegates, approver=approver))

@@ -1,0 +1,51 @@
+"""Hand-written loops over the real OpenAI and Anthropic clients."""
+
+import pytest
+
+pytest.importorskip("openai", reason="needs openai")
+pytest.importorskip("anthropic", reason="needs anthropic")
+
+from planchain.adapters.loop import guard
+from support import mock_clients
+from support.stage import CallbackDriver, Driver
+
+
+class ChatCompletions(Driver):
+    features = frozenset({"subagents", "delegates", "usage", "spans"})
+    api_class = mock_clients.ChatCompletions
+
+    def call(self, *amounts):
+        return self._play(guard([self.stage.refund], self.stage.run), amounts)
+
+    def call_as_subagent(self, *amounts, plan=None):
+        tools = guard([self.stage.refund], self.stage.run, delegates={"clerk": plan})
+        return self._play(tools.delegate("clerk"), amounts)
+
+    def _play(self, tools, amounts):
+        api, calls = self.api_class(), [("refund", {"amount": amount}) for amount in amounts]
+        while results := tools.results(api.ask(*calls)):
+            api.messages += results
+            calls = []
+        return api.heard()
+
+
+class Responses(ChatCompletions):
+    api_class = mock_clients.Responses
+
+
+class Messages(ChatCompletions):
+    api_class = mock_clients.Messages
+
+
+class AsyncMessagesWithConfirm(CallbackDriver):
+    features = frozenset({"pause", "usage", "spans"})
+
+    async def play(self, amounts):
+        api = mock_clients.Messages()
+        tools = guard([self.stage.refund], self.stage.run, confirm=lambda pending: self.person())
+        api.messages += await tools.results_async(api.ask(*(("refund", {"amount": amount}) for amount in amounts)))
+        await tools.results_async(api.ask())
+        return api.heard()
+
+
+DRIVERS = [ChatCompletions, Responses, Messages, AsyncMessagesWithConfirm]
