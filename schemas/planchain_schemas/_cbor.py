@@ -100,7 +100,8 @@ def key_order(keys: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _in_order(fields: Any, _immutable: bool) -> Any:
-    if key_order(keys := tuple(fields)) != keys:
+    keys = tuple(fields)
+    if (_key_orders.get(keys) or key_order(keys)) != keys:
         raise Malformed("a map's keys are out of order, which is not deterministic CBOR")
     return fields
 

@@ -16,6 +16,7 @@ _PROTECTED = b"\x58\x3e\xa2\x01\x32\x04\x58\x38"  # 62 bytes: the map, up to the
 _START = b"\xd2\x84" + _PROTECTED
 _SIG_STRUCTURE = b"\x84\x6aSignature1" + _PROTECTED
 _SIGNATURE_HEAD, _SIGNATURE_BYTES = b"\x58\x40", 64
+_HEAD_BYTES = {b"\x58": 2, b"\x59": 3}  # of a byte string, by its first
 _KEY_END = len(_START) + KEY_ID_LENGTH
 _TOO_LARGE = f"a record is larger than {MAX_ENVELOPE_BYTES:,} bytes"
 
@@ -55,7 +56,7 @@ def split(data: bytes) -> Envelope:
     if len(data) > MAX_ENVELOPE_BYTES:
         raise TooLarge(_TOO_LARGE)
     key, body = data[len(_START) : _KEY_END], data[_KEY_END + 1 : -2 - _SIGNATURE_BYTES]
-    payload = body[{b"\x58": 2, b"\x59": 3}.get(body[:1], 1) :]
+    payload = body[_HEAD_BYTES.get(body[:1], 1) :]
     signature = data[-_SIGNATURE_BYTES:]
     if data != b"".join((_START, key, b"\xa0", _byte_string(payload), _SIGNATURE_HEAD, signature)):
         raise Malformed("not a Planchain COSE_Sign1 envelope")

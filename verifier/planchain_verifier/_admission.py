@@ -11,7 +11,7 @@ from planchain_schemas._records import (
 from ._errors import Invalid
 from ._match import RuleSet
 from ._signatures import Signed
-from ._standing import Judging, Standing, granting
+from ._standing import Standing, granting
 from ._state import SCOPED_KINDS, Past, State
 
 
@@ -104,18 +104,12 @@ def _answers_rightly(state: State, standing: Standing, record: Reanchor) -> bool
 
 def _check_patterns(state: State, signed: Signed[Record], workspace: str, above: Standing | None = None) -> None:
     """Once accepted, a pattern that cannot be compiled would stop the run for good."""
-
-    def ancestor(plan: bytes) -> Signed[Record]:
-        if above is None or all(judging.id != plan for judging in above.plans):
-            raise Malformed("a step refers to a plan that does not judge this agent")
-        return state.record(plan)
-
     record = signed.record
     try:
         if isinstance(record, Request | Reanchor):
             granting(record.grant.allow, workspace)
         else:
-            state.candidate = Judging(signed, (), workspace, ancestor)
+            state.candidate(signed, workspace, above)
         if isinstance(record, Plan):
             RuleSet(record.protected, workspace)
     except Malformed as error:

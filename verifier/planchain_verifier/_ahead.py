@@ -1,68 +1,77 @@
-"""Opening an export's records, with their signatures checked ahead in other processes if the caller has some."""
+"""Opening an export's entries in batches, ahead of the replay, with signatures in other processes if there are any.
+
+One kind of work at a time keeps the processor's caches warm. Nothing is reported from here: a batch with a fault
+is handed on unopened, and the replay then meets the fault in its turn.
+"""
 
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from planchain_schemas._envelope import split
+from planchain_schemas._envelope import Envelope, split
 from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import public_key
-from planchain_schemas._records import Record
+from planchain_schemas._records import Record, parse_record
+from planchain_schemas._stamps import Stamp
 
 from ._errors import Invalid
 from ._export import Stored
-from ._signatures import Signed, open_record, signature_holds, unsafe_reopen
+from ._judge import Details, open_details
+from ._signatures import Signed, signature_holds
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 _Read: TypeAlias = tuple[Stored, list[bytes]]
 
-_BATCH_ENTRIES, _BATCH_BYTES, _BATCHES_AHEAD = 512, 2**20, 16
+_BATCH_ENTRIES, _BATCH_BYTES, _BATCHES_AHEAD = 128, 2**20, 16
 
 
-def checked_ahead(entries: Iterator[_Read], executor: "Executor | None") -> Iterator[tuple[Stored, list[bytes], bool]]:
-    """Each entry, and whether its signature is already known to hold. Errors keep their place in the order."""
-    if executor is None:
-        yield from ((stored, proof, False) for stored, proof in entries)
-        return
-    waiting: deque[tuple[list[_Read], int, Future[list[bool]]]] = deque()
-    failure, more = None, True
+class Opened(NamedTuple):
+    stamp: Stamp
+    signed: Signed[Record]
+    details: Details
+
+
+def opened_ahead(entries: Iterator[_Read], executor: "Executor | None") -> Iterator[tuple[_Read, Opened | None]]:
+    waiting: deque[tuple[list[_Read], int, Future[bool] | None]] = deque()
+    most, failure, more = _BATCHES_AHEAD if executor else 1, None, True
     while more or waiting:
-        while (
-            more and len(waiting) < _BATCHES_AHEAD and sum(item[1] for item in waiting) < _BATCHES_AHEAD * _BATCH_BYTES
-        ):
+        while more and len(waiting) < most and sum(size for _, size, _ in waiting) < most * _BATCH_BYTES:
             batch, size, more = [], 0, False
             try:
                 for read in entries:
                     batch.append(read)
-                    size += sum(len(part) for part in read[0] if part)
+                    size += sum(map(len, filter(None, read[0])))
                     if more := len(batch) == _BATCH_ENTRIES or size >= _BATCH_BYTES:
                         break
             except Invalid as error:
                 failure = error
-            waiting.append((batch, size, executor.submit(_signatures_hold, [read[0].envelope for read in batch])))
-        batch, _, future = waiting.popleft()
-        for (stored, proof), holds in zip(batch, future.result(), strict=True):
-            yield stored, proof, holds
+            checking = executor.submit(_all_signed, [stored.envelope for stored, _ in batch]) if executor else None
+            waiting.append((batch, size, checking))
+        batch, _, checking = waiting.popleft()
+        yield from zip(batch, _open([stored for stored, _ in batch], checking) or [None] * len(batch), strict=True)
     if failure:
         raise failure
 
 
-def opened(envelope: bytes, *, checked: bool) -> Signed[Record]:
+def _open(batch: list[Stored], checking: "Future[bool] | None") -> list[Opened] | None:
     try:
-        return unsafe_reopen(envelope) if checked else open_record(envelope)
-    except Malformed as error:
-        raise Invalid("malformed", str(error)) from None
+        envelopes = [split(stored.envelope) for stored in batch]
+        if not (checking.result() if checking else all(map(_holds, envelopes))):
+            return None
+        records = [Signed(parse_record(parts.payload), parts.id, parts.signer, parts.data) for parts in envelopes]
+        return [
+            Opened(Stamp.from_bytes(stored.stamp), signed, open_details(signed.record, stored.detail, stored.reading))
+            for stored, signed in zip(batch, records, strict=True)
+        ]
+    except (Invalid, Malformed):
+        return None
 
 
-def _signatures_hold(envelopes: list[bytes]) -> list[bool]:
-    return list(map(_holds, envelopes))
+def _all_signed(envelopes: list[bytes]) -> bool:
+    return all(_holds(split(envelope)) for envelope in envelopes)
 
 
-def _holds(envelope: bytes) -> bool:
-    try:
-        parts = split(envelope)
-    except Malformed:
-        return False
+def _holds(parts: Envelope) -> bool:
     return signature_holds(public_key(parts.signer), parts.signed, parts.signature)

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from planchain_schemas._stamps import entry_bytes
 
-from ._ahead import checked_ahead, opened
+from ._ahead import Opened, opened_ahead
 from ._errors import Invalid
 from ._export import Export, Readable, Stored
 from ._merkle import leaf_hash
 from ._notes import Checkpoint
 from ._placing import OneRun, WholeLog
 from ._replay import Entry, Replay, open_stamp
+from ._signatures import open_record
 from ._state import State
 from ._trust import Trust
 
@@ -115,8 +116,8 @@ class Auditor:
 
     def _replayed(self, executor: "Executor | None") -> Iterator[Entry]:
         try:
-            for stored, proof, checked in checked_ahead(self._tree.read(), executor):
-                entry = self._judge(stored, proof, checked)
+            for (stored, proof), opened in opened_ahead(self._tree.read(), executor):
+                entry = self._judge(stored, proof, opened)
                 yield entry
                 self._replay.advance(entry)
             self._outcome = self._conclude()
@@ -124,16 +125,16 @@ class Auditor:
             self._outcome = error
             raise
 
-    def _judge(self, stored: Stored, proof: list[bytes], checked: bool) -> Entry:
+    def _judge(self, stored: Stored, proof: list[bytes], opened: Opened | None) -> Entry:
         index = self._tree.next_index
         try:
-            stamp = open_stamp(stored.stamp)
+            stamp = opened.stamp if opened else open_stamp(stored.stamp)
             self._tree.place(leaf_hash(entry_bytes(stored.envelope, stored.stamp)), stamp.index, proof)
             index = stamp.index
-            signed = opened(stored.envelope, checked=checked)
-            if self.export.run not in (None, signed.record.run):
+            signed = opened.signed if opened else open_record(stored.envelope)
+            if self.export.run is not None and self.export.run != signed.record.run:
                 raise Invalid("wrong_run", f"the entry is of the run {signed.record.run!r}")
-            return self._replay.judge(signed, stamp, stored)
+            return self._replay.judge(signed, stamp, stored, opened.details if opened else None)
         except Invalid as error:
             raise Invalid(error.code, error.cause, index if error.index is None else error.index) from None
 

@@ -125,7 +125,7 @@ class Export:
             end = c + reading
             if end == len(body) or (end < len(body) <= end + 64 * HASH_BYTES and self.run is not None):
                 stored = Stored(body[_PARTS.size : a], body[a:b], body[b:c] or None, body[c:end] or None)
-                return stored, split_hashes(body[end:])
+                return stored, split_hashes(body[end:]) if end < len(body) else []
         raise Invalid("damaged", "the entry's parts do not add up to its length", position)
 
     def _frame(self, position: int | None) -> tuple[bytes, bytes]:

@@ -89,7 +89,7 @@ def judge(
         admit(state, signed, standing, index)
         if record.kind == "action":
             ruling = decide(state, standing, attempt_of(details), parent=record.parent, clock=clock)
-        elif finding := _objection(state, standing, record, clock, proof):
+        elif finding := _objection(state, standing, signed, clock, proof):
             ruling = refusal(finding)
         else:
             ruling = Ruling("needs_approval") if isinstance(record, Request) else ALLOWED
@@ -148,9 +148,11 @@ def _stamp(state: State, ruling: Ruling, clock: int, index: int, reading: bytes 
     return Stamp.checked(fields)
 
 
-def _objection(state: State, standing: Standing, record: Record, clock: int, proof: Proof | None) -> Finding | None:
+def _objection(
+    state: State, standing: Standing, signed: Signed[Record], clock: int, proof: Proof | None
+) -> Finding | None:
     """Reports of what happened, and records that only take authority away, are heard at any time."""
-    now = run_time(state, clock)
+    record, now = signed.record, run_time(state, clock)
     match record:
         case Refinement() | Delegation():
             finding = stopped(state, standing, clock) or superseded(standing, record.parent) or _full(standing)
@@ -158,7 +160,9 @@ def _objection(state: State, standing: Standing, record: Record, clock: int, pro
                 _unfit_delegate(state, standing, record) if record.kind == "delegation" else None
             ):
                 return finding
-            return (proof if proof and proof.judges == standing.agent.judges else prove(standing, record)).finding
+            if proof is None or proof.judges != standing.agent.judges:
+                proof = prove(standing, record, state.candidate(signed, standing.root.workspace, standing))
+            return proof.finding
         case Request():
             finding = stopped(state, standing, clock) or superseded(standing, record.parent) or _full(standing)
             return finding or too_many_waiting(state, standing, now)

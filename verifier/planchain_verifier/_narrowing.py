@@ -13,7 +13,8 @@ from planchain_schemas._values import Number
 from ._cells import Judge
 from ._contain import Unprovable, Work, find_widening
 from ._findings import Finding
-from ._standing import Standing
+from ._match import RuleSet
+from ._standing import Judging, Standing
 from ._wording import moment
 
 
@@ -24,8 +25,9 @@ class Proof(NamedTuple):
     finding: Finding | None
 
 
-def prove(standing: Standing, record: Refinement | Delegation) -> Proof:
-    finding = next(_larger_numbers(standing, record), None) or _wider_allow(standing, record.scope)
+def prove(standing: Standing, record: Refinement | Delegation, child: Judging) -> Proof:
+    """`child` is the record's plan, as `admit` compiled it."""
+    finding = next(_larger_numbers(standing, record), None) or _wider_allow(standing, child)
     return Proof(standing.agent.judges, finding)
 
 
@@ -56,11 +58,11 @@ def _larger_numbers(standing: Standing, record: Refinement | Delegation) -> Iter
                 yield Finding("widens", note, plan, example={name: stated[place]})
 
 
-def _wider_allow(standing: Standing, scope: Scope) -> Finding | None:
-    unchanged = {rule.identity() for rule in standing.head.scope.allow}
-    rules = [rule for rule in scope.allow if rule.identity() not in unchanged]
-    if not rules:
+def _wider_allow(standing: Standing, child: Judging) -> Finding | None:
+    changed = [rule for identity, rule in child.allowed.items() if identity not in standing.head.allowed]
+    if not changed:
         return None
+    rules = child.allow if len(changed) == len(child.allow.rules) else RuleSet(changed, standing.root.workspace)
     work, undecided = Work(), None
     for plan in reversed(standing.plans):
         if plan.scope.otherwise == "ask":

@@ -64,7 +64,7 @@ class Replay:
         self.counts: Counter[str] = Counter()
         self._gaps: dict[str, _Gaps] = {}
 
-    def judge(self, signed: Signed[Record], stamp: Stamp, stored: Stored) -> Entry:
+    def judge(self, signed: Signed[Record], stamp: Stamp, stored: Stored, details: Details | None = None) -> Entry:
         record = signed.record
         state = self.runs.state(record.run)
         if state.past(signed.id) is not None:
@@ -72,20 +72,20 @@ class Replay:
         if stamp.seq != (due := state.last.seq + 1 if state.last else 0):
             cause = f"it is stamped as number {stamp.seq} of the run {state.run!r}, where {due} is due"
             raise Invalid("missing_entry" if stamp.seq > due else "wrong_stamp", cause)
-        details = open_details(record, stored.detail, stored.reading)
+        details = details or open_details(record, stored.detail, stored.reading)
         no_detail = record.detail is not None and stored.detail is None
         no_reading = stamp.reading is not None and stored.reading is None
         if not no_reading:
             check_reading(details, stamp)
-        if isinstance(record, Plan):
+        if record.kind == "plan":
             if stamp.reading is None or not (no_reading or len(stored.reading or b"") == RUN_KEY_BYTES):
                 raise Invalid("wrong_stamp", f"a root plan's stamp must commit to a key of {RUN_KEY_BYTES} bytes")
             details = details._replace(reading_digest=stamp.reading)
         whole = not (no_detail or no_reading)
         judgement = self._judgement(state, signed, details, stamp, whole)
-        if vars(judgement.stamp) != vars(stamp):
+        if judgement.stamp.__dict__ != stamp.__dict__:
             raise disagreement(record, stamp, judgement)
-        if isinstance(record, Plan):
+        if record.kind == "plan":
             state.key = stored.reading
             if no_reading:
                 self._gaps_of(state.run).key = stamp.index
@@ -99,7 +99,7 @@ class Replay:
         record, stamp = entry.signed.record, entry.stamp
         self.runs.state(entry.state.run).advance(entry.signed, stamp, entry.changes)
         counts = self.counts
-        if isinstance(record, Action):
+        if record.kind == "action":
             counts[stamp.verdict] += 1
             if stamp.reading is not None:
                 counts["effects"] += 1

@@ -46,6 +46,7 @@ class _PackedState(State):
         super().__init__(run, trust)
         self._table = table
         self._prefix = run.encode() + b"/"  # no run's name has a slash, so runs cannot reach each other's rows
+        self._asked = b"", b""  # an entry is looked for just before it is added
         self._distinct: list[Past] = []  # most entries of a run have the same few
         self._numbers: dict[Past, int] = {}
         self._packed_cells: dict[str, bytes] = {}
@@ -58,7 +59,8 @@ class _PackedState(State):
         return unsafe_reopen(self._envelopes[record_id]) if record_id in self._envelopes else None
 
     def past(self, record_id: bytes) -> Past | None:
-        number = self._table.get(self._row(b"entry/" + record_id))
+        self._asked = record_id, self._row(b"entry/" + record_id)
+        number = self._table.get(self._asked[1])
         return None if number is None else self._distinct[number]
 
     def remember(self, signed: Signed[Record], stamp: Stamp) -> None:
@@ -66,7 +68,8 @@ class _PackedState(State):
         if past.charges:  # amounts and `once_per` values differ for each call, and its outcome needs neither
             charges = (Charge(plan=it.plan, step=it.step, calls=it.calls, done=it.done) for it in past.charges)
             past = past._replace(charges=tuple(charges))
-        self._table.add(self._row(b"entry/" + signed.id), self._number(past))
+        row = self._asked[1] if self._asked[0] is signed.id else self._row(b"entry/" + signed.id)
+        self._table.add(row, self._number(past))
 
     def is_used(self, key: str) -> bool:
         return self._table.get(self._row(key.encode())) is not None

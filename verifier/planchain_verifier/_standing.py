@@ -16,6 +16,7 @@ from ._match._rules import REMEMBERED_TOOLS
 from ._signatures import Signed
 
 _Limit = TypeVar("_Limit", bound=Number)
+_NO_RULES = RuleSet((), "/")
 
 
 class Referred(NamedTuple):
@@ -51,9 +52,10 @@ class Judging:
             scope = amend(scope, grant)
         self.scope = scope
         self.allow = granting(scope.allow, workspace)
-        self.ask = RuleSet(scope.ask, workspace, open_args=True)
-        self.deny = RuleSet(scope.deny, workspace)
-        self.otherwise = RuleSet(() if scope.otherwise == "ask" else scope.otherwise, workspace, open_args=True)
+        self.ask = RuleSet(scope.ask, workspace, open_args=True) if scope.ask else _NO_RULES
+        self.deny = RuleSet(scope.deny, workspace) if scope.deny else _NO_RULES
+        otherwise = () if scope.otherwise == "ask" else scope.otherwise
+        self.otherwise = RuleSet(otherwise, workspace, open_args=True) if otherwise else _NO_RULES
 
         def refer(ref: StepRef) -> Referred:
             plan = ref.plan or self.id
@@ -76,6 +78,11 @@ class Judging:
             )
             for name, step in sorted((scope.steps or {}).items())
         )
+
+    @cached_property
+    def allowed(self) -> dict[bytes, Rule]:
+        """The rules of `allow`, by identity."""
+        return {rule.identity(): rule for rule in self.scope.allow}
 
 
 class ToolView:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
+from planchain_schemas._errors import Malformed
 from planchain_schemas._model import Model
 from planchain_schemas._records import Plan, Reanchor, Record
 from planchain_schemas._scope import Grant
@@ -44,8 +45,8 @@ class State:
         self.key: bytes | None = None  # of keyed digests; None once erased
         self.cells: dict[str, Model | None] = {}
         self.records: dict[bytes, Signed[Record]] = {}
-        self.candidate: Judging | None = None  # the last plan that was admitted, so as not to compile it again
         self._pasts: dict[bytes, Past] = {}
+        self._candidate: Judging | None = None
         self._judgings: dict[tuple[bytes, ...], Judging] = {}
         self.standings: dict[str, Standing] = {}  # by agent, as last asked for
 
@@ -106,10 +107,22 @@ class State:
         agent, root = standing.agent, cast("Signed[Plan]", self.record(standing.plans[0].id))
         return Standing(agent, root, tuple(self._compile(judge, root.record, grant) for judge in agent.judges))
 
+    def candidate(self, signed: Signed[Record], workspace: str, above: Standing | None) -> Judging:
+        """Compile a plan that is being judged, or raise `Malformed`. The last is kept, as it is soon needed again."""
+
+        def ancestor(plan: bytes) -> Signed[Record]:
+            if above is None or all(judging.id != plan for judging in above.plans):
+                raise Malformed("a step refers to a plan that does not judge this agent")
+            return self.record(plan)
+
+        if self._candidate is None or self._candidate.id != signed.id:
+            self._candidate = Judging(signed, (), workspace, ancestor)
+        return self._candidate
+
     def _judging(self, judge: Judge, root: Plan) -> Judging:
         key = (judge.plan, *judge.grants)
         if key not in self._judgings:
-            ready = self.candidate if self.candidate and key == (self.candidate.id,) else None
+            ready = self._candidate if self._candidate and key == (self._candidate.id,) else None
             self._judgings[key] = ready or self._compile(judge, root)
         return self._judgings[key]
 

@@ -146,7 +146,10 @@ class Keeper:
             key = os.urandom(32)
             return Prepared(submission, Details(detail, None, commitment(key)), key)
         if isinstance(record, Refinement | Delegation):
-            return Prepared(submission, Details(detail), proof=prove(self._admitted(submission), record))
+            with self.lock:
+                standing = self._admitted(submission)
+                child = self._state(record.run).candidate(submission.signed, standing.root.workspace, standing)
+            return Prepared(submission, Details(detail), proof=prove(standing, record, child))
         if not isinstance(record, Action) or detail is None or detail.call is None:
             return Prepared(submission, Details(detail))
         reading = submission.reading or derive(self._admitted(submission), detail.call, RecordedDisk(detail.facts))

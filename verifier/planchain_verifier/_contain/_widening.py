@@ -28,13 +28,15 @@ _WORD = Repeat(WORD_CHAR)
 _IN_A_WORD: dict[Node, Node] = {ONE: WORD_CHAR, STAR: _WORD, STARS: _WORD}
 
 
-def find_widening(rules: Sequence[Rule], within: Sequence[RuleSet], workspace: str, work: Work) -> _Example | None:
+def find_widening(
+    rules: Sequence[Rule] | RuleSet, within: Sequence[RuleSet], workspace: str, work: Work
+) -> _Example | None:
     """Return an effect that `rules` match strictly and none of `within` does, or None if there is no such effect.
 
     Raises `Unprovable` if that cannot be decided and no other rule gives an example.
     """
-    child = RuleSet(rules, workspace)
-    work.spend(4 * (len(rules) + sum(call.args.size for call in child.calls)))
+    child = rules if isinstance(rules, RuleSet) else RuleSet(rules, workspace)
+    work.spend(4 * (len(child.rules) + sum(call.args.size for call in child.calls)))
     comparison = _Comparison(child, within, workspace, work)
     example = next(comparison.examples(), None)
     if example is None and comparison.doubt:
