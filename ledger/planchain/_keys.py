@@ -70,6 +70,15 @@ def _stated_half(pem: bytes) -> str | None:
     return stated[1].decode() if (stated := _PUBLIC_HALF.search(pem)) else None
 
 
+def _exists(path: Path) -> bool:
+    """True where the disk will not say, so that reading the key reports why."""
+    try:
+        path.stat()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True
+
+
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
@@ -108,7 +117,7 @@ class KeyFolder:
         return self.folder / f"{name}.pem"
 
     def named(self, name: str, *, create: bool) -> LocalKey:
-        if create and not self.path(name).exists():
+        if create and not _exists(self.path(name)):
             with contextlib.suppress(FileExistsError):  # another process was first
                 self.save(LocalKey(), self.path(name))
         return LocalKey.load(self.path(name))
@@ -122,7 +131,7 @@ class KeyFolder:
 
     def agent(self, key_id: str) -> LocalKey | None:
         """An agent's key is one that a run made, or a named one whose public half was given to `delegate(to=…)`."""
-        if (path := self._agent_path(key_id)).exists():
+        if _exists(path := self._agent_path(key_id)):
             return LocalKey.load(path)
         for path in sorted(self.folder.glob("*.pem")):
             if path.stem not in ("owner", "log"):

@@ -76,6 +76,9 @@ class _Doctor:
                 self._follow_log(to_repair=False)
                 if "file" not in self.problems:  # or all that is beside the log is made anew anyway
                     self._compare_cells()
+            # If all else agrees with an entry, it is the hash that changed. Otherwise nothing says which did.
+            if self._doubted is not None and self.problems.keys() != {"hashes"}:
+                raise Invalid("damaged", "it is not the entry that its hash was made of", self._doubted)
         except Malformed as error:
             self._note("trust", f"the ledger's copy of its trust file is lost or damaged: {error}")
         except Invalid as error:
@@ -154,12 +157,6 @@ class _Doctor:
             )
         if "file" in self.problems and max(self._store.size(), repair.entries_indexed(self._store)) > tree.size:
             raise Invalid("missing_entry", "it is missing", tree.size)
-        if self._doubted is not None:
-            raise Invalid(
-                "damaged",
-                "it is not the entry that its hash was made of, and nothing says which is right",
-                self._doubted,
-            )
 
     def _compare_row(self, row: Row, right: Row) -> None:
         stored = row.hashes if isinstance(row.hashes, bytes) else b""
