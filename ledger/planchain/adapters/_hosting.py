@@ -1,0 +1,76 @@
+"""What the adapters for LangChain, Pydantic AI, Google ADK and Mistral share: whose call it is, and what escapes."""
+
+import contextlib
+import copy
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from planchain_verifier._wording import printable
+
+from .._errors import PlanchainError
+from .._gate import Gate
+
+
+class Running(NamedTuple):
+    """An allowed call whose tool is running. An agent that the tool starts is a delegate of the caller."""
+
+    gate: Gate
+    tool: str
+    call_id: str
+    source: object = None  # what judged it, in the adapter's own terms
+    may_pause: bool = False  # whether such an agent can be stopped for a question, and resumed
+
+
+running: ContextVar[Running | None] = ContextVar("planchain_running", default=None)
+
+
+@contextlib.contextmanager
+def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def caller(own: Gate) -> Running | None:
+    """The tool that started this agent, if that tool acts under the same plan or a narrower one."""
+    outer = running.get()
+    if outer and outer.gate.run._backend is own.run._backend and f"{outer.gate.run.id}/".startswith(f"{own.run.id}/"):
+        return outer
+    return None
+
+
+def acting(own: Gate, name: str | None) -> Gate:
+    """The gate of the agent `name`: a delegate if a tool started it or `delegates` names it, and otherwise `own`."""
+    if (outer := caller(own)) is None:
+        return own.delegate(name) if name and name in own.plans else own
+    parent = copy.copy(outer.gate)  # the two may be of different frameworks, and either may hold the plan
+    parent.runtime, parent.plans = own.runtime, own.plans | outer.gate.plans
+    by_tool = outer.tool in parent.plans and name not in parent.plans
+    return parent.delegate(name if name and not by_tool else outer.tool)
+
+
+def with_defaults(function: Callable[..., Any], args: Mapping[str, Any]) -> dict[str, Any]:
+    """Defaults count as sent, because they are what runs."""
+    parameters = inspect.signature(function).parameters.values()
+    return {**{each.name: each.default for each in parameters if each.default is not each.empty}, **args}
+
+
+def admit_hosted(gate: Gate, tools: Iterable[str]) -> None:
+    """No call of these reaches a hook, so the only choice is whether the model is offered them."""
+    for tool in tools:
+        if not (decision := gate.check(tool, {})):
+            raise PlanchainError(
+                f"`{printable(tool, 100)}` runs where its calls cannot be judged, and the plan does not allow it "
+                f"({decision.code}). Remove the tool, or accept every call of it with `{printable(tool, 100)}: any` "
+                "under `allow.call`"
+            )
+        warn_unjudged(tool, "it runs outside the framework's tool hooks")
+
+
+def warn_unjudged(tool: str, cause: str) -> None:
+    warnings.warn(f"Planchain does not judge or log `{printable(tool, 100)}`: {cause}", stacklevel=2)

@@ -1,0 +1,161 @@
+"""One call of a LangGraph `ToolNode`: its arguments as the tool will get them, its pause, and its outcome."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
+from langgraph.types import Command, interrupt
+from pydantic import ValidationError, v1
+
+from planchain_schemas._errors import Malformed
+
+from .._core.call import Call
+from .._core.plan_tools import PlanTool
+from .._core.run import unavailable
+from .._gate import Gate
+from ._hosting import Running, acting, running, setting, warn_unjudged
+
+VIA = "whoever resumed the LangGraph interrupt"
+
+
+class Lookout(BaseCallbackHandler):
+    """Nested agents and subgraphs inherit no middleware, but they do inherit callbacks."""
+
+    raise_error = True
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **details: Any) -> None:
+        judged, call_id = running.get(), details.get("tool_call_id")
+        if call_id and (judged is None or (judged.tool, judged.call_id) != (serialized["name"], call_id)):
+            warn_unjudged(serialized["name"], "it was called by a nested agent or a node that is not guarded")
+
+
+_lookout: ContextVar[Lookout | None] = ContextVar("planchain_lookout", default=None)
+register_configure_hook(_lookout, inheritable=True, handle_class=Lookout)
+
+
+class GraphCall:
+    """`alone` is false when the task has other calls: a resume would repeat them, and could give them the answer."""
+
+    def __init__(self, own: Gate, request: ToolCallRequest, *, alone: bool = True, messages_key: str = "messages"):
+        self._own, self._request, self._messages_key = own, request, messages_key
+        self._tool, self._id = request.tool_call["name"], request.tool_call["id"] or ""
+        outer, self._alone = running.get(), alone
+        self._answer: object = None  # to this call's own interrupt
+        self._task = request.runtime.config.get("configurable", {})
+        self._may_pause = bool(self._task.get("__pregel_checkpointer")) and (outer is None or outer.may_pause)
+
+    def run(self, execute: Callable[[], Any]) -> Any:
+        if isinstance(call := self._decide(), ToolMessage):
+            return call
+
+        def work() -> Any:
+            with self._inside(call):
+                return execute()
+
+        return call.run(work, _succeeded)
+
+    async def run_async(self, execute: Callable[[], Awaitable[Any]]) -> Any:
+        if isinstance(call := await asyncio.to_thread(self._decide), ToolMessage):
+            return call
+
+        async def work() -> Any:
+            with self._inside(call):
+                return await execute()
+
+        return await call.run_async(work, _succeeded)
+
+    @contextlib.contextmanager
+    def _inside(self, call: Call) -> Iterator[None]:
+        # A pause inside restarts this tool, and an approval of it would not cover the second start.
+        may_pause = self._may_pause and self._alone and self._answer is None
+        this = Running(self._gate, self._tool, self._id, self._own, may_pause)
+        with setting(running, this), setting(_lookout, Lookout()):
+            try:
+                yield
+            except GraphBubbleUp:  # a pause or a handoff, which is no failure
+                call.finish(None)
+                raise
+
+    def _decide(self) -> Call | ToolMessage:
+        """An allowed call, or what the model reads in its place."""
+        try:
+            self._gate = acting(self._own, self._author())
+            if isinstance(function := getattr(self._request.tool, "func", None), PlanTool):
+                text = self._gate.use_plan_tool(function.name, self._request.tool_call["args"])
+                return ToolMessage(text, name=self._tool, tool_call_id=self._id)
+            call = self._judge(self._arguments())
+        except GraphInterrupt:
+            raise
+        except Exception as error:
+            call = unavailable(error).message
+        if isinstance(call, str):
+            return ToolMessage(call, name=self._tool, tool_call_id=self._id, status="error")
+        return call
+
+    def _judge(self, args: dict[str, Any] | Malformed) -> Call | str:
+        gate = self._gate
+        if self._answers() and gate._pauses(self._tool, self._id):
+            with contextlib.suppress(GraphInterrupt):
+                while True:  # earlier answers are replayed first, and only the last is to the open question
+                    self._answer = interrupt(None)
+        if self._answer is False:
+            return gate.reject(self._tool, call_id=self._id, via=VIA)
+        if self._answer is True:
+            call = gate.resume(self._tool, args, call_id=self._id, via=VIA)
+        else:
+            call = gate.ask(self._tool, args, call_id=self._id)
+        # A task keeps its answers, so an old yes would be replayed as the answer to a new question.
+        if call.waits and self._may_pause and not any(given is True for given in self._answers()):
+            if not self._alone:
+                return f"{call.message} To put it to a person now, make this call by itself."
+            sent = self._request.tool_call["args"]
+            interrupt({"planchain": call.decision.id, "tool": self._tool, "args": sent, "message": call.message})
+        return call or call.message
+
+    def _answers(self) -> list[Any]:
+        """What this task has been resumed with. `interrupt` would use up an answer that is meant for the tool."""
+        if (pad := self._task.get("__pregel_scratchpad")) is None:
+            return []
+        return [answer for answer in (*pad.resume, pad.get_null_resume(False)) if answer is not None]
+
+    def _author(self) -> str | None:
+        """`create_agent` signs each message. Its `lc_agent_name` label is overwritten by that of an outer agent."""
+        state = self._request.state
+        if not isinstance(state, list):
+            state = (state if isinstance(state, dict) else vars(state)).get(self._messages_key, [])
+        for message in reversed(state):
+            if any(call["id"] == self._id for call in getattr(message, "tool_calls", ())):
+                name: str | None = message.name
+                return name
+        return None
+
+    def _arguments(self) -> dict[str, Any] | Malformed:
+        """After the tool's own validation, with its defaults, and without what the graph injects."""
+        call, tool = self._request.tool_call, self._request.tool
+        if tool is None:
+            return call["args"]
+        node = ToolNode([tool], messages_key=self._messages_key)
+        injected = node._injected_args[tool.name]
+        try:
+            given = node._inject_tool_args(call, self._request.runtime, tool)["args"]
+            parsed: Any = tool._parse_input(dict(given), self._id)
+        except (ValidationError, v1.ValidationError) as error:
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            return Malformed(f"the arguments do not fit the tool: {'; '.join(problems)}")
+        hidden = {*injected.all_injected_keys, injected.runtime}
+        return {name: value for name, value in parsed.items() if name not in hidden}
+
+
+def _succeeded(result: Any) -> bool:
+    if isinstance(result, Command):
+        result = result.update.get("messages", []) if isinstance(result.update, dict) else result.update
+    if isinstance(result, list):
+        return all(map(_succeeded, result))
+    return getattr(result, "status", None) != "error"

@@ -1,0 +1,240 @@
+"""Google's Agent Development Kit. See docs/runtimes/google-adk.md."""
+
+import asyncio
+import copy
+import dataclasses
+from typing import Any
+
+from planchain_schemas._keys import Signer
+
+from .._core.call import Call, exited_well
+from .._core.plan_tools import PlanTool
+from .._core.run import Run, unavailable
+from .._errors import PlanchainError
+from .._gate import Delegates, Gate, needs_framework
+from ._hosting import (
+    Running,
+    acting,
+    admit_hosted,
+    caller,
+    running,
+    warn_unjudged,
+    with_defaults,
+)
+
+with needs_framework("google-adk"):
+    from google.adk.agents import LlmAgent
+    from google.adk.agents.callback_context import CallbackContext
+    from google.adk.agents.invocation_context import InvocationContext
+    from google.adk.agents.llm.task._finish_task_tool import FinishTaskTool
+    from google.adk.models.llm_request import LlmRequest
+    from google.adk.models.llm_response import LlmResponse
+    from google.adk.plugins.base_plugin import BasePlugin
+    from google.adk.tools.agent_tool import AgentTool
+    from google.adk.tools.base_tool import BaseTool
+    from google.adk.tools.function_tool import FunctionTool
+    from google.adk.tools.set_model_response_tool import SetModelResponseTool
+    from google.adk.tools.tool_context import ToolContext
+    from google.genai import types
+
+__all__ = ["PlanPlugin"]
+
+Reply = dict[str, Any] | None  # None lets the tool run, and any map is given to the model in its place
+
+_VIA = "the client, through ADK's tool confirmation"
+_NOT_HOSTED = {"function_declarations", "computer_use"}
+
+
+@dataclasses.dataclass
+class _Allowed:
+    context: ToolContext
+    gate: Gate
+    call: Call
+    args: dict[str, Any]  # a copy, since callbacks change them in place
+    outer: Running | None
+    started: bool  # false while a later callback may still answer in the tool's place
+
+
+class PlanPlugin(BasePlugin):
+    """Judges each tool call of an app, and makes its sub-agents delegates.
+
+    `delegates` maps sub-agents' names to their plans. `approver` signs the client's confirmations, and defaults to the
+    owner's key. `plan_tools` gives each model `run.tools()`.
+    """
+
+    def __init__(
+        self, run: Run, *, delegates: Delegates | None = None, approver: Signer | None = None, plan_tools: bool = False
+    ) -> None:
+        super().__init__("planchain")
+        self._own = Gate(run, "google-adk", delegates=delegates, approver=approver)
+        self._plan_tools: list[BaseTool] = [_PlanTool(tool) for tool in run.tools()] if plan_tools else []
+        self._allowed: dict[int, _Allowed] = {}  # by the identity of the call's context
+
+    async def before_model_callback(self, *, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+        for tool in llm_request.tools_dict.values():
+            if isinstance(tool, AgentTool) and not tool.include_plugins:
+                raise PlanchainError(f"the calls of `{tool.name}` cannot be judged; remove `include_plugins=False`")
+            if isinstance(tool, AgentTool) and getattr(tool.agent, "mode", None) == "task":
+                warn_unjudged(tool.name, "ADK starts a task agent without the tool hooks. Its own calls are judged")
+        hosted = [
+            kind
+            for offered in llm_request.config.tools or ()
+            if isinstance(offered, types.Tool)
+            for kind, given in offered
+            if given is not None and kind not in _NOT_HOSTED
+        ]
+        if getattr(callback_context._invocation_context.agent, "code_executor", None):
+            hosted.append("code_execution")
+        await asyncio.to_thread(lambda: admit_hosted(self._gate(callback_context), hosted))
+        llm_request.append_tools(self._plan_tools)
+
+    async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
+        if not llm_response.partial:  # the chunks of a stream are followed by their sum
+            usage = llm_response.usage_metadata
+            tokens = usage.total_token_count if usage else None
+            await asyncio.to_thread(lambda: self._gate(callback_context).spend(llm_response.model_version, tokens))
+
+    async def before_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
+    ) -> Reply:
+        if isinstance(tool, SetModelResponseTool | FinishTaskTool):  # they only carry the agent's answer
+            return None
+        try:
+            gate = await asyncio.to_thread(self._gate, tool_context)
+            if isinstance(tool, _PlanTool):
+                return {"result": await asyncio.to_thread(gate.use_plan_tool, tool.name, tool_args)}
+            confirms = await tool.check_require_confirmation(tool_args, tool_context) is True
+            call = await asyncio.to_thread(_judge, gate, tool, tool_args, tool_context, confirms)
+            if isinstance(call, str):
+                return {"error": call}
+            started = not _follow_other_callbacks(self, tool_context)
+            allowed = _Allowed(tool_context, gate, call, copy.deepcopy(tool_args), running.get(), started)
+        except Exception as error:
+            return {"error": unavailable(error).message}
+        self._allowed[id(tool_context)] = allowed
+        running.set(Running(gate, tool.name, tool_context.function_call_id or "", tool_context.agent_name))
+        return None
+
+    async def after_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, result: Any
+    ) -> None:
+        if allowed := self._leave(tool_context):  # it is also called for calls that were refused
+            paused = tool_context.function_call_id in tool_context.actions.requested_tool_confirmations
+            known = allowed.started and not paused and not tool.is_long_running
+            await asyncio.to_thread(allowed.call.finish, _succeeded(result) if known else None, result)
+
+    async def on_tool_error_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, error: Exception
+    ) -> None:
+        if allowed := self._leave(tool_context):
+            await asyncio.to_thread(allowed.call.finish, False, error=type(error).__name__)
+
+    async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
+        """An earlier plugin that replaces a result hides it from this one."""
+        for key, allowed in list(self._allowed.items()):
+            if allowed.context.invocation_id == invocation_context.invocation_id:
+                del self._allowed[key]
+                await asyncio.to_thread(allowed.call.finish, None)
+
+    async def on_run_error_callback(self, *, invocation_context: InvocationContext, error: Exception) -> None:
+        await self.after_run_callback(invocation_context=invocation_context)
+
+    def _leave(self, context: ToolContext) -> _Allowed | None:
+        if allowed := self._allowed.pop(id(context), None):
+            running.set(allowed.outer)
+        return allowed
+
+    def _gate(self, context: CallbackContext) -> Gate:
+        """Each agent is a delegate of the one above it, or of the one whose tool started it."""
+        outer, agent = caller(self._own), context._invocation_context.agent
+        line: list[Any] = []
+        while agent is not None and not (outer and agent.name == outer.source):
+            line.insert(0, agent)
+            agent = agent.parent_agent
+        if not line:  # a workflow's own node
+            return outer.gate if outer else self._own
+        gate = acting(self._own, line[0].name)
+        for below in line[1:]:
+            # One that only orders others would use up a level of delegation.
+            if isinstance(below, LlmAgent) or below.name in gate.plans:
+                gate = gate.delegate(below.name)
+        return gate
+
+    async def _start(self, tool: BaseTool, args: dict[str, Any], context: ToolContext) -> Reply:
+        if (allowed := self._allowed.get(id(context))) is None:
+            return None
+        allowed.started = True
+        if args != allowed.args:
+            await asyncio.to_thread(allowed.call.finish, None)
+            allowed.call = await asyncio.to_thread(
+                allowed.gate.ask, tool.name, _as_run(tool, args), call_id=context.function_call_id
+            )
+        return None if allowed.call else {"error": allowed.call.message}
+
+
+def _judge(gate: Gate, tool: BaseTool, sent: dict[str, Any], context: ToolContext, confirms: bool) -> Call | str:
+    """An allowed call, or what is returned in its place. `confirms` says that the tool asks for confirmation itself."""
+    args, call_id, answer = _as_run(tool, sent), context.function_call_id or "", context.tool_confirmation
+    if answer is not None:
+        if not answer.confirmed:
+            return gate.reject(tool.name, call_id=call_id, via=_VIA)
+        call = gate.resume(tool.name, args, call_id=call_id, via=_VIA)
+        return call or call.message
+    may_pause = running.get() is None  # an `AgentTool` throws its agent's session away
+    if confirms and may_pause and gate.check(tool.name, args):  # it is charged when it comes back, not twice
+        return _pause(context, f"`{tool.name}` requires confirmation.")
+    call = gate.ask(tool.name, args, call_id=call_id)
+    if call.waits and may_pause:
+        return _pause(context, call.message, {"planchain": call.decision.id})
+    return call or call.message
+
+
+def _pause(context: ToolContext, hint: str, payload: dict[str, str] | None = None) -> str:
+    context.request_confirmation(hint=hint, payload=payload)
+    context.actions.skip_summarization = True
+    return hint
+
+
+def _as_run(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(tool, FunctionTool):
+        return args
+    return with_defaults(tool.func, tool._preprocess_args(args))
+
+
+def _succeeded(result: object) -> bool:
+    if isinstance(result, dict):
+        return not (result.get("error") or result.get("isError") or result.get("status") == "error")
+    return exited_well(result)
+
+
+def _follow_other_callbacks(plugin: PlanPlugin, context: ToolContext) -> bool:
+    """Later plugins and the agent's callbacks can change judged arguments. If there are any, come back after them."""
+    invocation = context._invocation_context
+    if not isinstance(agent := invocation.agent, LlmAgent):
+        return False
+    others = [callback for callback in agent.canonical_before_tool_callbacks if callback is not _last_callback]
+    if not others and invocation.plugin_manager.plugins[-1] is plugin:
+        return False
+    agent.before_tool_callback = [*others, _last_callback]
+    return True
+
+
+async def _last_callback(tool: BaseTool, args: dict[str, Any], tool_context: ToolContext) -> Reply:
+    """It stays on the agent, which other apps may share, so it looks up the plugin each time."""
+    for plugin in tool_context._invocation_context.plugin_manager.plugins:
+        if isinstance(plugin, PlanPlugin):
+            return await plugin._start(tool, args, tool_context)
+    return None
+
+
+class _PlanTool(BaseTool):
+    """Only declared: the plugin answers it, for the agent that calls."""
+
+    def __init__(self, source: PlanTool) -> None:
+        super().__init__(name=source.name, description=source.description)
+        self.source = source
+
+    def _get_declaration(self) -> types.FunctionDeclaration:
+        return types.FunctionDeclaration(
+            name=self.name, description=self.description, parameters_json_schema=self.source.parameters
+        )

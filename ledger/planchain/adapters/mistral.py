@@ -1,0 +1,268 @@
+"""Mistral's conversations and agents. See docs/runtimes/mistral.md."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from typing import Any
+
+from planchain_schemas._keys import Signer
+from planchain_verifier._signatures import unsafe_reopen
+
+from .._core.call import Call
+from .._core.plan_tools import PlanTool
+from .._core.run import Run, unavailable
+from .._errors import PlanchainError
+from .._gate import Delegates, Gate, needs_framework, read_arguments
+from .._stores import Query
+from ._hosting import (
+    Running,
+    acting,
+    admit_hosted,
+    running,
+    setting,
+    warn_unjudged,
+    with_defaults,
+)
+
+with needs_framework("mistral"):
+    from mistralai.client.beta import Beta
+    from mistralai.client.conversations import Conversations
+    from mistralai.client.models import Function, FunctionCallEntry, FunctionResultEntry, FunctionTool
+    from mistralai.extra.exceptions import (
+        DeferredToolCallConfirmation,
+        DeferredToolCallEntry,
+        DeferredToolCallRejection,
+        DeferredToolCallsException,
+    )
+    from mistralai.extra.run.context import RunContext
+    from mistralai.extra.run.result import RunResult, RunResultEvents, reconstitue_entries
+    from mistralai.extra.run.tools import RunFunction, RunMCPTool
+
+__all__ = ["guard"]
+
+_VIA = "the application, through Mistral's deferred tool calls"
+
+
+def guard(
+    conversations: Conversations,
+    run: Run,
+    *,
+    delegates: Delegates | None = None,
+    approver: Signer | None = None,
+    plan_tools: bool = False,
+) -> "_Guarded":
+    """`client.beta.conversations`, with a `run_async` and a `run_stream_async` that judge each function call.
+
+    `delegates` maps sub-agents' ids to their plans. `approver` signs the answers to deferred calls, and defaults to
+    the owner's key. `plan_tools` gives the model `run.tools()`.
+    """
+    if not isinstance(conversations, Conversations):
+        raise PlanchainError(f"`guard` takes `client.beta.conversations`, not {type(conversations).__name__}")
+    gate = Gate(run, "mistral", delegates=delegates, approver=approver)
+    return _Guarded(conversations, gate, run.tools() if plan_tools else [])
+
+
+class _Guarded:
+    """Only the two methods that execute functions. They take what the SDK's own do."""
+
+    def __init__(self, conversations: Conversations, gate: Gate, plan_tools: list[PlanTool]) -> None:
+        self._conversations, self._gate, self._plan_tools = conversations, gate, plan_tools
+
+    async def run_async(self, run_ctx: RunContext, inputs: Any, **options: Any) -> RunResult:
+        turn: Any = await self._begin(run_ctx, inputs, options)
+        with turn.context.joining_pause():
+            result: RunResult = await Conversations.run_async(turn, turn.context, inputs, **options)
+        return result
+
+    async def run_stream_async(
+        self, run_ctx: RunContext, inputs: Any, **options: Any
+    ) -> AsyncGenerator[RunResultEvents | RunResult, None]:
+        turn: Any = await self._begin(run_ctx, inputs, options)
+        events = await Conversations.run_stream_async(turn, turn.context, inputs, **options)
+
+        async def relay() -> AsyncGenerator[RunResultEvents | RunResult, None]:
+            with turn.context.joining_pause():
+                async with contextlib.aclosing(events):
+                    async for event in events:
+                        yield event
+
+        return relay()
+
+    async def _begin(self, run_ctx: RunContext, inputs: Any, options: dict[str, Any]) -> "_Turn":
+        gate = await asyncio.to_thread(acting, self._gate, run_ctx.agent_id)
+        tools = options.get("tools")
+        if run_ctx.agent_id:
+            agents = Beta(self._conversations.sdk_configuration).agents
+            tools = (await agents.get_async(agent_id=run_ctx.agent_id)).tools
+        await asyncio.to_thread(admit_hosted, gate, _hosted(tools or ()))
+        for tool in self._plan_tools:
+            declared = Function(name=tool.name, description=tool.description, parameters=tool.parameters)
+            run_ctx._callable_tools[tool.name] = RunFunction(tool.name, tool, FunctionTool(function=declared))
+        context = _Context(run_ctx, gate)
+        if isinstance(inputs, list):
+            await asyncio.to_thread(context.hear, inputs)
+        return _Turn(self._conversations, context)
+
+
+class _Context:
+    """Stands in for the application's `RunContext` during one run."""
+
+    def __init__(self, inner: RunContext, gate: Gate) -> None:
+        vars(self).update(inner=inner, gate=gate, waiting=[], authors={}, confirmed={}, entries=[])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self.inner, name, value)
+
+    def requires_confirmation(self, tool_name: str) -> bool:
+        """Such calls are deferred here too, so that one answer serves the tool and the plan."""
+        return False
+
+    def gate_of(self, agent_id: object) -> Gate:
+        """The target of a handoff is a delegate."""
+        gate: Gate = self.gate
+        return gate.delegate(agent_id) if isinstance(agent_id, str) and agent_id != self.inner.agent_id else gate
+
+    def hear(self, inputs: list[Any]) -> None:
+        """A rejection never reaches the context, and a stored answer does not say which agent had called."""
+        for answer in inputs:
+            if isinstance(answer, DeferredToolCallConfirmation | DeferredToolCallRejection):
+                gate, tool = self._asker(answer.tool_call_id)
+                if isinstance(answer, DeferredToolCallConfirmation):
+                    self.confirmed[answer.tool_call_id] = gate or self.gate_of(answer.function_call.agent_id)
+                elif gate:
+                    gate.reject(tool, call_id=answer.tool_call_id, via=_VIA)
+
+    @contextlib.contextmanager
+    def joining_pause(self) -> Iterator[None]:
+        """One pause holds the calls that wait here, and those that the server wants confirmed."""
+        try:
+            yield
+        except DeferredToolCallsException as pause:
+            calls = [*pause.deferred_calls, *self.waiting]
+            raise DeferredToolCallsException(
+                pause.conversation_id, calls, pause.outputs, pause.executed_results
+            ) from None
+
+    async def execute_function_calls(self, function_calls: list[FunctionCallEntry]) -> list[FunctionResultEntry]:
+        results = [result for result in await asyncio.gather(*map(self._execute, function_calls)) if result]
+        self.entries.extend(results)
+        return results
+
+    async def _execute(self, entry: FunctionCallEntry) -> FunctionResultEntry | None:
+        try:
+            decided = await asyncio.to_thread(self._judge, entry)
+        except Exception as error:
+            decided = unavailable(error).message
+        if isinstance(decided, DeferredToolCallEntry):
+            self.waiting.append(decided)
+            return None
+        if isinstance(decided, str):
+            return FunctionResultEntry(tool_call_id=entry.tool_call_id, result=decided)
+        gate, call = decided
+
+        async def work() -> str:
+            with setting(running, Running(gate, entry.name, entry.tool_call_id)):
+                results = await self.inner.execute_function_calls([entry])
+            return results[0].result if results else f"Error while executing {entry.name}: there is no such function"
+
+        def succeeded(text: str) -> bool | None:
+            if text.startswith(f"Error while executing {entry.name}:"):  # `continue_on_fn_error` says it only so
+                return False
+            return None if isinstance(self.inner._callable_tools[entry.name], RunMCPTool) else True  # `isError` is lost
+
+        return FunctionResultEntry(tool_call_id=entry.tool_call_id, result=await call.run_async(work, succeeded))
+
+    def _judge(self, entry: FunctionCallEntry) -> tuple[Gate, Call] | DeferredToolCallEntry | str:
+        name, call_id = entry.name, entry.tool_call_id
+        args = read_arguments(entry.arguments) if isinstance(entry.arguments, str) else entry.arguments
+        confirmed = self.confirmed.pop(call_id, None)
+        gate = confirmed or self.gate_of(self.authors.get(call_id))
+        tool = self.inner._callable_tools.get(name)
+        if (function := getattr(tool, "callable", None) or getattr(tool, "awaitable", None)) and isinstance(args, dict):
+            if isinstance(function, PlanTool):
+                return gate.use_plan_tool(function.name, args)
+            args = with_defaults(function, args)
+        if confirmed:
+            call = gate.resume(name, args, call_id=call_id, via=_VIA)
+        elif self.inner.requires_confirmation(name) and gate.check(name, args):  # it is charged when it comes back
+            return DeferredToolCallEntry(entry)
+        elif (call := gate.ask(name, args, call_id=call_id)).waits and running.get() is None:  # a tool cannot pause
+            return DeferredToolCallEntry(entry, metadata={"planchain": call.decision.id, "message": call.message})
+        elif call and self.inner.requires_confirmation(name):  # the ledger has changed since the check
+            call.finish(None)
+            return DeferredToolCallEntry(entry)
+        return (gate, call) if call else call.message
+
+    def _asker(self, call_id: str) -> tuple[Gate | None, str]:
+        """The agent and the tool of a call that the plan asked about."""
+        own = self.gate.run.id
+        for row in self.gate.run._backend.rows(Query(run=own.partition("/")[0], verdict="ask", newest_first=True)):
+            if row.tool and (unsafe_reopen(row.envelope).record.context or {}).get("call_id") == call_id:
+                if row.agent == own:
+                    return self.gate, row.tool
+                parent, _, name = row.agent.rpartition("/")
+                if parent == own:
+                    return self.gate.delegate(name), row.tool
+        return None, ""
+
+
+class _Turn:
+    """Stands in for `Conversations` inside the SDK's own loop, which shows its context no response."""
+
+    def __init__(self, inner: Conversations, context: _Context) -> None:
+        self._inner, self.context, self.sdk_configuration = inner, context, inner.sdk_configuration
+
+    async def start_async(self, **request: Any) -> Any:
+        return await self._read(await self._inner.start_async(**request))
+
+    async def append_async(self, **request: Any) -> Any:
+        self._pause_if_waiting(request["inputs"])
+        return await self._read(await self._inner.append_async(**request))
+
+    async def start_stream_async(self, **request: Any) -> AsyncIterator[Any]:
+        return self._read_stream(await self._inner.start_stream_async(**request))
+
+    async def append_stream_async(self, **request: Any) -> AsyncIterator[Any]:
+        self._pause_if_waiting(request["inputs"])
+        return self._read_stream(await self._inner.append_stream_async(**request))
+
+    def _pause_if_waiting(self, results: list[FunctionResultEntry]) -> None:
+        if self.context.waiting:
+            raise DeferredToolCallsException(self.context.conversation_id, [], self.context.entries, results)
+
+    async def _read(self, response: Any) -> Any:
+        self.context.entries.extend(response.outputs)
+        await asyncio.to_thread(self._note, response.outputs, response.usage)
+        return response
+
+    async def _read_stream(self, stream: Any) -> AsyncIterator[Any]:
+        outputs: dict[int, list[Any]] = defaultdict(list)
+        usage = None
+        async with stream:
+            async for event in stream:
+                if (index := getattr(event.data, "output_index", None)) is not None:
+                    outputs[index].append(event.data)
+                usage = getattr(event.data, "usage", usage)
+                yield event
+        self.context.entries.extend(reconstitue_entries(outputs))
+        await asyncio.to_thread(self._note, [events[0] for events in outputs.values()], usage)
+
+    def _note(self, outputs: list[Any], usage: Any) -> None:
+        """Takes entries or their first events. The entries that the SDK rebuilds from a stream name no agent."""
+        model, agent_id = self.context.model, None
+        for output in outputs:
+            model, agent_id = getattr(output, "model", None) or model, getattr(output, "agent_id", None) or agent_id
+            if output.type.startswith("function.call"):
+                self.context.authors[output.tool_call_id] = output.agent_id
+            elif output.type.startswith("tool.execution"):
+                warn_unjudged(str(output.name), "Mistral ran it on its own servers")
+        self.context.gate_of(agent_id).spend(model, usage.total_tokens if usage else None)
+
+
+def _hosted(tools: Iterable[Any]) -> list[str]:
+    kinds = [tool.get("type", "function") if isinstance(tool, dict) else tool.type for tool in tools]
+    return [kind for kind in kinds if kind != "function"]

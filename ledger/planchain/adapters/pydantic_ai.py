@@ -1,0 +1,192 @@
+"""Pydantic AI agents. See docs/runtimes/pydantic-ai.md."""
+
+import asyncio
+import copy
+import dataclasses
+import inspect
+import itertools
+from typing import Any, Self
+
+from planchain_schemas._keys import Signer
+
+from .._core.call import Call
+from .._core.plan_tools import PlanTool
+from .._core.run import Run, unavailable
+from .._gate import Delegates, Gate, needs_framework
+from ._hosting import Running, acting, admit_hosted, running, setting, warn_unjudged
+
+with needs_framework("pydantic-ai"):
+    from pydantic_ai import Agent, ApprovalRequired, CallDeferred, RunContext, Tool, ToolFailed
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.messages import ModelRequest, ModelResponse, ToolReturnPart
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.output import OutputContext
+    from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
+
+__all__ = ["PlanCapability"]
+
+_VIA = "through Pydantic AI's deferred tool results"
+_HARMLESS = {"tool-search", "capability-load"}  # the framework's own, which only show the model more tools
+_NOT_HOSTED = {"tool_search", "memory", "computer"}  # the last two are run by an ordinary tool of the agent
+
+
+class PlanCapability(AbstractCapability[Any]):
+    """Judges each tool call of an agent.
+
+    `delegates` maps sub-agents' names to their plans. `approver` signs the answers to deferred calls, and defaults to
+    the owner's key. `plan_tools` gives the model `run.tools()`.
+    """
+
+    def __init__(
+        self, run: Run, *, delegates: Delegates | None = None, approver: Signer | None = None, plan_tools: bool = False
+    ) -> None:
+        self._own = self._gate = Gate(run, "pydantic-ai", delegates=delegates, approver=approver)
+        self._plan_tools = run.tools() if plan_tools else []
+        self._judged: set[str] = set()
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """A run cannot be written into an agent's spec."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        bound = copy.copy(self)
+        bound._gate = await asyncio.to_thread(acting, self._own, ctx.agent.name if ctx.agent else None)
+        bound._judged = set()
+        return bound
+
+    def get_toolset(self) -> AbstractToolset[Any] | None:
+        tools = [Tool.from_schema(tool, tool.name, tool.description, tool.parameters) for tool in self._plan_tools]
+        return FunctionToolset(tools) if tools else None
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        # Not `wrap_tool_execute`: every `before_tool_execute` hook runs inside that, and may change the arguments.
+        return _Judged(toolset, self._gate, self._judged)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        offered = request_context.model_request_parameters
+        for tool in offered.function_tools:
+            if tool.kind == "external":
+                warn_unjudged(tool.name, "it is executed outside the agent's run")
+            elif tool.name not in self._judged and tool.tool_kind not in _HARMLESS:
+                warn_unjudged(tool.name, "another capability adds or renames it outside this one")
+        hosted = [tool.kind for tool in offered.native_tools if tool.kind not in _NOT_HOSTED]
+        await asyncio.to_thread(admit_hosted, self._gate, hosted)
+        return request_context
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        # A rejected call reaches no tool hook. It shows only in what is about to be sent.
+        for message in itertools.takewhile(lambda sent: isinstance(sent, ModelRequest), reversed(ctx.messages)):
+            for part in message.parts:
+                if isinstance(part, ToolReturnPart) and part.outcome == "denied":
+                    via = _via(part.answered_by)
+                    await asyncio.to_thread(self._gate.reject, part.tool_name, call_id=part.tool_call_id, via=via)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        usage = response.usage
+        await asyncio.to_thread(self._gate.spend, response.model_name, usage.total_tokens, float(usage.cost or 0))
+        return response
+
+    async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
+        if output_context.has_function:
+            warn_unjudged(output_context.function_name or "?", "it is an output function; add `@run.guard` to it")
+        return output
+
+
+@dataclasses.dataclass
+class _Judged(WrapperToolset[Any]):
+    gate: Gate
+    names: set[str]
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        for name in tools.keys() - self.names:
+            if _names_an_unguarded_agent(getattr(_schema(tools[name]), "function", None), ctx.agent):
+                warn_unjudged(name, "what the agent inside it calls, unless that is given a PlanCapability too")
+        self.names.update(tools)
+        return tools
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        schema = _schema(tool)
+        if isinstance(function := getattr(schema, "function", None), PlanTool):
+            return await asyncio.to_thread(self.gate.use_plan_tool, function.name, tool_args)
+        try:
+            call, may_pause = await asyncio.to_thread(self._judge, name, _as_sent(schema, tool_args), ctx)
+        except Exception as error:
+            raise ToolFailed(unavailable(error).message) from error
+        if call.waits and may_pause:
+            raise ApprovalRequired({"planchain": call.decision.id, "message": call.message})
+        if not call:
+            raise ToolFailed(call.message)  # unlike `ModelRetry`, this does not use up the tool's retries
+
+        async def work() -> Any:
+            try:
+                with setting(running, Running(self.gate, name, ctx.tool_call_id or "")):
+                    return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+            except (ApprovalRequired, CallDeferred):
+                await asyncio.to_thread(call.finish, None)
+                raise
+
+        return await call.run_async(work)
+
+    def _judge(self, name: str, args: dict[str, Any], ctx: RunContext[Any]) -> tuple[Call, bool]:
+        """The call, and whether to pause if it waits."""
+        call_id = ctx.tool_call_id or ""
+        # With no entry, the yes was to the tool's own `requires_approval`, and the plan's question is still to come.
+        if ctx.tool_call_approved and any(self.gate._entries(name, call_id)):
+            return self.gate.resume(name, args, call_id=call_id, via=_via(ctx._answered_by)), False
+        call = self.gate.ask(name, args, call_id=call_id)
+        return call, call.waits and _can_defer(ctx)
+
+
+def _via(person: str | None) -> str:
+    return f"{person or 'the application'}, {_VIA}"
+
+
+def _can_defer(ctx: Any) -> bool:
+    """Otherwise `ApprovalRequired` would end the run with an error. The output type may be the run's own."""
+    if ctx.root_capability._handles_deferred_tool_calls(ctx):
+        return True
+    return ctx._output_submitter is not None and bool(ctx._output_submitter.deps().output_schema.allows_deferred_tools)
+
+
+def _schema(tool: Any) -> Any:
+    """The `FunctionSchema` of a tool that is a Python function, else None."""
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    return getattr(getattr(tool, "call_func", None), "__self__", None)
+
+
+def _as_sent(schema: Any, args: dict[str, Any]) -> dict[str, Any]:
+    """If a tool's one parameter is an object, the model sees its fields as the arguments, and so does the plan."""
+    if (name := getattr(schema, "single_arg_name", None)) is None:
+        return args
+    return dataclasses.asdict(args[name]) if dataclasses.is_dataclass(args[name]) else dict(args[name])
+
+
+def _names_an_unguarded_agent(function: object, own: object) -> bool:
+    """A nested agent inherits no capability and tells its caller nothing, so the tool's code is the only clue."""
+    if not inspect.isfunction(function):
+        return False
+    try:
+        seen = inspect.getclosurevars(function)
+    except ValueError:  # a variable that is not assigned yet
+        return False
+    for value in (*seen.nonlocals.values(), *seen.globals.values()):
+        if isinstance(value, Agent) and value is not own:
+            capabilities: list[AbstractCapability[Any]] = []
+            value.root_capability.apply(capabilities.append)
+            if not any(isinstance(capability, PlanCapability) for capability in capabilities):
+                return True
+    return False
