@@ -257,6 +257,7 @@ class Keeper:
             publishing.check_no_fork(self, frontier)
             note = publishing.sign_head(trust, frontier, self._log_key(False))
             self.store.set_setting("checkpoint", note)
+            self.store.set_setting("synced", os.urandom(8).hex())  # an unchanged note would write, and sync, nothing
             return frontier.size, note
 
     def checkpoint(self) -> str:

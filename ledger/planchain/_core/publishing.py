@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from planchain_schemas._keys import Signer
+from planchain_schemas._stamps import entry_bytes
 from planchain_verifier._errors import Invalid
 from planchain_verifier._export import MAX_EXTENSIONS, Stored, export_chunks, run_export_chunks
-from planchain_verifier._merkle import Frontier, Hashes, check_consistency, prove_consistency
+from planchain_verifier._merkle import Frontier, Hashes, check_consistency, leaf_hash, node_hash, prove_consistency
 from planchain_verifier._notes import parse_checkpoint, sign_checkpoint, split_note, verifier_key
 from planchain_verifier._trust import Trust
 
@@ -31,7 +32,7 @@ def sign_head(trust: Trust, frontier: Frontier, key: Signer) -> str:
 def check_no_fork(keeper: "Keeper", frontier: Frontier) -> None:
     """A log that has lost or changed entries must never sign, or go on with, a second history."""
     if (note := keeper.store.setting("checkpoint")) is None:
-        return
+        return _check_peaks(keeper, frontier.size, 0)
     try:
         last = parse_checkpoint(split_note(note)[0])
         if last.size > frontier.size:
@@ -41,6 +42,23 @@ def check_no_fork(keeper: "Keeper", frontier: Frontier) -> None:
             check_consistency(proof, old_size=last.size, old_root=last.root, size=frontier.size, root=frontier.root())
     except Invalid as error:
         raise damaged(error) from None
+    return _check_peaks(keeper, frontier.size, last.size)
+
+
+def _check_peaks(keeper: "Keeper", size: int, signed: int) -> None:
+    """The subtrees that no checkpoint covers yet. A wrong hash can be rebuilt only until it has been signed."""
+    while size > signed:
+        level = (size & -size).bit_length() - 1
+        index = (size >> level) - 1
+        stored = keeper.subtree(level, index)
+        if level:
+            made = node_hash(keeper.subtree(level - 1, 2 * index), keeper.subtree(level - 1, 2 * index + 1))
+        else:
+            (row,) = keeper.store.rows(Query(start=index), 1)
+            made = leaf_hash(entry_bytes(row.envelope, row.stamp))
+        if made != stored:
+            raise damaged(f"the hashes of entry {size - 1} are wrong")
+        size -= 1 << level
 
 
 def checkpoint(keeper: "Keeper") -> str:

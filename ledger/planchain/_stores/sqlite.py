@@ -15,6 +15,7 @@ from typing import Any, Self
 
 from .._errors import LedgerError, damaged
 from .sql import SqlStore
+from .sqlite_causes import cause
 
 SCHEMA_VERSION = 1
 LOCK_TIMEOUT = 30.0
@@ -27,6 +28,7 @@ class SqliteStore(SqlStore):
         self._connection: sqlite3.Connection | None = None
         self._lock_file, self._syncs_once = -1, False
         self._version: int | None = None
+        self._reads_only = False
 
     def another(self) -> "SqliteStore":
         """The same log, for another thread."""
@@ -89,16 +91,18 @@ class SqliteStore(SqlStore):
         try:
             return not self.execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
         finally:
-            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+            self._unlock()
             self.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
 
     def disconnect(self) -> None:
         connection, lock_file = self._connection, self._lock_file
         self._connection, self._lock_file, self._version = None, -1, None
+        self._reads_only = False
         if connection is not None:
             connection.close()
         if lock_file >= 0:
-            os.close(lock_file)
+            with contextlib.suppress(OSError):  # it is closed all the same, and held no data
+                os.close(lock_file)
 
     def _connect(self) -> sqlite3.Connection:
         try:
@@ -150,10 +154,18 @@ class SqliteStore(SqlStore):
 
     def _release(self) -> None:
         self._roll_back()
-        if self._connection is not None:
+        if self._reads_only:  # SQLite fell back to that when it opened the file, and would never try again
+            self.disconnect()
+        elif self._connection is not None:
+            self._unlock()
+        if self._syncs_once and self._connection is not None:
+            self._set_sync(durable=False)
+
+    def _unlock(self) -> None:
+        try:
             fcntl.flock(self._lock_file, fcntl.LOCK_UN)
-            if self._syncs_once:
-                self._set_sync(durable=False)
+        except OSError:
+            self.disconnect()  # which lets go of the lock too
 
     def _roll_back(self) -> None:
         try:
@@ -163,6 +175,8 @@ class SqliteStore(SqlStore):
             self.disconnect()
 
     def _failure(self, error: Exception) -> LedgerError:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        self._reads_only |= code == sqlite3.SQLITE_READONLY
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return damaged(f"{self.path}: {error}")
-        return LedgerError(f"cannot use the ledger {self.path}: {getattr(error, 'strerror', None) or error}")
+        return LedgerError(f"cannot use the ledger {self.path}: {cause(error, self.path)}")
