@@ -8,12 +8,14 @@ import threading
 
 import pytest
 
-from planchain import AsyncLedger, AsyncRun, Denied, Ledger, PlanchainError, Refused, Run
+from planchain import AsyncLedger, AsyncRun, Denied, Ledger, LedgerError, PlanchainError, Refused, Run
 from planchain._core.attempts import observe
 from planchain._core.drafts import draft
 from planchain._keys import LocalKey
 from planchain._stores import Query
+from planchain._stores.sql import SqlStore
 from planchain_schemas._records import Action
+from planchain_schemas._stamps import Stamp
 from planchain_verifier import Invalid, Trust, check_receipt
 from planchain_verifier._cells import finished_key
 from support.ledgers import audited
@@ -266,3 +268,20 @@ def test_the_async_form(server, tmp_path, served):
 @pytest.mark.parametrize(("plain", "awaited"), [(Ledger, AsyncLedger), (Run, AsyncRun)])
 def test_the_async_form_lacks_no_call(plain, awaited):
     assert {name for name in dir(plain) if not name.startswith("_")} - set(dir(awaited)) <= {"id", "guard", "tools"}
+
+
+@pytest.mark.parametrize("lie", ["another record", "another envelope", "a false retry"])
+def test_a_server_cannot_have_another_call_approved(ledger, monkeypatch, lie):
+    run = ledger.start({"goal": "Test", "ask": {"call": {"pay": "any"}}})
+    meant, other = (ledger._backend.find(run.authorize("pay", {"amount": amount}).id) for amount in (1, 1000))
+    retry = Stamp.from_bytes(meant.stamp).model_copy(update={"question": other.id})
+    forged = {
+        "another record": other,
+        "another envelope": other._replace(id=meant.id),
+        "a false retry": meant._replace(stamp=retry.to_bytes()),
+    }[lie]
+    honest = SqlStore.row
+    with monkeypatch.context() as patch, pytest.raises(LedgerError):
+        patch.setattr(SqlStore, "row", lambda store, id: forged if id == meant.id else honest(store, id))
+        ledger.approve(meant.id.hex())
+    assert [run.check("pay", {"amount": amount}).code for amount in (1, 1000)] == ["needs_approval"] * 2

@@ -4,9 +4,10 @@ from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
 from planchain_schemas._records import Action, Approval, Reanchor, Record, Request
 from planchain_schemas._stamps import Stamp
+from planchain_verifier._judge import open_details
 from planchain_verifier._signatures import Signed, open_record
 
-from .._errors import PlanchainError
+from .._errors import LedgerError, PlanchainError
 from .._stores import Row
 from .backend import Backend, Submission
 from .drafts import draft
@@ -17,8 +18,19 @@ def question_row(backend: Backend, record_id: str) -> Row:
     row = backend.find(record_id)
     if row.verdict != "ask":
         raise PlanchainError(f"{row.id.hex()[:12]} is no waiting call or request: its verdict was {row.verdict}")
-    first = Stamp.from_bytes(row.stamp).question
-    return backend.find(first.hex()) if first else row
+    if (first := Stamp.from_bytes(row.stamp).question) is None:
+        return row
+    asked = backend.find(first.hex())
+    if _call_of(asked) != _call_of(row):  # the stamp is only the ledger's word
+        raise LedgerError(f"the ledger calls {row.id.hex()[:12]} a retry of another call, {first.hex()[:12]}")
+    return asked
+
+
+def _call_of(row: Row) -> tuple[str, bytes | None]:
+    record = open_record(row.envelope).record
+    if (detail := open_details(record, row.detail, None).detail) is None:
+        raise PlanchainError(f"the call {row.id.hex()[:12]} has been erased")
+    return record.agent, detail.model_copy(update={"salt": bytes(16), "why": None, "evidence": ()}).to_bytes()
 
 
 def draft_answer(

@@ -1,11 +1,13 @@
 """`RemoteBackend`: the `Backend` of `Ledger("https://…")`. It decides nothing: every verdict is the server's."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from planchain_schemas import _cbor
 from planchain_schemas._details import Detail
+from planchain_schemas._envelope import split
 from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
 from planchain_schemas._records import Delegation, Plan, Reanchor, Refinement
@@ -115,7 +117,7 @@ class RemoteBackend:
             except NotFound:
                 return
             page, readers = self._client.parse(Page, reply), [reader]
-            yield from (Row(**dict(entry)) for entry in page.entries)
+            yield from map(self._row, page.entries)
             if page.last is None:
                 return
             query = query._replace(stop=page.last) if query.newest_first else query._replace(start=page.last + 1)
@@ -139,7 +141,18 @@ class RemoteBackend:
 
     def _find(self, record_id: str, agent: str | None) -> Row:
         reply, _ = self._client.call(f"{RECORDS}/{record_id}", self._readers(agent, sole=False))
-        return Row(**dict(self._client.parse(Entry, reply)))
+        row = self._row(self._client.parse(Entry, reply))
+        if not row.id.hex().startswith(record_id.lower()):
+            raise LedgerError(f"{self._client.name} sent another record than {record_id}")
+        return row
+
+    def _row(self, entry: Entry) -> Row:
+        """People sign answers by id, so a server must not be able to put one record under another's."""
+        row = Row(**dict(entry))
+        with contextlib.suppress(Malformed):
+            if split(row.envelope).id == row.id:
+                return row
+        raise LedgerError(f"{self._client.name} sent a record under an id that is not its own")
 
     def _inspect(self, agent: str, look: Callable[[State], T], *, sole: bool) -> T:
         def fetch(agent: str, cell: str | None, *, records: bool = True, sole: bool = False) -> Snapshot:
