@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Mapping
 
-from planchain_verifier._standing import Judging, Standing
+from planchain_verifier._reach import can_ever_run
+from planchain_verifier._standing import Standing
 from planchain_verifier._wording import printable
 
 from .._core.plan_tools import PlanTool
@@ -50,24 +51,3 @@ def list_tools(request: Json, response: Json, standing: Standing, ours: Mapping[
 def listed(response: Json) -> list[Json]:
     tools = member(response, "result").get("tools")
     return [tool for tool in tools if isinstance(member(tool).get("name"), str)] if isinstance(tools, list) else []
-
-
-def can_ever_run(standing: Standing, tool: str) -> bool:
-    """False only if no arguments could get the tool allowed or asked about, going by the verifier's compiled rules."""
-    if standing.root.observe:
-        return True
-    if any(call.rule.args is None for plan in standing.denying for call in plan.deny.for_tool(tool).calls):
-        return False
-    contract = standing.contract(tool)
-    if contract is None or not contract.gives_effects:
-        needed = {"call"}
-    else:
-        needed = {"write" if item.role == "patch" else item.role for item in contract.arguments if not item.optional}
-        needed -= {"directory", "shell"} if standing.root.ask_unreadable else {"directory"}
-    return all(plan.scope.otherwise == "ask" or needed <= _kinds_in_scope(plan, tool) for plan in standing.plans)
-
-
-def _kinds_in_scope(plan: Judging, tool: str) -> set[str]:
-    sets = (plan.allow, plan.ask, plan.otherwise)
-    kinds: set[str] = {rule.kind for rules in sets for rule in rules.rules if rule.kind != "call"}
-    return kinds | {"call" for rules in sets if rules.for_tool(tool).calls}
