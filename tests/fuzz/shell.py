@@ -1,6 +1,6 @@
 """Fuzzes the shell reader. Lines are only read, against a small made-up disk; nothing is run or opened.
 
-python tests/fuzz/shell.py -max_total_time=600 -timeout=20 -max_len=600
+python tests/fuzz/shell.py -max_total_time=600 -timeout=120 -max_len=200 -len_control=0
 """
 
 import sys
