@@ -64,6 +64,18 @@ def test_built_in_tools_keep_to_the_plan_and_only_a_success_completes_a_step(cla
     assert outcomes(claude) == [True, False, True, True]
 
 
+def test_a_client_is_guarded_as_a_query_is(claude, monkeypatch):
+    async def converse(prompt, options):
+        async with sdk.ClaudeSDKClient(options) as client:
+            await client.query(prompt)
+            async for message in client.receive_response():
+                yield message
+
+    monkeypatch.setattr(sdk, "query", converse)
+    play(claude, refunds(20, 500))
+    assert (claude.stage.ran(), outcomes(claude)) == ([20], [True])
+
+
 def test_claudes_own_rules_stay_in_force_and_a_call_that_they_refuse_is_closed(claude):
     play(claude, refunds(20), allowed_tools=[])
     assert (claude.stage.ran(), outcomes(claude)) == ([], [None])

@@ -10,16 +10,18 @@ pytest.importorskip("agents", reason="needs openai-agents")
 
 import agents
 from agents import Agent, FunctionTool, RunConfig, Runner, RunState, function_tool, handoff
+from agents.extensions.experimental.codex import codex_tool
 from agents.mcp import MCPServerStdio
 from agents.sandbox import SandboxAgent
 from agents.testing import function_call
 from openai.types import responses
 from pydantic import AfterValidator, BaseModel, HttpUrl
 
-from planchain import PlanchainError
+from planchain import Ledger, PlanchainError
 from planchain._gate import Gate
 from planchain.adapters.openai_agents import guard
 from support.scripted_openai import Script
+from support.servers import ThreadServer
 from support.stage import NARROW, PLAN, allowing
 
 
@@ -159,6 +161,14 @@ def test_a_question_is_answered_whatever_form_the_call_has(make_stage, form, app
     answer(agent, play(agent), approved)
     assert stage.ran() == [80] * approved
     assert [approval.approved for approval in stage.records("approval")] == [approved]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_question_is_answered_through_a_server(stage, tmp_path, approved):
+    with ThreadServer(str(tmp_path / "served")) as server, Ledger(server.url) as ledger:
+        agent = guard(Agent("shop", model=Script(refunds(80)), tools=[refund_tool(stage)]), ledger.start(PLAN))
+        answer(agent, play(agent), approved)
+        assert (stage.ran(), ledger.pending()) == ([80] * approved, [])
 
 
 def test_a_saved_yes_counts_once_and_a_mere_resume_not_at_all(stage):
@@ -345,6 +355,7 @@ def test_the_tools_without_guardrails_are_judged_paused_and_reported(make_stage,
         agents.HostedMCPTool({"type": "mcp", "server_label": "a"}),
         agents.ShellTool(environment={"type": "container_auto"}),
         agents.LocalShellTool(print),
+        codex_tool(),
         agents.ComputerTool(lambda run_context: None),
     ],
     ids=lambda tool: type(tool).__name__,
@@ -371,6 +382,14 @@ def test_other_mistakes_are_named_at_set_up(stage):
         guard(Agent("shop", handoffs=[Agent("clerk")]), stage.run, delegates={"clark": NARROW})
     with pytest.warns(UserWarning, match="stored prompt"):
         guard(Agent("shop", prompt={"id": "p"}), stage.run)
+
+
+def test_too_many_routes_are_refused(stage):
+    agent = Agent("last")
+    for _ in range(12):
+        agent = Agent("next", tools=[agent.as_tool(name, "") for name in "ab"])
+    with pytest.raises(PlanchainError, match="more than 1000 delegates"):
+        guard(agent, stage.run)
 
 
 def test_a_subclass_cannot_add_a_tool_as_it_runs(stage):

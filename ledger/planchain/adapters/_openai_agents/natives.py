@@ -68,10 +68,12 @@ def _pausing(
 ) -> tuple[_Native, Checkpoint]:
     """A `piecemeal` call has parts that may never run, so none is charged before its turn."""
 
+    checkpoint = Checkpoint(gate, tool.name, tool.needs_approval, screened=piecemeal)
+
     async def pauses(context: RunContextWrapper[Any], sent: object, call_id: str) -> bool:
         return await checkpoint.pauses(context, sent, call_id, arguments(sent))
 
-    checkpoint, guarded = Checkpoint(gate, tool.name, tool.needs_approval, screened=piecemeal), copy.copy(tool)
+    guarded = copy.copy(tool)
     guarded.needs_approval = pauses
     return guarded, checkpoint
 
