@@ -145,6 +145,7 @@ def test_on_a_server_the_owner_and_the_operator_each_do_their_part(tmp_path):
         asked = run("keys", "rotate", "owner", "--ledger", server.url, "--json", status=3)
         assert own() == old and approved(ledger, agent)
         assert "is not finished" in run("keys", "list")
+        assert "rotation first" in run("keys", "encrypt", "owner", status=2)
         command = run("keys", "rotate", "owner", "--ledger", server.url, status=3).split("`")[1]
         run(*command.split()[1:], "--db", server.location)
         assert f"planchain keys distrust {old}" in run("keys", "rotate", "owner", "--ledger", server.url)

@@ -77,11 +77,13 @@ def encrypt(
 
     Example: planchain keys encrypt owner
     """
-    from .._core.rotation import changing
+    from .._core.rotation import changing, unfinished
     from .._keys import LocalKey, is_encrypted
 
     path = _existing(_checked(name, to_encrypt=True), ledger)
     with changing(_keys(ledger)):
+        if name in unfinished(_keys(ledger)):  # its other key would stay as it is
+            raise PlanchainError(f"finish the key's rotation first: run `planchain keys rotate {name}` again")
         key = LocalKey.load(path)
         passphrase = new_passphrase(new_passphrase_file, unlike_stated=is_encrypted(path))
         key.save(path.resolve(), passphrase=passphrase, replace=True)

@@ -182,9 +182,10 @@ class _Context:
         confirmed = self.confirmed.pop(call_id, None)
         gate = confirmed or self.gate_of(self.authors.get(call_id))
         tool = self.inner._callable_tools.get(name)
-        if (function := getattr(tool, "callable", None) or getattr(tool, "awaitable", None)) and isinstance(args, dict):
-            if isinstance(function, PlanTool):
-                return gate.use_plan_tool(function.name, args)
+        function = getattr(tool, "callable", None) or getattr(tool, "awaitable", None)
+        if isinstance(function, PlanTool):
+            return gate.use_plan_tool(function.name, args)
+        if function and isinstance(args, dict):
             args = with_defaults(function, args)
         if confirmed:
             call = gate.resume(name, args, call_id=call_id, via=_VIA)

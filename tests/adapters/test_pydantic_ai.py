@@ -1,0 +1,220 @@
+import asyncio
+import dataclasses
+
+import pytest
+
+from adapters.drivers.pydantic_agents import refund_tool, scripted
+from planchain import PlanchainError
+from planchain.adapters.pydantic_ai import PlanCapability
+from support.stage import NARROW, PLAN, allowing
+
+# isort: split
+from pydantic import BaseModel
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry, Tool, ToolApproved
+from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, NativeTool
+from pydantic_ai.exceptions import SkipToolExecution
+from pydantic_ai.models.test import TestModel as Generated
+from pydantic_ai.native_tools import WebSearchTool
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import CombinedToolset, ExternalToolset, FunctionToolset
+
+pytestmark = pytest.mark.filterwarnings("error:Planchain does not judge")
+PAUSING = [str, DeferredToolRequests]
+
+
+def agent(stage, *arguments, tool=None, after=(), read=None, **options):
+    model = scripted([("refund", args) for args in arguments], [] if read is None else read)
+    capabilities = [PlanCapability(stage.run), *after]
+    return Agent(model, tools=[tool or refund_tool(stage)], capabilities=capabilities, **options)
+
+
+def resume(desk, paused, answer, **more):
+    approvals = {call.tool_call_id: answer for call in paused.output.approvals}
+    results = DeferredToolResults(approvals=approvals, **more)
+    return desk.run_sync(message_history=paused.all_messages(), deferred_tool_results=results)
+
+
+def outcomes(stage):
+    return [outcome.ok for outcome in stage.records("outcome")]
+
+
+def test_arguments_are_judged_after_defaults_and_coercion_and_invalid_ones_never_run(stage):
+    def refund(amount: int = 500) -> str:
+        return stage.refund(amount)
+
+    agent(stage, {}, {"amount": "20"}, {"amount": "many"}, tool=refund).run_sync("go")
+    assert stage.ran() == [20]
+    assert sorted(row.verdict for row in stage.rows("action")) == ["allow", "deny"]
+
+
+class Order(BaseModel):
+    amount: int
+
+
+@dataclasses.dataclass
+class PlainOrder:
+    amount: int
+
+
+@pytest.mark.parametrize("kind", [Order, PlainOrder])
+def test_the_fields_of_a_single_object_are_the_arguments(stage, kind):
+    def refund(order: kind) -> str:
+        return stage.refund(order.amount)
+
+    agent(stage, {"amount": 20}, {"amount": 500}, tool=refund).run_sync("go")
+    assert stage.ran() == [20]
+
+
+def test_arguments_that_a_later_capability_rewrites_are_what_is_judged(stage):
+    class Tenfold(AbstractCapability):
+        async def before_tool_execute(self, ctx, *, call, tool_def, args):
+            return {"amount": args["amount"] * 10}
+
+    agent(stage, {"amount": 2}, {"amount": 20}, after=[Tenfold()]).run_sync("go")
+    assert stage.ran() == [20]
+
+
+def test_a_call_that_another_capability_skips_is_no_success(stage):
+    class Cached(AbstractCapability):
+        async def before_tool_execute(self, ctx, *, call, tool_def, args):
+            raise SkipToolExecution("cached")
+
+    agent(stage, {"amount": 2}, after=[Cached()]).run_sync("go")
+    assert stage.rows("action") == []
+
+
+def test_refusals_are_failures_that_use_up_no_retries(stage):
+    result = agent(stage, {"amount": 500}, retries=0).run_sync("go")
+    assert [part.outcome for part in result.all_messages()[2].parts] == ["failed"]
+
+
+@pytest.mark.parametrize("error", [ModelRetry("again"), KeyError("bank")])
+def test_a_failing_tool_is_logged_as_failed_even_if_a_capability_recovers(stage, error):
+    class Forgiving(AbstractCapability):
+        async def on_tool_execute_error(self, ctx, **failure):
+            return "fine"
+
+    def refund(amount: int) -> str:
+        raise error
+
+    agent(stage, {"amount": 2}, tool=refund, after=[Forgiving()]).run_sync("go")
+    assert outcomes(stage) == [False]
+
+
+def test_a_fault_of_ours_blocks(stage, monkeypatch):
+    monkeypatch.setattr("planchain._gate.Gate.ask", lambda *given, **named: 1 / 0)
+    agent(stage, {"amount": 2}, read=(read := [])).run_sync("go")
+    assert stage.ran() == []
+    assert "Not run" in read[0]
+
+
+def test_an_agent_that_cannot_defer_reads_the_question(stage):
+    assert agent(stage, {"amount": 80}, read=(read := [])).run_sync("go").output == "done"
+    assert "planchain approve" in read[0]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_handler_answers_inside_the_run(stage, approved):
+    def person(ctx, requests):
+        (call,) = requests.approvals
+        assert requests.metadata[call.tool_call_id]["planchain"] == stage.ledger.pending()[0].id
+        return DeferredToolResults(approvals={call.tool_call_id: approved}, answered_by={call.tool_call_id: "ops"})
+
+    agent(stage, {"amount": 80}, after=[HandleDeferredToolCalls(person)]).run_sync("go")
+    assert stage.ran() == [80] * approved
+    assert [(answer.approved, answer.via[:4]) for answer in stage.records("approval")] == [(approved, "ops,")]
+
+
+@pytest.mark.parametrize(("edited", "ran"), [(500, []), (90, []), (20, [20])])
+def test_an_approvers_edit_is_judged_anew(stage, edited, ran):
+    desk = agent(stage, {"amount": 80}, output_type=PAUSING)
+    resume(desk, desk.run_sync("go"), ToolApproved(override_args={"amount": edited}))
+    assert stage.ran() == ran
+    assert stage.records("approval") == []
+
+
+def test_a_history_that_is_resumed_again_is_not_approved_again(stage):
+    desk = agent(stage, {"amount": 80}, output_type=PAUSING)
+    paused = desk.run_sync("go")
+    for _ in range(3):
+        resume(desk, paused, True)
+    assert stage.ran() == [80]
+
+
+def test_a_yes_to_the_tools_own_question_is_not_one_to_the_plans(stage):
+    desk = agent(stage, {"amount": 80}, tool=Tool(refund_tool(stage), requires_approval=True), output_type=PAUSING)
+    again = resume(desk, desk.run_sync("go"), True)
+    assert stage.ran() == []
+    resume(desk, again, True)
+    assert stage.ran() == [80]
+
+
+def test_a_streamed_run_is_judged_and_metered(stage):
+    async def play():
+        desk = Agent(Generated(), tools=[refund_tool(stage)], capabilities=[PlanCapability(stage.run)])
+        async with desk.run_stream("go") as result:
+            await result.get_output()
+        return result.usage.total_tokens
+
+    tokens = asyncio.run(play())
+    assert outcomes(stage) == [True]
+    assert sum(record.tokens for record in stage.records("usage")) == tokens > 0
+
+
+def test_an_output_function_is_named_in_a_warning_before_it_runs(stage):
+    desk = Agent(Generated(), output_type=refund_tool(stage), capabilities=[PlanCapability(stage.run)])
+    with pytest.raises(UserWarning, match="`refund`: it is an output function"):
+        desk.run_sync("go")
+    assert stage.ran() == []
+
+
+def test_a_tool_with_an_unguarded_agent_is_named_in_a_warning(stage):
+    clerk = Agent(Generated())
+
+    async def refund(amount: int) -> str:
+        return (await clerk.run("go")).output
+
+    with pytest.warns(UserWarning, match="`refund`.* agent inside"):
+        agent(stage, {"amount": 1}, tool=refund).run_sync("go")
+
+
+def test_tools_that_run_outside_the_capability_are_named_in_a_warning(stage):
+    class Adding(AbstractCapability):
+        def get_wrapper_toolset(self, toolset):
+            return CombinedToolset([toolset, FunctionToolset([Tool(lambda: "", name="added")])])
+
+    external = ExternalToolset([ToolDefinition(name="in_browser")])
+    with pytest.warns(UserWarning, match="does not judge") as seen:
+        agent(stage, {"amount": 1}, after=[Adding()], toolsets=[external]).run_sync("go")
+    assert {str(warning.message).split("`")[1] for warning in seen} == {"added", "in_browser"}
+
+
+def test_tools_that_are_found_by_search_are_judged_without_a_warning(stage):
+    hidden = FunctionToolset([Tool(lambda: "", name="rare", defer_loading=True)])
+    agent(stage, {"amount": 1}, toolsets=[hidden]).run_sync("go")
+    assert stage.ran() == [1]
+
+
+def test_a_hosted_tool_is_refused_unless_the_plan_allows_it(stage):
+    def play(run):
+        Agent(scripted([], []), capabilities=[PlanCapability(run), NativeTool(WebSearchTool())]).run_sync("go")
+
+    with pytest.raises(PlanchainError, match="`web_search: any`"):
+        play(stage.run)
+    with pytest.raises(UserWarning, match="`web_search`"):
+        play(stage.ledger.start(allowing(PLAN, "web_search")))
+
+
+def test_plan_tools_need_no_rule_and_act_on_the_callers_own_plan(make_stage):
+    stage = make_stage(allowing(PLAN, "ask_clerk"))
+    shared = PlanCapability(stage.run, plan_tools=True)
+    model = scripted([("plan_refine", {"why": "Small ones only", **NARROW})], read := [])
+    clerk = Agent(model, name="clerk", capabilities=[shared])
+
+    async def ask_clerk() -> str:
+        return (await clerk.run("go")).output
+
+    Agent(scripted([("ask_clerk", {})], []), tools=[ask_clerk], capabilities=[shared]).run_sync("go")
+    assert "The plan is refined" in read[0]
+    assert stage.run.check("refund", {"amount": 20})
+    assert not stage.ledger.resume("shop/clerk").check("refund", {"amount": 20})
