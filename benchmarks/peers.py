@@ -2,8 +2,7 @@
 
     python benchmarks/peers.py [--rounds N] [--folder DIR]
 
-The two sides of each row take turns in short batches, so that a busy spell slows both. A ratio is the median over
-those pairs. Times are CPU time, except where a row waits for the disk or uses more than one core.
+Times are CPU time, except where a row waits for the disk or uses more than one core.
 """
 
 import argparse
@@ -19,6 +18,7 @@ from pathlib import Path
 import cedarpy
 import tenuo_core as tenuo
 from nacl import bindings as sodium
+from timing import HEADER, compare
 from workload import TOOL, agent, calls, ceiling, folder, micros, proven
 
 from planchain import Ledger
@@ -96,14 +96,6 @@ def batches(allows, count, clock=time.process_time):
     return lambda: micros(allows, count, clock)
 
 
-def compare(name, ours, theirs, rounds, target=None):
-    pairs = [(ours(), theirs()) for _ in range(rounds + 1)][1:]
-    ratio = statistics.median(our / their for our, their in pairs)
-    our, their = (statistics.median(side) for side in zip(*pairs, strict=True))
-    verdict = "" if target is None else f"≤ {target:.2f}: {'met' if ratio <= target else 'MISSED'}"
-    print(f"| {name} | {our:.1f} | {their:.1f} | {ratio:.2f} | {verdict} |", flush=True)
-
-
 def decisions(scratch, rounds):
     with Ledger(scratch / "process", durability="process") as ledger:
         run, deep, peer = agent(ledger, 4), agent(ledger, 16), Tenuo(4)
@@ -173,7 +165,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         scratch = Path(name)
-        print("| Measure / against | Ours, µs | Theirs, µs | Ratio | Target |\n|---|---|---|---|---|")
+        print(HEADER.format("Ours", "Theirs"))
         decisions(scratch, options.rounds)
         sizes = audits(scratch, max(1, options.rounds // 40))
         print("", sizes, *real_calls(scratch, options.rounds), sep="\n")

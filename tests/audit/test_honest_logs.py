@@ -133,6 +133,13 @@ def test_a_refusal_as_unprovable_is_taken_as_it_is():
     assert "unprovable" in result.unchecked
 
 
+def test_a_refusal_as_widening_stands_if_this_version_cannot_decide_it():
+    forge = Forge()
+    agent = forge.start("a", scope(rule("note", text={"regex": "(a|b)+"})))
+    agent.refine(scope(rule("note", text={"regex": "[a-c]+"})), lie={"verdict": "deny", "code": "widens"})
+    assert "unprovable" in audit(forge.export(), forge.trust).unchecked
+
+
 def test_a_clock_that_went_back_is_replayed():
     forge = Forge()
     agent = forge.start("a", scope("note"))

@@ -6,6 +6,7 @@ is handed on unopened, and the replay then meets the fault in its turn.
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from planchain_schemas._envelope import Envelope, split
@@ -50,23 +51,23 @@ def opened_ahead(entries: Iterator[_Read], executor: "Executor | None") -> Itera
             checking = executor.submit(_all_signed, [stored.envelope for stored, _ in batch]) if executor else None
             waiting.append((batch, size, checking))
         batch, _, checking = waiting.popleft()
-        yield from zip(batch, _open([stored for stored, _ in batch], checking) or [None] * len(batch), strict=True)
+        yield from zip_longest(batch, _open([stored for stored, _ in batch], checking))
     if failure:
         raise failure
 
 
-def _open(batch: list[Stored], checking: "Future[bool] | None") -> list[Opened] | None:
+def _open(batch: list[Stored], checking: "Future[bool] | None") -> list[Opened]:
     try:
         envelopes = [split(stored.envelope) for stored in batch]
         if not (checking.result() if checking else all(map(_holds, envelopes))):
-            return None
+            return []
         records = [Signed(parse_record(parts.payload), parts.id, parts.signer, parts.data) for parts in envelopes]
         return [
             Opened(Stamp.from_bytes(stored.stamp), signed, open_details(signed.record, stored.detail, stored.reading))
             for stored, signed in zip(batch, records, strict=True)
         ]
     except (Invalid, Malformed):
-        return None
+        return []
 
 
 def _all_signed(envelopes: list[bytes]) -> bool:

@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections import Counter
+from functools import partial
 from typing import NamedTuple, cast
 
 from planchain_schemas._errors import Malformed
@@ -123,19 +124,26 @@ class Replay:
     def _judgement(
         self, state: State, signed: Signed[Record], details: Details, claimed: Stamp, whole: bool
     ) -> Judgement:
-        record, proof = signed.record, None
-        if claimed.code == "unprovable" and isinstance(record, Refinement | Delegation):
-            self.counts["unprovable"] += 1  # a later version may prove more, and a refusal grants nothing
-            proof = Proof(state.standing(record.agent).agent.judges, Finding("unprovable"))
+        record = signed.record
+        if claimed.code in ("unprovable", "widens") and isinstance(record, Refinement | Delegation):
+            return self._refused_link(state, signed, details, claimed)
         if whole or not isinstance(record, Action):
             try:
-                return judge(state, signed, details, clock=clock_of(claimed), index=claimed.index, proof=proof)
+                return judge(state, signed, details, clock=clock_of(claimed), index=claimed.index)
             except Invalid as error:
                 # An approval or a `once_per` value cannot be compared once the run's key is gone.
                 if state.key is not None or error.code != "missing_detail" or not isinstance(record, Action):
                     raise
                 self.counts["keyless"] += 1
         return judge_unseen(state, cast("Signed[Action]", signed), claimed, index=claimed.index)
+
+    def _refused_link(self, state: State, signed: Signed[Record], details: Details, claimed: Stamp) -> Judgement:
+        """Another version may prove more or less than this one, and a refusal grants nothing."""
+        judged = partial(judge, state, signed, details, clock=clock_of(claimed), index=claimed.index)
+        if claimed.code == "widens" and (ours := judged()).stamp.code != "unprovable":
+            return ours
+        self.counts["unprovable"] += 1
+        return judged(proof=Proof(state.standing(signed.record.agent).agent.judges, Finding(claimed.code)))
 
     def _gaps_of(self, run: str) -> _Gaps:
         if run not in self._gaps:
