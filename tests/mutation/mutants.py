@@ -81,7 +81,9 @@ def is_collection(node, field):
 
 
 def call(name, *args):
-    return ast.Call(ast.Name(name, ast.Load()), [it if isinstance(it, ast.AST) else ast.Constant(it) for it in args], [])
+    return ast.Call(
+        ast.Name(name, ast.Load()), [it if isinstance(it, ast.AST) else ast.Constant(it) for it in args], []
+    )
 
 
 def _watch(site, event, value):
@@ -121,11 +123,12 @@ def rebuilt(node, replace):
 
 def sites(node):
     for field, value in ast.iter_fields(node):
+        if field in ("annotation", "returns", "decorator_list"):
+            continue
         for child in value if isinstance(value, list) else [value]:
-            if isinstance(child, ast.AST) and field not in ("annotation", "returns", "decorator_list"):
-                if not isinstance(child, UNCHANGED):
-                    yield child, node, field
-                    yield from sites(child)
+            if isinstance(child, ast.AST) and not isinstance(child, UNCHANGED):
+                yield child, node, field
+                yield from sites(child)
 
 
 class Module:

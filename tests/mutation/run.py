@@ -23,10 +23,9 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import mutants
 import pytest
 from _pytest.runner import runtestprotocol
-
-import mutants
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = ROOT / "verifier" / "planchain_verifier"
