@@ -211,7 +211,9 @@ def test_a_structured_answer_needs_no_rule(stage):
 def test_plan_tools_need_no_rule_and_act_on_the_callers_own_plan(make_stage):
     stage = make_stage(allowing(PLAN, "clerk"))
     clerk = LlmAgent(name="clerk", model=Scripted(calls=[("plan_refine", {"why": "Small ones only", **NARROW})]))
-    Session(calling("clerk", {"request": "go"}, tools=[AgentTool(clerk)]), PlanPlugin(stage.run, plan_tools=True)).send()
+    Session(
+        calling("clerk", {"request": "go"}, tools=[AgentTool(clerk)]), PlanPlugin(stage.run, plan_tools=True)
+    ).send()
     assert "The plan is refined" in clerk.model.read[0]
     assert stage.run.check("refund", {"amount": 20})
     assert not stage.ledger.resume("shop/clerk").check("refund", {"amount": 20})

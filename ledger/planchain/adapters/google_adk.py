@@ -12,15 +12,7 @@ from .._core.plan_tools import PlanTool
 from .._core.run import Run, unavailable
 from .._errors import PlanchainError
 from .._gate import Delegates, Gate, needs_framework
-from ._hosting import (
-    Running,
-    acting,
-    admit_hosted,
-    caller,
-    running,
-    warn_unjudged,
-    with_defaults,
-)
+from ._hosting import Running, acting, admit_hosted, caller, running, warn_unjudged, with_defaults
 
 with needs_framework("google-adk"):
     from google.adk.agents import LlmAgent
@@ -150,7 +142,7 @@ class PlanPlugin(BasePlugin):
         line: list[Any] = []
         while agent is not None and not (outer and agent.name == outer.source):
             line.insert(0, agent)
-            agent = agent.parent_agent
+            agent = getattr(agent, "parent_agent", None)  # a workflow's node has none
         if not line:  # a workflow's own node
             return outer.gate if outer else self._own
         gate = acting(self._own, line[0].name)
