@@ -43,7 +43,7 @@ def changes(node, parent, field):
         if not (isinstance(parent, ast.If) and isinstance(parent.body[0], ast.Raise)):  # that would only refuse more
             yield "always", ast.Constant(True), node, "false"
     if field == "iter":
-        yield "first only", call("_first", node), node, "several"
+        yield "first only", call("_only_first", node), node, "several"
     match node:
         case ast.Compare(ops=ops):
             for at, op in enumerate(ops):
@@ -86,26 +86,26 @@ def call(name, *args):
     )
 
 
-def _watch(site, event, value):
+def _probe_watch(site, event, value):
     if event == "reached" or bool(value) is (event == "true"):
         seen.add((site, event))
     return value
 
 
-def _compare(site, name, left, right):
+def _probe_compare(site, name, left, right):
     if left == right:
         seen.add((site, "equal"))
     return getattr(operator, name)(left, right)
 
 
-def _several(site, items):
+def _probe_several(site, items):
     for position, item in enumerate(items):
         if position:
             seen.add((site, "several"))
         yield item
 
 
-def _first(items):
+def _only_first(items):
     for item in items:
         return [item]
     return []
@@ -136,7 +136,9 @@ class Module:
 
     def __init__(self, module, name, live):
         self.name, self._file, self._live = name, module.__file__, live[module.__file__]
-        vars(module).update(_watch=_watch, _compare=_compare, _several=_several, _first=_first)
+        for helper in (_probe_watch, _probe_compare, _probe_several, _only_first):
+            assert not hasattr(module, helper.__name__), "a helper would replace one of the module's own names"
+            setattr(module, helper.__name__, helper)
         self._owners, self._watched, self.mutants = {}, defaultdict(set), []
         for top in ast.parse(Path(self._file).read_text()).body:
             for function in top.body if isinstance(top, ast.ClassDef) else [top]:
@@ -170,13 +172,13 @@ class Module:
     def _probe(self, node, copy):
         events = self._watched.get(node, set())
         if isinstance(node, ast.stmt) and events:
-            return ast.If(call("_watch", id(node), "reached", True), [copy], [])
+            return ast.If(call("_probe_watch", id(node), "reached", True), [copy], [])
         if "equal" in events:
             name = type(node.ops[0]).__name__.lower().replace("te", "e")
-            copy = call("_compare", id(node), name, copy.left, copy.comparators[0])
+            copy = call("_probe_compare", id(node), name, copy.left, copy.comparators[0])
         for event in events - {"equal", "several"}:
-            copy = call("_watch", id(node), event, copy)
-        return call("_several", id(node), copy) if "several" in events else copy
+            copy = call("_probe_watch", id(node), event, copy)
+        return call("_probe_several", id(node), copy) if "several" in events else copy
 
     def _install(self, function, replace):
         tree, owner = rebuilt(function, replace), self._owners[function]
