@@ -5,10 +5,12 @@ import socket
 import pytest
 
 from planchain import Ledger, PlanchainError, Refused
+from planchain._core.drafts import draft
 from planchain._keys import LocalKey
-from planchain._remote.wire import MAX_BODY_BYTES, Trial, body_digest
+from planchain._remote.wire import MAX_BODY_BYTES, SignedRecord, Trial, body_digest
 from planchain._server.tokens import revoke_token
 from planchain._stores import Query
+from planchain_schemas._records import Action, Approval
 from support.ledgers import audited
 from support.servers import PLAN, ThreadServer, action, body_of, home_keys
 
@@ -189,3 +191,44 @@ def test_one_runs_export_is_for_its_owner_and_for_auditors(server, ledger, run):
     assert [server.ask(who, "/v1/export?run=shop&since=1")[0] for who in callers] == [200, 200, 404, 403]
     queries = ("since=1", "run=", "run=shop/a", "run=nobody", "run=shop&since=3", "run=shop&since=-1")
     assert [server.ask(owner, f"/v1/export?{query}")[0] for query in queries] == [403, 400, 400, 404, 409, 400]
+
+
+def test_a_refused_record_does_not_tell_whether_its_agent_exists(server, ledger, run):
+    other_owner, approver, spy = LocalKey(), LocalKey(), run.delegate("spy")
+    server.service.keeper.enrol(other_owner.key_id)
+    run.delegate("real")
+
+    def answer(who, kind, signer, agent, **fields):
+        envelope = draft(kind, signer, {"why": "?"}, agent=agent, parent=bytes(32), **fields)
+        body = SignedRecord(record=envelope.signed.envelope, detail=envelope.detail_bytes, lineage=9).encoded()
+        status, text = server.ask(who, "/v1/records", body)
+        return status, text.replace(agent.encode(), b"")
+
+    for who, kind, signer, fields in (
+        ((spy._signer(), spy.id), Action, spy._signer(), {}),
+        ((other_owner, ""), Action, other_owner, {}),
+        (server.token("approver", approver.key_id), Approval, approver, {"approved": True}),
+    ):
+        answers = {answer(who, kind, signer, agent, **fields) for agent in ("shop/real", "shop/none", "none/none")}
+        assert [status for status, _ in answers] == [403]
+
+
+def test_where_a_page_ends_does_not_tell_what_a_sibling_called(server, run, monkeypatch):
+    monkeypatch.setattr("planchain._server.reading.PAGE_ROWS", 1)
+    spy = run.delegate("spy")
+    run.delegate("other").authorize("refund", {"amount": 1})
+    spy.authorize("note", {})
+
+    def pages(tool):
+        targets = (f"/v1/records?tool={tool}&start={start}" for start in range(5))
+        return [json.loads(server.ask((spy._signer(), spy.id), target)[1]) for target in targets]
+
+    assert pages("refund") == pages("never_called")
+    assert [entry["number"] for page in pages("note") for entry in page["entries"]] == [4]
+
+
+def test_a_token_ends_with_the_trust_in_its_key(server, run):
+    token = server.token("approver", key := LocalKey().key_id)
+    assert server.ask(token, "/v1/records")[0] == 200
+    server.service.keeper.amend_trust(lambda _: f"distrust {key} from 1")
+    assert server.ask(token, "/v1/records")[0] == 401

@@ -59,7 +59,7 @@ def test_a_call_takes_one_round_trip(run, proxy):
     run.authorize("note", {})
     proxy.requests.clear()
     run.finish(run.authorize("refund", {"amount": 5}))
-    assert proxy.requests == ["/v1/records"] * 2
+    assert run.check("note", {}) and proxy.requests == ["/v1/records", "/v1/records", "/v1/check"]
 
 
 @both_stores
@@ -105,6 +105,7 @@ def test_a_stale_lineage_is_refreshed_and_costs_no_denial(server, ledger, tmp_pa
     assert run.authorize("open", {"file": "a"}) and worker.authorize("open", {"file": "a"})
     with Ledger(server.url) as other:  # from now on a call needs facts about its path
         other.resume("shop").refine({"allow": {"call": {"open": {"file": {"path": "docs/**"}}}}})
+    assert worker.check("open", {"file": "docs/a"})
     assert run.authorize("open", {"file": "docs/a"}) and worker.authorize("open", {"file": "docs/a"})
     assert audited(ledger).calls == {"allow": 4, "ask": 0, "deny": 0}
     ledger.revoke("shop")
@@ -183,6 +184,14 @@ def test_an_agent_works_with_its_own_key_alone(server, ledger, run, elsewhere):
         assert remote._backend.inspect("shop", lambda state: state.is_used(finished_key(bytes.fromhex(done.id))))
         assert remote._backend.inspect("shop", lambda state: len(list(state.branch(state.agent("shop"))))) == 2
     assert not (home_keys().folder / "owner.pem").exists()
+
+
+def test_an_agent_never_opens_the_owners_key_beside_its_own(server, run):
+    home_keys().path("owner").write_text("opening this is an error")
+    with Ledger(server.url) as remote:
+        mine = remote.resume("shop")
+        assert not mine.wait(mine.authorize("refund", {"amount": 60}), 0) and "0 of 500" in mine.brief()
+        assert len(list(remote._backend.rows(Query(run="shop", verdict="ask")))) == 1
 
 
 def test_a_wrong_key_for_resume_spoils_no_other_handle(ledger, run):

@@ -10,6 +10,8 @@ from planchain_schemas._details import Detail
 from planchain_schemas._envelope import split
 from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
+from planchain_schemas._limits import MAX_NAME
+from planchain_schemas._model import NAME_PATTERN
 from planchain_schemas._records import Delegation, Plan, Reanchor, Refinement
 from planchain_schemas._stamps import Stamp
 from planchain_verifier._errors import Invalid
@@ -22,12 +24,14 @@ from .._core.backend import Answer, Stale, Submission, T
 from .._decision import Decision
 from .._errors import LedgerError, PlanchainError, Refused
 from .._keys import KeyFolder
-from .._stores import Query, Row
+from .._stores import Query, Row, is_storable
 from .client import Client, NotFound, Unauthorized
-from .credentials import Credential, Credentials, Holder
+from .credentials import Credential, Credentials, Holder, Sight
 from .memory import keep
 from .state import RemoteState
 from .wire import RECORDS, STALE, Entry, Page, Previewed, SignedRecord, Snapshot, Stamped, Trial, body_digest
+
+_NAME = re.compile(NAME_PATTERN)
 
 
 class RemoteBackend:
@@ -56,21 +60,20 @@ class RemoteBackend:
         self._credentials.hold(agent, signer)
 
     def inspect(self, agent: str, look: Callable[[State], T]) -> T:
-        return self._inspect(agent, look, sole=False)
+        return self._inspect(agent, look, "run")
 
     def standing(self, agent: str, *, recent: bool = False) -> Standing:
         if not recent or (standing := self._standings.get(agent)) is None:
-            standing = self._inspect(agent, lambda state: state.standing(agent), sole=True)
+            standing = self._inspect(agent, lambda state: state.standing(agent), "agent")
             keep(self._standings, agent, standing)
         return standing
 
     def preview(self, agent: str, attempt: Attempt, lineage: int | None = None) -> Decision:
-        if lineage is not None and lineage != self.standing(agent).records:
-            raise Stale
         call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
         detail = Detail.checked({"salt": os.urandom(16), "call": call, "facts": attempt.facts})
-        body = Trial(agent=agent, detail=detail.to_bytes()).encoded()
-        reply, _ = self._client.call("/v1/check", self._readers(agent), [("sha256", body_digest(body))], body)
+        body = Trial(agent=agent, detail=detail.to_bytes(), lineage=lineage).encoded()
+        with self._minding_lineage(agent):
+            reply, _ = self._client.call("/v1/check", self._readers(agent), [("sha256", body_digest(body))], body)
         answer = self._client.parse(Previewed, reply)
         return Decision(answer.verdict, answer.code, answer.message, observed=answer.observed)
 
@@ -80,14 +83,9 @@ class RemoteBackend:
         body = SignedRecord(record=signed.envelope, detail=submission.detail_bytes, lineage=submission.lineage)
         if isinstance(record, Refinement | Reanchor):
             self._standings.pop(record.agent, None)
-        try:
+        with self._minding_lineage(record.agent):
             writers = self._credentials.for_writing(log, record.agent, signed.signer)
             reply, _ = self._client.call(RECORDS, writers, body=body.encoded())
-        except Refused as error:
-            if error.code != STALE:
-                raise
-            self._standings.pop(record.agent, None)
-            raise Stale(error.message) from None
         stamped = self._client.parse(Stamped, reply)
         try:
             stamp, example = Stamp.from_bytes(stamped.stamp), stamped.example and _cbor.decode(stamped.example)
@@ -108,7 +106,12 @@ class RemoteBackend:
         return self._find(record_id, agent)
 
     def rows(self, query: Query) -> Iterator[Row]:
-        readers: Iterable[Credential] = self._readers(query.agent or query.run, sole=query.agent is not None)
+        names = (name for name in (query.run, query.agent) if name is not None)
+        if not (all(map(_could_be_agent, names)) and is_storable(query.tool or "")):
+            return
+        with_root = query.verdict in (None, "allow") and (not query.kinds or "plan" in query.kinds)
+        sight: Sight = "agent" if query.agent else "key" if with_root else "run"
+        readers: Iterable[Credential] = self._readers(query.agent or query.run, sight)
         while True:
             stated = query._asdict() | {"kinds": None, "newest_first": "true" if query.newest_first else None}
             kinds = (("kind", kind) for kind in query.kinds)
@@ -136,11 +139,28 @@ class RemoteBackend:
     def close(self) -> None:
         self._client.close()
 
-    def _readers(self, agent: str | None, *, sole: bool = True) -> Iterator[Credential]:
-        return self._credentials.for_reading(self._client.log(), agent, sole=sole)
+    def _readers(self, agent: str | None, sight: Sight = "agent") -> Iterator[Credential]:
+        return self._credentials.for_reading(self._client.log(), agent, sight)
+
+    @contextlib.contextmanager
+    def _minding_lineage(self, agent: str) -> Iterator[None]:
+        try:
+            yield
+        except Refused as error:
+            if error.code != STALE:
+                raise
+            self._standings.pop(agent, None)
+            raise Stale(error.message) from None
+
+    def _key_of(self, run: str) -> bytes | None:
+        try:
+            reply, _ = self._client.call("/v1/state", self._credentials.wide(), [("agent", run)])
+        except (NotFound, Unauthorized, Refused):
+            return None
+        return self._client.parse(Snapshot, reply).key
 
     def _find(self, record_id: str, agent: str | None) -> Row:
-        reply, _ = self._client.call(f"{RECORDS}/{record_id}", self._readers(agent, sole=False))
+        reply, _ = self._client.call(f"{RECORDS}/{record_id}", self._readers(agent, "run"))
         row = self._row(self._client.parse(Entry, reply))
         if not row.id.hex().startswith(record_id.lower()):
             raise LedgerError(f"{self._client.name} sent another record than {record_id}")
@@ -154,10 +174,13 @@ class RemoteBackend:
                 return row
         raise LedgerError(f"{self._client.name} sent a record under an id that is not its own")
 
-    def _inspect(self, agent: str, look: Callable[[State], T], *, sole: bool) -> T:
-        def fetch(agent: str, cell: str | None, *, records: bool = True, sole: bool = False) -> Snapshot:
+    def _inspect(self, agent: str, look: Callable[[State], T], sight: Sight) -> T:
+        if not _could_be_agent(agent):
+            raise NotFound(f"there is no run {agent!r} in this ledger")
+
+        def fetch(agent: str, cell: str | None, *, records: bool = True, sight: Sight = "run") -> Snapshot:
             query = {"agent": agent, "cell": cell, "records": "true" if records and cell is None else None}
-            reply, reader = self._client.call("/v1/state", self._readers(agent, sole=sole), query.items())
+            reply, reader = self._client.call("/v1/state", self._readers(agent, sight), query.items())
             if isinstance(reader, Holder) and reader.agent:
                 self.hold(reader.agent, reader.signer)
             return self._client.parse(Snapshot, reply)
@@ -165,16 +188,21 @@ class RemoteBackend:
         # Taken out while in use, so that no thread waits for another's request.
         state = self._states.pop(agent, None)
         try:
-            snapshot = fetch(agent, None, records=state is None, sole=sole)
+            snapshot = fetch(agent, None, records=state is None, sight=sight)
             if state is None:
                 trust, run = Trust.parse(snapshot.trust or ""), agent.partition("/")[0]
-                state = RemoteState(run, trust, fetch, lambda record_id: self._find(record_id, agent))
+                state = RemoteState(run, trust, fetch, lambda record_id: self._find(record_id, agent), self._key_of)
             state.show(agent, snapshot)
             result = look(state)
         except (Malformed, Invalid) as error:
             raise LedgerError(f"what {self._client.name} shows of {agent} cannot be used: {error}") from None
         keep(self._states, agent, state)
         return result
+
+
+def _could_be_agent(name: str) -> bool:
+    """Other text might not fit in a request."""
+    return all(len(part) <= MAX_NAME and _NAME.fullmatch(part) and is_storable(part) for part in name.split("/"))
 
 
 def _checked_id(record_id: str) -> str:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from planchain_schemas._keys import Signer
 
@@ -25,6 +25,8 @@ class Holder(NamedTuple):
 
 
 Credential = Holder | str  # a key, or a token
+# What a read needs: the agent's own view; as much of its run as is at hand; or the key of the run's digests too.
+Sight = Literal["agent", "run", "key"]
 
 
 class Credentials:
@@ -45,21 +47,21 @@ class Credentials:
                 (path := self._note_path(log, agent)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 write_whole(path, [f"{key_id} {agent}".encode()], sync=False)
 
-    def for_reading(self, log: str, agent: str | None, *, sole: bool) -> Iterator[Credential]:
-        """`agent` is what the request concerns, if known. With `sole`, that agent's own view is all that is needed."""
-        if not sole:
-            yield from self._wide(load=agent is None)
+    def for_reading(self, log: str, agent: str | None, sight: Sight) -> Iterator[Credential]:
+        """`agent` is what the request concerns, if known."""
+        if sight != "agent":
+            yield from self.wide(load=agent is None or sight == "key")
         yield from self._known(log, agent or "")
-        yield from self._wide(load=True)
+        yield from self.wide()
         yield from self._guesses(log, agent)
 
     def for_writing(self, log: str, agent: str, key_id: str) -> Iterator[Credential]:
         """The record's own signer if it is here. An answer that was signed elsewhere is passed on by someone else."""
         yield from (holder for holder in self._known(log, agent) if holder.signer.key_id == key_id)
-        yield from reversed(list(self._wide(load=True)))
+        yield from reversed(list(self.wide()))
 
-    def _wide(self, *, load: bool) -> Iterator[Credential]:
-        """An agent that only reads its own branch never makes the owner's key be opened."""
+    def wide(self, *, load: bool = True) -> Iterator[Credential]:
+        """Those that see whole runs. An agent that only reads its own branch never makes the owner's key be opened."""
         if self._token:
             yield self._token
         if self._owner is not None:

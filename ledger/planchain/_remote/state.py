@@ -18,13 +18,32 @@ from .wire import Snapshot
 class RemoteState(State):
     """Cells are those of the latest snapshot, and others are fetched when asked for. Records are kept."""
 
+    _key: bytes | None
+    _key_known: bool
+
     def __init__(
-        self, run: str, trust: Trust, fetch: Callable[[str, str | None], Snapshot], find: Callable[[str], Row]
+        self,
+        run: str,
+        trust: Trust,
+        fetch: Callable[[str, str | None], Snapshot],
+        find: Callable[[str], Row],
+        fetch_key: Callable[[str], bytes | None],
     ) -> None:
         super().__init__(run, trust)
-        self._fetch, self._find = fetch, find
+        self._fetch, self._find, self._fetch_key = fetch, find, fetch_key
         self._values: dict[str, bytes | None] = {}
         self._agent = run
+
+    @property
+    def key(self) -> bytes | None:
+        """An agent is not shown it. Only judging a call again needs it, so only that opens the owner's key."""
+        if not self._key_known:
+            self._key, self._key_known = self._fetch_key(self.run), True
+        return self._key
+
+    @key.setter
+    def key(self, key: bytes | None) -> None:
+        self._key, self._key_known = key, key is not None
 
     def show(self, agent: str, snapshot: Snapshot) -> None:
         self.cells.clear()

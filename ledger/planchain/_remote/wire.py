@@ -61,6 +61,7 @@ class Stamped(Body):
 class Trial(Body):
     agent: AgentId
     detail: Annotated[bytes, Field(description="A CBOR detail with a call.")]
+    lineage: Annotated[Count | None, Field(description="As for a record.")] = None
 
 
 class Previewed(Body):

@@ -55,6 +55,8 @@ class Access:
             token = read_tokens(keeper.store).get(token_digest(credential.strip()))
         if token is None or (token.expires is not None and token.expires <= keeper.now()):
             raise Refusal(401, "unknown_token", "the token is unknown, expired or revoked")
+        if token.key in keeper.trust().distrusted:
+            raise Refusal(401, "unknown_key", "the key that the token belongs to is distrusted")
         return Caller(token.role, token.name, token.key)
 
     def sees_run(self, keeper: Keeper, trust: Trust, caller: Caller, run: str) -> bool:
@@ -104,7 +106,7 @@ class View:
 
     def sees_agent(self, agent: str) -> bool:
         if self.caller.role == "agent":
-            return f"{agent}/".startswith(f"{self.caller.name}/")
+            return in_branch(agent, self.caller.name)
         return self.sees_run(agent.partition("/")[0])
 
     def sees_cell(self, agent: str, key: str) -> bool:
@@ -124,16 +126,28 @@ class View:
 
 
 def may_submit(caller: Caller, signed: Signed[Record]) -> bool:
-    """Whether the record is rightly signed is the verifier's to say. This is about who may hear the answer."""
+    """Whether the record is rightly signed is the verifier's to say. This is about who may hear the answer.
+
+    Even a refusal tells whether an agent exists, so owners and approvers must also be able to see the record's run.
+    """
+    if caller.role == "agent":
+        return signed.signer == caller.key and in_branch(signed.record.agent, caller.name)
     if caller.role in ("owner", "approver") and isinstance(signed.record, Approval | Reanchor):
         return True  # an answer may have been signed on a machine with no network
-    return caller.role in ("owner", "agent") and signed.signer == caller.key
+    return caller.role == "owner" and signed.signer == caller.key
+
+
+def in_branch(agent: str, top: str) -> bool:
+    return f"{agent}/".startswith(f"{top}/")
+
+
+def not_theirs(caller: Caller, signed: Signed[Record]) -> Refusal:
+    what = f"this {signed.record.kind} of {signed.record.agent!r}, signed by {signed.signer}"
+    return Refusal(403, "wrong_signer", f"the {caller.role} {caller.name} has no right to submit {what}")
 
 
 def find_agent(keeper: Keeper, agent: str) -> Agent | None:
     """Past the keeper's cache, which a stranger could otherwise flush by naming runs."""
-    if "\0" in agent:
-        return None
     with keeper.lock:
         cell = keeper.store.cell(agent.partition("/")[0], agent_key(agent))
     return None if cell is None else Agent.from_bytes(cell)

@@ -18,9 +18,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from planchain_schemas._errors import Malformed
 from planchain_verifier._errors import Invalid
 
+from .._core.backend import Stale
 from .._errors import LedgerError, PlanchainError, Refused
 from .._remote.memory import keep
-from .._remote.wire import MAX_BODY_BYTES, RECORDS, TIME_HEADER, Problem
+from .._remote.wire import MAX_BODY_BYTES, RECORDS, STALE, TIME_HEADER, Problem
 from .access import Caller, Refusal
 from .service import Service
 from .telemetry import log, log_fault
@@ -168,6 +169,8 @@ def _refusal(error: Exception, notes: dict[str, Any]) -> Refusal:
             return Refusal(409, error.code, error.message)
         case Invalid():
             return Refusal(409, error.code, error.cause)
+        case Stale():
+            return Refusal(409, STALE, str(error))
         case LedgerError():
             notes["cause"] = str(error)  # it names the operator's folder or database, which callers need not know
             return Refusal(503, "unavailable", "the server cannot use its store; its log says why")

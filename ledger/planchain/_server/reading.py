@@ -52,7 +52,8 @@ def preview(view: View, trial: Trial) -> Previewed:
     if (call := detail.call) is None:
         raise PlanchainError("the detail has no call")
     reading = derive(view.keeper.standing(trial.agent), call, RecordedDisk(detail.facts))
-    decision = view.keeper.preview(trial.agent, Attempt(call.tool, call.args, call.fault, detail.facts, reading))
+    attempt = Attempt(call.tool, call.args, call.fault, detail.facts, reading)
+    decision = view.keeper.preview(trial.agent, attempt, trial.lineage)
     return Previewed(verdict=decision.verdict, code=decision.code, message=decision.message, observed=decision.observed)
 
 
@@ -79,9 +80,11 @@ def page(view: View, query: Query) -> Page:
         _require_agent(view, query.run or "")
     if own_run is not None:
         query = query._replace(run=own_run)
-    entries, size = [], 0
+    tool, entries, size = query.tool, [], 0
+    if not view.sees_agent(query.agent or query.run or ""):
+        query = query._replace(tool=None)  # or where a page ends would tell which tools others called
     for count, row in enumerate(view.keeper.rows(query), 1):
-        if shown := view.shown(row):
+        if (shown := view.shown(row)) and tool in (None, row.tool):
             entries.append(entry(shown))
         size += len(row.envelope) + len(row.detail or b"") + len(row.reading or b"")
         if count == PAGE_ROWS or size > PAGE_BYTES:

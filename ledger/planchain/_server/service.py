@@ -21,7 +21,7 @@ from .._core.locations import open_store
 from .._core.pending import list_pending
 from .._errors import PlanchainError, Refused
 from .._remote.wire import SignedRecord, Stamped
-from .access import Access, Caller, Refusal, View, may_submit
+from .access import Access, Caller, View, may_submit, not_theirs
 from .telemetry import Metrics
 from .webhooks import Webhooks
 from .writer import Writer
@@ -103,6 +103,9 @@ class Service:
         prepared: Prepared | None = None
         submission = _opened(caller, body) if len(body) <= _SMALL else await asyncio.to_thread(_opened, caller, body)
         record = submission.signed.record
+        is_confined = caller.role != "agent" and record.kind != "plan"
+        if is_confined and not await asyncio.to_thread(lambda: self.view(caller).sees_run(record.run)):
+            raise not_theirs(caller, submission.signed)
         if len(body) > _SMALL or isinstance(record, Plan | Refinement | Delegation | Request | Reanchor):
             prepared = await asyncio.to_thread(self.reader().prepare, submission)
         answer = await self._writer.submit(submission, prepared)
@@ -129,7 +132,7 @@ def _opened(caller: Caller, body: bytes) -> Submission:
     try:
         signed = open_record(sent.record)
         if not may_submit(caller, signed):
-            raise Refusal(403, "wrong_signer", f"this {caller.role} may not submit a record signed by {signed.signer}")
+            raise not_theirs(caller, signed)
         detail = open_details(signed.record, sent.detail, None).detail
     except Invalid as error:
         raise Refused(error.code, error.cause) from None

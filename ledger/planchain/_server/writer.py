@@ -10,7 +10,6 @@ from typing import NamedTuple
 from .._core.backend import Answer, Stale, Submission
 from .._core.keeper import Keeper, Prepared
 from .._errors import LedgerError, Refused
-from .._remote.wire import STALE
 
 MAX_GROUP = 256
 MAX_QUEUED = 8192
@@ -67,13 +66,11 @@ class Writer:
                 self._committed(len(group), time.perf_counter() - locked)
                 return outcomes
 
-    def _append(self, job: _Job) -> Answer | Refused:
+    def _append(self, job: _Job) -> Answer | Refused | Stale:
         submission, keeper = job.submission, self._keeper
         try:
             return keeper.append(job.prepared or keeper.prepare(submission))
-        except Stale as error:
-            return Refused(STALE, str(error))
-        except Refused as refusal:
+        except (Refused, Stale) as refusal:
             return refusal
 
 

@@ -1,8 +1,16 @@
 """What a store keeps: entries, the cells that cache their fold, and a few settings. A store holds no rules."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def is_storable(text: str) -> bool:
+    """No entry has other text, and a database would take a search for it as an error."""
+    return not _UNSTORABLE.search(text)
 
 
 class Row(NamedTuple):

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from .._errors import damaged
-from . import Query, Row
+from . import Query, Row, is_storable
 
 COLUMNS = ", ".join(Row._fields)
 _INSERT = f"INSERT INTO entries ({COLUMNS}) VALUES ({', '.join('?' * len(Row._fields))})"
@@ -36,6 +36,8 @@ class SqlStore(ABC):
         """Reads that all see one moment, while others go on writing."""
 
     def _value(self, sql: str, *values: object) -> Any:
+        if not all(is_storable(value) for value in values if isinstance(value, str)):
+            return None
         found = self.execute(sql, values)
         return found[0][0] if found else None
 
@@ -79,6 +81,8 @@ class SqlStore(ABC):
         ]
 
     def rows(self, query: Query, limit: int) -> list[Row]:
+        if not is_storable(f"{query.run}{query.agent}{query.tool}"):
+            return []
         run = query.run or (query.agent and query.agent.partition("/")[0])
         conditions = {
             "number >= ?": query.start,
