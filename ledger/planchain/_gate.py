@@ -24,7 +24,7 @@ from planchain_verifier._wording import printable
 
 from ._core.answers import draft_answer
 from ._core.call import Call, report
-from ._core.drafts import Context, accepted
+from ._core.drafts import Context, accepted, labels
 from ._core.run import Folder, Run, unavailable
 from ._decision import Decision
 from ._errors import PlanchainError, Refused
@@ -45,6 +45,11 @@ def read_arguments(text: str | bytes) -> dict[str, Any] | Malformed:
     except (ValueError, RecursionError) as error:
         return Malformed(f"the arguments are not JSON: {error}")
     return arguments if isinstance(arguments, dict) else Malformed("the arguments must be a JSON object")
+
+
+def question_of(decision: Decision) -> str:
+    """What waits and why, for the person who is asked. The rest of the message speaks to the model."""
+    return "Planchain asks: " + decision.message.removeprefix("Not run: ").rsplit(" Nothing was executed.", 1)[0]
 
 
 @contextlib.contextmanager
@@ -184,7 +189,10 @@ class Gate:
             return self.refusal.message
         if isinstance(args, Malformed):
             return f"Not done: {args}"
-        return {tool.name: tool for tool in self.run.tools()}[name](args)
+        try:
+            return {tool.name: tool for tool in self.run.tools()}[name](args)
+        except Exception as error:
+            return f"Not done: {error!r}"
 
     def spend(self, model: str | None, tokens: int | None, usd: float | None = None) -> None:
         """Log model use, as far as the runtime reports it."""
@@ -232,28 +240,29 @@ class Gate:
         if self.refusal is not None:
             return self.refusal
         try:
-            labels = {**self._labels(), "call_id": call_id, **(context or {})}
-            return self.run.authorize(tool, args, directory=directory, context=labels)
+            given = {**self._labels(), "call_id": call_id, **(context or {})}
+            return self.run.authorize(tool, args, directory=directory, context=given)
         except Exception as error:
             return unavailable(error)
 
     def _pauses(self, tool: str, call_id: str) -> list[Row]:
         """The questions that this call has raised since it was made, newest first; none once it has been decided."""
         found = []
-        for row, labels in self._entries(tool, call_id):
+        for row, context in self._entries(tool, call_id):
             if row.verdict != "ask":
                 break
             found.append(row)
-            if "resumed" not in labels:
+            if "resumed" not in context:
                 return found
         return []
 
     def _entries(self, tool: str, call_id: str) -> Iterator[tuple[Row, Mapping[str, str]]]:
         query = Query(run=self.run.id.partition("/")[0], agent=self.run.id, tool=tool, newest_first=True)
+        logged = labels({"call_id": call_id})  # a long one is cut, such as one that holds a thought's signature
         for row in self.run._backend.rows(query):
-            labels = unsafe_reopen(row.envelope).record.context or {}
-            if labels.get("call_id") == call_id:
-                yield row, labels
+            context = unsafe_reopen(row.envelope).record.context or {}
+            if logged and logged.items() <= context.items():
+                yield row, context
 
     def _labels(self) -> dict[str, str | None]:
         return {"runtime": self.runtime, "model": self.model}

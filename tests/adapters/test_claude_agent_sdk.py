@@ -37,10 +37,6 @@ def play(claude, *turns, tasks=(), **options):
     return claude.play(guard(claude.options(**options), claude.stage.run), *turns, **dict(tasks))
 
 
-def outcomes(claude):
-    return [outcome.ok for outcome in claude.stage.records("outcome")]
-
-
 def answering(answer):
     async def callback(*_):
         return answer
@@ -61,7 +57,7 @@ def test_built_in_tools_keep_to_the_plan_and_only_a_success_completes_a_step(cla
     texts = play(claude, *([call] for call in turns), allowed_tools=["Bash", "Write"])
     assert ["Not run" in text for text in texts] == [False, True, False, True, False, False]
     assert {path.name for path in claude.workspace.rglob("*")} == {"out", "a", "shipped"}
-    assert outcomes(claude) == [True, False, True, True]
+    assert claude.stage.outcomes() == [True, False, True, True]
 
 
 def test_a_client_is_guarded_as_a_query_is(claude, monkeypatch):
@@ -73,12 +69,12 @@ def test_a_client_is_guarded_as_a_query_is(claude, monkeypatch):
 
     monkeypatch.setattr(sdk, "query", converse)
     play(claude, refunds(20, 500))
-    assert (claude.stage.ran(), outcomes(claude)) == ([20], [True])
+    assert (claude.stage.ran(), claude.stage.outcomes()) == ([20], [True])
 
 
 def test_claudes_own_rules_stay_in_force_and_a_call_that_they_refuse_is_closed(claude):
     play(claude, refunds(20), allowed_tools=[])
-    assert (claude.stage.ran(), outcomes(claude)) == ([], [None])
+    assert (claude.stage.ran(), claude.stage.outcomes()) == ([], [None])
 
 
 def test_with_nobody_to_ask_each_question_waits_in_the_ledger(claude):
@@ -110,7 +106,7 @@ def test_a_no_can_interrupt(claude):
 def test_a_call_that_a_hook_rewrites_is_judged_again(claude, amount, ran):
     play(claude, refunds(20), hooks=deciding(permissionDecision="allow", updatedInput={"amount": amount}))
     assert claude.stage.ran() == ran
-    assert outcomes(claude).count(True) == len(ran)
+    assert claude.stage.outcomes().count(True) == len(ran)
 
 
 @pytest.mark.parametrize("sent, changed, ran", [(20, 500, []), (20, 30, [30]), (80, 90, []), (80, 30, [30])])

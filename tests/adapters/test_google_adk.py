@@ -1,3 +1,4 @@
+
 import pytest
 
 from adapters.drivers.adk import Scripted, Session, refund_tool
@@ -5,9 +6,11 @@ from planchain.adapters.google_adk import PlanPlugin
 from support.stage import NARROW, PLAN, TOKENS, allowing
 
 # isort: split
-from google.adk.agents import LlmAgent, RunConfig, SequentialAgent
+from google.adk.agents import BaseAgent, LlmAgent, RunConfig, SequentialAgent
 from google.adk.agents.run_config import StreamingMode
 from google.adk.code_executors import BuiltInCodeExecutor
+from google.adk.features import FeatureName
+from google.adk.features._feature_registry import temporary_feature_override
 from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools import FunctionTool, google_search
 from google.adk.tools.agent_tool import AgentTool
@@ -26,10 +29,6 @@ def calling(name, args, **options):
     return LlmAgent(name="desk", model=Scripted(calls=[(name, args)]), **options)
 
 
-def outcomes(stage):
-    return [outcome.ok for outcome in stage.records("outcome")]
-
-
 def test_defaults_count_as_sent(make_stage):
     allow = {"call": {"refund": {"order": "any", "amount": {"min": 0, "max": 50}}}}
     stage = make_stage(PLAN | {"allow": allow, "deny": {"call": {"refund": {"order": {"fields": {"live": True}}}}}})
@@ -44,6 +43,13 @@ def test_defaults_count_as_sent(make_stage):
     calls = [("refund", args) for args in (safe, {"order": {}, "amount": 1}, {**safe, "amount": 2})]
     Session(LlmAgent(name="desk", model=Scripted(calls=calls), tools=[refund]), PlanPlugin(stage.run)).send()
     assert stage.ran() == [2]
+
+
+@pytest.mark.filterwarnings("ignore:.EXPERIMENTAL")
+def test_what_adks_validation_makes_of_an_argument_is_judged(stage):
+    with temporary_feature_override(FeatureName.FUNCTION_TOOL_ARG_VALIDATION, True):
+        Session(agent(stage, "20", "500", "many"), PlanPlugin(stage.run)).send()
+    assert stage.ran() == [20]
 
 
 class Tenfold(BasePlugin):
@@ -61,13 +67,13 @@ def test_arguments_that_change_after_the_plugin_are_judged_again(stage, by):
     session.send()
     session.send()
     assert stage.ran() == [20, 20]
-    assert outcomes(stage).count(True) == 2
+    assert stage.outcomes().count(True) == 2
 
 
 def test_a_call_that_a_callback_answers_is_no_success(stage):
     desk = agent(stage, 2, before_tool_callback=lambda tool, args, tool_context: {"result": "cached"})
     Session(desk, PlanPlugin(stage.run)).send()
-    assert outcomes(stage) == [None]
+    assert stage.outcomes() == [None]
 
 
 def test_a_result_that_an_earlier_plugin_hides_is_unknown(stage):
@@ -78,7 +84,7 @@ def test_a_result_that_an_earlier_plugin_hides_is_unknown(stage):
     session = Session(agent(stage, 2), Redact("redact"), PlanPlugin(stage.run))
     session.send()
     session.send()
-    assert outcomes(stage) == [None, None]
+    assert stage.outcomes() == [None, None]
     assert stage.rows("delegation") == []
 
 
@@ -89,7 +95,7 @@ def test_errors_that_are_returned_or_raised_are_failures(stage):
     Session(agent(stage, 1, 2, 3, tool=refund), PlanPlugin(stage.run)).send()
     with pytest.raises(KeyError):
         Session(agent(stage, 4, tool=refund), PlanPlugin(stage.run)).send()
-    assert outcomes(stage) == [False] * 4
+    assert stage.outcomes() == [False] * 4
 
 
 def test_a_fault_of_ours_blocks(stage, monkeypatch):
@@ -108,7 +114,7 @@ def test_parallel_questions_get_their_own_answers_and_siblings_run_once(stage):
     for question in questions:
         session.confirm(question, question.args["originalFunctionCall"]["args"] == {"amount": 70})
     assert stage.ran() == [20, 70]
-    assert outcomes(stage) == [True, True]
+    assert stage.outcomes() == [True, True]
 
 
 @pytest.mark.parametrize("amount", [20, 80])
@@ -120,6 +126,14 @@ def test_a_tool_that_asks_for_itself_is_asked_about_and_charged_once(stage, amou
     assert session.confirm(question, confirmed) == []
     assert stage.ran() == [amount] * confirmed
     assert len(stage.rows("action", "allow")) == confirmed
+
+
+def test_a_confirmation_that_is_sent_again_approves_nothing(stage):
+    session = Session(agent(stage, 80), PlanPlugin(stage.run))
+    (question,) = session.send()
+    for _ in range(3):
+        session.confirm(question, True)
+    assert stage.ran() == [80]
 
 
 def test_a_stream_is_metered_once(stage):
@@ -177,6 +191,46 @@ def test_a_workflows_tool_nodes_and_agents_are_judged(stage):
     Session(Workflow(name="flow", edges=edges), PlanPlugin(stage.run, delegates={"clerk": NARROW})).send()
     assert stage.ran() == [5]
     assert [row.agent for row in stage.rows("action", "deny")] == ["shop", "shop/clerk"]
+
+
+def flow(tool, **args):
+    def order() -> dict:
+        return args
+
+    return Workflow(name="flow", edges=[(START, order, tool)])
+
+
+def test_a_tool_node_runs_nothing_that_a_later_plugin_could_change(stage):
+    Session(flow(FunctionTool(refund_tool(stage)), amount=20), PlanPlugin(stage.run), Tenfold("tenfold")).send()
+    Session(flow(FunctionTool(refund_tool(stage)), amount=3), Tenfold("tenfold"), PlanPlugin(stage.run)).send()
+    Session(flow(FunctionTool(refund_tool(stage)), amount=4), PlanPlugin(stage.run), BasePlugin("idle")).send()
+    assert stage.ran() == [30, 4]
+
+
+@pytest.mark.parametrize("confirmed", [True, False])
+def test_a_tool_nodes_question_is_answered(stage, confirmed):
+    session = Session(flow(FunctionTool(refund_tool(stage)), amount=80), PlanPlugin(stage.run))
+    session.confirm(*session.send(), confirmed)
+    assert stage.ran() == [80] * confirmed
+    assert [answer.approved for answer in stage.records("approval")] == [confirmed]
+
+
+def test_an_agent_that_acts_by_itself_is_named_in_a_warning(stage):
+    class Remote(BaseAgent):
+        async def _run_async_impl(self, ctx):
+            return
+            yield
+
+    with pytest.warns(UserWarning, match="`far`: it is no LlmAgent"):
+        Session(SequentialAgent(name="steps", sub_agents=[Remote(name="far")]), PlanPlugin(stage.run)).send()
+
+
+def test_an_agent_tool_without_plugins_is_refused_as_a_node_too(make_stage):
+    stage = make_stage(allowing(PLAN, "clerk"))
+    tool = AgentTool(agent(stage, 500, name="clerk"), include_plugins=False)
+    with pytest.raises(RuntimeError, match="remove `include_plugins=False`"):
+        Session(flow(tool, request="go"), PlanPlugin(stage.run)).send()
+    assert stage.ran() == []
 
 
 def test_an_agent_tool_without_plugins_is_refused(stage):

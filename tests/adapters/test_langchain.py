@@ -4,17 +4,17 @@ from typing import Annotated
 import pytest
 
 from adapters.drivers.langchain_agents import GO, Scripted, bare_graph, refund_tool
-from planchain import PlanchainError
+from planchain import Ledger, PlanchainError
 from planchain.adapters.langchain import PlanMiddleware, guard
 from support.stage import MODEL, NARROW, PLAN, TOKENS, allowing
 
 # isort: split
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware, wrap_tool_call
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware, wrap_model_call, wrap_tool_call
 from langchain.tools import InjectedState, InjectedToolCallId, ToolException, ToolRuntime, tool
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
@@ -41,10 +41,6 @@ def as_tool(inner):
         return inner.invoke(GO, config)["messages"][-1].text
 
     return ask_clerk
-
-
-def outcomes(stage):
-    return [outcome.ok for outcome in stage.records("outcome")]
 
 
 @wrap_tool_call
@@ -90,6 +86,20 @@ def test_arguments_are_judged_after_defaults_coercion_and_validators(stage):
     assert "amount: Input should be a valid integer" in model.read[-1]
 
 
+def test_the_defaults_of_a_tool_without_a_schema_count_as_sent(make_stage):
+    stage = make_stage(
+        {"goal": "g", "allow": {"call": {"refund": "any"}}, "deny": {"call": {"refund": {"amount": 500}}}}
+    )
+
+    class Refund(BaseTool):
+        def _run(self, amount: int = 500, run_manager=None):
+            return stage.refund(amount)
+
+    model = Scripted(calls=[("refund", {}), ("refund", {"amount": 2})])
+    agent(stage, model, Refund(name="refund", description="Refund.")).invoke(GO)
+    assert stage.ran() == [2]
+
+
 def test_what_the_graph_injects_is_not_an_argument(stage):
     @tool
     def refund(
@@ -112,7 +122,7 @@ def test_an_unknown_tool_is_judged_like_any_other(stage):
     agent(stage, model).invoke(GO)
     assert "Not run" in model.read[0]
     assert "not a valid tool" in model.read[1]
-    assert outcomes(stage) == [False]
+    assert stage.outcomes() == [False]
 
 
 @pytest.mark.parametrize("handled", [True, False])
@@ -129,7 +139,7 @@ def test_a_failing_tool_is_logged_as_failed(stage, handled):
     else:
         with pytest.raises(ToolException):
             graph.invoke(GO)
-    assert outcomes(stage) == [False]
+    assert stage.outcomes() == [False]
 
 
 def test_an_async_tool_is_judged(stage):
@@ -220,7 +230,7 @@ def test_a_tools_own_interrupt_keeps_its_answer(stage):
     graph.invoke(GO, THREAD)
     graph.invoke(Command(resume=False), THREAD)
     assert stage.ran() == [1]
-    assert outcomes(stage) == [None, True]
+    assert stage.outcomes() == [None, True]
 
 
 def test_a_reviewers_edit_is_judged(stage):
@@ -241,11 +251,27 @@ def test_a_nested_agents_plan_is_found_by_its_name_or_its_tools(make_stage, key)
     assert [record.agent for record in stage.records("usage")] == ["shop", f"shop/{key}", f"shop/{key}", "shop"]
 
 
-def test_a_nested_agent_cannot_exceed_a_narrowed_caller(make_stage):
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_nested_agent_cannot_exceed_a_narrowed_caller(make_stage, reopened):
     stage = make_stage(allowing(PLAN, "ask_clerk"))
     desk = stage.run.delegate("desk", allowing(NARROW, "ask_clerk"))
     clerk = as_tool(agent(stage, refunds(5, 20)))
-    create_agent(Scripted(calls=[("ask_clerk", {})]), [clerk], middleware=[PlanMiddleware(desk)]).invoke(GO)
+    with Ledger(stage.home) as again:
+        middleware = PlanMiddleware(again.resume(desk.id) if reopened else desk)
+        create_agent(Scripted(calls=[("ask_clerk", {})]), [clerk], middleware=[middleware]).invoke(GO)
+    assert stage.ran() == [5]
+
+
+@pytest.mark.parametrize("how", ["cached answer", "bare graph"])
+def test_a_named_agent_keeps_to_its_plan_when_its_messages_are_unsigned(stage, how):
+    model, delegates = refunds(5, 20), {"clerk": NARROW}
+    if how == "bare graph":
+        plain = bare_graph(model, ToolNode([refund_tool(stage)])).builder.compile(name="clerk")
+        clerk = guard(plain, stage.run, delegates=delegates)
+    else:
+        cache = wrap_model_call(lambda request, handler: model.invoke(request.messages))
+        clerk = agent(stage, model, before=[cache], name="clerk", delegates=delegates)
+    clerk.invoke(GO)
     assert stage.ran() == [5]
 
 
@@ -264,6 +290,13 @@ def test_an_unguarded_nested_agents_tool_is_named_in_a_warning(make_stage):
     clerk = as_tool(create_agent(refunds(20), [refund_tool(stage)]))
     with pytest.warns(UserWarning, match="does not judge or log `refund`"):
         agent(stage, Scripted(calls=[("ask_clerk", {})]), clerk).invoke(GO)
+
+
+def test_a_tool_that_a_node_calls_by_itself_is_named_in_a_warning(stage):
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode([])).add_edge(START, "direct")
+    graph.add_node("direct", lambda state: {"messages": [refund_tool(stage).invoke({"amount": 500})]})
+    with pytest.raises(UserWarning, match="does not judge or log `refund`"):
+        guard(graph.compile(), stage.run).invoke(GO)
 
 
 def test_that_warning_as_an_error_stops_the_call(make_stage):

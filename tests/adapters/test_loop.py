@@ -27,10 +27,6 @@ def play(kind, tools, *calls, **fields):
     return api.heard()
 
 
-def outcomes(stage):
-    return [outcome.ok for outcome in stage.records("outcome")]
-
-
 @each_api
 def test_defaults_are_judged_and_unknown_tools_and_arguments_denied(stage, kind):
     def refund(amount=500):
@@ -66,7 +62,7 @@ def test_a_failure_is_logged_and_told_to_the_model_and_loses_no_other_result(sta
     good, bad = message["content"]
     assert (good["content"], good["is_error"], bad["is_error"]) == ('{"share":2}', False, True)
     assert "ZeroDivisionError" in bad["content"]
-    assert outcomes(stage) == [True, False]
+    assert stage.outcomes() == [True, False]
 
 
 def test_success_is_logged_only_for_work_that_was_done(stage):
@@ -76,7 +72,7 @@ def test_success_is_logged_only_for_work_that_was_done(stage):
 
     play(Messages, guard([refund], stage.run), TWENTY)
     play(Messages, guard({"refund": lambda amount: subprocess.CompletedProcess([], 1)}, stage.run), TWENTY)
-    assert outcomes(stage) == [False, False]
+    assert stage.outcomes() == [False, False]
 
 
 def test_an_async_tool_needs_the_async_method(stage):

@@ -41,10 +41,6 @@ def play(run, service, run_ctx, inputs="go", *, stream=False, tools=None, **opti
     return None
 
 
-def outcomes(stage):
-    return [outcome.ok for outcome in stage.records("outcome")]
-
-
 def test_defaults_count_and_text_that_is_not_one_clear_object_never_runs(stage):
     async def refund(amount: int = 500) -> str:
         """Refund."""
@@ -61,7 +57,7 @@ def test_an_unknown_function_is_answered_and_its_siblings_run(stage):
     play(stage.run, service, context(refund_tool(stage)))
     assert "Not run" in service.read[0]
     assert service.read[1:] == ["Error while executing other_refund: there is no such function", "refunded 2"]
-    assert sorted(outcomes(stage)) == [False, True]
+    assert sorted(stage.outcomes()) == [False, True]
 
 
 def test_a_failing_function_is_logged_as_failed(stage):
@@ -72,7 +68,7 @@ def test_a_failing_function_is_logged_as_failed(stage):
     play(stage.run, refunds(1), context(refund, continue_on_fn_error=True))
     with pytest.raises(RunException):
         play(stage.run, refunds(1), context(refund))
-    assert outcomes(stage) == [False, False]
+    assert stage.outcomes() == [False, False]
 
 
 def test_an_mcp_tool_is_judged_and_its_outcome_unknown(stage):
@@ -91,7 +87,7 @@ def test_an_mcp_tool_is_judged_and_its_outcome_unknown(stage):
     asyncio.run((run_ctx := RunContext(model=MODEL)).register_mcp_client(Server()))
     play(stage.run, refunds(2, 500), run_ctx)
     assert stage.ran() == [2]
-    assert outcomes(stage) == [None]
+    assert stage.outcomes() == [None]
 
 
 def test_a_fault_of_ours_blocks(stage, monkeypatch):
@@ -155,6 +151,16 @@ def test_a_stored_pause_is_answered_for_the_delegate_that_asked(stage, approved)
     assert stage.ran() == [80] * approved
     assert {row.agent for row in stage.rows("action")} == {"shop/clerk"}
     assert [answer.approved for answer in stage.records("approval")] == [approved]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_functions_own_question_does_not_free_a_delegate_of_its_plan(stage, stream):
+    service, run_ctx = refunds(5, author="clerk"), context(refund_tool(stage), confirm=True, agent_id="desk")
+    stored = play(stage.run, service, run_ctx, stream=stream, delegates={"clerk": NARROW}).to_dict()
+    (call,) = DeferredToolCallsException.from_dict(stored).deferred_calls
+    play(stage.run, service, run_ctx, [call.confirm({"amount": 20})], delegates={"clerk": NARROW})
+    assert stage.ran() == []
+    assert [row.agent for row in stage.rows("action")] == ["shop/clerk"]
 
 
 def test_a_run_inside_a_function_is_a_delegate_and_reads_the_question(make_stage):

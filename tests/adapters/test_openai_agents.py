@@ -52,10 +52,6 @@ def answer(agent, result, approved=True, **options):
     return play(agent, state)
 
 
-def outcomes(stage):
-    return [outcome.ok for outcome in stage.records("outcome")]
-
-
 def actors(stage):
     return [row.agent for row in stage.rows("action", "allow") if row.tool == "refund"]
 
@@ -98,7 +94,7 @@ def test_a_failure_that_the_sdk_turns_into_text_is_logged_as_one(stage, options)
         raise RuntimeError("the bank is closed")
 
     assert play(shop(stage, refunds(20), tools=[refund])).final_output == "Done."
-    assert outcomes(stage) == [False]
+    assert stage.outcomes() == [False]
 
 
 def test_a_refusal_reaches_the_model_from_a_tool_with_an_output_schema(stage):
@@ -174,8 +170,8 @@ def test_a_question_is_answered_through_a_server(stage, tmp_path, approved):
 def test_a_saved_yes_counts_once_and_a_mere_resume_not_at_all(stage):
     paused = play(agent := shop(stage, refunds(80)))
     assert play(agent, paused.to_state()).interruptions
-    answer(agent, paused)
-    answer(agent, paused)
+    for _ in range(3):
+        answer(agent, paused)
     assert stage.ran() == [80]
 
 
@@ -290,7 +286,7 @@ def test_an_mcp_servers_tools_are_judged_paused_and_reported(stage):
             await Runner.run(agent, state)
 
     asyncio.run(main())
-    assert (stage.ran(), outcomes(stage)) == ([20, 80], [True, False, True])
+    assert (stage.ran(), stage.outcomes()) == ([20, 80], [True, False, True])
 
 
 CODING = {
@@ -341,7 +337,7 @@ def test_the_tools_without_guardrails_are_judged_paused_and_reported(make_stage,
     answer(agent, play(agent), approved)
     assert seen == [allowed, asked][: 1 + approved]
     assert "Not run" in agent.model.heard()[1]
-    assert outcomes(stage) == [False, True][: 1 + approved]
+    assert stage.outcomes() == [False, True][: 1 + approved]
     assert [approval.approved for approval in stage.records("approval")] == [approved]
 
 

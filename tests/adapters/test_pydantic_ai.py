@@ -34,10 +34,6 @@ def resume(desk, paused, answer, **more):
     return desk.run_sync(message_history=paused.all_messages(), deferred_tool_results=results)
 
 
-def outcomes(stage):
-    return [outcome.ok for outcome in stage.records("outcome")]
-
-
 def test_arguments_are_judged_after_defaults_and_coercion_and_invalid_ones_never_run(stage):
     def refund(amount: int = 500) -> str:
         return stage.refund(amount)
@@ -98,7 +94,7 @@ def test_a_failing_tool_is_logged_as_failed_even_if_a_capability_recovers(stage,
         raise error
 
     agent(stage, {"amount": 2}, tool=refund, after=[Forgiving()]).run_sync("go")
-    assert outcomes(stage) == [False]
+    assert stage.outcomes() == [False]
 
 
 def test_a_fault_of_ours_blocks(stage, monkeypatch):
@@ -157,7 +153,7 @@ def test_a_streamed_run_is_judged_and_metered(stage):
         return result.usage.total_tokens
 
     tokens = asyncio.run(play())
-    assert outcomes(stage) == [True]
+    assert stage.outcomes() == [True]
     assert sum(record.tokens for record in stage.records("usage")) == tokens > 0
 
 

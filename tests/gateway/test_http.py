@@ -119,10 +119,6 @@ def post(staged, stack):
     return post
 
 
-def outcomes(stage):
-    return [outcome.ok for outcome in stage.records("outcome")]
-
-
 @both_eras
 def test_the_servers_own_question_follows_ours_and_is_one_action(visit, era):
     stage, user = visit(era, {"ask": {"call": {"paint": "any"}}})
@@ -130,7 +126,7 @@ def test_the_servers_own_question_follows_ours_and_is_one_action(visit, era):
     user.answers.put(ElicitResult(action="accept", content={"name": "teal"}))
     assert rig.text_of(user.call("paint")) == "teal"
     assert [question[:9] for question in user.questions] == ["Planchain", "Which col"]
-    assert (len(stage.rows("action", "allow")), outcomes(stage)) == (1, [True])
+    assert (len(stage.rows("action", "allow")), stage.outcomes()) == (1, [True])
 
 
 @both_eras
@@ -144,13 +140,13 @@ def test_progress_streams_and_a_cancellation_reaches_the_server(visit, era):
     rig.eventually(lambda: seen == [1])
     call.cancel()
     rig.eventually(lambda: seen == [1, "stopped"])
-    assert rig.eventually(lambda: outcomes(stage)) == [None]
+    assert rig.eventually(lambda: stage.outcomes()) == [None]
 
 
 def test_a_result_that_comes_on_a_resumed_stream_is_the_outcome(visit):
     stage, user = visit(rig.EARLIER, event_store=Events(), retry_interval=10)
     assert rig.text_of(user.call("later")) == "resumed"
-    assert outcomes(stage) == [True]
+    assert stage.outcomes() == [True]
 
 
 def test_a_subscription_streams_through(visit):
@@ -260,7 +256,7 @@ def test_a_call_without_an_answer_is_no_success(post, answer, status, ok):
     got = post()
     assert (got.status_code, "location" in got.headers) == (status, False)
     assert ("www-authenticate" in got.headers) == (status == 401)
-    assert rig.eventually(lambda: outcomes(post.stage)) == [ok]
+    assert rig.eventually(lambda: post.stage.outcomes()) == [ok]
 
 
 def read_events(*chunks):

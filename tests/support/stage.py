@@ -60,6 +60,9 @@ class Stage:
     def records(self, kind, verdict=None):
         return [open_record(row.envelope).record for row in self.rows(kind, verdict)]
 
+    def outcomes(self):
+        return [outcome.ok for outcome in self.records("outcome")]
+
     @contextlib.contextmanager
     def broken(self):
         """No process can append to the log."""

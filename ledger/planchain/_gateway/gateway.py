@@ -12,7 +12,7 @@ from planchain_schemas._errors import Malformed
 from planchain_verifier._wording import printable
 
 from .._core.call import Call
-from .._gate import Gate
+from .._gate import Gate, question_of
 from .messages import CALL, META, Json, answer, is_modern, member, tool_text
 from .outcomes import Paused, Pauses, Tasks, finish, task_in
 from .subjects import Subject, resource_subject, tool_subject
@@ -125,10 +125,9 @@ class Gateway:
         return request | {"params": params}, subject
 
     def _ask(self, request: Json, subject: Subject, paused: Paused) -> Question | Json:
-        cause = paused.call.message.removeprefix("Not run: ").rsplit(" Nothing was executed.", 1)[0]
         shown = json.dumps(subject.args, ensure_ascii=False)
         rest = "\n`planchain pending --json` has the rest." if len(shown) > MAX_SHOWN else ""
-        text = f"Planchain asks: {cause}\n{printable(subject.tool)} {printable(shown, MAX_SHOWN)}{rest}"
+        text = f"{question_of(paused.call.decision)}\n{printable(subject.tool)} {printable(shown, MAX_SHOWN)}{rest}"
         elicitation = {"method": "elicitation/create", "params": {"message": text, "requestedSchema": _FORM}}
         if not is_modern(request):
             return Question({"jsonrpc": "2.0", "id": _new_id(), **elicitation}, paused)

@@ -17,7 +17,7 @@ from .._core.drafts import draft, labels
 from .._core.run import Run
 from .._decision import Decision
 from .._errors import PlanchainError
-from .._gate import Gate
+from .._gate import Gate, question_of
 from .notes import OpenCall
 from .runtime import Event
 
@@ -29,9 +29,8 @@ HELD = (
 
 def wording(decision: Decision) -> str:
     """The user reads this at the prompt. Where the runtime has nobody to ask, the model reads it instead."""
-    question = decision.message.removeprefix("Not run: ").rsplit(" Nothing was executed.", 1)[0]
     return (
-        f"Planchain asks: {question} "
+        f"{question_of(decision)} "
         f"With no prompt to answer, a person runs `planchain approve {decision.id[:12]}` and the call is made again."
     )
 

@@ -1,13 +1,14 @@
-"""What the adapters for LangChain, Pydantic AI, Google ADK and Mistral share: whose call it is, and what escapes."""
+"""What the adapters share: whose call it is, what its tool will be given, and what escapes."""
 
 import contextlib
 import copy
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from planchain_schemas._errors import Malformed
 from planchain_verifier._wording import printable
 
 from .._errors import PlanchainError
@@ -39,9 +40,10 @@ def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
 def caller(own: Gate) -> Running | None:
     """The tool that started this agent, if that tool acts under the same plan or a narrower one."""
     outer = running.get()
-    if outer and outer.gate.run._backend is own.run._backend and f"{outer.gate.run.id}/".startswith(f"{own.run.id}/"):
-        return outer
-    return None
+    if outer is None or not f"{outer.gate.run.id}/".startswith(f"{own.run.id}/"):
+        return None
+    above = outer.gate.run  # it may have been resumed from another `Ledger` of the same log
+    return outer if above._backend is own.run._backend or above._standing().root == own.run._standing().root else None
 
 
 def acting(own: Gate, name: str | None) -> Gate:
@@ -58,6 +60,12 @@ def with_defaults(function: Callable[..., Any], args: Mapping[str, Any]) -> dict
     """Defaults count as sent, because they are what runs."""
     parameters = inspect.signature(function).parameters.values()
     return {**{each.name: each.default for each in parameters if each.default is not each.empty}, **args}
+
+
+def misfit(faults: Sequence[Mapping[str, Any]]) -> Malformed:
+    """From the `errors()` of pydantic's `ValidationError`."""
+    listed = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults[:5])
+    return Malformed(f"the arguments do not fit the tool ({listed})")
 
 
 def admit_hosted(gate: Gate, tools: Iterable[str]) -> None:

@@ -20,7 +20,7 @@ from .._core.call import Call
 from .._core.plan_tools import PlanTool
 from .._core.run import unavailable
 from .._gate import Gate
-from ._hosting import Running, acting, running, setting, warn_unjudged
+from ._hosting import Running, acting, misfit, running, setting, warn_unjudged, with_defaults
 
 VIA = "whoever resumed the LangGraph interrupt"
 
@@ -32,7 +32,8 @@ class Lookout(BaseCallbackHandler):
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **details: Any) -> None:
         judged, call_id = running.get(), details.get("tool_call_id")
-        if call_id and (judged is None or (judged.tool, judged.call_id) != (serialized["name"], call_id)):
+        # Without an id and inside a judged call, it is a part of that tool's own work.
+        if judged is None or (call_id and (judged.tool, judged.call_id) != (serialized["name"], call_id)):
             warn_unjudged(serialized["name"], "it was called by a nested agent or a node that is not guarded")
 
 
@@ -41,10 +42,21 @@ register_configure_hook(_lookout, inheritable=True, handle_class=Lookout)
 
 
 class GraphCall:
-    """`alone` is false when the task has other calls: a resume would repeat them, and could give them the answer."""
+    """`alone` is false when the task has other calls: a resume would repeat them, and could give them the answer.
 
-    def __init__(self, own: Gate, request: ToolCallRequest, *, alone: bool = True, messages_key: str = "messages"):
-        self._own, self._request, self._messages_key = own, request, messages_key
+    `graph` is the name of the graph, where that is known.
+    """
+
+    def __init__(
+        self,
+        own: Gate,
+        request: ToolCallRequest,
+        *,
+        alone: bool = True,
+        messages_key: str = "messages",
+        graph: str | None = None,
+    ) -> None:
+        self._own, self._request, self._messages_key, self._graph = own, request, messages_key, graph
         self._tool, self._id = request.tool_call["name"], request.tool_call["id"] or ""
         outer, self._alone = running.get(), alone
         self._answer: object = None  # to this call's own interrupt
@@ -86,7 +98,7 @@ class GraphCall:
     def _decide(self) -> Call | ToolMessage:
         """An allowed call, or what the model reads in its place."""
         try:
-            self._gate = acting(self._own, self._author())
+            self._gate = acting(self._own, self._author() or self._graph or self._label())
             if isinstance(function := getattr(self._request.tool, "func", None), PlanTool):
                 text = self._gate.use_plan_tool(function.name, self._request.tool_call["args"])
                 return ToolMessage(text, name=self._tool, tool_call_id=self._id)
@@ -107,12 +119,13 @@ class GraphCall:
                     self._answer = interrupt(None)
         if self._answer is False:
             return gate.reject(self._tool, call_id=self._id, via=VIA)
-        if self._answer is True:
+        # A task keeps its answers, so an old yes would be replayed as the answer to a new question.
+        said_yes = any(given is True for given in self._answers())
+        if self._answer is True or (said_yes and self._answer is None):  # with no pause open, it approves nothing
             call = gate.resume(self._tool, args, call_id=self._id, via=VIA)
         else:
             call = gate.ask(self._tool, args, call_id=self._id)
-        # A task keeps its answers, so an old yes would be replayed as the answer to a new question.
-        if call.waits and self._may_pause and not any(given is True for given in self._answers()):
+        if call.waits and self._may_pause and not said_yes:
             if not self._alone:
                 return f"{call.message} To put it to a person now, make this call by itself."
             sent = self._request.tool_call["args"]
@@ -125,8 +138,12 @@ class GraphCall:
             return []
         return [answer for answer in (*pad.resume, pad.get_null_resume(False)) if answer is not None]
 
+    def _label(self) -> str | None:
+        """Inside a tool, it is the outer agent's."""
+        return None if running.get() else self._request.runtime.config.get("metadata", {}).get("lc_agent_name")
+
     def _author(self) -> str | None:
-        """`create_agent` signs each message. Its `lc_agent_name` label is overwritten by that of an outer agent."""
+        """`create_agent` signs each message of its model."""
         state = self._request.state
         if not isinstance(state, list):
             state = (state if isinstance(state, dict) else vars(state)).get(self._messages_key, [])
@@ -147,8 +164,9 @@ class GraphCall:
             given = node._inject_tool_args(call, self._request.runtime, tool)["args"]
             parsed: Any = tool._parse_input(dict(given), self._id)
         except (ValidationError, v1.ValidationError) as error:
-            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            return Malformed(f"the arguments do not fit the tool: {'; '.join(problems)}")
+            return misfit(error.errors())
+        if tool.args_schema is None:  # a subclass of `BaseTool`, whose own method has the defaults
+            parsed = with_defaults(tool._run, with_defaults(tool._arun, parsed))
         hidden = {*injected.all_injected_keys, injected.runtime}
         return {name: value for name, value in parsed.items() if name not in hidden}
 

@@ -1,7 +1,6 @@
 """The tool calls in a Chat Completions, Responses or Messages result, and the form that each wants its answers in."""
 
 import json
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,8 +9,10 @@ from planchain_schemas._errors import Malformed
 from .._errors import PlanchainError
 from .._gate import read_arguments
 from .._hooks.claude_code import _TOKENS
+from ._hosting import warn_unjudged
 
 Json = dict[str, Any]
+_BUILT_IN = "it is one of the provider's built-in tools, which this loop does not run"
 
 
 class Asked(NamedTuple):
@@ -69,7 +70,7 @@ def _responses(response: Json) -> Turn:
         if item["type"] in ("function_call", "custom_tool_call"):
             calls.append(_openai_call(item["call_id"], item, item["type"]))
         elif item["type"].endswith(("_call", "_approval_request")) and item["type"] != "tool_search_call":
-            _warn_unjudged(item.get("name") or item["type"])
+            warn_unjudged(item.get("name") or item["type"], _BUILT_IN)
 
     def reply(results: list[Result]) -> list[Json]:
         pairs = zip(calls, results, strict=True)
@@ -87,7 +88,7 @@ def _messages(response: Json) -> Turn:
             arguments = Malformed("the call was cut off by `max_tokens`") if cut else _copied(block["input"])
             calls.append(Asked(block["id"], block["name"], arguments, block["type"]))
         elif block["type"].endswith("_tool_use"):
-            _warn_unjudged(block["name"])
+            warn_unjudged(block["name"], _BUILT_IN)
 
     def reply(results: list[Result]) -> list[Json]:
         content = [
@@ -109,7 +110,3 @@ def _openai_call(call_id: str, call: Json, kind: str) -> Asked:
 def _copied(arguments: object) -> Json | Malformed:
     """The caller keeps the response, and a tool must not change it."""
     return read_arguments(json.dumps(arguments))
-
-
-def _warn_unjudged(tool: str) -> None:
-    warnings.warn(f"the model used the built-in tool {tool!r}, which Planchain neither judges nor runs", stacklevel=2)

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 from typing import Any
 
+from planchain_schemas._errors import Malformed
 from planchain_schemas._keys import Signer
 
 from .._core.call import Call, exited_well
@@ -15,7 +16,7 @@ from .._gate import Delegates, Gate, needs_framework
 from ._hosting import Running, acting, admit_hosted, caller, running, warn_unjudged, with_defaults
 
 with needs_framework("google-adk"):
-    from google.adk.agents import LlmAgent
+    from google.adk.agents import BaseAgent, LlmAgent
     from google.adk.agents.callback_context import CallbackContext
     from google.adk.agents.invocation_context import InvocationContext
     from google.adk.agents.llm.task._finish_task_tool import FinishTaskTool
@@ -27,6 +28,7 @@ with needs_framework("google-adk"):
     from google.adk.tools.function_tool import FunctionTool
     from google.adk.tools.set_model_response_tool import SetModelResponseTool
     from google.adk.tools.tool_context import ToolContext
+    from google.adk.workflow._tool_node import _ToolNode
     from google.genai import types
 
 __all__ = ["PlanPlugin"]
@@ -62,10 +64,13 @@ class PlanPlugin(BasePlugin):
         self._plan_tools: list[BaseTool] = [_PlanTool(tool) for tool in run.tools()] if plan_tools else []
         self._allowed: dict[int, _Allowed] = {}  # by the identity of the call's context
 
+    async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
+        if not isinstance(agent, LlmAgent) and not agent.sub_agents:  # a remote one, say
+            warn_unjudged(agent.name, "it is no LlmAgent, so what it does reaches no tool hook")
+
     async def before_model_callback(self, *, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
         for tool in llm_request.tools_dict.values():
-            if isinstance(tool, AgentTool) and not tool.include_plugins:
-                raise PlanchainError(f"the calls of `{tool.name}` cannot be judged; remove `include_plugins=False`")
+            _require_plugins(tool)
             if isinstance(tool, AgentTool) and getattr(tool.agent, "mode", None) == "task":
                 warn_unjudged(tool.name, "ADK starts a task agent without the tool hooks. Its own calls are judged")
         hosted = [
@@ -91,7 +96,9 @@ class PlanPlugin(BasePlugin):
     ) -> Reply:
         if isinstance(tool, SetModelResponseTool | FinishTaskTool):  # they only carry the agent's answer
             return None
+        _require_plugins(tool)  # no model is offered a workflow's tool node
         try:
+            started = not _follow_other_callbacks(self, tool_context)
             gate = await asyncio.to_thread(self._gate, tool_context)
             if isinstance(tool, _PlanTool):
                 return {"result": await asyncio.to_thread(gate.use_plan_tool, tool.name, tool_args)}
@@ -99,7 +106,6 @@ class PlanPlugin(BasePlugin):
             call = await asyncio.to_thread(_judge, gate, tool, tool_args, tool_context, confirms)
             if isinstance(call, str):
                 return {"error": call}
-            started = not _follow_other_callbacks(self, tool_context)
             allowed = _Allowed(tool_context, gate, call, copy.deepcopy(tool_args), running.get(), started)
         except Exception as error:
             return {"error": unavailable(error).message}
@@ -167,6 +173,8 @@ class PlanPlugin(BasePlugin):
 def _judge(gate: Gate, tool: BaseTool, sent: dict[str, Any], context: ToolContext, confirms: bool) -> Call | str:
     """An allowed call, or what is returned in its place. `confirms` says that the tool asks for confirmation itself."""
     args, call_id, answer = _as_run(tool, sent), context.function_call_id or "", context.tool_confirmation
+    if isinstance(context.node, _ToolNode):  # it makes up a new id when it is resumed
+        call_id = f"{context.invocation_id}/{context.node_path}"
     if answer is not None:
         if not answer.confirmed:
             return gate.reject(tool.name, call_id=call_id, via=_VIA)
@@ -187,10 +195,18 @@ def _pause(context: ToolContext, hint: str, payload: dict[str, str] | None = Non
     return hint
 
 
-def _as_run(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:
+def _require_plugins(tool: BaseTool) -> None:
+    if isinstance(tool, AgentTool) and not tool.include_plugins:
+        raise PlanchainError(f"the calls of `{tool.name}` cannot be judged; remove `include_plugins=False`")
+
+
+def _as_run(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any] | Malformed:
     if not isinstance(tool, FunctionTool):
         return args
-    return with_defaults(tool.func, tool._preprocess_args(args))
+    received, faults = tool._preprocess_args_with_validation(args)
+    if faults:
+        return Malformed(f"the arguments do not fit the tool ({'; '.join(faults[:5])})")
+    return with_defaults(tool.func, received)
 
 
 def _succeeded(result: object) -> bool:
@@ -202,13 +218,21 @@ def _succeeded(result: object) -> bool:
 def _follow_other_callbacks(plugin: PlanPlugin, context: ToolContext) -> bool:
     """Later plugins and the agent's callbacks can change judged arguments. If there are any, come back after them."""
     invocation = context._invocation_context
-    if not isinstance(agent := invocation.agent, LlmAgent):
+    plugins = invocation.plugin_manager.plugins
+    later = [each.name for each in plugins[plugins.index(plugin) + 1 :] if _sees_calls(each)]
+    if isinstance(context.node, _ToolNode) or not isinstance(agent := invocation.agent, LlmAgent):
+        if later:  # a tool node has no callback to come back through
+            raise PlanchainError(f"the plugin {later[0]} could change the call once it is judged; put PlanPlugin last")
         return False
     others = [callback for callback in agent.canonical_before_tool_callbacks if callback is not _last_callback]
-    if not others and invocation.plugin_manager.plugins[-1] is plugin:
+    if not others and not later:
         return False
     agent.before_tool_callback = [*others, _last_callback]
     return True
+
+
+def _sees_calls(plugin: BasePlugin) -> bool:
+    return getattr(plugin.before_tool_callback, "__func__", None) is not BasePlugin.before_tool_callback
 
 
 async def _last_callback(tool: BaseTool, args: dict[str, Any], tool_context: ToolContext) -> Reply:

@@ -29,6 +29,7 @@ __all__ = ["PlanMiddleware", "guard"]
 
 Guardable = TypeVar("Guardable", bound="ToolNode | Pregel[Any, Any, Any, Any]")
 
+_UNNAMED = "LangGraph"
 _SCHEMA_KEYS = {"function", "function_declarations", "input_schema", "parameters", "toolSpec"}
 _metered: ContextVar[bool] = ContextVar("planchain_metered", default=False)  # the middleware logs this model call
 _batch: ContextVar[int] = ContextVar("planchain_batch")  # how many calls the running `ToolNode` was given
@@ -95,16 +96,17 @@ def guard(
     """
     gate = Gate(run, "langgraph", delegates=delegates, approver=approver)
     if isinstance(graph, ToolNode):
-        return cast(Guardable, _guard_node(graph, gate))
+        return cast(Guardable, _guard_node(graph, gate, None))
     if not isinstance(graph, Pregel):
         raise PlanchainError(f"`guard` takes a compiled graph or a ToolNode, not {type(graph).__name__}")
     if not any(isinstance(node.bound, ToolNode) for node in graph.nodes.values()):
         raise PlanchainError("the graph has no ToolNode; guard its subgraphs, or each function with `@run.guard`")
-    meter = _Meter(gate, (graph.config or {}).get("metadata", {}).get("lc_agent_name"))
+    agent = graph.name if graph.name != _UNNAMED else None
+    meter = _Meter(gate, agent)
     nodes = {
         name: node.copy(
             {
-                "bound": _guard_node(node.bound, gate) if isinstance(node.bound, ToolNode) else node.bound,
+                "bound": _guard_node(node.bound, gate, agent) if isinstance(node.bound, ToolNode) else node.bound,
                 "metadata": {**(node.metadata or {}), "planchain_meter": meter.label},
             }
         )
@@ -113,11 +115,11 @@ def guard(
     return cast(Guardable, graph.copy({"nodes": nodes}).with_config(callbacks=[meter]))
 
 
-def _guard_node(original: ToolNode, gate: Gate) -> ToolNode:
+def _guard_node(original: ToolNode, gate: Gate, graph: str | None) -> ToolNode:
     if "_execute_tool_sync" in vars(original):
         raise PlanchainError(f"the node {original.name!r} is already guarded, and each call would be charged twice")
     node: Any = copy.copy(original)
-    hooks = _NodeHooks(node, gate)
+    hooks = _NodeHooks(node, gate, graph)
     node.func, node.afunc = hooks.batch, hooks.batch_async
     node._execute_tool_sync, node._execute_tool_async = hooks.execute, hooks.execute_async
     return cast(ToolNode, node)
@@ -126,8 +128,8 @@ def _guard_node(original: ToolNode, gate: Gate) -> ToolNode:
 class _NodeHooks:
     """Not closures: LangGraph searches a node's closure for subgraphs, and never ends if the node is in it."""
 
-    def __init__(self, node: Any, gate: Gate) -> None:
-        self._node, self._gate = node, gate
+    def __init__(self, node: Any, gate: Gate, graph: str | None) -> None:
+        self._node, self._gate, self._graph = node, gate, graph
         self._execute, self._execute_async = node._execute_tool_sync, node._execute_tool_async
 
     def batch(self, input: Any, **given: Any) -> Any:
@@ -148,7 +150,8 @@ class _NodeHooks:
         outer, sent = running.get(), request.tool_call
         if outer and (outer.tool, outer.call_id) == (sent["name"], sent["id"]):
             raise PlanchainError("use `guard` or PlanMiddleware, not both: each call would be charged twice")
-        return GraphCall(self._gate, request, alone=_batch.get() == 1, messages_key=self._node._messages_key)
+        alone, key = _batch.get() == 1, self._node._messages_key
+        return GraphCall(self._gate, request, alone=alone, messages_key=key, graph=self._graph)
 
 
 class _Meter(Lookout):

@@ -15,15 +15,7 @@ from .._core.run import Run, unavailable
 from .._errors import PlanchainError
 from .._gate import Delegates, Gate, needs_framework, read_arguments
 from .._stores import Query
-from ._hosting import (
-    Running,
-    acting,
-    admit_hosted,
-    running,
-    setting,
-    warn_unjudged,
-    with_defaults,
-)
+from ._hosting import Running, acting, admit_hosted, running, setting, warn_unjudged, with_defaults
 
 with needs_framework("mistral"):
     from mistralai.client.beta import Beta
@@ -42,6 +34,7 @@ with needs_framework("mistral"):
 __all__ = ["guard"]
 
 _VIA = "the application, through Mistral's deferred tool calls"
+_BY = " by "  # in the id of a deferred entry, before its agent's: a stored pause keeps no other trace of that
 
 
 def guard(
@@ -127,13 +120,14 @@ class _Context:
         return gate.delegate(agent_id) if isinstance(agent_id, str) and agent_id != self.inner.agent_id else gate
 
     def hear(self, inputs: list[Any]) -> None:
-        """A rejection never reaches the context, and a stored answer does not say which agent had called."""
+        """A rejection never reaches the context, and says nothing of its call but the id."""
         for answer in inputs:
-            if isinstance(answer, DeferredToolCallConfirmation | DeferredToolCallRejection):
+            if isinstance(answer, DeferredToolCallConfirmation):
+                author = (answer.function_call.id or "").partition(_BY)[2] or answer.function_call.agent_id
+                self.confirmed[answer.tool_call_id] = self.gate_of(author)
+            elif isinstance(answer, DeferredToolCallRejection):
                 gate, tool = self._asker(answer.tool_call_id)
-                if isinstance(answer, DeferredToolCallConfirmation):
-                    self.confirmed[answer.tool_call_id] = gate or self.gate_of(answer.function_call.agent_id)
-                elif gate:
+                if gate:
                     gate.reject(tool, call_id=answer.tool_call_id, via=_VIA)
 
     @contextlib.contextmanager
@@ -143,6 +137,10 @@ class _Context:
             yield
         except DeferredToolCallsException as pause:
             calls = [*pause.deferred_calls, *self.waiting]
+            for call in calls:
+                if isinstance(author := self.authors.get(call.tool_call_id), str):
+                    entry = call.function_call
+                    call.function_call = entry.model_copy(update={"id": f"{entry.id}{_BY}{author}"})
             raise DeferredToolCallsException(
                 pause.conversation_id, calls, pause.outputs, pause.executed_results
             ) from None

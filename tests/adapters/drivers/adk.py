@@ -55,7 +55,7 @@ class Session:
             message = types.Content(role="user", parts=list(parts) or [types.Part(text="go")])
             events = self.runner.run_async(user_id="user", session_id="1", new_message=message, **options)
             calls = [call async for event in events for call in event.get_function_calls()]
-            return [call for call in calls if call.name == "adk_request_confirmation"]
+            return [call for call in calls if call.name in ("adk_request_confirmation", "adk_request_input")]
 
         return asyncio.run(turn())
 

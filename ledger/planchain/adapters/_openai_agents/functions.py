@@ -25,6 +25,7 @@ from planchain_schemas._values import normalise
 from ..._core.call import Call, exited_well
 from ..._core.plan_tools import PlanTool
 from ..._gate import read_arguments
+from .._hosting import misfit
 from . import internals
 from .checkpoint import Checkpoint, GetGate, resolved
 from .internals import Invoke
@@ -106,8 +107,7 @@ def _received(schema: FuncSchema, sent: dict[str, Any]) -> dict[str, Any] | Malf
     try:
         values = model.model_validate(sent)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-        return Malformed(f"the arguments do not fit the tool ({'; '.join(faults)})")
+        return misfit(error.errors())
     except Exception as error:  # from a validator of the tool's
         return Malformed(f"the tool could not read its arguments ({type(error).__name__})")
     received = {}
