@@ -423,6 +423,16 @@ def test_another_request_with_the_same_id_cannot_supply_the_outcome(wire):
     assert wire.outcomes() == [None]
 
 
+def test_the_late_answer_to_a_cancelled_request_cannot_supply_an_outcome(wire):
+    wire = wire()
+    ping = wire.request("ping")
+    wire.send({"method": "notifications/cancelled", "params": {"requestId": 1}})
+    assert "still in use" in refusal(wire.send(CALL))
+    wire.serve(ping, {})
+    assert wire.send(CALL).to_server
+    assert wire.outcomes() == []
+
+
 def test_too_many_requests_under_way_are_refused_uncharged(wire, monkeypatch):
     wire = wire()
     monkeypatch.setattr(connection, "MAX_OPEN", 1)

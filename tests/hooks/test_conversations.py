@@ -248,6 +248,33 @@ def test_a_subagents_own_subagent_is_bound_by_its_plan(tmp_path):
     assert agents == ["Explore-a", "Explore-a/helper-b", "helper-c"]
 
 
+@pytest.mark.parametrize(("runtime", "tool"), [("claude-code", "Agent"), ("codex", "spawn_agent")])
+def test_a_narrowed_subagent_starts_no_other_where_parents_are_not_noted(tmp_path, runtime, tool):
+    chat = Chat(tmp_path, runtime, delegates={"Explore": "explore.yaml"})
+    (chat.workspace / "explore.yaml").write_text("allow: {call: inherit}")
+    assert chat.call(tool, {}, agent_id="a", agent_type="Explore") == "deny"
+    assert "keeps no record of who starts" in chat.reason
+    assert chat.call(tool, {}, agent_id="b", agent_type="helper") == "pass"
+    (folder := tmp_path / "chat/subagents").mkdir(parents=True)
+    (folder / "agent-a.meta.json").write_text("{}")
+    chat.write_line(type="session_meta", payload={"parent_thread_id": "s1"})
+    assert chat.call(tool, {}, agent_id="a", agent_type="Explore") == "pass"
+
+
+def test_the_agent_cannot_edit_a_subagents_plan(tmp_path):
+    chat = Chat(tmp_path, delegates={"Explore": "deploy/[explore].yaml"})
+    assert chat.shell("echo '{}' > 'deploy/[explore].yaml'") == "deny"
+    assert chat.shell("echo '{}' > deploy/e.yaml") == "pass"
+    assert story(chat.home) == ["plan", "deny", "allow"]
+
+
+def test_a_subagents_plan_that_gemini_could_not_apply_blocks(tmp_path):
+    chat = Chat(tmp_path, "gemini", delegates={"generalist": "plan.yaml"})
+    chat.send("BeforeTool", tool_name="run_shell_command", tool_input={"command": "true"})
+    assert chat.reply.status == 2
+    assert "--delegate cannot hold" in chat.reply.stderr
+
+
 def test_a_plan_without_delegation_refuses_a_subagents_calls(tmp_path):
     chat = Chat(tmp_path, plan=PLAN + "delegate: 0")
     assert chat.shell("true", agent_id="a") == "deny"

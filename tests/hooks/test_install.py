@@ -97,6 +97,27 @@ def test_settings_that_are_not_understood_are_left_alone(text):
     assert "left as it was" in result.stderr
 
 
+def test_settings_in_another_encoding_are_named_and_left_alone():
+    (path := settings("gemini", "")).write_text("{}", encoding="utf-16")
+    assert "settings.json is left as it was" in planchain("install", "gemini").stderr.replace("\n", "")
+    assert path.read_text(encoding="utf-16") == "{}"
+
+
+def test_a_subagents_plan_is_tried_with_the_runtimes_contracts():
+    Path("explore.yaml").write_text("allow: {read: inherit, shell: [cat]}")
+    assert planchain("install", "claude-code", "--delegate", "Explore=explore.yaml").exit_code == 0
+    assert "explore.yaml" in gate("claude-code")["command"]
+
+
+@pytest.mark.parametrize(("plan", "warned"), [("plan.yaml", True), ("plan.yaml.own", False)])
+def test_the_same_plan_in_two_scopes_is_warned_of(plan, warned):
+    Path(plan).write_text(PLAN)
+    planchain("install", "claude-code", "--scope", "user", "--plan", plan)
+    for _ in range(2):
+        warnings = json.loads(planchain("install", "claude-code", "--json").stdout)["warnings"]
+        assert sum("twice" in warning for warning in warnings) == warned
+
+
 def test_a_linked_file_with_a_byte_order_mark_stays_linked(tmp_path):
     (real := tmp_path / "dotfiles.json").write_bytes(b'\xef\xbb\xbf{\r\n"a": 1}\r\n')
     (link := tmp_path / "user/.claude/settings.json").parent.mkdir(parents=True)
@@ -112,12 +133,17 @@ def test_a_linked_file_with_a_byte_order_mark_stays_linked(tmp_path):
         ("claude-code", "--plan", "missing.yaml"),
         ("claude-code", "--plan", "bad.yaml"),
         ("claude-code", "--delegate", "Explore"),
+        ("claude-code", "--delegate", "Explore=bad.yaml"),
+        ("claude-code", "--delegate", "Explore=wider.yaml"),
+        ("gemini", "--delegate", "Explore=narrower.yaml"),
         ("codex", "--auto-allow"),
         ("codex", "--scope", "local"),
     ],
 )
 def test_a_bad_request_changes_nothing(words):
     Path("bad.yaml").write_text("goal: g\nalow: {}")
+    Path("wider.yaml").write_text("allow: {shell: [make]}")
+    Path("narrower.yaml").write_text("allow: {shell: [cat]}")
     assert planchain("install", *words).exit_code == 2
     assert list(Path().glob(".*")) == []
 

@@ -42,6 +42,7 @@ class Connection:
         self.session, self._gateway = session, gateway
         self._hello: Json = {}
         self._under_way: dict[str, Forward | Json] = {}  # by id as text: some servers answer 1 with "1"
+        self._given_up: dict[str, None] = {}  # the ids of those that the server may still answer, oldest first
         self._questions: dict[str, tuple[Json, Question]] = {}
         self._listeners: set[str | int] = set()  # subscriptions that want to hear when the tools change
         self._listed_under: object = None
@@ -55,7 +56,8 @@ class Connection:
                 if message["method"] == "notifications/cancelled":
                     self._abandon(member(message, "params").get("requestId"), None)
                 return Passage(to_server=message)
-            if (key := str(message["id"])) in self._under_way:  # its answer would pass for the other's outcome
+            key = str(message["id"])
+            if key in self._under_way or key in self._given_up:  # the answer to one would pass for the other's
                 return Passage([failure(message, INVALID_REQUEST, "Planchain: this request id is still in use")])
             if len(self._under_way) >= MAX_OPEN:
                 return Passage([failure(message, INVALID_REQUEST, f"Planchain: {MAX_OPEN} requests are under way")])
@@ -129,7 +131,10 @@ class Connection:
             if "method" in message:
                 self._note(message["method"], member(message, "params"))
                 return message
-            if not is_id(message.get("id")) or (sent := self._under_way.pop(str(message["id"]), None)) is None:
+            if not is_id(message.get("id")):
+                return message
+            self._given_up.pop(key := str(message["id"]), None)
+            if (sent := self._under_way.pop(key, None)) is None:
                 return message
             try:
                 return self._answered(sent, message)
@@ -179,6 +184,10 @@ class Connection:
     def _abandon(self, request_id: object, ok: bool | None) -> None:
         if not is_id(request_id) or (sent := self._under_way.pop(str(request_id), None)) is None:
             return
+        if ok is None:
+            self._given_up[str(request_id)] = None
+            if len(self._given_up) > MAX_OPEN:
+                del self._given_up[next(iter(self._given_up))]
         if isinstance(sent, Forward):
             sent.paused.call.finish(ok, error="not_delivered")
         self._listeners.discard(_request_of(sent)["id"])

@@ -68,6 +68,10 @@ class ClaudeCode(Runtime):
         return paths
 
     def parent(self, event: Event) -> str | None:
-        with contextlib.suppress(OSError, ValueError, LookupError):
-            return str(json.loads(self.transcripts(event)[0].with_suffix(".meta.json").read_bytes())["parentAgentId"])
+        with contextlib.suppress(OSError, ValueError, LookupError, AttributeError):
+            noted = json.loads(self.transcripts(event)[0].with_suffix(".meta.json").read_bytes())
+            return str(noted.get("parentAgentId", ""))
         return None
+
+    def starts_agent(self, tool: str) -> bool:
+        return tool in ("Agent", "Task", "Skill", "Workflow")

@@ -50,3 +50,6 @@ class Codex(Runtime):
         with contextlib.suppress(OSError, ValueError, LookupError), self.transcripts(event)[0].open("rb") as file:
             return str(json.loads(file.readline())["payload"]["parent_thread_id"])
         return None
+
+    def starts_agent(self, tool: str) -> bool:
+        return tool.endswith("spawn_agent")  # some have their namespace in front

@@ -12,7 +12,7 @@ from .._core.run import Run
 from .._errors import Denied, Refused
 from .._gate import Gate
 from .._stores import Query
-from . import prompts
+from . import prompts, subagents
 from .notes import Notes, OpenCall, Transcript
 from .runtime import Ended, Event, Json, Runtime
 from .transcripts import read_news
@@ -54,6 +54,7 @@ class Conversation:
     def _judge(self, event: Event) -> Json:
         runtime, gate, tool = self._runtime, self._gate(event.agent), event.required("tool_name")
         args = Malformed(doubt) if (doubt := runtime.doubt(event)) else event.args
+        args = subagents.untraceable(self._root, self._notes.agents, runtime, event) or args
         if event.fields.get("review_only") is True:  # Codex only wants an opinion, and will run nothing
             opinion = gate.check(tool, args, directory=event.text("cwd"))
             return {} if opinion else runtime.verdict(event, "deny", opinion.message)
@@ -102,19 +103,12 @@ class Conversation:
         return f"{notes.plan_path} has changed, but {kept}. To use the new one, {anew}."
 
     def _meet(self, event: Event) -> None:
-        notes = self._notes
-        if event.agent and event.agent not in notes.agents:
-            role = event.text("agent_type") or "agent"
-            above = notes.agents.get(self._runtime.parent(event) or "", [])
-            notes.agents[event.agent] = [*above, (f"{role}-{event.agent}", role)]
+        subagents.meet(self._notes.agents, self._runtime, event)
         for path in self._runtime.transcripts(event):
-            notes.transcripts.setdefault(str(path), Transcript(agent=event.agent))
+            self._notes.transcripts.setdefault(str(path), Transcript(agent=event.agent))
 
     def _gate(self, agent: str) -> Gate:
-        gate = self._root
-        for name, role in self._notes.agents.get(agent, ()):
-            gate = gate.delegate(name, role=role)
-        return gate
+        return subagents.gate_of(self._root, self._notes.agents, agent)
 
     def _catch_up(self) -> None:
         notes = self._notes

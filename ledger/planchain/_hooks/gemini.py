@@ -26,6 +26,7 @@ class Gemini(Runtime):
         "SessionEnd": "end",
     }
     new_conversation = "/clear"
+    names_agents = False
 
     def verdict(self, event: Event, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
         return {"decision": verdict, "reason": reason}

@@ -1,19 +1,23 @@
 """`planchain install` and `uninstall`."""
 
+import contextlib
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from warnings import catch_warnings
 
-from .._errors import PlanchainError
+from .._core.ledger import Ledger
+from .._errors import PlanchainError, Refused
 from .._home import default_location
 from .._plans import load_root
 from . import resident
 from .client import delegate_plans
 from .codex_trust import codex_config
-from .respond import RUNTIMES
+from .respond import RUNTIMES, check_delegates
 from .settings import Settings, handlers, hook_command, settings_file
 
 _UNSEEN = {
@@ -45,21 +49,21 @@ def install(
     if trust_project and (runtime, scope) != ("codex", "project"):
         raise PlanchainError("--trust-project is for Codex's project scope alone")
     flags = ["--plan", plan := _existing(plan)]
-    load_root(plan, int(time.time() * 1000), use=runtime)  # a mistake would block every call
     # The runtime may be started without this shell's variables, and `planchain approve` must find the same ledger.
     if location := ledger or _local_home():
         flags += ["--ledger", location if "://" in location else os.path.abspath(os.path.expanduser(location))]
     if scope != "user":  # the plan's paths start here, even when the runtime is started in a folder below
         flags += ["--workspace", os.getcwd()]
     try:
-        for role, path in delegate_plans(delegates).items():
-            flags += ["--delegate", f"{role}={_existing(path)}"]
+        narrower = {role: _existing(path) for role, path in delegate_plans(delegates).items()}
     except ValueError as error:
         raise PlanchainError(str(error)) from None
+    _try_plans(runtime, plan, narrower)
+    flags += [word for role, path in narrower.items() for word in ("--delegate", f"{role}={path}")]
     flags += ["--auto-allow"] if auto_allow else []
 
     settings = Settings(settings_file(runtime, scope), runtime)
-    wanted, warnings = handlers(RUNTIMES[runtime], hook_command(runtime, flags)), list(_warnings(runtime, scope))
+    wanted, warnings = handlers(RUNTIMES[runtime], hook_command(runtime, flags)), list(_warnings(runtime, scope, plan))
     if runtime != "codex":
         return Change(settings.path, settings.put(wanted), warnings, _switched_off(runtime))
     if (program := shutil.which("codex")) is None:
@@ -92,6 +96,22 @@ def uninstall(runtime: str, scope: str) -> Change:
     return Change(settings.path, changed, [])
 
 
+def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> None:
+    """A mistake would block every call of the agent that the plan is for."""
+    check_delegates(RUNTIMES[runtime], delegates)
+    root = load_root(plan, int(time.time() * 1000), use=runtime)
+    if not delegates:
+        return
+    with tempfile.TemporaryDirectory() as folder, Ledger(folder, durability="process") as ledger:
+        with catch_warnings(action="ignore", category=UserWarning):  # of a ledger in the workspace
+            run = ledger._start(root, "trial", None)
+        for number, path in enumerate(delegates.values()):
+            try:
+                run.delegate(str(number), path)
+            except Refused as error:
+                raise PlanchainError(f"{path} cannot be a sub-agent's plan. {error}") from None
+
+
 def _existing(plan: str) -> str:
     path = os.path.abspath(os.path.expanduser(plan))
     if not os.path.isfile(path):
@@ -105,19 +125,28 @@ def _local_home() -> str | None:
     return home if home and "://" not in home else None
 
 
-def _warnings(runtime: str, scope: str) -> Iterator[str]:
+def _warnings(runtime: str, scope: str, plan: str) -> Iterator[str]:
     yield _UNSEEN[runtime]
     if scope != "user" and Path(__file__).resolve().is_relative_to(Path.cwd()):
         yield "Planchain is installed inside this project, where the agent may edit it; install it elsewhere"
+    for other, settings in _readable_settings(runtime):
+        if settings.path != settings_file(runtime, scope) and settings.runs_plan(plan):
+            yield (
+                f"{settings.path} has hooks for the same plan, so a call may be charged and asked about twice; "
+                f"run `planchain uninstall {runtime} --scope {other}`"
+            )
+
+
+def _readable_settings(runtime: str) -> Iterator[tuple[str, Settings]]:
+    """By scope, the most specific first."""
+    for scope in ("local", "project", "user") if runtime == "claude-code" else ("project", "user"):
+        with contextlib.suppress(PlanchainError, OSError):  # not the file that we were asked to change
+            yield scope, Settings(settings_file(runtime, scope), runtime)
 
 
 def _switched_off(runtime: str) -> str | None:
     """The most specific file that says anything decides."""
-    for scope in ("local", "project", "user") if runtime == "claude-code" else ("project", "user"):
-        try:
-            settings = Settings(settings_file(runtime, scope), runtime)
-        except (PlanchainError, OSError, UnicodeError):  # not the file that we were asked to change
-            continue
+    for _, settings in _readable_settings(runtime):
         config = settings.fields.get("hooksConfig")
         if isinstance(config, dict) and "enabled" in config:
             return (

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from .._errors import LedgerError
 from .._files import write_whole
 from .exchange import DEADLINE_SECONDS
+from .subagents import Lineages
 
 
 class OpenCall(BaseModel):
@@ -39,7 +40,7 @@ class Notes(BaseModel):
     began: float = 0
     briefed: bool = False
     model: str | None = None
-    agents: dict[str, list[tuple[str, str]]] = {}  # a sub-agent's name and type, after those of the ones above it
+    agents: Lineages = {}
     calls: list[OpenCall] = []
     transcripts: dict[str, Transcript] = {}
 

@@ -1,6 +1,7 @@
 """From an event's bytes to the reply, by way of the conversation's run."""
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 import os
@@ -9,17 +10,19 @@ import shlex
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from planchain_schemas._errors import Malformed
+from planchain_schemas._scope import PathRule
+from planchain_verifier._match import escape_glob
 from planchain_verifier._wording import printable
 
 from .._core.ledger import Ledger
 from .._errors import Denied, PlanchainError, Refused
 from .._gate import Gate, read_arguments
 from .._home import default_location, local_folder
-from .._plans import load_root
+from .._plans import RootPlan, load_root
 from .claude_code import ClaudeCode
 from .codex import Codex
 from .conversation import Conversation
@@ -46,7 +49,13 @@ def respond(options: Options, data: bytes) -> Reply:
         return failure(error, data)
 
 
+def check_delegates(runtime: Runtime, delegates: Mapping[str, str]) -> None:
+    if delegates and not runtime.names_agents:
+        raise PlanchainError(f"{runtime.title} does not say which sub-agent makes a call, so --delegate cannot hold")
+
+
 def _output(runtime: Runtime, options: Options, event: Event) -> Json:
+    check_delegates(runtime, options.delegates)
     with Ledger(options.ledger) as ledger, _conversation(options, event) as (run_id, notes):
         for_user = []
         if not notes.plan_option:
@@ -88,7 +97,7 @@ def _begin(ledger: Ledger, run_id: str, notes: Notes, options: Options, event: E
     """Sign the plan. Gives the warnings for the user."""
     path, began = _path(options, options.plan), time.time()
     digest = _plan_digest(path)
-    root = load_root(path, ledger._backend.now(), use=options.runtime)
+    root = _closing_delegate_plans(load_root(path, ledger._backend.now(), use=options.runtime), options)
     workspace = _path(options, options.workspace or event.text("workspace_cwd") or event.text("cwd") or ".")
     with _catching_warnings, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -100,6 +109,14 @@ def _begin(ledger: Ledger, run_id: str, notes: Notes, options: Options, event: E
                 raise
     notes.plan_option, notes.plan_path, notes.plan_digest, notes.began = options.plan, path, digest, began
     return [f"Warning: {warning.message}." for warning in caught if warning.category is UserWarning]
+
+
+def _closing_delegate_plans(root: RootPlan, options: Options) -> RootPlan:
+    """Each is read only when its sub-agent starts, so the agent could have widened it by then."""
+    paths = [_path(options, plan) for plan in options.delegates.values()]
+    names = dict.fromkeys(name for path in paths for name in (os.path.abspath(path), os.path.realpath(path)))
+    deny = (*root.scope.deny, *(PathRule(kind="write", glob=escape_glob(name)) for name in names))
+    return dataclasses.replace(root, scope=root.scope.model_copy(update={"deny": deny}))
 
 
 def _plan_digest(path: str) -> str:

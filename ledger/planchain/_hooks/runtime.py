@@ -71,6 +71,7 @@ class Runtime:
     title: ClassVar[str]
     events: ClassVar[Mapping[str, Kind]]
     new_conversation: ClassVar[str]  # how a user starts one
+    names_agents: ClassVar[bool] = True  # its events say which sub-agent they are about
 
     def event(self, fields: Json) -> Event:
         name = fields.get("hook_event_name")
@@ -110,5 +111,8 @@ class Runtime:
         return [Path(path)] if path else []
 
     def parent(self, event: Event) -> str | None:
-        """The id of the agent that started a sub-agent, if the runtime has noted it."""
+        """The id of the agent that started a sub-agent, which may be empty for the main one. None if not noted."""
         return None
+
+    def starts_agent(self, tool: str) -> bool:
+        return False

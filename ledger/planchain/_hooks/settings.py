@@ -59,7 +59,10 @@ def handlers(runtime: Runtime, command: str) -> dict[str, Json]:
 class Settings:
     def __init__(self, path: Path, runtime: str) -> None:
         self.path, self._runtime = path, runtime
-        self._text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        try:
+            self._text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        except UnicodeError:
+            raise PlanchainError(f"{path} is left as it was: it is not UTF-8 text") from None
         fields = read_arguments(self._text)
         if isinstance(fields, Malformed):
             cause = str(fields).replace("the arguments are", "it is").replace("the arguments", "it")
@@ -69,6 +72,10 @@ class Settings:
         if not isinstance(hooks, dict):
             raise PlanchainError(f"{path} is left as it was: its `hooks` is not an object")
         self._hooks: dict[str, Any] = hooks
+
+    def runs_plan(self, plan: str) -> bool:
+        words = shlex.join(["hook", self._runtime, "--plan", plan])
+        return re.search(f'{re.escape(json.dumps(words)[1:-1])}[ "]', json.dumps(self._hooks)) is not None
 
     def put(self, wanted: dict[str, Json]) -> bool:
         """Make ours exactly these, each in its old place if it has one. False if they already were."""

@@ -22,6 +22,7 @@ from claude_agent_sdk import (
 from .._core.call import Call
 from .._core.run import unavailable
 from .._gate import Gate
+from .._hooks import subagents
 from .._hooks.claude_code import ClaudeCode
 from .._hooks.notes import Transcript
 from .._hooks.prompts import wording
@@ -45,7 +46,7 @@ class Hooks:
         self._root, self._can_use_tool, self._plan_tools = gate, can_use_tool, plan_tools
         self._began = time.time()
         self._lock = threading.RLock()
-        self._lineages: dict[str, list[tuple[str, str]]] = {}  # a sub-agent's name and type, after those above it
+        self._lineages: subagents.Lineages = {}
         self._transcripts: dict[Path, Transcript] = {}
         self._open: dict[str, list[_Allowed]] = {}  # by call id; more than one if the call was rewritten
 
@@ -125,10 +126,11 @@ class Hooks:
     def _judge(self, event: Event, approved: bool = False) -> Call:
         try:
             gate, tool, folder = self._gate(event), event.required("tool_name"), event.text("cwd")
+            args = subagents.untraceable(self._root, self._lineages, _CLAUDE, event) or event.args
             if approved:
-                call = gate.resume(tool, event.args, call_id=event.call_id, via=_VIA, directory=folder)
+                call = gate.resume(tool, args, call_id=event.call_id, via=_VIA, directory=folder)
             else:
-                call = gate.ask(tool, event.args, call_id=event.call_id, directory=folder)
+                call = gate.ask(tool, args, call_id=event.call_id, directory=folder)
         except Exception as error:
             return Call(self._root.run, "?", unavailable(error))
         if call:
@@ -145,14 +147,8 @@ class Hooks:
 
     def _gate(self, event: Event) -> Gate:
         with self._lock:
-            if event.agent and event.agent not in self._lineages:
-                role = event.text("agent_type") or "agent"
-                above = self._lineages.get(_CLAUDE.parent(event) or "", [])
-                self._lineages[event.agent] = [*above, (f"{role}-{event.agent}", role)]
-        gate = self._root
-        for name, role in self._lineages.get(event.agent, ()):
-            gate = gate.delegate(name, role=role)
-        return gate
+            subagents.meet(self._lineages, _CLAUDE, event)
+        return subagents.gate_of(self._root, self._lineages, event.agent)
 
     def _count_tokens(self, event: Event) -> None:
         with self._lock:
