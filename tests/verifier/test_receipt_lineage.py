@@ -1,0 +1,101 @@
+"""Receipts that are put together by hand from entries that the log really holds."""
+
+from planchain_schemas._details import Call
+from planchain_schemas._effects import Fault, PathEffect, Reading
+from planchain_schemas._records import Action
+from planchain_schemas._scope import Argument, Contract, Grant, PathRule
+from planchain_verifier import check_chain, check_receipt
+from planchain_verifier._merkle import prove_inclusion
+from planchain_verifier._receipts import Proved, Receipt
+from support.forge import ALLOW, NOW, rule, scope
+from support.invalid import invalid
+
+WIRE = Grant(allow=(rule("wire"),))
+
+
+def receipt(forge, action, *lineage, **fields):
+    def proved(logged):
+        proof = prove_inclusion(forge.tree, index=logged.index, size=len(forge.entries))
+        return Proved(envelope=logged.envelope, stamp=logged.stamp.to_bytes(), proof=tuple(proof))
+
+    stored = forge.entries[action.index]
+    fields = {"detail": stored.detail, "reading": stored.reading, "checkpoint": forge.checkpoint(), **fields}
+    return Receipt(receipt=1, lineage=tuple(map(proved, lineage)), action=proved(action), **fields).to_bytes()
+
+
+def check(forge, data, tool, args=None, now=NOW):
+    return check_receipt(data, (tool, args), forge.trust, now)
+
+
+def test_a_grant_made_after_the_call_does_not_cover_it(forge, agent):
+    action = agent.act("wire", lie=ALLOW)
+    grant = agent.reanchor(agent.request(WIRE), WIRE)
+    with invalid("missing_parent", grant.index, "no place"):
+        check(forge, receipt(forge, action, agent.first, grant), "wire")
+
+
+def test_a_grant_that_the_ledger_refused_does_not_cover_it(forge, agent):
+    request = agent.request(WIRE)
+    agent.approve(request, False)
+    grant = agent.reanchor(request, WIRE)
+    with invalid("missing_parent", grant.index, "no place"):
+        check(forge, receipt(forge, agent.act("wire", lie=ALLOW), agent.first, grant), "wire")
+
+
+def test_a_grant_cannot_be_moved_before_the_delegation_that_it_followed(forge, agent):
+    helper = agent.delegate("helper", scope("note"))
+    grant = agent.reanchor(agent.request(WIRE), WIRE)
+    with invalid("missing_parent", helper.first.index, "no place"):
+        check(forge, receipt(forge, helper.act("note"), agent.first, grant, helper.first), "note")
+
+
+def test_a_lineage_holds_nothing_but_the_plans_above(forge, agent):
+    others = agent.delegate("sibling", scope("note")).first, agent.spend(tokens=1)
+    for other in others:
+        with invalid("missing_parent", other.index, "no place"):
+            check(forge, receipt(forge, agent.act("note"), agent.first, other), "note")
+
+
+def test_a_receipt_for_a_record_that_is_no_action(forge, agent):
+    usage = agent.spend(tokens=1, call=Call(tool="wire", args={}))
+    with invalid("wrong_call", usage.index, "not for an action"):
+        check(forge, receipt(forge, usage, agent.first), "wire")
+
+
+def test_the_effects_must_be_those_that_were_logged(forge):
+    def reading(path):
+        return Reading(salt=bytes(16), effects=(PathEffect(kind="read", path=path),)).to_bytes()
+
+    contracts = {"cat": Contract(arguments=(Argument(name="path", role="read"),))}
+    agent = forge.start("a", scope(PathRule(kind="read", glob="**")), contracts=contracts)
+    action = agent.act("cat", {"path": "/etc/keys"}, reading=reading("/etc/keys"), lie=ALLOW)
+    with invalid("wrong_detail", action.index):
+        check(forge, receipt(forge, action, agent.first, reading=reading("/work/a")), "cat", {"path": "/etc/keys"})
+
+
+def test_arguments_that_could_not_be_written_down_are_not_taken_for_none(forge):
+    agent = forge.start("a", scope("note"), observe=True)
+    call = Call(tool="note", args={}, fault=Fault(code="unreadable", message="NaN"))
+    action = forge.write(Action, "a", agent.key, parent=agent.head, call=call)
+    with invalid("wrong_call"):
+        check(forge, forge.receipt(action), "note")
+
+
+def test_a_receipt_is_stale_a_millisecond_after_its_time(forge, agent):
+    with invalid("stale", 1):
+        check(forge, forge.receipt(agent.act("note")), "note", now=NOW + 60.0015)
+
+
+def test_a_receipt_is_bytes_up_to_a_limit(forge, agent, monkeypatch):
+    data = forge.receipt(agent.act("note"))
+    with invalid("malformed", cause="not list"):
+        check(forge, list(data), "note")
+    monkeypatch.setattr("planchain_verifier._receipts.MAX_RECEIPT_BYTES", len(data) - 1)
+    with invalid("too_large"):
+        check(forge, data, "note")
+
+
+def test_a_chain_cannot_answer_a_plan_with_a_grant(forge, agent):
+    agent.reanchor(agent.first, WIRE, lie=ALLOW)
+    with invalid("missing_parent", 1):
+        check_chain(agent.chain, ("wire", {}), forge.trust, NOW)
