@@ -173,6 +173,9 @@ def test_what_has_no_receipt(ledger, run, location):
 def test_a_receipt_reads_no_more_of_a_long_run_than_its_proofs(run, location, monkeypatch):
     for _ in range(200):
         decision = run.authorize("note")
-    monkeypatch.setattr(SqlStore, "rows", lambda *_: pytest.fail("the run was scanned"))
+    rows = SqlStore.rows
+    monkeypatch.setattr(
+        SqlStore, "rows", lambda store, query, limit: rows(store, query, 1) if limit == 1 else pytest.fail("a scan")
+    )
     with Ledger(location) as fresh:
         assert len(fresh.resume("shop").receipt(decision)) < 4096

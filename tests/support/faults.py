@@ -70,10 +70,11 @@ class Child:
 
     def __init__(self, work):
         self.witness, (waiting, ready) = Witness(), os.pipe()
+        # Before the fork, since a library may start a thread in the child, which the signal would then kill.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
         if not (pid := os.fork()):
             try:
                 gc.disable()  # a collection would copy every page of the parent
-                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)
                 signal.alarm(120)
                 if prctl := getattr(ctypes.CDLL(None), "prctl", None):  # Yama lets strace attach only by consent
@@ -85,6 +86,7 @@ class Child:
                 self.witness.note("traceback", traceback.format_exc())
             finally:
                 os._exit(0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self.pid = pid
         os.close(ready)
         os.read(waiting, 1)
@@ -97,7 +99,7 @@ class Child:
     def end(self, status=0):
         found = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         assert not self.witness["traceback"], self.witness["traceback"][0]
-        assert found == status
+        assert found == status, f"the child ended with {found}"
         return self.witness
 
 
