@@ -1,4 +1,7 @@
 import asyncio
+import re
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -211,3 +214,13 @@ def test_plan_tools_need_no_rule(stage):
 def test_guard_says_what_it_takes(stage):
     with pytest.raises(PlanchainError, match=r"client\.beta\.conversations"):
         guard(RunContext(model=MODEL), stage.run)
+
+
+@pytest.mark.parametrize(("typed", "read"), [("y", "refunded 80"), ("n", "Rejected by user")])
+def test_the_pages_example(monkeypatch, capsys, typed, read):
+    client = SimpleNamespace(beta=SimpleNamespace(conversations=(service := refunds(80)).conversations()))
+    monkeypatch.setattr("mistralai.client.Mistral", lambda api_key: client)
+    monkeypatch.setenv("MISTRAL_API_KEY", "unused")
+    page = (Path(__file__).parents[2] / "docs/runtimes/mistral.md").read_text()
+    exec(re.search(r"```python.*?\n(.*?)```", page, re.DOTALL)[1], {"input": lambda question: typed})
+    assert (service.read, capsys.readouterr().out) == ([read], "done\n")
