@@ -1,4 +1,3 @@
-
 import pytest
 
 from adapters.drivers.adk import Scripted, Session, refund_tool

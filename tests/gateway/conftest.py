@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from adapters.conftest import spans  # noqa: F401
+from gateway.wire import Wire
 from support.stage import PLAN, Stage
 
 
@@ -20,3 +21,8 @@ def staged(tmp_path, scratch_home):
     for stage in stages:
         with stage.ledger:
             assert not stage.rows("plan") or stage.verify().entries
+
+
+@pytest.fixture
+def wire(staged):
+    return lambda **plan: Wire(staged(**plan))

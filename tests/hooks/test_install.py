@@ -10,6 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from planchain._cli import build_app
+from planchain._hooks.exchange import DEADLINE_SECONDS
 from planchain._hooks.respond import RUNTIMES
 from planchain._hooks.settings import handlers
 from support.hook_events import PLAN
@@ -85,6 +86,7 @@ def test_the_installed_command_runs_from_anywhere_and_blocks_once_planchain_is_g
     gone = run(gate(runtime)["command"].replace(sys.executable, str(tmp_path / "gone")))
     assert gone.returncode == 2 and gone.stderr
     assert gate(runtime).get("onFailure") == (None if runtime == "gemini" else "block")
+    assert gate(runtime)["timeout"] / (1000 if runtime == "gemini" else 1) > DEADLINE_SECONDS  # ours gives up first
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,8 @@ def test_the_brief_is_back_in_claude_codes_context_after_compaction(make):
 @pytest.mark.parametrize("kind", [ClaudeCode, Codex])
 def test_a_subagents_subagent_is_its_delegate(make, kind):
     agent = make(kind)
-    agent.install(PLAN)
+    (agent.workspace / "less.yaml").write_text("allow: {call: inherit, shell: [echo]}")
+    agent.install(PLAN, "--delegate", f"{'default' if kind is Codex else 'general-purpose'}=less.yaml")
     deep = ["-c", "agents.max_depth=2"] if kind is Codex else []
     agent.play(
         *agent.spawn("child"), child=agent.spawn("grandchild"), grandchild=[[agent.shell("echo hi")]], flags=deep
