@@ -5,14 +5,17 @@ from planchain.adapters.google_adk import PlanPlugin
 from support.stage import NARROW, PLAN, TOKENS, allowing
 
 # isort: split
+from fastapi.openapi.models import OAuth2
 from google.adk.agents import BaseAgent, LlmAgent, RunConfig, SequentialAgent
 from google.adk.agents.run_config import StreamingMode
+from google.adk.auth import AuthConfig, AuthCredential
 from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.features import FeatureName
 from google.adk.features._feature_registry import temporary_feature_override
 from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools import FunctionTool, google_search
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.authenticated_function_tool import AuthenticatedFunctionTool
 from google.adk.workflow import START, Workflow
 from pydantic import BaseModel
 
@@ -89,12 +92,24 @@ def test_a_result_that_an_earlier_plugin_hides_is_unknown(stage):
 
 def test_errors_that_are_returned_or_raised_are_failures(stage):
     def refund(amount: int) -> dict:
-        return {1: {"error": "no"}, 2: {"status": "error"}, 3: {"isError": True}}[amount]
+        return [{"error": "no"}, {"status": "ERROR"}, {"isError": True}, {"returncode": 1}, {"exit_code": 2}][amount]
 
-    Session(agent(stage, 1, 2, 3, tool=refund), PlanPlugin(stage.run)).send()
-    with pytest.raises(KeyError):
-        Session(agent(stage, 4, tool=refund), PlanPlugin(stage.run)).send()
-    assert stage.outcomes() == [False] * 4
+    Session(agent(stage, *range(5), tool=refund), PlanPlugin(stage.run)).send()
+    with pytest.raises(IndexError):
+        Session(agent(stage, 5, tool=refund), PlanPlugin(stage.run)).send()
+    assert stage.outcomes() == [False] * 6
+
+
+@pytest.mark.filterwarnings("ignore:.EXPERIMENTAL")
+def test_a_call_that_waits_for_a_sign_in_is_no_success(stage):
+    scheme = OAuth2(
+        flows={"authorizationCode": {"authorizationUrl": "http://127.0.0.1/", "tokenUrl": "http://127.0.0.1/"}}
+    )
+    client = AuthCredential(auth_type="oauth2", oauth2={"client_id": "shop", "client_secret": "unused"})
+    config = AuthConfig(auth_scheme=scheme, raw_auth_credential=client)
+    tool = AuthenticatedFunctionTool(func=refund_tool(stage), auth_config=config)
+    Session(agent(stage, 2, tool=tool), PlanPlugin(stage.run)).send()
+    assert (stage.ran(), stage.outcomes()) == ([], [None])
 
 
 def test_a_fault_of_ours_blocks(stage, monkeypatch):

@@ -36,6 +36,7 @@ __all__ = ["PlanPlugin"]
 Reply = dict[str, Any] | None  # None lets the tool run, and any map is given to the model in its place
 
 _VIA = "the client, through ADK's tool confirmation"
+_FAILURE_KEYS = ("error", "isError", "is_error", "returncode", "exit_code")  # as ADK's own tools report
 _NOT_HOSTED = {"function_declarations", "computer_use"}
 
 
@@ -117,8 +118,11 @@ class PlanPlugin(BasePlugin):
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, result: Any
     ) -> None:
         if allowed := self._leave(tool_context):  # it is also called for calls that were refused
-            paused = tool_context.function_call_id in tool_context.actions.requested_tool_confirmations
-            known = allowed.started and not paused and not tool.is_long_running
+            actions = tool_context.actions
+            paused = (
+                tool_context.function_call_id in actions.requested_tool_confirmations | actions.requested_auth_configs
+            )
+            known = allowed.started and not (paused or tool.is_long_running or tool._defers_response)
             await asyncio.to_thread(allowed.call.finish, _succeeded(result) if known else None, result)
 
     async def on_tool_error_callback(
@@ -211,7 +215,7 @@ def _as_run(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any] | Malformed:
 
 def _succeeded(result: object) -> bool:
     if isinstance(result, dict):
-        return not (result.get("error") or result.get("isError") or result.get("status") == "error")
+        return not any(map(result.get, _FAILURE_KEYS)) and str(result.get("status")).lower() != "error"
     return exited_well(result)
 
 
