@@ -138,3 +138,14 @@ def test_consistency_proofs_come_only_with_one_run_once_each_and_up_to_a_limit(f
     for export, frames in [(whole, proofs[:1]), (one_run, proofs[:1] * 2), (one_run, proofs)]:
         with invalid("damaged", cause="out of place"):
             audit(before_the_checkpoint(forge, export, *frames), forge.trust)
+
+
+def test_one_entry_of_the_tree_cannot_stand_twice_in_one_runs_export(forge, agent):
+    with invalid("repeated", 0, "repeated or moved"):
+        audit(forge.export_run("a", forge.of_run("a") * 2), forge.trust)
+
+
+def test_a_result_asked_for_at_once_covers_every_entry(forge, agent):
+    agent.act("wire", lie=ALLOW)
+    with invalid("wrong_verdict", 1):
+        Auditor(forge.export(), forge.trust).result()

@@ -96,3 +96,9 @@ def test_a_long_value_that_any_rule_reads_is_not_hidden(forge):
     agent = forge.start("a", scope(allow, deny=(rule("post", footer={"glob": "*secret*"}),)))
     args = {name: start + "x" * 2000 for name, start in [("title", "Re: "), ("body", "Dear "), ("footer", "")]}
     assert agent.act("post", args).stamp.code == "ok"
+
+
+def test_every_secret_of_a_call_is_hidden(forge):
+    agent = forge.start("a", scope("login"), contracts={"login": Contract(secret=("code", "password"))})
+    action = agent.act("login", {"user": "ops", "code": "open sesame", "password": "open barley"})
+    assert b"open" not in forge.entries[action.index].detail

@@ -4,7 +4,9 @@ import pytest
 
 from planchain_schemas._scope import Budget, Grant, Limits, Step
 from planchain_schemas._values import normalise
+from planchain_verifier._cells import delegate_key
 from support.forge import NOW, Key, rule, scope
+from support.invalid import invalid
 
 WIRE = Grant(allow=(rule("wire"),))
 START = NOW * 1000
@@ -92,3 +94,39 @@ def test_a_grant_raises_only_the_numbers_that_it_names(forge):
 
 def test_spending_too_large_to_add_up_is_refused(agent):
     assert agent.spend(usd=normalise(1e300)).stamp.code == "too_large"
+
+
+def test_a_revocation_ends_every_delegate(agent):
+    helpers = [agent.delegate(name, scope("note")) for name in ("one", "two", "three")]
+    agent.revoke()
+    assert [helper.act("note").stamp.code for helper in helpers] == ["revoked"] * 3
+
+
+def test_a_revocation_does_not_pass_over_a_delegate_that_a_store_has_lost(forge, agent):
+    agent.delegate("helper", scope("note"))
+    del forge.states["a"].cells[delegate_key("a", 0)]
+    with invalid("missing_parent", cause="missing from the state"):
+        agent.revoke()
+
+
+def test_a_grant_raises_every_number_that_it_names_and_sets_none(forge):
+    steps = dict.fromkeys(("one", "two"), Step(rules=(rule("pay"),), max_total={"amount": 0, "fee": 0}))
+    agent = forge.start("a", scope("pay", steps=steps))
+    limits = dict.fromkeys(steps, Limits(max_calls=0, max_total={"amount": 1, "fee": 1}))
+    grant = Grant(steps=limits, budget=Budget(calls=0), expires=START)
+    agent.reanchor(agent.request(grant), grant)
+    assert [agent.act("pay", {"amount": 1, "fee": 1}).stamp.code for _ in range(2)] == ["ok", "over_limit"]
+
+
+def test_a_request_that_was_refused_cannot_be_granted(agent):
+    agent.refine(scope("note"))
+    refused = agent.request(WIRE, parent=agent.first.id)
+    with invalid("missing_parent", cause="names no earlier record"):
+        agent.reanchor(refused, WIRE, parent=agent.first.id)
+
+
+def test_a_clock_may_lag_by_a_minute_and_no_more(forge, agent):
+    forge.clock -= 60_000
+    assert agent.act("note").stamp.code == "ok"
+    forge.clock -= 1
+    assert agent.act("note").stamp.code == "expired"

@@ -6,8 +6,8 @@ from planchain_schemas._records import Action
 from planchain_schemas._scope import Argument, Contract, Grant, PathRule
 from planchain_verifier import check_chain, check_receipt
 from planchain_verifier._merkle import prove_inclusion
-from planchain_verifier._receipts import Proved, Receipt
-from support.forge import ALLOW, NOW, rule, scope
+from planchain_verifier._receipts import Proved, Receipt, wary
+from support.forge import ALLOW, LOG_KEY, NOW, rule, scope, trusting
 from support.invalid import invalid
 
 WIRE = Grant(allow=(rule("wire"),))
@@ -99,3 +99,8 @@ def test_a_chain_cannot_answer_a_plan_with_a_grant(forge, agent):
     agent.reanchor(agent.first, WIRE, lie=ALLOW)
     with invalid("missing_parent", 1):
         check_chain(agent.chain, ("wire", {}), forge.trust, NOW)
+
+
+def test_a_log_key_that_is_distrusted_vouches_for_no_tree_however_small(forge, agent):
+    with invalid("distrusted_key"):
+        wary(trusting(f"distrust {LOG_KEY.key_id} from 9")).open_checkpoint(forge.checkpoint())

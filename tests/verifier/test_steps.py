@@ -2,6 +2,7 @@
 
 import pytest
 
+from planchain_schemas._limits import MAX_DIGITS
 from planchain_schemas._scope import Budget, Step, StepRef
 from support.forge import rule, scope
 
@@ -116,3 +117,21 @@ def test_the_budget_and_the_denials_of_every_plan_apply(forge):
 def test_a_question_is_not_a_denial(forge):
     agent = forge.start("a", scope("note", ask=(rule("email"),), budget=Budget(denials=1)))
     assert [code(agent, "email"), code(agent, "note")] == ["needs_approval", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("first", "same", "other"),
+    [
+        (True, "true", False),
+        (False, "false", True),
+        ({"a": 1, "b": [1, 2]}, {"a": 1, "b": ["1", "2"]}, {"a": 1, "b": [1, 3]}),
+    ],
+)
+def test_another_spelling_of_a_value_has_had_its_call(forge, first, same, other):
+    agent = forge.start("a", working(pay=step("pay", once_per="order")))
+    assert [code(agent, "pay", order=order) for order in (first, same, other)] == ["ok", "over_limit", "ok"]
+
+
+def test_the_longest_number_has_one_spelling(forge):
+    agent = forge.start("a", working(pay=step("pay", once_per="order")))
+    assert [code(agent, "pay", order=order) for order in (7, "7".zfill(MAX_DIGITS))] == ["ok", "over_limit"]
