@@ -142,7 +142,7 @@ def test_a_grid_of_maps_is_within_the_limit():
         ({"x": {"glob": "a*"}}, {"x": {"glob": "*b"}}, True),
         ({"x": {"glob": "a*"}}, {"x": {"glob": "b*"}}, False),
         ({"x": {"each": {"glob": "a?"}}}, {"x": {"each": {"glob": "a??"}}}, False),
-        ({"x": {"regex": "a"}}, {"x": {"regex": "b"}}, True),
+        ({"x": {"regex": "a"}}, {"x": {"regex": "b"}}, None),
     ],
 )
 def test_maps_overlap_on_the_stated_arguments(stated, parent, expected):

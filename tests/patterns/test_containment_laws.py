@@ -7,7 +7,15 @@ from random import Random
 
 import pytest
 
-from planchain_verifier._contain import Unprovable, Work, find_widening, maps_overlap, names_overlap, names_within
+from planchain_verifier._contain import (
+    CallIndex,
+    Unprovable,
+    Work,
+    find_widening,
+    maps_overlap,
+    names_overlap,
+    names_within,
+)
 from support import patterns as p
 
 
@@ -132,7 +140,7 @@ def test_maps_that_share_a_value_overlap():
     random, apart = Random(0), 0
     for _ in range(300):
         first, second = p.some_constraint(random), p.some_constraint(random)
-        if not maps_overlap(p.constraints({"x": first}), p.constraints({"x": second}), p.WORKSPACE):
+        if maps_overlap(p.constraints({"x": first}), p.constraints({"x": second}), p.WORKSPACE) is False:
             apart += 1
             shared = [value for value in p.VALUES if all(p.value_fits(each, value, True) for each in (first, second))]
             assert shared in ([], [[]]), (first, second)
@@ -144,10 +152,61 @@ def test_maps_that_share_a_text_overlap(kind):
     (some_rule, subjects), random, apart = KINDS[kind], Random(0), 0
     for _ in range(150):
         first, second = some_rule(random), some_rule(random)
-        if not maps_overlap(first.args, second.args, p.WORKSPACE):
+        if maps_overlap(first.args, second.args, p.WORKSPACE) is False:
             apart += 1
             assert not any(map(p.rules(first).strict, filter(p.rules(second).strict, subjects))), (first, second)
     assert apart > 10
+
+
+TEXTS = [
+    *("a", "É", "ab@X.example", "../w/a/b.py", "//w/a", "/", "https://a.x.example", "https://A.x.example/b"),
+    *("2027-01-01", "2027-01-02T00:00+14:00", "2027-01-01T23:00-14:00", "2027-01-05T12:00", "09:00"),
+    *({"glob": glob} for glob in ("a*", "*.example", "*É", "2027-*", "https://*")),
+    *({"regex": regex} for regex in ("(?i)é", "a.*", "(?i)A+", "[2-3].*", ".*b", "(ab)*")),
+    *({"email": email} for email in ("*@x.example", "ab@X.*", "b*@*")),
+    *({"path": path} for path in ("a/**", "**/*.py", "/**", "/", "b/*", "{a,b}")),
+    *({"url": f"https://{url}"} for url in ("*/**", "*.x.example/**", "a.x.example/b", "x.example/**")),
+    *({"max": "2027-01-01"}, {"min": "2027-01-02T00:00Z"}, {"min": "2027-01-05T12:00"}, {"max": "10:00"}),
+]
+
+
+@pytest.mark.parametrize("kind", ["values", "mixed", "texts"])
+def test_the_index_leaves_out_only_rules_that_share_no_call(kind, seed=0):
+    random, left_out = Random(seed), 0
+    rules = {
+        "values": [p.call({"x": p.some_constraint(random)}) for _ in range(60)],
+        "mixed": [KINDS["mixed"][0](random) for _ in range(60)],
+        "texts": [p.call({"x": text}) for text in TEXTS],
+    }[kind]
+    index = CallIndex(rules, p.WORKSPACE)
+    for ours in rules:
+        near = {id(rule) for rule in index.near(ours.tool, ours.args)}
+        for theirs in (rule for rule in rules if id(rule) not in near):
+            left_out += 1
+            assert not maps_overlap(ours.args, theirs.args, p.WORKSPACE), (ours, theirs)
+    assert left_out > 20
+
+
+@pytest.mark.parametrize(
+    ("wide", "narrow"),
+    [
+        (lambda n: {"glob": f"{n}-*"}, lambda n: f"{n}-1"),
+        (lambda n: {"regex": f"{n}-[0-9]+"}, lambda n: f"{n}-1"),
+        (lambda n: {"email": f"*@{n}.example"}, lambda n: f"a@{n.upper()}.example"),
+        (lambda n: {"path": f"{n}/**"}, lambda n: f"x/../{n}"),
+        (lambda n: {"path": f"**/*.{n}"}, lambda n: {"path": f"src/*.{n}"}),
+        (lambda n: {"url": f"https://*.{n}.example/**"}, lambda n: f"https://a.{n}.example/b"),
+        (lambda n: {"min": f"20{n[1:]}-02-01", "max": f"20{n[1:]}-03-01"}, lambda n: f"20{n[1:]}-02-01T00:00Z"),
+        (lambda n: {"fields": {"id": [n, f"{n}a"]}}, lambda n: {"fields": {"id": n}}),
+        (lambda n: {"each": {"min": int(n[1:]), "max": int(n[1:])}}, lambda n: {"each": int(n[1:])}),
+    ],
+)
+def test_the_index_finds_the_one_map_among_many(wide, narrow):
+    names = [f"n{number}" for number in range(10, 60)]
+    rules = [p.call({"x": wide(name)}) for name in names]
+    index = CallIndex(rules, p.WORKSPACE)
+    for name, rule in zip(names, rules, strict=True):
+        assert list(index.near("t", p.constraints({"x": narrow(name)}))) == [rule]
 
 
 def test_tool_names_are_compared_as_sets():

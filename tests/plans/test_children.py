@@ -109,6 +109,35 @@ def test_unstated_arguments(run, stated, filled):
 
 
 @pytest.mark.parametrize(
+    ("stated", "filled"),
+    [
+        ({"{a,b}": {"x": 1}}, {"a": {"x": 1, "n": 1}, "b": {"x": 1, "n": 2}}),
+        ({"{get,set}_*": {"x": 1}}, {"get_*": {"x": 1, "n": 3}, "set_*": {"x": 1, "n": 4}}),
+        ({"{a,c}": {"x": 1}}, {"a": {"x": 1, "n": 1}, "c": {"x": 1, "n": 5}}),
+        ({"{a,c}": "inherit"}, {"a": {"x": "any", "n": 1}, "c": {"x": "any", "n": 5}}),
+        ({"r": {"x": {"regex": ".*a"}}}, {"r": {"x": {"regex": ".*a"}, "n": 1}}),
+    ],
+)
+def test_each_tool_of_a_pattern_is_filled_in_from_its_own_maps(ledger, stated, filled):
+    calls = {tool: {"x": "any", "n": n} for n, tool in enumerate(["a", "b", "get_*", "set_*", "{c,d}"], 1)}
+    calls["r"] = [{"x": {"regex": ".*a"}, "n": 1}, {"x": {"regex": ".*b"}, "n": 2}]
+    run = ledger.start({"goal": "g", "allow": {"call": calls}})
+    run.refine({"allow": {"call": stated}})
+    assert render(run._standing().head.scope)["allow"]["call"] == filled
+
+
+def test_an_agents_own_step_is_nearer_than_an_ancestors_later_one(ledger):
+    run = ledger.start({"goal": "g", "allow": {"call": ["own", "theirs", "ship"]}})
+    helper = run.delegate("helper", {"steps": {"test": {"call": "own"}}})
+    run.refine({"steps": {"test": {"call": "theirs"}}})
+    helper.refine({"steps": {"ship": {"call": "ship", "after": "test"}}})
+    helper.finish(helper.authorize("theirs"))
+    assert helper.check("ship").code == "out_of_order"
+    helper.finish(helper.authorize("own"))
+    assert helper.check("ship")
+
+
+@pytest.mark.parametrize(
     ("stated", "expires"),
     [("10m", HOUR // 2 + HOUR // 6), ("1h", HOUR), ("61m", HOUR // 2 + 61 * 60_000), ("2027-01-15T10:00Z", 2 * HOUR)],
 )

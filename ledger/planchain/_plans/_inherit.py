@@ -2,21 +2,23 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from planchain_schemas._scope import OTHER_ARGUMENTS, CallRule, FetchRule, PathRule, Rule, Scope, ShellRule
-from planchain_verifier._contain import Unprovable, Work, maps_overlap, names_overlap, names_within
+from planchain_verifier._contain import CallIndex, Unprovable, Work, maps_overlap, names_overlap, names_within
 from planchain_verifier._contain._languages import shortest
 from planchain_verifier._contain._work import MAX_WORK
-from planchain_verifier._match._globs import parse_glob
+from planchain_verifier._match._globs import escape_glob, glob_matcher, parse_glob
 from planchain_verifier._match._paths import path_glob
-from planchain_verifier._match._patterns import literal
+from planchain_verifier._match._patterns import literal, spellings
 
 from ._constraints import ANY
 from ._node import Node, code
 from ._rules import MAX_RULES, Inherit
 
 MAX_SECONDS = 10  # of this thread's processor time
+_MOST_NAMES = 256  # that braces are spelled out into
 
 _EVERYTHING: tuple[Rule, ...] = (
     PathRule(kind="read", glob="/**"),
@@ -48,23 +50,18 @@ class Parent:
         otherwise = scope.otherwise if scope.otherwise == "ask" else _unplaced(scope.otherwise)
         self.granted = Granted(_unplaced(scope.allow), _unplaced(scope.ask), otherwise)
         self._workspace, self._document, self._deadline = workspace, document, time.thread_time() + MAX_SECONDS
-        self._calls: dict[str | None, list[CallRule]] = {}  # by name; under None, those with a wildcard
-        for rule in self.granted.allow:
-            if isinstance(rule, CallRule):
-                self._calls.setdefault(literal(parse_glob(rule.tool)), []).append(rule)
 
     def fill(self, stated: Iterable[Rule | Inherit]) -> Granted:
         allow: list[Rule] = []
         ask: list[Rule] = []
         otherwise: list[Rule] = []
-        theirs = self.granted
+        theirs = [_Part(_EVERYTHING if rules == "ask" else rules, self._workspace) for rules in self.granted]
         for item in stated:
             if isinstance(item, Inherit):
-                allow += self._kept(item, theirs.allow)
-                ask += self._kept(item, theirs.ask)
-                otherwise += self._kept(item, _EVERYTHING if theirs.otherwise == "ask" else theirs.otherwise)
+                for ours, part in zip((allow, ask, otherwise), theirs, strict=True):
+                    ours += self._kept(item, part)
             else:
-                allow += self._completed(item) if isinstance(item, CallRule) else [item]
+                allow += self._completed(item, theirs[0]) if isinstance(item, CallRule) else [item]
             if len(allow) + len(ask) + len(otherwise) > MAX_RULES:
                 raise self._document.error(f"with what it inherits, the plan has more than {MAX_RULES:,} patterns")
         return Granted(distinct(allow), distinct(ask), distinct(otherwise))
@@ -93,39 +90,63 @@ class Parent:
             hint = "name tools without wildcards, and state fewer patterns"
             raise self._document.error("it is too much work to find what the plan inherits", hint)
 
-    def _kept(self, wanted: Inherit, rules: Sequence[Rule]) -> Iterator[Rule]:
-        for rule in rules:
+    def _kept(self, wanted: Inherit, part: "_Part") -> Iterator[Rule]:
+        if wanted.tool is None:
+            yield from (rule for rule in part.rules if rule.kind == wanted.kind)
+            return
+        for rule in part.calls.near(wanted.tool):
             self._check_time()
-            if rule.kind != wanted.kind:
-                continue
-            if not isinstance(rule, CallRule) or wanted.tool is None or names_within(rule.tool, wanted.tool):
-                yield rule
-            elif names_within(wanted.tool, rule.tool):
-                yield rule.model_copy(update={"tool": wanted.tool})
-            elif names_overlap(wanted.tool, rule.tool):
+            if (tools := _shared_tools(wanted.tool, rule.tool)) is None:
                 problem = f"{code(wanted.tool)} covers only a part of the parent's {code(rule.tool)}"
                 raise wanted.node.key_error(problem, "name each tool to keep")
+            yield from (rule.model_copy(update={"tool": tool}) for tool in tools)
 
-    def _completed(self, rule: CallRule) -> Iterator[Rule]:
+    def _completed(self, rule: CallRule, part: "_Part") -> Iterator[Rule]:
         """Unstated arguments come from each of the parent's maps that overlaps the stated ones."""
         if rule.args is None:
             yield rule
             return
-        covered, name = False, literal(parse_glob(rule.tool))
-        groups = self._calls if name is None else (name, None)
-        for theirs in (theirs for group in groups for theirs in self._calls.get(group, ())):
+        certain: list[CallRule] = []
+        possible: list[CallRule] = []
+        for theirs in part.calls.near(rule.tool, rule.args):
             self._check_time()
-            if not names_overlap(rule.tool, theirs.tool):
-                continue
-            if not maps_overlap(rule.args, theirs.args, self._workspace):
-                continue
-            within = names_within(rule.tool, theirs.tool)
-            covered |= within
-            tool = theirs.tool if not within and names_within(theirs.tool, rule.tool) else rule.tool
-            unstated = {OTHER_ARGUMENTS: ANY} if theirs.args is None else theirs.args
-            yield rule.model_copy(update={"tool": tool, "args": unstated | rule.args})
-        if not covered:
-            yield rule
+            if names_overlap(rule.tool, theirs.tool):
+                overlap = maps_overlap(rule.args, theirs.args, self._workspace)
+                if overlap is not False:
+                    (certain if overlap else possible).append(theirs)
+        # A map that only might overlap, as two regexes do, would get a child refused for restating one of them.
+        for sources in (certain, possible):
+            for theirs in sources:
+                args = ({OTHER_ARGUMENTS: ANY} if theirs.args is None else theirs.args) | rule.args
+                for tool in _shared_tools(rule.tool, theirs.tool) or [rule.tool]:
+                    yield rule.model_copy(update={"tool": tool, "args": args})
+            if names_within(rule.tool, *dict.fromkeys(theirs.tool for theirs in (*certain, *sources))):
+                return
+        yield rule
+
+
+class _Part:
+    """The parent's `allow`, `ask` or `otherwise`."""
+
+    def __init__(self, rules: Sequence[Rule], workspace: str) -> None:
+        self.rules, self._workspace = rules, workspace
+
+    @cached_property
+    def calls(self) -> CallIndex:
+        return CallIndex([rule for rule in self.rules if isinstance(rule, CallRule)], self._workspace)
+
+
+def _shared_tools(ours: str, theirs: str) -> list[str] | None:
+    """Globs for the tools that both match, or None if neither glob nor a list of names can say that."""
+    if names_within(ours, theirs):
+        return [ours]
+    if names_within(theirs, ours):
+        return [theirs]
+    for listing, other in ((ours, theirs), (theirs, ours)):
+        names = [literal(spelling) for spelling in spellings(parse_glob(listing), _MOST_NAMES) or ()]
+        if names and None not in names:
+            return [escape_glob(name) for name in names if name and glob_matcher(other)(name)]
+    return None if names_overlap(ours, theirs) else []
 
 
 def _unplaced(rules: Iterable[Rule]) -> tuple[Rule, ...]:

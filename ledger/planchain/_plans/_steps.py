@@ -34,6 +34,8 @@ def read_limits(fields: Mapping[str, Node]) -> dict[str, Any]:
 
 def read_steps(node: Node | None, reader: RuleReader, above: Sequence[Judging] = ()) -> dict[str, Step] | None:
     entries = node.entries("a map of names to steps") if node else {}
+    # An ancestor's later refinement comes last in the lineage, but the agent's own plans are nearer.
+    above = sorted(above, key=lambda plan: plan.agent.count("/"))
     earlier = {name: (plan.id, step) for plan in above for name, step in (plan.scope.steps or {}).items()}
     declared: dict[str, bytes | None] = {name: plan for name, (plan, _) in earlier.items()}
     declared |= dict.fromkeys(entries)  # the nearest wins

@@ -20,7 +20,7 @@ from .._match._patterns import (
     either,
     joined,
     literal,
-    regex_extremes,
+    regex_range,
     respell,
     shown,
     spellings,
@@ -174,7 +174,7 @@ def _in_any_case(pattern: Pattern) -> Pattern:
 
 def _regex_guesses(source: str) -> Iterator[str]:
     """Texts that the regex may well match. They are only ever tried, so they need not be right."""
-    yield from filter(str.isprintable, regex_extremes(source))
+    yield from filter(str.isprintable, (bound.decode(errors="ignore") for bound in regex_range(source) or ()))
     for option in re.split(r"[|()]", source)[:64]:
         yield re.sub(r"\.[*+]|[\\^$?*+]", "", option)
 

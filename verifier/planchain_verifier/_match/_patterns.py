@@ -197,14 +197,15 @@ def regex_matcher(source: str) -> Matcher:
     return _whole(_regex(source))
 
 
-def regex_extremes(source: str) -> list[str]:
-    """RE2's bounds on the texts that a regex matches, which are often matches themselves."""
+def regex_range(source: str) -> tuple[bytes, bytes] | None:
+    """RE2's bounds on the UTF-8 of the texts that a regex matches, which are often matches themselves."""
     import re2
 
     try:
-        return [bound.decode(errors="ignore") for bound in _regex(source).possiblematchrange(64)]
+        low, high = _regex(source).possiblematchrange(64)
     except re2.error:
-        return []
+        return None
+    return low, high
 
 
 def _whole(compiled: Any) -> Matcher:
