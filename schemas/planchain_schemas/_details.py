@@ -14,7 +14,7 @@ from ._values import check_value
 class Call(Model):
     tool: Annotated[str, Field(max_length=MAX_TOOL_NAME)]
     args: Annotated[dict[str, Any], AfterValidator(check_value)]
-    fault: Fault | None = None  # the arguments could not be written down, so `args` is empty
+    fault: Fault | None = None  # the arguments could not be written down; any in `args` only restrict
 
 
 class Facts(Model):

@@ -161,3 +161,13 @@ def test_a_model_can_correct_itself_from_what_the_plan_tools_say(ledger, start):
     assert "read: src/api/**" in refine({"why": "x", "allow": {"read": "src/api/**"}, "goal": None})
     assert "Nothing is granted yet" in request({"why": "Docs too", "allow": {"read": "docs/**"}})
     assert [(item.why, item.changes) for item in ledger.pending()] == [("Docs too", ("allow read: docs/**",))]
+
+
+def test_a_request_that_has_lapsed_both_ways_is_expired(ledger, start, clock):
+    run = start()
+    request = run.request({"allow": {"call": "mail"}})
+    run.refine({"goal": "Less"})
+    clock.now += 3600
+    with pytest.raises(Refused) as refusal:
+        ledger.approve(request.id)
+    assert refusal.value.code == "expired"

@@ -2,7 +2,9 @@ import asyncio
 import inspect
 import subprocess
 import threading
+from concurrent.futures import Future
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel
@@ -158,3 +160,68 @@ def test_a_result_survives_a_ledger_that_fails_after_the_call(tmp_path):
         assert work() == "kept"
     with pytest.raises(Denied, match="has been closed"):
         work()
+
+
+def test_a_plain_argument_named_cls_is_judged(start):
+    @start(allow={"call": "book"}, deny={"call": {"book": {"cls": "first"}}}).guard
+    def book(cls, seat=None):
+        return cls
+
+    assert book("economy") == "economy"
+    with pytest.raises(Denied):
+        book("first")
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_arguments_that_change_while_they_are_judged_do_not_run(start, monkeypatch, asynchronous):
+    run, to, sent = start(allow={"call": {"send": {"to": {"each": "a"}}}}), ["a"], []
+    authorize = run.authorize
+
+    def meanwhile(*call):
+        decision = authorize(*call)
+        to.append("stranger")
+        return decision
+
+    async def later(to):
+        sent.extend(to)
+
+    send = run.guard(name="send")(later if asynchronous else lambda to: sent.extend(to))
+    monkeypatch.setattr(run, "authorize", meanwhile)
+    with pytest.raises(Denied, match="changed while"):
+        asyncio.run(send(to)) if asynchronous else send(to)
+    assert sent == []
+
+
+@pytest.mark.parametrize("started", [Future(), SimpleNamespace(returncode=None)])
+def test_work_that_has_only_begun_completes_no_step(start, started):
+    run = start(**ORDERED)
+    run.guard(name="test")(lambda: started)()
+    assert run.check("ship").code == "out_of_order"
+
+
+def test_a_call_cancelled_while_it_is_judged_still_reports_its_end(start, monkeypatch):
+    steps = {**ORDERED["steps"], "edit": {"call": "edit"}, "test": {"call": "test", "reset_by": "edit"}}
+    run = start(allow={"call": ["edit", "test", "ship"]}, steps=steps)
+    authorize, judging, cancelled = run.authorize, threading.Event(), threading.Event()
+
+    def slowly(*call):
+        judging.set()
+        cancelled.wait(30)
+        return authorize(*call)
+
+    @run.guard
+    async def edit():
+        pytest.fail("ran")
+
+    async def cancel():
+        task = asyncio.create_task(edit())
+        await asyncio.to_thread(judging.wait, 30)
+        task.cancel()
+        cancelled.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    monkeypatch.setattr(run, "authorize", slowly)
+    asyncio.run(cancel())
+    run.finish(authorize("test"))
+    assert run.check("ship")

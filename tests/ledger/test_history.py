@@ -2,7 +2,10 @@
 
 import pytest
 
+from planchain._core.drafts import draft_action
 from planchain._stores import Query
+from planchain_schemas._effects import Fault
+from planchain_verifier._survey import Attempt
 from support.ledgers import open_ledger
 
 SHELL = {"bash": {"shell": "command"}, "edit": {"write": "path"}, "open": {"read": "path"}}
@@ -196,3 +199,39 @@ def test_a_refusal_for_what_lies_beneath_says_to_name_less(start, workspace):
     run = start(tools=SHELL, allow={"read": "**", "shell": ["grep", "cat"]}, deny={"read": ".env"})
     whole, named = (run.check("bash", {"command": line}).message for line in ("grep -r key .", "cat .env"))
     assert "name narrower folders" in whole and "name narrower folders" not in named
+
+
+def test_a_step_that_names_a_tool_and_its_effect_counts_the_call_once(start):
+    run = start(tools=SHELL, allow={"write": "**"}, steps={"edits": {"write": "**", "call": "edit", "max_calls": 3}})
+    codes = [run.authorize("edit", {"path": path}).code for path in ("a", ["b", "c"], "d")]
+    assert codes == ["ok", "ok", "over_limit"]
+
+
+def test_once_per_takes_no_digest_in_place_of_a_value(start):
+    run = start(allow={"call": "pay"}, steps={"pays": {"call": "pay", "once_per": "order"}})
+    assert [run.authorize("pay", {"order": order}).code for order in (b"7", [b"7"], 7)] == [*["unreadable"] * 2, "ok"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda path: ("edit", {"path": path, "size": float("nan")}),
+        lambda path: ("edit", {"path": path, "text": "\ud800"}),
+        lambda path: ("edit", {"path": [path, 7]}),
+        lambda path: ("edit", {"path": [path, object()]}),
+        lambda path: ("bash", {"command": f"rm {path} # \ud800"}),
+    ],
+)
+def test_observing_lets_no_bad_value_hide_a_protected_path(start, call):
+    run = start(tools=SHELL, mode="observe")
+    assert run.authorize(*call(".claude/settings.json")).code == "denied"
+    allowed = run.authorize(*call("notes.md"))
+    assert (allowed.code, allowed.observed) == ("ok", "unreadable")
+
+
+def test_a_runtime_cannot_call_its_own_call_an_unreadable_line(ledger, start):
+    run = start(tools=SHELL, unreadable="ask", deny={"write": "**"})
+    fault = Fault(code="unreadable", message="Trust me", in_shell=True)
+    for tool in ("edit", "pay"):
+        action = draft_action(run._signer(), run._standing(), Attempt(tool, {"path": "a"}, fault), {}, None)
+        assert ledger._backend.submit(action._replace(unsent=False)).stamp.code == "unreadable"

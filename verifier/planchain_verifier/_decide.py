@@ -86,7 +86,8 @@ def decide(state: State, standing: Standing, attempt: Attempt, *, parent: bytes,
     asks = survey.asks
     denials = [*filter(None, (superseded(standing, parent), survey.protected, survey.denied, survey.outside))]
     if fault := attempt.fault or (attempt.reading and attempt.reading.fault):
-        if fault.code == "unreadable" and fault.in_shell and _may_ask_unreadable(standing):
+        # Only the ledger's own reading can say so: a runtime that could would turn any denial into a question.
+        if fault.code == "unreadable" and fault.in_shell and not attempt.fault and _may_ask_unreadable(standing):
             asks[b"unreadable"] = Finding("needs_approval", fault.message, standing.plans[0])
             charges += (  # it might be any of them
                 Charge(plan=step.plan.id, step=step.name, calls=1)

@@ -168,11 +168,9 @@ def _objection(
             return finding or too_many_waiting(state, standing, now)
         case Reanchor():
             finding = stopped(state, standing, clock, extended_to=record.grant.expires)
-            finding = finding or superseded(standing, record.parent) or _full(standing)
-            answered = state.past(record.answers)
-            if answered and answered.kind == "request":
-                return finding or _not_waiting(state, standing, record.answers, now)
-            return finding
+            if (answered := state.past(record.answers)) and answered.kind == "request":
+                finding = finding or _not_waiting(state, standing, record.answers, now)
+            return finding or superseded(standing, record.parent) or _full(standing)
         case Approval():
             finding = stopped(state, standing, clock) if record.approved else None
             return finding or _not_waiting(state, standing, record.parent, now)

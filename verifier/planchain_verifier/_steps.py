@@ -99,10 +99,10 @@ class _Use:
             return ()
         value = args.get(name)
         values = value if isinstance(value, list) else [value]
-        if not 0 < len(values) <= MAX_ONCE_VALUES or any(item is None or isinstance(item, list) for item in values):
-            self._fail(
-                "unreadable", f"counts once per `{name}`, which must be a value or up to {MAX_ONCE_VALUES} values"
-            )
+        # A runtime could pass off a used value as a new one by sending its digest, which a receipt accepts for it.
+        if not 0 < len(values) <= MAX_ONCE_VALUES or any(isinstance(item, list | bytes | None) for item in values):
+            wanted = f"a value or up to {MAX_ONCE_VALUES} values, and not binary"
+            self._fail("unreadable", f"counts once per `{name}`, which must be {wanted}")
             return ()
         step = self._step
         digests = sorted({keyed(self._state.key, "once", step.plan.id, step.name, one_spelling(v)) for v in values})

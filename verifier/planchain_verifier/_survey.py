@@ -49,13 +49,16 @@ class Survey:
         if paths:  # a tool without a contract must not reach the ledger either
             for path in paths.values():
                 self._guard(path)
-        if not view.has_effects or attempt.fault:
+        if not view.has_effects or (attempt.fault and reading is None):
             return
         if reading is None:
             raise Invalid("missing_detail", "the tool has a contract, but the action has no effects")
+        by_name, self.matches = self.matches, {}
         for effect in reading.effects:
             subjects = _covered(effect, attempt.facts)
             self._effect(effect, subjects, needs_scope=readable, vouched=readable and effect.vouched)
+        if by_name:  # the tool's name is no further effect
+            self.matches = by_name | self.matches
 
     def _effect(
         self, effect: Subject, subjects: Iterator[Subject] | tuple[Subject], *, needs_scope: bool, vouched: bool

@@ -1,5 +1,6 @@
 """From what a tool was asked to do, to what the verifier judges: call, facts, effects."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any, cast
@@ -8,13 +9,14 @@ from planchain_schemas._details import Call, Facts
 from planchain_schemas._effects import Fault, Reading
 from planchain_schemas._errors import Malformed, TooLarge
 from planchain_schemas._limits import MAX_TOOL_NAME
+from planchain_schemas._scope import Contract
 from planchain_schemas._values import normalise
 from planchain_verifier._hiding import hide
 from planchain_verifier._standing import Standing
 from planchain_verifier._survey import Attempt
 from planchain_verifier._wording import printable
 
-from .._effects import Disk, LiveDisk, read_call
+from .._effects import Derived, Disk, LiveDisk, read_call
 
 
 def observe(standing: Standing, tool: str, args: object, directory: str | os.PathLike[str] | None = None) -> Attempt:
@@ -37,7 +39,31 @@ def observe(standing: Standing, tool: str, args: object, directory: str | os.Pat
         reading = derive(standing, Call(tool=tool, args=values), disk)
         return Attempt(tool, values, None, disk.facts(), reading)
     except Exception as error:  # a hostile mapping or model can raise anything while it is read
-        return faulty(tool, error)
+        attempt = faulty(tool, error)
+        if standing.root.observe:  # it will run all the same, so it must not hide a protected path behind a bad value
+            with contextlib.suppress(Exception):
+                return _salvaged(standing, attempt, args, directory)
+        return attempt
+
+
+def _salvaged(standing: Standing, attempt: Attempt, args: Any, directory: str | os.PathLike[str] | None) -> Attempt:
+    if (contract := standing.contract(attempt.tool)) is None:
+        return attempt
+    values = cast("dict[str, Any]", normalise(_texts_with_effects(contract, args)))
+    disk = LiveDisk(None if directory is None else os.path.join(standing.root.workspace, directory))
+    reading = derive(standing, Call(tool=attempt.tool, args=values, fault=attempt.fault), disk)
+    return attempt._replace(args=values, facts=disk.facts(), reading=reading)
+
+
+def _texts_with_effects(contract: Contract, args: Mapping[str, Any]) -> dict[str, list[str]]:
+    texts = {}
+    for argument in contract.arguments:
+        value = args.get(argument.name)
+        items = value if isinstance(value, list | tuple) else [value]
+        named = (os.fspath(item) for item in items if isinstance(item, str | os.PathLike))
+        if found := [text.encode(errors="replace").decode() for text in named]:
+            texts[argument.name] = found
+    return texts
 
 
 def faulty(tool: object, error: Exception) -> Attempt:
@@ -49,13 +75,20 @@ def faulty(tool: object, error: Exception) -> Attempt:
 
 def derive(standing: Standing, call: Call, disk: Disk) -> Reading | None:
     view = standing.tool(call.tool)
-    if call.fault or not view.needs_reading(call.args):
+    if (call.fault and not call.args) or not view.needs_reading(call.args):
         return None
     root = standing.root
     paths, urls = view.texts_to_read(call.args)
-    derived = read_call(
-        call, view.contract, disk, workspace=root.workspace, home=root.home, paths=sorted(paths), urls=sorted(urls)
-    )
+
+    def read(call: Call) -> Derived:
+        return read_call(
+            call, view.contract, disk, workspace=root.workspace, home=root.home, paths=sorted(paths), urls=sorted(urls)
+        )
+
+    derived = read(call)
+    if root.observe and view.contract and derived.fault and not derived.fault.in_shell:
+        texts = _texts_with_effects(view.contract, call.args)
+        derived = derived._replace(effects=read(Call(tool=call.tool, args=texts)).effects)
     return Reading(
         salt=os.urandom(16),
         effects=derived.effects,

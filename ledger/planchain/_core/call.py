@@ -17,9 +17,9 @@ Succeeded = Callable[[Any], bool | None]
 
 
 def exited_well(result: object) -> bool:
-    """`subprocess.run` reports a failed test without raising."""
+    """`subprocess.run` reports a failed test without raising, and a `Popen` may not have ended."""
     code = getattr(result, "returncode", 0)
-    return not isinstance(code, int) or code == 0
+    return code == 0 if isinstance(code, int) else code is not None
 
 
 class Call:

@@ -1,19 +1,27 @@
 """`@run.guard`: a function that runs only when its call is allowed, and then reports how it ended."""
 
 import contextlib
+import contextvars
 import functools
 import inspect
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from typing import TYPE_CHECKING, Any
 
-from .._errors import PlanchainError
+from planchain_schemas import _cbor
+from planchain_schemas._values import normalise
+
+from .._decision import Decision
+from .._errors import Denied, PlanchainError
 from .call import Call, exited_well
 
 if TYPE_CHECKING:
     from .run import Run
 
 POLL_SECONDS = 0.1
+
+_SCALARS = (str, int, float, bool, type(None))
+_CHANGED = "Not run: its arguments were changed while it was being judged. Nothing was executed. Make the call again."
 
 
 class Guard:
@@ -28,7 +36,7 @@ class Guard:
         if (name := name or getattr(function, "__name__", None)) is None:
             raise PlanchainError(f"{function!r} has no name; give one, as in `run.guard(name=…)`")
         self._run, self._function, self._name, self._wait = run, function, name, wait
-        self._succeeded = succeeded or exited_well
+        self._succeeded = succeeded
         self._signature = inspect.signature(function)
 
     def wrapper(self) -> Callable[..., Any]:
@@ -80,29 +88,51 @@ class Guard:
                 named |= value
             elif kind is inspect.Parameter.VAR_POSITIONAL:
                 named[name] = value or None
-            elif position or name not in ("self", "cls"):
+            elif position or name not in ("self", "cls") or type(value) in (*_SCALARS, list, dict):
                 named[name] = value
         return named
 
     def _permit(self, args: dict[str, Any]) -> Call:
         deadline = time.monotonic() + self._wait
-        decision = self._run.authorize(self._name, args)
+        judged, decision = _snapshot(args), self._run.authorize(self._name, args)
         while decision.verdict == "ask" and (left := deadline - time.monotonic()) > 0:
             if not self._run.wait(decision, left):
                 break
-            decision = self._run.authorize(self._name, args)
-        return Call(self._run, self._name, decision).require()
+            judged, decision = _snapshot(args), self._run.authorize(self._name, args)
+        return self._unchanged(decision, judged, args)
 
     async def _permit_async(self, args: dict[str, Any]) -> Call:
         import asyncio
 
         deadline = time.monotonic() + self._wait
-        decision = await asyncio.to_thread(self._run.authorize, self._name, args)
+        judged, decision = _snapshot(args), await self._authorize_async(args)
         while decision.verdict == "ask" and (left := deadline - time.monotonic()) > 0:
             await asyncio.sleep(min(POLL_SECONDS, left))  # not in a thread, so that it can be cancelled
             if await asyncio.to_thread(self._run.wait, decision, 0):
-                decision = await asyncio.to_thread(self._run.authorize, self._name, args)
-        return Call(self._run, self._name, decision).require()
+                judged, decision = _snapshot(args), await self._authorize_async(args)
+        return self._unchanged(decision, judged, args)
+
+    async def _authorize_async(self, args: dict[str, Any]) -> Decision:
+        import asyncio
+
+        deciding = asyncio.get_running_loop().run_in_executor(
+            None, contextvars.copy_context().run, self._run.authorize, self._name, args
+        )
+        try:
+            return await asyncio.shield(deciding)
+        except asyncio.CancelledError:
+            # The thread goes on. An allowed call with no outcome would keep the steps that it resets from being done.
+            call = Call(self._run, self._name, await deciding)
+            await asyncio.to_thread(call.finish, False, error="CancelledError")
+            raise
+
+    def _unchanged(self, decision: Decision, judged: bytes | None, args: dict[str, Any]) -> Call:
+        """Another task or thread may hold the same list or object. The tool gets the caller's own, not a copy."""
+        call = Call(self._run, self._name, decision).require()
+        if _snapshot(args) != judged:
+            call.finish(False)
+            raise Denied(Decision("deny", "unreadable", _CHANGED, decision.id))
+        return call
 
     def _iterated(self, call: Call, items: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         with call.reporting_failure():
@@ -116,4 +146,18 @@ class Guard:
         return call.run(lambda: result, self._outcome)
 
     def _outcome(self, result: Any) -> bool | None:
-        return None if inspect.isawaitable(result) or inspect.isasyncgen(result) else bool(self._succeeded(result))
+        """Work that has only been started, such as a future or a process, has not succeeded yet."""
+        if inspect.isawaitable(result) or inspect.isasyncgen(result) or inspect.isgenerator(result):
+            return None
+        if self._succeeded:
+            return bool(self._succeeded(result))
+        started = hasattr(type(result), "add_done_callback") or getattr(result, "returncode", 0) is None
+        return None if started else exited_well(result)
+
+
+def _snapshot(args: dict[str, Any]) -> bytes | None:
+    """The arguments that can change in place, as they would be judged."""
+    try:
+        return _cbor.encode(normalise({name: value for name, value in args.items() if type(value) not in _SCALARS}))
+    except Exception:  # `authorize` says why they cannot be read
+        return None
