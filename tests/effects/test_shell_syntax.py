@@ -17,6 +17,8 @@ from support.effects import HOME, shell
         ("a b#c if } fi", ["a b#c if } fi"]),
         ("a &&\n  b |\n  c \\\n  d", ["a", "b", "c d"]),
         ("a {b,c{d,e}}f {1..3} {} HEAD@{1} '{x,y}'", ["a bf cdf cef 1 2 3 {} HEAD@{1} {x,y}"]),
+        ("a {09..11} {2..001} {0..2} {c..a} {a..3}", ["a 09 10 11 002 001 0 1 2 c b a ?"]),
+        ("time (a) && time { b; }; c time {", ["time", "a", "time", "b", "c time {"]),
         ("{a,b} c", ["a b c"]),
         ("a ~ ~/b '~' c~ ~other", [f"a {HOME} {HOME}/b ~ c~ ?"]),
         ("set -euo pipefail; export A=$B; [ -f x ]", ["set -euo pipefail", "export ?", "[ -f x ]"]),
@@ -131,7 +133,7 @@ def test_a_line_without_effects_cannot_pass_for_harmless(workspace, line):
         *[("(a && b)", "ab"), ("if a; then b; fi", ""), ("timeout 5 a", "a"), ("bash -c 'a; b'", "b"), ("xargs a", "")],
         *[("cd src && a", "a"), ("cd src; a", "a"), ("cd src || exit 1; a", "a"), ("b || exit 0; a", "")],
         *[("exec b; a", ""), ("timeout --help 5 a", ""), ("./env a", ""), ("find . -exec a \\;", "")],
-        ("bash -nc a", ""),
+        *[("bash -nc a", ""), ("time (a && b)", "ab"), ("a || time { b; }", ""), ("! time (a)", "")],
     ],
 )
 def test_success_vouches_only_for_what_it_proves(workspace, line, vouched):

@@ -16,10 +16,18 @@ WORD_CHAR = Char(GAP)
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*")
 _FEW_SPELLINGS = 64
+# These take one subcommand. Another program's first word may be one operand of several: `make test $X` can deploy.
+_HAS_SUBCOMMANDS = re.compile(
+    r"alembic|apk|apt(-get)?|argocd|aws|az|brew|bun|bundle|cargo|cdk|composer|conda|deno|django-admin|dnf|docker"
+    r"|docker-compose|dotnet|fly|flyctl|gcloud|gem|gh|git|glab|go|gsutil|hatch|helm|heroku|hg|jj|kubectl|manage\.py"
+    r"|npm|oc|pdm|pip[\d.]*|pipenv|pipx|planchain|pnpm|podman|poetry|pulumi|rails|ruff|rustup|svn|systemctl"
+    r"|terraform|terragrunt|tofu|uv|vault|yarn|yum"
+)
 # After these comes a second subcommand. Elsewhere that looks like an operand, of which there may be several.
 _COMMAND_GROUP = re.compile(
-    r"(aws|gh|glab) .+|docker (compose|container|image|network|system|volume)|git (remote|stash|submodule|worktree)"
-    r"|kubectl (config|rollout)|terraform (state|workspace)"
+    r"(aws|az|gcloud|gh|glab) .+|(docker|podman) (compose|container|image|network|system|volume)|(bun|p?npm|yarn) run"
+    r"|git (remote|stash|submodule|worktree)|go mod|helm repo|kubectl (config|create|delete|describe|get|rollout)"
+    r"|(terraform|tofu) (state|workspace)|uv (pip|tool)"
 )
 # Other ways to start Planchain itself, which every root restricts. They count only where its name is written out:
 # as ordinary patterns, they would also stop `python -m pytest $FILES`.
@@ -127,11 +135,13 @@ class CommandGlob:
             return False
         program = effect.words[0]
         if isinstance(program, Unknown):
-            return program.splits or self._found_in(effect.words[1:])
-        if self._is_planchain and _LAUNCHER.fullmatch(program.lower().rpartition("/")[2]):
+            return program.splits or self._found_in(effect.words[1:], "")
+        name = program.lower().rpartition("/")[2]
+        if self._is_planchain and _LAUNCHER.fullmatch(name):
             rest = iter(effect.words[1:])
-            return any(isinstance(word, str) and _PLANCHAIN.fullmatch(word) for word in rest) and self._found_in(rest)
-        return self._might_be_program(program) and self._found_in(effect.words[1:])
+            is_started = any(isinstance(word, str) and _PLANCHAIN.fullmatch(word) for word in rest)
+            return is_started and self._found_in(rest, "planchain")
+        return self._might_be_program(program) and self._found_in(effect.words[1:], name)
 
     def _might_be_program(self, program: str) -> bool:
         folded = program.lower()  # some file systems ignore case
@@ -152,8 +162,9 @@ class CommandGlob:
                 programs.append(joined([*parse_glob("{,*/}"), folder, *spelling[1:]]))
         return [matcher(program) for program in programs]
 
-    def _found_in(self, words: Iterable[Word]) -> bool:
+    def _found_in(self, words: Iterable[Word], program: str) -> bool:
         """Whether the pattern's other words might be among these, in order."""
+        levels = self._levels if _HAS_SUBCOMMANDS.fullmatch(program) else 0
         wanted = 1
         given = 0  # subcommands so far: plain words that cannot be the value of a flag
         after_flag = False
@@ -163,14 +174,10 @@ class CommandGlob:
             if isinstance(word, str):
                 wanted += self.words[wanted].matches(word)
                 given += not after_flag and _SUBCOMMAND.fullmatch(word) is not None
-            else:
-                # Past the subcommands, only a flag's value (`--body "$X"`) is known to be no operand.
-                is_value = after_flag and not word.splits
-                is_settled = given >= wanted and (wanted <= self._levels or is_value)
-                if not (is_settled and self.words[wanted].is_subcommand):
-                    last = len(self.words) if word.splits else wanted + 1
-                    while wanted < last and self.words[wanted].loose(word):
-                        wanted += 1
+            elif wanted > min(given, levels) or not self.words[wanted].is_subcommand:
+                last = len(self.words) if word.splits else wanted + 1
+                while wanted < last and self.words[wanted].loose(word):
+                    wanted += 1
             after_flag = _may_take_value(word)
         return wanted == len(self.words)
 

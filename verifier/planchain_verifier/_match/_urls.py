@@ -17,6 +17,7 @@ _FORM = re.compile(
     r"([a-z][a-z0-9+.-]*)://(\*|\[[0-9a-f:.]+\]|(?:\*\.)?[a-z0-9_~!$&'()+;=.-]+)(?::([0-9]{1,5}))?(/.*)", re.DOTALL
 )
 _SLASHES = re.compile("//+")
+_MAPPED_IPV4 = re.compile(r"\[::ffff:([0-9a-f]{1,4}):([0-9a-f]{1,4})\]")
 
 
 class UrlParts(NamedTuple):
@@ -56,7 +57,7 @@ class UrlGlob:
 
     def resembles(self, host: str) -> bool:
         """Whether the host fits loosely."""
-        ours, theirs = self.host.rstrip("."), host.rstrip(".").lower()
+        ours, theirs = _plain_host(self.host), _plain_host(host)
         return theirs.endswith(ours[1:]) if ours.startswith("*") else theirs == ours
 
     def strict(self, effect: FetchEffect) -> bool:
@@ -77,6 +78,14 @@ class UrlGlob:
 
 
 url_glob = lru_cache(maxsize=4096)(UrlGlob)
+
+
+def _plain_host(host: str) -> str:
+    """An IPv4 address that is written as IPv6 reaches the same machine."""
+    name = host.rstrip(".").lower()
+    if mapped := _MAPPED_IPV4.fullmatch(name):
+        return ".".join(str(byte) for half in mapped.groups() for byte in divmod(int(half, 16), 256))
+    return name
 
 
 def _plain(path: str) -> str:

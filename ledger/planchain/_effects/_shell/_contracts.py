@@ -20,6 +20,8 @@ class Program:
     acts: str
     roles: dict[str, str]  # by flag
     counts: bool = False
+    joiner: str = ""
+    detached: bool = False
     own: int = 0
     assignments: bool = False
     homeless: bool = False
@@ -120,9 +122,12 @@ def _read_flags(program: Program, text: str, rest: Iterator[Value], arguments: A
             continue
         role = program.role(flag)
         if role.endswith(("=", "?")):
-            if text[1].isdigit():  # `head -5c file` counts bytes, and its `c` takes no value
-                raise Unreadable(f"the flag {shown(text)} of `{program.name}` is not understood; write it as two")
             attached = text[1:].partition(letter)[2]
-            arguments.add(role, flag_value(program, flag, rest) if role.endswith("=") and not attached else attached)
+            # `head -5c file` counts bytes, and its `c` takes no value. `bash -oxtrace` has a `-c` among its flags.
+            if text[1].isdigit() or (attached and program.detached):
+                raise Unreadable(f"the flag {shown(text)} of `{program.name}` is not understood; write it as two")
+            takes_next = role.endswith("=") and not attached
+            value = flag_value(program, flag, rest) if takes_next else attached.removeprefix(program.joiner)
+            arguments.add(role, value)
             return
         arguments.options.setdefault(role, [""])

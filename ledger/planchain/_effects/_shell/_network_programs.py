@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Callable
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
+
+from planchain_schemas._effects import FetchEffect
 
 from .._findings import Unreadable, shown
 from .._urls import read_url
@@ -14,6 +16,7 @@ from ._words import Value, as_word, known
 _URL_GLOB = re.compile(r"[{}\[\]]")
 _SEVERAL_QUERIES = re.compile(r"\{[^{}]*,|\[[0-9A-Za-z]+-")
 _IPV6_HOST = re.compile(r"(?<=://)\[[0-9A-Fa-f:.]+\]")
+_MEDIA_TYPE = re.compile(r";type=[\w.+-]+/[\w.+-]+\Z")
 _METHOD = re.compile(r"[A-Za-z]+")
 
 
@@ -43,11 +46,12 @@ def _files_sent(arguments: Arguments) -> list[str]:
         word = as_word(value)
         if (word if isinstance(word, str) else word.prefix or "@").startswith("@"):
             names.append(known(value, "the data")[1:])
-    for text in _texts(arguments, "encoded"):
+    for word in map(as_word, arguments.values("encoded")):
+        text = word.prefix if not isinstance(word, str) and "=" in word.prefix else known(word, "the value")
         if "=" not in text and "@" in text:
             names.append(text.partition("@")[2])
     for text in _texts(arguments, "form"):
-        content = text.partition("=")[2].lstrip()
+        content = _MEDIA_TYPE.sub("", text.partition("=")[2].lstrip())
         is_file = content.startswith(("@", "<"))
         if ";" in content or (is_file and re.search(r'[,"\s]', content)):
             raise Unreadable(f"the form field {shown(text)} is not understood; write `name=@file` or `--form-string`")
@@ -97,10 +101,23 @@ def _fetch(values: list[Value], arguments: Arguments, site: Site, context: Conte
     urls = [known(value, "the URL") for value in values]
     for url in urls if site.directory == context.directories[0] else ():  # once, wherever the shell is
         with files.findings.attempt():
-            files.findings.add(read_url(url).model_copy(update={"part": files.part, "vouched": files.vouched}))
+            fetch = read_url(url)
+            path = fetch.path + _uploaded_name(fetch, urls, arguments)
+            files.findings.add(fetch.model_copy(update={"path": path, "part": files.part, "vouched": files.vouched}))
     if not all(_METHOD.fullmatch(method) for method in _texts(arguments, "method")):  # it could carry another path
         raise Unreadable("the request method is not a plain word; use one such as GET or POST")
     return urls
+
+
+def _uploaded_name(fetch: FetchEffect, urls: list[str], arguments: Arguments) -> str:
+    """`curl -T` adds the file's name to a URL that ends in a slash."""
+    uploads = arguments.values("upload")
+    if not uploads or not fetch.path.endswith("/"):
+        return ""
+    upload = known(uploads[0], "the file")
+    if len(urls) > 1 or "?" in urls[0] or "\\" in upload:
+        raise Unreadable("where curl would upload this is not certain; end each URL with a file name")
+    return "" if upload in ("-", ".") else quote(posixpath.basename(upload))
 
 
 def _texts(arguments: Arguments, role: str) -> list[str]:

@@ -12,7 +12,7 @@ from ._file_programs import FILE_ACTS, TRANSFERS
 from ._globs import expand_globs
 from ._invocation import Context, Runner, Site, Spot, union
 from ._network_programs import NETWORK_ACTS
-from ._words import Found, Value, as_word, known
+from ._words import ASSIGNMENT, Found, Value, as_word, as_written, known
 
 _ACTS = FILE_ACTS | NETWORK_ACTS
 
@@ -56,8 +56,11 @@ def _wrap(program: Program, values: list[Value], context: Context, runner: Runne
     command = arguments.operands[program.own :]
     assignments = []
     for word in map(as_word, command if program.assignments else ()):
-        if "=" not in (word if isinstance(word, str) else word.prefix):
+        start = word if isinstance(word, str) else word.prefix
+        if "=" not in start:
             break
+        if not ASSIGNMENT.match(start):  # `env` would set it, where `time` and `sudo` would run it
+            raise Unreadable(f"{as_written(word)} may be a variable or a program; write `NAME=value`")
         check_single(word)
         assignments.append(word)
     command = command[len(assignments) :]
@@ -70,7 +73,7 @@ def _wrap(program: Program, values: list[Value], context: Context, runner: Runne
         vouched=context.vouched and not arguments.has("information", "unvouched"),
         builtins=False,
     )
-    if command:
+    if command or assignments:  # `time PATH=.` sets the shell's own variable
         runner.run(command, inner)
 
 
@@ -124,7 +127,7 @@ def _find(program: Program, values: list[Value], site: Site, context: Context, r
         if role.startswith("run"):
             command: list[Value] = []
             for word in rest:
-                if word == ";" or (word == "+" and command[-1:] == ["{}"]):
+                if word == ";" or (word == "+" and command[-1:] == ["{}"] and flag.startswith("-exec")):
                     commands.append((command, word == "+"))
                     break
                 if not isinstance(word, str):  # it could be the `;`

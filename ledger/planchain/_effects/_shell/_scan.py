@@ -126,6 +126,8 @@ class _Scanner(WordScanner):
     def _operator(self, operator: str, line: _Line, *, nested: bool) -> None:
         if operator != "\n":
             self._check_unbroken(operator)
+        if operator == "(":
+            self._timed_group(line)
         if line.negated and operator != "(":
             self._refuse(line, "a `!` has no command; put one after it")
         if operator == "\n":
@@ -158,6 +160,8 @@ class _Scanner(WordScanner):
                 return
             if bare.isdigit() or (bare.startswith("{") and bare.endswith("}")):
                 self._refuse(line, f"the descriptor {shown(bare)} is not understood; use a number from 0 to 9")
+        if bare == "{":
+            self._timed_group(line)
         if line.command:
             line.command.words.append(word)
         elif bare == "!":
@@ -174,6 +178,13 @@ class _Scanner(WordScanner):
             command.words.append(word)
             if bare == "[[":
                 self._condition(command, line)
+
+    def _timed_group(self, line: _Line) -> None:
+        """Read `time (…)` as `time | (…)`, which binds as tightly and has the same exit status."""
+        command = line.command
+        if command and not command.redirects and len(command.words) == 1 and command.words[0].bare == "time":
+            self.needs_bash("time")
+            self._push("|", line)
 
     def _heading(self, line: _Line, *, words: int | None) -> None:
         """Skip what follows `for`, `case` or `function`, keeping only its substitutions."""

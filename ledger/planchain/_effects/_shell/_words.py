@@ -15,7 +15,7 @@ from ._syntax import Command, Piece, Pipeline, Redirect, Spelling
 ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)\+?=")
 _WILDCARD = re.compile(r"(\*+|\?|\[!?[A-Za-z0-9_.-]+\])")
 _BRACE_SYNTAX = re.compile(r"([{},])")
-_RANGE = re.compile(r"(0|[1-9][0-9]{0,8})\.\.(0|[1-9][0-9]{0,8})")
+_RANGE = re.compile(r"[0-9]{1,9}\.\.[0-9]{1,9}|[a-z]\.\.[a-z]|[A-Z]\.\.[A-Z]")
 _TILDE_IN_VALUE = re.compile(r"(?<=[=:])~[^/:]*")
 _OPEN, _COMMA, _CLOSE = (Piece("bare", char) for char in "{,}")
 
@@ -112,7 +112,7 @@ class _Braces:
         self._waiting.reverse()
 
     def words(self) -> list[list[Piece]] | None:
-        """None unless every brace belongs to a list or to a range of numbers."""
+        """None unless every brace belongs to a list or to a range of numbers or letters."""
         try:
             return self._product(0)
         except Unreadable:
@@ -137,10 +137,7 @@ class _Braces:
         is_alone = self._waiting[-2:-1] == [_CLOSE] and self._waiting[-1].kind == "bare"
         if is_alone and (bounds := _RANGE.fullmatch(self._waiting[-1].text)):
             del self._waiting[-2:]
-            first, last = int(bounds[1]), int(bounds[2])
-            self._meter.spend(Work.WORDS, abs(last - first))
-            step = 1 if first <= last else -1
-            return [[Piece("bare", str(number))] for number in range(first, last + step, step)]
+            return [[Piece("bare", text)] for text in self._range(bounds[0].split(".."))]
         choices = self._product(depth)
         if self._waiting[-1:] != [_COMMA]:
             raise Unreadable
@@ -149,6 +146,14 @@ class _Braces:
                 return choices
             choices += self._product(depth)
         raise Unreadable
+
+    def _range(self, ends: list[str]) -> list[str]:
+        are_letters = ends[0].isalpha()
+        first, last = (ord(end) if are_letters else int(end) for end in ends)
+        self._meter.spend(Work.WORDS, abs(last - first))
+        step = 1 if first <= last else -1
+        width = max(map(len, ends)) if any(end != "0" and end.startswith("0") for end in ends) else 0
+        return [chr(code) if are_letters else str(code).zfill(width) for code in range(first, last + step, step)]
 
 
 def _value(spelling: Spelling, home: str | None) -> Value:
