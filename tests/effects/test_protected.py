@@ -4,17 +4,45 @@ from typer.main import get_command
 from planchain._cli import build_app
 
 EVERYTHING = {"read": "/**", "write": "/**", "shell": "*"}
-ONLY_PRINT = {"brief", "check", "checkpoint", "demo", "diff", "explain", "learn", "lint", "log", "pending", "report"}
-ONLY_PRINT |= {"show", "test", "trust", "verify"}
+# The commands that only print, with each option that takes a value and writes nothing there.
+ONLY_PRINT = {
+    "brief": "--ledger",
+    "check": "--workspace",
+    "checkpoint": "--ledger",
+    "demo": "",
+    "diff": "--workspace",
+    "explain": "--entry --export --ledger --trust",
+    "learn": "--ledger",
+    "lint": "--workspace",
+    "log": "--agent --export --kind --last -n --ledger --run --since --tool --trust --until --verdict",
+    "pending": "--ledger",
+    "report": "--export --ledger --run --since --trust --until",
+    "show": "--export --last -n --ledger --trust",
+    "test": "--workspace",
+    "trust": "--ledger",
+    "verify": "--checkpoint --jobs --trust",
+}
 
 
 def allowed(run, lines):
     return {line for line in lines if run.check("bash", {"command": line})}
 
 
+def uses(line, command):
+    """Every command and sub-command, alone and with each option that takes a value."""
+    yield line
+    for option in command.params:
+        if option.param_type_name == "option" and not option.is_flag:
+            yield from (f"{line} {flag}" for flag in option.opts)
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from uses(f"{line} {name}", inner)
+
+
 def test_only_commands_that_print_are_left_to_the_agent(start):
-    lines = {f"planchain {name}" for name in get_command(build_app()).commands}
-    assert allowed(start(allow=EVERYTHING), lines) == {f"planchain {name}" for name in ONLY_PRINT}
+    printing = {
+        f"planchain {name} {flag}".strip() for name, flags in ONLY_PRINT.items() for flag in ("", *flags.split())
+    }
+    assert allowed(start(allow=EVERYTHING), uses("planchain", get_command(build_app()))) == {"planchain", *printing}
 
 
 @pytest.mark.parametrize("mode", ["enforce", "observe"])

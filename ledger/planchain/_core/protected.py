@@ -8,12 +8,12 @@ from typing import Literal
 from planchain_schemas._scope import PathRule, Rule, ShellRule
 from planchain_verifier._match import escape_glob
 
-# All but those that only print. A test holds every command of the CLI against these.
+# All but those that only print. A test holds every command and option of the CLI against these.
 _CHANGING_COMMANDS = (
     "{approve,authorize,backup,close,console,delegate,doctor,erase,export,finish,grant,hook,init,install,keys,mcp,"
     "migrate,prove,refine,reject,request,restore,revoke,serve,sign,spend,start,token,uninstall,witness}"
 )
-_CHANGING_USES = ((_CHANGING_COMMANDS,), ("report", "--html*"), ("learn", "{-o,--output}*"))
+_CHANGING_USES = ((_CHANGING_COMMANDS,), ("{learn,pending,report}", "{-o,--html,--output,--save}*"))
 _CLAUDE, _CODEX = "{settings.json,settings.local.json,plugins/**}", "{hooks.json,config.toml}"
 _HOOK_SETTINGS = (
     f"/**/.claude/{_CLAUDE}",
