@@ -30,7 +30,7 @@ from planchain._core.drafts import draft
 from planchain._core.locations import open_store
 from planchain._remote.wire import PASS_LIFETIME, Pass, SignedRecord
 from planchain._server.routes import NO_TELEMETRY
-from planchain._server.serve import configure, listen
+from planchain._server.serve import configure, listen, run
 from planchain_schemas._records import Action
 from support.ledgers import planchain
 from support.postgres import Postgres
@@ -52,7 +52,7 @@ def serve_empty(listener):
     async def empty():
         return None
 
-    configure(app).run([listener])
+    run(configure(app), listener)
 
 
 class Fleet:
@@ -60,8 +60,8 @@ class Fleet:
 
     def __init__(self, server, place, clients):
         self.url, self.port, self.place, self.ledger = server.url, server.port, place, Ledger(server.url)
-        run = self.ledger.start(PLAN)
-        self.workers = [run.delegate(f"worker-{number}") for number in range(clients)]
+        root = self.ledger.start(PLAN)
+        self.workers = [root.delegate(f"worker-{number}") for number in range(clients)]
 
     def requests(self, clients, count):
         log = self.ledger._backend.trust().origin

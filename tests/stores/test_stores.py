@@ -138,3 +138,34 @@ def test_both_sides_of_a_fork_go_on(location):
             os._exit(0 if all(run.authorize("note", {}) for _ in range(10)) else 1)
         assert all(run.authorize("note", {}) for _ in range(10)) and os.waitpid(child, 0)[1] == 0
         assert audited(ledger).entries == 21
+
+
+def test_a_group_is_sent_in_parts_of_any_size(store, other, monkeypatch):
+    monkeypatch.setattr("planchain._stores.sql._HELD_BYTES", 700)
+    fill(store, [row(0)])
+    with store.writing():
+        store.foresee([row(number).id for number in range(100)])
+        assert store.row(row(0).id) == row(0)
+        for number in range(1, 100):
+            assert store.row(row(number).id) is None
+            store.append(row(number), [(f"key {number}", b"own"), ("shared", b"%d" % number)])
+            assert (store.row(row(number).id), store.cell("r", "shared")) == (row(number), b"%d" % number)
+    assert other.rows(Query(), 200) == [row(number) for number in range(100)]
+    assert [other.cell("r", key) for key in ("key 1", "key 40", "key 99", "shared")] == [b"own"] * 3 + [b"99"]
+
+
+def test_a_failed_group_leaves_nothing_for_the_next_transaction(store):
+    with pytest.raises(KeyError), store.writing():
+        store.foresee([row(0).id])
+        store.append(row(0), [("key", b"value")])
+        raise KeyError
+    fill(store, [])
+    assert (store.size(), store.row(row(0).id), store.cell("r", "key")) == (0, None, None)
+
+
+def test_a_group_does_not_hide_a_commit_by_another(store, other):
+    store.changed()
+    fill(other, [row(0)])
+    with store.writing():
+        store.foresee([row(1).id])
+        assert store.changed()

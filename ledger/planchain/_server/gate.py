@@ -23,8 +23,9 @@ from .._errors import LedgerError, PlanchainError, Refused
 from .._remote.memory import keep
 from .._remote.wire import MAX_BODY_BYTES, RECORDS, STALE, TIME_HEADER, Problem
 from .access import Caller, Refusal
+from .serve import ARRIVED
 from .service import Service
-from .telemetry import log, log_fault
+from .telemetry import RequestLog, log_fault
 
 PUBLIC_RATE = 50  # requests a second from one address, to the public routes that use the store
 LARGE_BODY, LARGE_BODIES_AT_ONCE, BODY_SECONDS = 2**20, 4, 120
@@ -63,6 +64,7 @@ class Gate:
         self._app, self._submit, self._service = app, submit, service
         self._callers, self._addresses = Buckets(rate), Buckets(PUBLIC_RATE)
         self._writers: dict[bytes, Caller] = {}
+        self._log = RequestLog()
         self._large = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -90,7 +92,7 @@ class Gate:
         seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "name", unrouted)
         self._service.metrics.requests(route, status).observe(seconds)
         if status != 200 or route not in ("health", "readiness"):
-            log("request", route=route, status=status, ms=round(seconds * 1000, 1), **notes)
+            self._log.add(route, status, seconds, notes)
         return None
 
     async def _admit(
@@ -109,10 +111,15 @@ class Gate:
             return await self._app(scope, receive, send)
         size = int(headers.get(b"content-length", MAX_BODY_BYTES))
         _check_size(size, MAX_BODY_BYTES)
+        if size <= LARGE_BODY and ARRIVED in scope["state"]:  # nearly every record: spare it a timer
+            return await self._post(scope, receive, send, (await receive()).get("body", b""))
         async with self._large if size > LARGE_BODY else contextlib.nullcontext():
-            scope["planchain.body"] = await read_body(receive, MAX_BODY_BYTES)
-            app = await self._submit(Request(scope)) if scope["path"] == RECORDS else self._app
-            return await app(scope, receive, send)
+            return await self._post(scope, receive, send, await read_body(receive, MAX_BODY_BYTES))
+
+    async def _post(self, scope: Scope, receive: Receive, send: Send, body: bytes) -> None:
+        scope["planchain.body"] = body
+        app = await self._submit(Request(scope)) if scope["path"] == RECORDS else self._app
+        await app(scope, receive, send)
 
     async def _identify(self, scope: Scope, authorization: bytes) -> Caller:
         """Submitting reads nothing, and the writer checks each record's key again, so its pass is checked once."""

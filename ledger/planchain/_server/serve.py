@@ -1,5 +1,6 @@
 """Running the server."""
 
+import gc
 import logging
 import signal
 import socket
@@ -14,6 +15,7 @@ from .telemetry import LibraryLog, log
 
 SHUTDOWN_SECONDS = 20
 MAX_HEADER_BYTES = 2**17
+ARRIVED = "planchain.arrived"  # in a request's state: all of it is here, so reading its body cannot block
 
 
 class BoundedHeaders(HttpToolsProtocol):
@@ -35,6 +37,10 @@ class BoundedHeaders(HttpToolsProtocol):
         self._gathered = 0
         super().on_body(body)
 
+    def on_message_complete(self) -> None:
+        self.scope["state"][ARRIVED] = True
+        super().on_message_complete()
+
 
 def listen(host: str, port: int) -> socket.socket:
     try:
@@ -44,8 +50,8 @@ def listen(host: str, port: int) -> socket.socket:
         raise PlanchainError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
 
 
-def address_of(listener: socket.socket, host: str) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+def address_of(listener: socket.socket, host: str, scheme: str = "http") -> str:
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 
 def configure(app: ASGIApp, certificate: Path | None = None, key: Path | None = None) -> uvicorn.Server:
@@ -75,5 +81,7 @@ def run(server: uvicorn.Server, listener: socket.socket) -> None:
     logging.captureWarnings(True)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)  # uvicorn raises it again once it has shut down
+    gc.freeze()
+    gc.set_threshold(20_000)  # at the default, the requests in flight are searched for garbage in every group
     server.run([listener])
     log("stopped")

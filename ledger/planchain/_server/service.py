@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from planchain_schemas import _cbor
 from planchain_schemas._keys import Signer
-from planchain_schemas._records import Action, Delegation, Plan, Reanchor, Refinement, Request
 from planchain_verifier._errors import Invalid
 from planchain_verifier._judge import open_details
 from planchain_verifier._signatures import open_record
+from planchain_verifier._state import SCOPED_KINDS
 
 from .._core.backend import Submission, T
 from .._core.keeper import Keeper, Prepared
@@ -106,7 +106,7 @@ class Service:
         is_confined = caller.role != "agent" and record.kind != "plan"
         if is_confined and not await asyncio.to_thread(lambda: self.view(caller).sees_run(record.run)):
             raise not_theirs(caller, submission.signed)
-        if len(body) > _SMALL or isinstance(record, Plan | Refinement | Delegation | Request | Reanchor):
+        if len(body) > _SMALL or record.kind in SCOPED_KINDS:
             prepared = await asyncio.to_thread(self.reader().prepare, submission)
         answer = await self._writer.submit(submission, prepared)
         stamp, record_id = answer.stamp, answer.id.hex()
@@ -114,7 +114,7 @@ class Service:
             self.metrics.records(record.kind, stamp.verdict, stamp.code).inc()
         # A replay is announced too: the replica that logged the question may have died before it could.
         if self._webhooks and stamp.verdict == "ask" and stamp.question is None:
-            kind = "call" if isinstance(record, Action) else "request"
+            kind = "call" if record.kind == "action" else "request"
             self._webhooks.announce(self.metrics, self.access.origin, record_id, kind, record.agent, stamp.time)
         return submission, Stamped(
             id=record_id,

@@ -30,21 +30,28 @@ class Writer:
         self._keeper, self._foresee, self._committed = keeper, foresee, committed
         self._queue: deque[_Job] = deque()
         self._thread = ThreadPoolExecutor(1, "planchain-writer")
+        self._draining: asyncio.Task[None] | None = None
 
     def submit(self, submission: Submission, prepared: Prepared | None) -> asyncio.Future[Answer]:
         if len(self._queue) >= MAX_QUEUED:
             raise LedgerError("too many records wait to be written")
-        self._queue.append(job := _Job(submission, prepared, asyncio.get_running_loop().create_future()))
-        if len(self._queue) == 1:  # otherwise the writer has yet to come for an earlier one
-            self._thread.submit(self._drain)
+        loop = asyncio.get_running_loop()
+        self._queue.append(job := _Job(submission, prepared, loop.create_future()))
+        if self._draining is None:  # a task begins once the other requests that have arrived have had their turn
+            self._draining = loop.create_task(self._drain())
         return job.answer
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._thread.shutdown)
+        if self._draining is not None:
+            await self._draining
+        self._thread.shutdown()
 
-    def _drain(self) -> None:
-        while group := [self._queue.popleft() for _ in range(min(len(self._queue), MAX_GROUP))]:
-            group[0].answer.get_loop().call_soon_threadsafe(_answer, group, self._commit(group))
+    async def _drain(self) -> None:
+        try:
+            while group := [self._queue.popleft() for _ in range(min(len(self._queue), MAX_GROUP))]:
+                _answer(group, await asyncio.wrap_future(self._thread.submit(self._commit, group)))
+        finally:
+            self._draining = None
 
     def _commit(self, group: list[_Job]) -> list[Answer | Exception]:
         failed: dict[int, Exception] = {}

@@ -6,14 +6,14 @@ entries back and sends them together, so a group of any size costs the same few 
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import psycopg
 
 from . import Row
 from .postgres_pool import Connection, Database
-from .sql import COLUMNS, PAGE_BYTES, SqlStore
+from .sql import COLUMNS, PAGE_BYTES, Held, SqlStore
 
 _TYPES = [
     "int8",
@@ -30,29 +30,25 @@ _TYPES = [
 ]
 _SET_CELLS = """INSERT INTO cells (run, key, value) SELECT * FROM unnest(%b::text[], %b::text[], %b::bytea[])
     ON CONFLICT (run, key_digest(key)) DO UPDATE SET value = excluded.value"""
-_HELD_BYTES = 8 * 2**20
 
 
 class PostgresStore(SqlStore):
+    _CELL = "SELECT value FROM cells WHERE run = ? AND key_digest(key) = key_digest(?)"
+
     def __init__(self, database: Database) -> None:
         self.database = database
         self._connection: Connection | None = None  # of the open transaction
         self._locked_version: str | None = None
         self._seen_version: str | None = None
-        self._held_rows: dict[bytes, Row] = {}
-        self._held_cells: dict[tuple[str, str], bytes] = {}
-        self._held_bytes = 0
-        self._absent: set[bytes] = set()
 
     def another(self) -> "PostgresStore":
         """The same log and pool, for another thread."""
         return PostgresStore(self.database)
 
-    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+    def _run(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         sql = sql.replace("%", "%%").replace("?", "%s")
         with self._naming_failures():
             if self._connection is not None:
-                self._send_held(self._connection)
                 return _fetched(self._connection.execute(sql, values, binary=True))
             with self._borrowed(sql, values) as cursor:
                 return _fetched(cursor)
@@ -81,8 +77,9 @@ class PostgresStore(SqlStore):
         with self._transaction(begin) as cursor:
             cursor.nextset()
             ((self._locked_version,),) = cursor.fetchall()
+            self._held = Held()
             yield
-            self._send_held(cursor.connection)
+            self._send_held()
             # Not a counter: after a failover that lost commits, the same number could stand for another state.
             version = os.urandom(16).hex()
             cursor.execute(f"UPDATE head SET version = '{version}'; COMMIT")
@@ -93,37 +90,6 @@ class PostgresStore(SqlStore):
     def snapshot(self) -> Iterator[None]:
         with self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"):
             yield
-
-    def foresee(self, record_ids: Sequence[bytes]) -> None:
-        # Planned anew each time: a plan that was made for a young, small table would scan the grown one.
-        assert self._connection is not None
-        self._send_held(self._connection)
-        found = self._connection.execute(
-            "SELECT id FROM entries WHERE id = ANY(%b)", (list(record_ids),), binary=True, prepare=False
-        )
-        self._absent = set(record_ids).difference(row[0] for row in found)
-
-    def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
-        self._held_rows[row.id] = row
-        self._absent.discard(row.id)
-        self._held_bytes += len(row.envelope) + len(row.detail or b"") + len(row.reading or b"")
-        self.set_cells(row.run, cells)
-
-    def set_cells(self, run: str, cells: Iterable[tuple[str, bytes]]) -> None:
-        assert self._connection is not None
-        for key, value in cells:
-            self._held_cells[run, key] = value
-            self._held_bytes += len(key) + len(value)
-        if self._held_bytes > _HELD_BYTES:
-            self._send_held(self._connection)
-
-    def row(self, record_id: bytes) -> Row | None:
-        return None if record_id in self._absent else super().row(record_id)
-
-    def cell(self, run: str, key: str) -> bytes | None:
-        sql = "SELECT value FROM cells WHERE run = ? AND key_digest(key) = key_digest(?)"
-        value: bytes | None = self._value(sql, run, key)
-        return value
 
     def disconnect(self) -> None:
         self._seen_version = None
@@ -136,8 +102,7 @@ class PostgresStore(SqlStore):
             try:
                 yield cursor
             finally:
-                self._connection, self._locked_version = None, None
-                self._held_rows, self._held_cells, self._held_bytes, self._absent = {}, {}, 0, set()
+                self._connection, self._locked_version, self._held = None, None, None
 
     @contextlib.contextmanager
     def _borrowed(self, sql: str, values: Sequence[object] | None) -> Iterator[psycopg.Cursor[Any]]:
@@ -174,16 +139,23 @@ class PostgresStore(SqlStore):
         except psycopg.Error as error:
             raise self.database.failure(error) from None
 
-    def _send_held(self, connection: Connection) -> None:
-        if self._held_rows:
-            with connection.cursor().copy(f"COPY entries ({COLUMNS}) FROM STDIN (FORMAT binary)") as copy:
-                copy.set_types(_TYPES)
-                for row in self._held_rows.values():
-                    copy.write_row(row)
-        if self._held_cells:
-            runs, keys = map(list, zip(*self._held_cells, strict=True))
-            connection.execute(_SET_CELLS, (runs, keys, list(self._held_cells.values())))
-        self._held_rows, self._held_cells, self._held_bytes = {}, {}, 0
+    def _present(self, record_ids: Sequence[bytes]) -> list[tuple[bytes]]:
+        # Planned anew each time: a plan that was made for a young, small table would scan the grown one.
+        assert self._connection is not None
+        sql = "SELECT id FROM entries WHERE id = ANY(%b)"
+        return self._connection.execute(sql, (list(record_ids),), binary=True, prepare=False).fetchall()
+
+    def _send(self, rows: Collection[Row], cells: dict[tuple[str, str], bytes]) -> None:
+        assert self._connection is not None
+        with self._naming_failures():
+            if rows:
+                with self._connection.cursor().copy(f"COPY entries ({COLUMNS}) FROM STDIN (FORMAT binary)") as copy:
+                    copy.set_types(_TYPES)
+                    for row in rows:
+                        copy.write_row(row)
+            if cells:
+                runs, keys = map(list, zip(*cells, strict=True))
+                self._connection.execute(_SET_CELLS, (runs, keys, list(cells.values())))
 
 
 def _fetched(cursor: psycopg.Cursor[Any]) -> list[Any]:

@@ -9,17 +9,19 @@ import fcntl
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from .._errors import LedgerError, damaged
-from .sql import SqlStore
+from . import Row
+from .sql import INSERT, SET_CELLS, SqlStore
 from .sqlite_causes import cause
 
 SCHEMA_VERSION = 1
 LOCK_TIMEOUT = 30.0
 _SCRUB_MILLIS = 5000  # writers wait meanwhile
+_ROWS_A_STATEMENT = 32  # the connection keeps 128 statements compiled, and each length is another
 
 
 class SqliteStore(SqlStore):
@@ -28,19 +30,20 @@ class SqliteStore(SqlStore):
         self._connection: sqlite3.Connection | None = None
         self._lock_file, self._syncs_once = -1, False
         self._version: int | None = None
-        self._reads_only = False
+        self._reads_only = self._asked_under_lock = False
 
     def another(self) -> "SqliteStore":
         """The same log, for another thread."""
         return SqliteStore(self.path.parent, durable=self._durable)
 
-    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+    def _run(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         try:
             return (self._connection or self._connect()).execute(sql, values).fetchall()
         except (sqlite3.Error, OSError) as error:
             raise self._failure(error) from None
 
     def stream(self, sql: str, values: Sequence[object]) -> Iterator[Any]:
+        self._send_held()
         try:
             with contextlib.closing((self._connection or self._connect()).execute(sql, values)) as cursor:
                 yield from cursor
@@ -48,7 +51,10 @@ class SqliteStore(SqlStore):
             raise self._failure(error) from None
 
     def changed(self) -> bool:
-        version = self.execute("PRAGMA data_version")[0][0]
+        if self._asked_under_lock:  # nobody else can have committed since
+            return False
+        version = self._run("PRAGMA data_version")[0][0]
+        self._asked_under_lock = self._held is not None
         seen, self._version = self._version, version
         return bool(seen != version)
 
@@ -64,7 +70,7 @@ class SqliteStore(SqlStore):
             self.execute("SELECT 1")
         try:
             self._lock()
-            self.execute("BEGIN IMMEDIATE")
+            self._run("BEGIN IMMEDIATE")
         except BaseException:
             self._release()
             raise
@@ -103,6 +109,17 @@ class SqliteStore(SqlStore):
         if lock_file >= 0:
             with contextlib.suppress(OSError):  # it is closed all the same, and held no data
                 os.close(lock_file)
+
+    def _present(self, record_ids: Sequence[bytes]) -> list[tuple[bytes]]:
+        return self._run(f"SELECT id FROM entries WHERE id IN ({', '.join('?' * len(record_ids))})", record_ids)
+
+    def _send(self, rows: Collection[Row], cells: dict[tuple[str, str], bytes]) -> None:
+        """Not `executemany`, which hands the interpreter's lock to another thread and back for each row."""
+        for sql, items in ((INSERT, list(rows)), (SET_CELLS, [(*place, value) for place, value in cells.items()])):
+            for start in range(0, len(items), _ROWS_A_STATEMENT):
+                part = items[start : start + _ROWS_A_STATEMENT]
+                places = [f"({', '.join('?' * len(part[0]))})"] * len(part)
+                self._run(sql.format(", ".join(places)), [value for item in part for value in item])
 
     def _connect(self) -> sqlite3.Connection:
         try:
@@ -153,6 +170,7 @@ class SqliteStore(SqlStore):
             pause = min(2 * pause, 0.002)
 
     def _release(self) -> None:
+        self._held, self._asked_under_lock = None, False
         self._roll_back()
         if self._reads_only:  # SQLite fell back to that when it opened the file, and would never try again
             self.disconnect()
