@@ -118,12 +118,22 @@ def test_a_named_owner_is_trusted_and_no_owner_key_is_made(tmp_path):
             assert ledger.start(PLAN).authorize("note", {}) and f"{owner.key_id} Platform team" in ledger.trust()
 
 
+def test_this_machines_owner_is_trusted_without_its_passphrase(tmp_path):
+    home_keys().save(owner := LocalKey(), home_keys().path("owner"), b"not given to the server")
+    with ProcessServer(tmp_path) as server, Ledger(server.url, owner=owner) as ledger:
+        assert ledger.start(PLAN).authorize("note", {})
+
+
 def test_a_server_that_cannot_work_says_why_and_does_not_start(tmp_path):
     Ledger(database := new_database()).close()
     LocalKey().save(tmp_path / "other.pem")
+    Ledger(keyless := tmp_path / "keyless").close()
+    (keyless / "keys" / "log.pem").unlink()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for cause, words in {
             "is not a key of the log": ("--db", database, "--log-key", tmp_path / "other.pem"),
+            "--log-key": ("--db", keyless),
+            "not a server's address": ("--db", f"http://127.0.0.1:{taken.getsockname()[1]}"),
             "password authentication failed": ("--db", database.replace(PASSWORD, f"{PASSWORD}-not")),
             "cannot listen": ("--port", taken.getsockname()[1]),
             "did:key": ("--owner", "alice"),

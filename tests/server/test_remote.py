@@ -18,6 +18,7 @@ from planchain_schemas._records import Action
 from planchain_schemas._stamps import Stamp
 from planchain_verifier import Invalid, Trust, check_receipt
 from planchain_verifier._cells import finished_key
+from support.commands import run as command
 from support.ledgers import audited
 from support.servers import PLAN, ThreadServer, action, body_of, home_keys
 
@@ -194,6 +195,35 @@ def test_an_agent_never_opens_the_owners_key_beside_its_own(server, run):
         assert len(list(remote._backend.rows(Query(run="shop", verdict="ask")))) == 1
 
 
+def test_workers_with_named_keys_are_found_again_by_a_records_id(server, run, elsewhere):
+    elsewhere()
+    keys = [home_keys().named(f"worker-{number}", create=True) for number in range(20)]
+    for number, key in enumerate(keys):
+        run.delegate(f"worker-{number}", to=key.key_id)
+        os.utime(home_keys().path(f"worker-{number}"), (number, number))
+    with Ledger(server.url) as remote:
+        called = [remote.resume(f"shop/worker-{number}").authorize("note", {}) for number in range(20)]
+    command("finish", called[0].id, "--ledger", server.url)
+    assert "note" in command("log", "--agent", "shop/worker-1", "--ledger", server.url)
+
+
+@pytest.mark.parametrize("tenant", ["acme", "société anonyme"])
+def test_a_proxy_may_give_each_log_a_prefix(location, tenant):
+    def behind_prefix(app):
+        async def proxy(scope, receive, send):
+            if scope["type"] == "http" and scope["path"].startswith(f"/{tenant}/"):
+                scope["path"] = scope["path"].removeprefix(f"/{tenant}")
+                scope["raw_path"] = scope["path"].encode()
+            await app(scope, receive, send)
+
+        return proxy
+
+    with ThreadServer(location, wrap=behind_prefix) as server, Ledger(f"{server.url}/{tenant}/ \r\n") as ledger:
+        assert ledger.start(PLAN).authorize("note", {}) and audited(ledger).entries == 2
+        with pytest.raises(LedgerError, match="check the address and its path"):
+            Ledger(f"{server.url}/other").start(PLAN)
+
+
 def test_a_wrong_key_for_resume_spoils_no_other_handle(ledger, run):
     with pytest.raises(Refused):
         ledger.resume("shop", key=LocalKey())
@@ -241,6 +271,7 @@ def test_a_forked_client_has_connections_of_its_own(run):
         ("https://me:hunter2@ledger.example", "PLANCHAIN_TOKEN"),
         ("https://ledger.example?timeout=soon", "timeout=SECONDS"),
         ("https://ledger.example:port", "https://HOST"),
+        ("https://ledger..example", "https://HOST"),
         ("ftp://me:hunter2@ledger.example", "ftp://"),
     ],
 )

@@ -24,17 +24,17 @@ def console_(
     Example: planchain console --key approver.pem
     """
     from .._core.locations import needs_extra
+    from .._remote.wire import is_loopback
 
     with needs_extra("server"):
         from .._console.app import build_console
         from .._console.desk import Desk
-        from .._console.door import is_loopback
-        from .._server.serve import configure, listen
+        from .._server.serve import address_of, configure, listen
 
     if not is_loopback(host) and not (url or "").lower().startswith("https://"):
         raise PlanchainError(f"{host} is not loopback, so the console needs a TLS proxy and --url https://…")
     with open_ledger(ledger, key) as opened, listen(host, port) as listener:
-        local = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        local = address_of(listener, host)
         app, link = build_console(desk := Desk(opened, opened._owner()), url or local)
         if as_json:
             print_json({"link": link, "listening": local, "signer": desk.signer.key_id})

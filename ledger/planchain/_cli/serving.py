@@ -68,27 +68,28 @@ def serve(
 
     with needs_extra("server"):
         from .._server.routes import build_app
-        from .._server.serve import configure, listen, run
+        from .._server.serve import address_of, configure, listen, run
         from .._server.service import Service
         from .._server.telemetry import log
         from .._server.webhooks import Webhooks
     if tls_key and not tls_cert:
         raise PlanchainError("--tls-key needs --tls-cert")
-    place = db or default_location()
+    place = _own_place(db)
     owners = [(check_key(key), " ".join(name.split())) for key, _, name in (o.partition("=") for o in owner or ())]
     webhooks = Webhooks(webhook, os.environ.get("PLANCHAIN_WEBHOOK_SECRET", "")) if webhook else None
     keys = _keys(place)
+
+    def load_log_key(create: bool) -> LocalKey:
+        if not (log_key or create or keys.path("log").exists()):
+            raise PlanchainError(f"this log's key is not at {keys.path('log')}; name its file with --log-key")
+        return LocalKey.load(log_key) if log_key else keys.named("log", create=create)
+
     with listen(host, port) as listener:
-        service = Service(
-            place,
-            lambda create: LocalKey.load(log_key) if log_key else keys.named("log", create=create),
-            time.time,
-            webhooks,
-        )
+        service = Service(place, load_log_key, time.time, webhooks)
         if not owners and not service.keeper.trust().owners:
             if not is_loopback(host):
                 raise PlanchainError("nobody could start a run: add --owner DID, from `planchain keys new owner`")
-            owners = [(_keys("http://").named("owner", create=True).key_id, "")]
+            owners = [(_local_owner(), "")]
         if owners:
             service.keeper.amend_trust(
                 lambda trust: "\n".join(
@@ -98,7 +99,7 @@ def serve(
         server = configure(build_app(service, rate), tls_cert, tls_key)
         if not tls_cert and not is_loopback(host):
             log("warning", message="this is plain HTTP beyond loopback; put a TLS proxy in front, or add --tls-cert")
-        url = f"{'https' if tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        url = address_of(listener, host, "https" if tls_cert else "http")
         log("serving", url=url, log=service.access.origin, owners=list(service.keeper.trust().owners))
         print(url, flush=True)
         run(server, listener)
@@ -242,6 +243,20 @@ def revoke(
     done(f"Revoked {name}.", as_json, name=name)
 
 
+def _local_owner() -> str:
+    """The public half alone, so a key that has a passphrase stays closed."""
+    from .._keys import public_half
+
+    keys = _keys("http://")
+    return (keys.path("owner").exists() and public_half(keys.path("owner"))) or keys.named("owner", create=True).key_id
+
+
+def _own_place(location: str | None) -> str:
+    if (place := location or default_location()).lower().startswith(("http://", "https://")):
+        raise PlanchainError("this needs the store itself, not a server's address: give --db FOLDER or postgresql://…")
+    return place
+
+
 def _keys(location: str | None) -> "KeyFolder":
     from .._keys import KeyFolder
 
@@ -252,7 +267,7 @@ def _keys(location: str | None) -> "KeyFolder":
 def _store(location: str | None, *, create: bool = False) -> Iterator["SqliteStore | PostgresStore"]:
     from .._core.locations import open_store
 
-    place = location or default_location()
+    place = _own_place(location)
     store = open_store(place)
     try:
         missing = "://" not in place and not (local_folder(place) / "ledger.db").exists()

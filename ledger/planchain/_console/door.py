@@ -5,7 +5,6 @@ under a random path, and the cookie is good for that path alone. Its name is ran
 one that shadows it.
 """
 
-import ipaddress
 import secrets
 from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qsl, urlsplit
@@ -14,6 +13,7 @@ from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
 from .._errors import PlanchainError
+from .._remote.wire import is_loopback as is_loopback
 
 MAX_FORM_BYTES = 256 * 1024  # an agent's id may be long
 
@@ -96,13 +96,6 @@ def origin_of(url: str) -> str:
     named = f"[{host}]" if ":" in host else host
     default = {"http": 80, "https": 443}[parts.scheme]
     return f"{parts.scheme}://{named}" + ("" if port in (None, default) else f":{port}")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _same(given: str | None, secret: str | None) -> bool:

@@ -182,7 +182,7 @@ class RemoteBackend:
             query = {"agent": agent, "cell": cell, "records": "true" if records and cell is None else None}
             reply, reader = self._client.call("/v1/state", self._readers(agent, sight), query.items())
             if isinstance(reader, Holder) and reader.agent:
-                self.hold(reader.agent, reader.signer)
+                self._credentials.learn(self._client.log(), reader)
             return self._client.parse(Snapshot, reply)
 
         # Taken out while in use, so that no thread waits for another's request.

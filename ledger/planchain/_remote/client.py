@@ -51,6 +51,8 @@ class Client:
 
     def public(self, path: str) -> Reply:
         reply = self._send("GET", path, {}, None, False)
+        if reply.status == 401:
+            raise LedgerError(f"{self.name} asks for a credential on a public route; check the address and its path")
         if reply.status != 200:
             error = self._error(reply)
             raise error if reply.status == 409 else LedgerError(str(error))

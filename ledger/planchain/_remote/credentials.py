@@ -16,7 +16,8 @@ from .._keys import KeyFolder
 from .._passphrases import Locked
 from .memory import keep
 
-_GUESSES = 16  # keys to try when nothing says whose a run or a record is
+# Keys to try when nothing says whose a run or a record is. One that a run made has nearly always been noted.
+_GUESSES, _UNNOTED_GUESSES = 256, 16
 
 
 class Holder(NamedTuple):
@@ -39,6 +40,13 @@ class Credentials:
 
     def hold(self, agent: str, signer: Signer) -> None:
         keep(self._held, agent, {**self._held.get(agent, {}), signer.key_id: signer}, limit=65_536)
+
+    def learn(self, log: str, holder: Holder) -> None:
+        """The server has accepted this key as this agent's."""
+        if holder.signer.key_id not in self._held.get(holder.agent, {}):
+            self.hold(holder.agent, holder.signer)
+            if self._noted(self._note_path(log, holder.agent)) is None:
+                self.note(log, holder.agent, holder.signer.key_id)
 
     def note(self, log: str, agent: str, key_id: str) -> None:
         """A later process cannot ask the server whose key to use, since only that key may ask."""
@@ -86,7 +94,7 @@ class Credentials:
             yield from filter(None, map(self._noted, _newest(self._note_path(log, "").parent, "*")))
             return
         named = [path for path in _newest(self._keys.folder, "*.pem") if path.stem not in ("owner", "log")]
-        for path in (*named, *_newest(self._keys.folder / "agents", "*.pem")):
+        for path in (*named, *_newest(self._keys.folder / "agents", "*.pem")[:_UNNOTED_GUESSES]):
             with contextlib.suppress(PlanchainError):
                 name = str(path.relative_to(self._keys.folder).with_suffix(""))
                 yield Holder(self._keys.named(name, create=False), agent)

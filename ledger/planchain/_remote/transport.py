@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from .._errors import LedgerError, PlanchainError
 from .wire import is_loopback
@@ -35,7 +35,7 @@ class Transport:
         self, url: str, *, timeout: float = DEFAULT_TIMEOUT, plain: bool = False, max_reply: float = math.inf
     ) -> None:
         try:
-            parts = urlsplit(url)
+            parts = urlsplit(url.strip())
             options = dict(parse_qsl(parts.query, keep_blank_values=True))
             self.timeout, self._max_reply = float(options.pop("timeout", timeout)), max_reply
             plain = options.pop("plain_http", "false").lower() in ("true", "yes", "1") or plain
@@ -43,13 +43,13 @@ class Transport:
             self._port = parts.port or (443 if self._secure else 80)
             if options or not self._host or "@" in parts.netloc or not 0 < self.timeout <= 3600:
                 raise ValueError
-            if parts.scheme not in ("http", "https"):
+            if parts.scheme not in ("http", "https") or not self._host.encode("idna"):
                 raise ValueError
+            self._prefix = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
         except ValueError:
             raise PlanchainError(
                 "a server's address is https://HOST[:PORT][/PATH][?timeout=SECONDS]; a token goes in $PLANCHAIN_TOKEN"
             ) from None
-        self._prefix = parts.path.rstrip("/")
         self.name = f"{parts.scheme}://{parts.netloc}{self._prefix}"
         if not (self._secure or plain or is_loopback(self._host)):
             raise PlanchainError(
