@@ -4,6 +4,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from planchain import Ledger
+from support.postgres import new_database
+from support.servers import ThreadServer
 from support.stories import spawn
 
 PLAN = {
@@ -21,9 +23,14 @@ def plan():
 
 
 @pytest.fixture
-def ledger():
-    with Ledger(durability="process") as ledger:
-        yield ledger
+def ledger(request, tmp_path_factory):
+    with ExitStack() as stack:
+        location = None
+        if (way := getattr(request, "param", "folder")) == "postgresql":
+            location = new_database()
+        elif way == "server":
+            location = stack.enter_context(ThreadServer(tmp_path_factory.mktemp("served"))).url
+        yield stack.enter_context(Ledger(location, durability="process"))
 
 
 @pytest.fixture

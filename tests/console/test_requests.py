@@ -14,6 +14,7 @@ from support.stories import cli
 
 ORIGIN = "http://127.0.0.1:8000"
 BIG = {"order": "A-2", "amount": 120}
+everywhere = pytest.mark.parametrize("ledger", ["folder", "postgresql", "server"], indirect=True)
 
 
 class Visitor:
@@ -103,11 +104,13 @@ def test_a_ledger_that_swaps_records_gets_no_signature(visitor, run, ledger, mon
     assert len(ledger.pending()) == 2
 
 
+@everywhere
 def test_rejecting_denies_the_retry(visitor, run):
     visitor.answer(run.authorize("refund", BIG).id, "reject")
     assert run.authorize("refund", BIG).code == "rejected"
 
 
+@everywhere
 def test_a_request_is_granted_from_its_difference(visitor, run):
     request = run.request({"allow": {"call": {"lookup": "any"}}, "budget": {"calls": 30}}, why="I need it")
     page = visitor.client.get(f"entry?id={request.id}").text
@@ -117,6 +120,7 @@ def test_a_request_is_granted_from_its_difference(visitor, run):
     assert run.check("lookup")
 
 
+@everywhere
 def test_calls_like_a_refused_one_can_be_granted(visitor, run):
     refused = run.authorize("lookup", {"order": 7})
     form = visitor.form(f"similar?id={refused.id}")
@@ -126,12 +130,14 @@ def test_calls_like_a_refused_one_can_be_granted(visitor, run):
     assert run.check("lookup", {"order": 7})
 
 
+@everywhere
 def test_calls_like_this_are_offered_only_where_a_grant_would_help(visitor, run):
     decisions = run.authorize("lookup"), run.authorize("refund", BIG), run.authorize("refund", {"amount": 1})
     offered = ["Allow calls like this" in visitor.client.get(f"entry?id={item.id}").text for item in decisions]
     assert offered == [True, False, False]
 
 
+@everywhere
 def test_what_was_erased_leaves_the_pages_and_cannot_be_approved(visitor, run, ledger):
     asked = run.authorize("refund", BIG, why="It arrived broken")
     form = visitor.form(f"entry?id={asked.id}") | {"answer": "approve"}
@@ -173,6 +179,7 @@ def test_an_approver_on_another_machine_sees_and_answers_only_their_runs(plan, t
         assert theirs.authorize("refund", BIG)
 
 
+@everywhere
 @pytest.mark.parametrize("path", ["run?id=", "run?id=%00", "stop?id=", "stop?id=support/a", "entry?id=%ff", "similar"])
 def test_a_bad_address_gets_a_page_that_says_so(visitor, path):
     page = visitor.client.get(path)
