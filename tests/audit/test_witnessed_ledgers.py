@@ -249,7 +249,7 @@ def test_setting_the_witnesses(ledger, store, witness):
 
 @pytest.mark.parametrize("kept", ["http"], indirect=True)
 def test_witnesses_are_not_set_through_a_server(location):
-    assert "name a folder or postgresql" in cli("witness", "quorum", 0, "--db", location, status=2)
+    assert " or postgresql://" in cli("witness", "quorum", 0, "--db", location, status=2)
 
 
 def test_the_witness_command(ledger, run, store):

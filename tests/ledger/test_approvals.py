@@ -171,3 +171,21 @@ def test_a_request_that_has_lapsed_both_ways_is_expired(ledger, start, clock):
     with pytest.raises(Refused) as refusal:
         ledger.approve(request.id)
     assert refusal.value.code == "expired"
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        {"ask": {"call": "send"}},
+        {"otherwise": "ask"},
+        {"allow": {"call": "send"}, "steps": {"mail": {"call": "send", "max_calls": 0, "otherwise": "ask"}}},
+    ],
+)
+def test_an_approver_sees_long_values_but_no_secret(ledger, start, plan):
+    run = start(tools={"send": {"secret": "token"}}, **plan)
+    args = {"to": ["stranger@other.example", "a" * 2000], "token": "hush"}
+    waiting = run.authorize("send", args)
+    [pending] = ledger.pending()
+    assert (pending.args["to"], type(pending.args["token"])) == (args["to"], bytes)
+    ledger.approve(waiting.id)
+    assert run.authorize("send", args)

@@ -235,3 +235,25 @@ def test_a_runtime_cannot_call_its_own_call_an_unreadable_line(ledger, start):
     for tool in ("edit", "pay"):
         action = draft_action(run._signer(), run._standing(), Attempt(tool, {"path": "a"}, fault), {}, None)
         assert ledger._backend.submit(action._replace(unsent=False)).stamp.code == "unreadable"
+
+
+@pytest.mark.parametrize("ask", ["check", "authorize"])
+@pytest.mark.parametrize(
+    ("elsewhere", "code"),
+    [
+        (lambda run: run.refine({"deny": {"call": "pay"}}), "denied"),
+        (lambda run: run.refine({"deny": {"call": {"pay": {"file": {"path": "secret/**"}}}}}), "ok"),
+        (lambda run: run.authorize("pay", {"amount": 8}), "over_limit"),
+        (lambda run: run.spend(usd=1), "over_limit"),
+        (lambda run: run.authorize("peek"), "closed"),
+        (lambda run: run.close(), "revoked"),
+    ],
+)
+def test_what_another_writer_does_counts_on_the_very_next_call(start, tmp_path, clock, ask, elsewhere, code):
+    steps = {"peek": {"call": "peek"}, "pay": {"call": "pay", "max_total": {"amount": 10}, "until": "peek"}}
+    run = start(allow={"call": ["pay", "peek"]}, steps=steps, budget={"usd": 1})
+    helper, args = run.delegate("helper"), {"amount": 2, "file": "notes"}
+    assert helper.authorize("pay", args) and helper.check("pay", args)
+    with open_ledger(tmp_path / "ledger", clock) as other:
+        elsewhere(other.resume(run.id))
+    assert getattr(helper, ask)("pay", args).code == code

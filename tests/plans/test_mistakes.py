@@ -274,3 +274,8 @@ def test_any_text_parses_or_is_a_plan_error(text):
         assert parse_document(text).line >= 1
     except PlanError as error:
         assert str(error).isprintable()
+
+
+def test_an_empty_list_for_a_tool_is_a_mistake():
+    with pytest.raises(PlanError, match="`wipe` has no value"):
+        load_root({"goal": "g", "deny": {"call": {"wipe": []}}}, NOW)

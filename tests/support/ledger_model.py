@@ -172,7 +172,7 @@ class Model:
 
     def answer(self, question, approved):
         agent, lapsed = question.agent, question.plan not in (None, question.agent.own)
-        if approved and (code := self.stopped(agent) or (lapsed and "superseded")):
+        if approved and (code := self.stopped(agent)):
             return code
         if question not in self.live():
             return "expired"

@@ -11,6 +11,7 @@ from planchain_schemas import _cbor
 from planchain_schemas._values import Value
 
 from ._standing import Standing
+from ._survey import Attempt, Survey
 
 LONG_TEXT = 1024  # characters
 
@@ -22,7 +23,15 @@ def hide(standing: Standing, tool: str, args: dict[str, Value]) -> dict[str, Val
         if name in view.secret or (name not in view.arguments_read and _is_long(value)):
             stored = dict(args) if stored is args else stored
             stored[name] = digest(standing.plans[0].id, value, secret=name in view.secret)
+    if stored is not args and not view.has_effects and _may_ask(standing, tool, stored):
+        # A person must see what they approve, or one long item would hide a whole list of recipients.
+        return {name: stored[name] if name in view.secret else value for name, value in args.items()}
     return stored
+
+
+def _may_ask(standing: Standing, tool: str, args: dict[str, Value]) -> bool:
+    survey = Survey(standing, Attempt(tool, args))
+    return bool(survey.asks) or any(step.step.ask and step.key in survey.matches for step in standing.steps)
 
 
 def digest(root: bytes, value: Value, *, secret: bool) -> bytes:

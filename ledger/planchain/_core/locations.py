@@ -1,6 +1,7 @@
 """Which backend a location names."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +26,9 @@ def open_backend(
         from .._remote.backend import RemoteBackend
 
         return RemoteBackend(location, keys, clock, owner)
+    if re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d+(/.*)?", location) and not Path(location).is_dir():
+        # Taken for a folder, it would make a local ledger that its user believes to be the server's.
+        raise PlanchainError(f"{location} looks like a server; write https://{location}, or ./{location} for a folder")
     store = open_store(location if "://" in location else str(keys.folder.parent), durable=durable)
     return Keeper(store, lambda create: keys.named("log", create=create), clock)
 

@@ -118,7 +118,7 @@ class RuleReader:
         return PathRule(kind=access, glob=glob, exception=text.startswith("!"), line=node.line)
 
     def _tool(self, tool: str, node: Node) -> Iterator[tuple[Node, Rule | Inherit]]:
-        if node.value is None:
+        if node.value is None or node.value == []:  # under `deny`, an empty list would silently stop nothing
             raise node.error(f"{code(tool)} has no value", "write `any`, or a map of its arguments")
         for item in node.items():
             line = item.key_line or item.line
