@@ -13,7 +13,7 @@ from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
 from .._errors import PlanchainError
-from .._remote.wire import is_loopback as is_loopback
+from .._remote.wire import is_loopback
 
 MAX_FORM_BYTES = 256 * 1024  # an agent's id may be long
 

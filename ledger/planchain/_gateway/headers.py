@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
-from .._console.door import is_loopback
+from .._remote.wire import is_loopback
 from .messages import CALL, HEADER_MISMATCH, READ, Json, Rejected, member
 
 _ONE_HOP = ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect")
