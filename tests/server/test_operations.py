@@ -20,6 +20,7 @@ from planchain import Ledger, LedgerError, PlanchainError
 from planchain._keys import LocalKey
 from planchain._remote.wire import Pass
 from planchain._server.webhooks import Webhooks
+from support.commands import run as command
 from support.ledgers import audited, planchain
 from support.postgres import PASSWORD, new_database
 from support.servers import PLAN, ProcessServer, ThreadServer, action, body_of, home_keys
@@ -76,6 +77,13 @@ def test_a_shutdown_answers_the_request_that_is_under_way(tmp_path):
         assert server.process.wait(30) == 0
     with Ledger() as folder:
         assert audited(folder).calls["allow"] == 1
+
+
+def test_a_server_whose_folder_has_been_migrated_denies_and_is_not_ready(server, run):
+    assert server.ask(None, "/readyz")[0] == 200
+    command("migrate", new_database(), "--db", server.location)
+    assert (server.ask(None, "/healthz")[0], server.ask(None, "/readyz")[0]) == (200, 503)
+    assert run.authorize("note", {}).code == "unavailable"
 
 
 def test_metrics(server, run):

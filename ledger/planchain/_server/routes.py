@@ -100,8 +100,8 @@ def _add_public_routes(app: FastAPI, service: Service) -> None:
 
     @app.get("/readyz")
     def readiness() -> Health:
-        """It can also reach its store."""
-        service.size()
+        """It can also reach its store, and that store has not been migrated away."""
+        service.check_ready()
         return Health(log=service.access.origin)
 
     @app.get("/v1/checkpoint", response_class=PlainTextResponse)

@@ -19,7 +19,7 @@ from .._core.backend import Submission, T
 from .._core.keeper import Keeper, Prepared
 from .._core.locations import open_store
 from .._core.pending import list_pending
-from .._errors import PlanchainError, Refused
+from .._errors import LedgerError, PlanchainError, Refused
 from .._remote.wire import SignedRecord, Stamped
 from .access import Access, Caller, View, may_submit, not_theirs
 from .telemetry import Metrics
@@ -83,6 +83,11 @@ class Service:
     def size(self) -> int:
         with (reader := self.reader()).lock:
             return reader.store.size()
+
+    def check_ready(self) -> None:
+        with (reader := self.reader()).lock:
+            if sealed := reader.store.setting("sealed"):
+                raise LedgerError(f"this ledger takes no more entries: {sealed}")
 
     def publish(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """Work that may wait for a witness has threads of its own, so that it cannot hold decisions up."""
