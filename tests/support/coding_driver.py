@@ -24,8 +24,9 @@ class CodingDriver(Driver):
 
     def call_as_subagent(self, *amounts, plan=None):
         if plan:
-            (self.agent.workspace / "clerk.json").write_text(json.dumps(plan))
+            (file := self.agent.workspace / "clerk.json").write_text("{}")
             self.agent.install(self.stage.plan_file.read_text(), "--delegate", f"{self.subagent_type}=clerk.json")
+            file.write_text(json.dumps(plan))  # afterwards, since `install` would refuse a wider one
         self.agent.play(*self.agent.spawn("clerk"), clerk=[self.refunds(amounts)], flags=self.flags)
         return self.agent.results("clerk")
 
