@@ -153,7 +153,7 @@ def main():
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(listen("127.0.0.1", 0))
         (empty := multiprocessing.Process(target=serve_empty, args=(listener,))).start()
-        stack.callback(lambda: (empty.terminate(), empty.join()))
+        stack.callback(lambda: (empty.kill(), empty.join()))
         folder = os.environ["PLANCHAIN_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
         postgres = stack.enter_context(contextlib.closing(Postgres()))
         fleets = {
