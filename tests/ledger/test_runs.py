@@ -266,3 +266,23 @@ def test_a_failing_clock_denies(tmp_path):
         readings.clear()
         with pytest.raises(Denied, match="clock failed"):
             look()
+
+
+def paying(most):
+    return {"allow": {"call": {"pay": {"amount": {"min": 0, "max": most}}}}}
+
+
+def test_a_pattern_that_was_kept_unchanged_does_not_vouch_for_narrower_ones(start):
+    run = start(**paying(100))
+    worker = run.delegate("worker", paying(80))
+    run.refine(paying(10))
+    worker.refine(paying(80))
+    with pytest.raises(Refused, match="11"):
+        worker.refine(paying(50))
+
+
+def test_what_a_parent_asks_about_must_still_be_in_scope_above_it(start):
+    worker = start(**paying(100)).delegate("worker", {**paying(10), "ask": {"call": {"wire": "any"}}})
+    with pytest.raises(Refused) as refused:
+        worker.refine({"allow": {"call": {"wire": "any"}}})
+    assert refused.value.code == "widens"

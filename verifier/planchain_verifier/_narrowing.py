@@ -4,6 +4,7 @@ This check gives an early, explained refusal. Safety does not rest on it: each a
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from planchain_schemas._records import Delegation, Refinement
@@ -64,7 +65,7 @@ def _wider_allow(standing: Standing, child: Judging) -> Finding | None:
         return None
     rules = child.allow if len(changed) == len(child.allow.rules) else RuleSet(changed, standing.root.workspace)
     work, undecided = Work(), None
-    for plan in reversed(standing.plans):
+    for plan in reversed(_bounds(standing)):
         if plan.scope.otherwise == "ask":
             continue
         try:
@@ -75,3 +76,10 @@ def _wider_allow(standing: Standing, child: Judging) -> Finding | None:
             if example is not None:
                 return Finding("widens", plan=plan, example=example)
     return undecided
+
+
+def _bounds(standing: Standing) -> tuple[Judging, ...]:
+    """The plans to compare with. In an unbroken chain, the head's `allow` was proved within all that are above it."""
+    plans, head = standing.plans, standing.head
+    unbroken = all(below.parent == above.id for above, below in pairwise(plans))
+    return (head,) if unbroken and not (head.scope.ask or head.scope.otherwise) else plans

@@ -45,7 +45,7 @@ class Judging:
         self, signed: Signed[Record], grants: Sequence[Grant], workspace: str, find: Callable[[bytes], Signed[Record]]
     ) -> None:
         link = cast("Link", signed.record)
-        self.id = signed.id
+        self.id, self.parent = signed.id, None if isinstance(link, Plan) else link.parent
         self.agent = f"{link.agent}/{link.name}" if isinstance(link, Delegation) else link.agent
         scope = link.scope
         for grant in grants:
