@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planchain import Ledger
+from planchain import Ledger, Refused
 from planchain._plans import load_root, render
 from support.plans import NOW, planchain_cli, write
 
@@ -115,6 +115,72 @@ def test_a_draft_allows_what_was_seen_and_calls_like_it(ledger, tmp_path):
         *(("pay", args) for args in ({"amount": 21, "to": ["a"]}, {"amount": 5, "to": ["c"]}, {"to": ["a"]})),
     ]
     assert [call for call in others if run.check(*call).code != "out_of_scope"] == []
+
+
+@pytest.mark.parametrize(
+    ("seen", "other"),
+    [
+        (bash("npm run test.unit"), bash("npm run deploy")),
+        (bash("uv run python a.py", "uv run --with x a.py"), bash("uv run python -c 1", "uv run --with x b.py")),
+        (bash("ssh prod 'uptime -p'", "psql shop -c 'select 1'"), bash("ssh prod reboot", "psql shop -c 'drop x'")),
+        (bash("docker exec web ./a.sh", "gh api /user"), bash("docker exec web rm x", "gh api -X DELETE /x")),
+        (bash("terraform destroy -help", "git push --dry-run"), bash("terraform destroy", "git push --force")),
+        ([("sh", {"command": "terraform plan -out a -no-color"})], [("sh", {"command": "terraform destroy"})]),
+        ([("db", {"query": "SELECT a FROM b WHERE c"})], [("db", {"query": "DROP TABLE b"})]),
+        ([("post", {"to": "https://a.example/" + "a" * 100})], [("post", {"to": "https://b.example/"})]),
+    ],
+)
+def test_neither_a_draft_nor_a_grant_opens_other_code(ledger, tmp_path, seen, other):
+    granted = ledger.start({"goal": "g", "tools": TOOLS}, workspace=tmp_path)
+    for call in seen:
+        ledger.grant(granted.authorize(*call).id)
+    for run in (granted, learned(ledger, tmp_path, seen)[1]):
+        assert [call for call in seen if not run.check(*call)] == []
+        assert [call for call in other if run.check(*call)] == []
+
+
+def test_code_too_long_to_quote_is_left_out(ledger, tmp_path):
+    call = ("sh", {"command": "echo a; " * 200})
+    draft, run = learned(ledger, tmp_path, [call])
+    assert "only a much wider pattern" in draft
+    with pytest.raises(Refused, match="Not granted"):
+        ledger.grant(run.authorize(*call).id)
+    assert not run.check("sh", {"command": "rm x"})
+
+
+def test_an_agent_does_not_choose_how_wide_a_grant_is(ledger):
+    run = ledger.start({"goal": "g", "otherwise": "ask"})
+    run.refine({"allow": {"call": {"pay": {"to": "any", "amount": "any", "user_id": "any"}}}})
+    ledger.grant(run.authorize("pay", args := {"to": "a", "amount": 5, "user_id": 70}).id)
+    assert run.check("pay", args | {"amount": 4})
+    for change in ({"to": "b"}, {"amount": 6}, {"user_id": 69}):
+        assert run.check("pay", args | change).verdict == "ask"
+
+
+def test_a_call_that_its_own_plan_denied_is_not_learned(ledger):
+    ledger.start(OBSERVING, id="one").authorize("look")
+    ledger.start(OBSERVING | {"deny": {"call": "wipe"}}, id="two").authorize("wipe")
+    result = planchain_cli("learn", "one", "two")
+    assert "#   wipe" in result.stdout and "wipe:" not in result.stdout
+    assert "not the deny of two" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("tool", "section"),
+    [
+        *(({"name": name}, "allow") for name in ("GET_ORDER", "getHTTPStatus", "list-files")),
+        *(
+            ({"name": name}, "ask")
+            for name in ("DROP_view", "get_DELETE", "löschen_list", "删除_list", "find_then_kill")
+        ),
+        ({"name": "get_a", "annotations": {"destructiveHint": True}}, "ask"),
+        ({"name": "peek", "annotations": {"readOnlyHint": True}, "inputSchema": {"properties": {"url": {}}}}, "ask"),
+        *(({"name": "get", "inputSchema": {"properties": {name: {}}}}, "ask") for name in ("pageURL", "shell_command")),
+    ],
+)
+def test_only_tools_that_look_are_allowed_unasked(tmp_path, tool, section):
+    draft = planchain_cli("init", "-", "--from-tools", write(tmp_path, json.dumps([tool]), "tools.json")).stdout
+    assert render(load_root(write(tmp_path, draft), NOW).scope)[section]["call"]
 
 
 def test_a_draft_keeps_the_owners_restrictions(ledger, tmp_path):

@@ -20,10 +20,13 @@ from ._drafting import as_text, comment, tool_lines
 
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")  # MCP, Anthropic, OpenAI
 _LOOKS = re.compile("count|describe|find|get|list|lookup|read|search|show|view")
-_ACTS = re.compile("add|and|create|delete|edit|execute|or|out|remove|replace|run|send|set|update|write")
+_ACTS = re.compile(
+    "add|and|clear|create|delete|drop|edit|exec|execute|kill|or|out|purge|remove|replace|reset|run|send|set|then|"
+    "update|write"
+)
 _ROLE_BY_NAME = {
-    "shell": re.compile(r"command|cmd"),
-    "fetch": re.compile(r"urls?|ur[il]"),
+    "shell": re.compile(r"(\w+_)?(command|cmd)"),
+    "fetch": re.compile(r"(\w+_)?(urls?|uris?)"),
     "path": re.compile(r"(\w+_)?(paths?|filename)"),
 }
 _MAX_REFERENCES = 8
@@ -79,22 +82,28 @@ def _read_tool(node: Node) -> Tool:
         raise node.error("this tool has no name", hint)
     fields = {key: item.data() for key, item in entries.items()}
     schema = next((_map(fields[key]) for key in _SCHEMA_KEYS if key in fields), {})
-    read_only = _map(fields.get("annotations")).get("readOnlyHint")
+    hints = _map(fields.get("annotations"))
+    read_only = hints.get("readOnlyHint", False if hints.get("destructiveHint") is True else None)
     return Tool(name, _summary(fields), schema, read_only if isinstance(read_only, bool) else None)
 
 
 def _only_looks(tool: Tool) -> bool:
+    if {"shell", "fetch"} & _roles(tool).keys():  # a fetch sends data out, whatever the tool says of itself
+        return False
     if tool.read_only is not None:
         return tool.read_only
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+", tool.name)]
-    if not words or not _LOOKS.fullmatch(words[0]) or any(map(_ACTS.fullmatch, words)):
-        return False
-    return not {"shell", "fetch"} & _roles(tool).keys()  # a fetch sends data out, whatever the tool is called
+    words = _words(tool.name)
+    return bool(words and _LOOKS.fullmatch(words[0])) and not any(map(_ACTS.fullmatch, words))
+
+
+def _words(name: str) -> list[str]:
+    """In lower case, from snake, camel or upper case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name).lower())
 
 
 def _roles(tool: Tool) -> dict[str, list[str]]:
-    names = _map(tool.schema.get("properties"))
-    found = {role: [name for name in names if pattern.fullmatch(name)] for role, pattern in _ROLE_BY_NAME.items()}
+    names = {name: "_".join(_words(name)) for name in _map(tool.schema.get("properties"))}
+    found = {role: [name for name in names if form.fullmatch(names[name])] for role, form in _ROLE_BY_NAME.items()}
     return {role: names for role, names in found.items() if names}
 
 

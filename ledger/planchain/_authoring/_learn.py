@@ -13,19 +13,22 @@ from planchain_schemas._scope import Contract, Rule
 from planchain_verifier._match import CallEffect, RuleSet, Subject, check_rule, escape_glob
 from planchain_verifier._wording import describe_call, describe_effect, plain_arguments
 
+from .._core.similar import call_constraints, command_rule, holds_long_code
 from .._plans import render
 from .._plans._contracts import shipped, shipped_names
-from .._plans._generalise import argument_constraints, fetch_rule, path_rules, shell_rule
+from .._plans._generalise import fetch_rule, path_rules
 from .._plans._render import render_contract, render_rules, yaml_flow, yaml_lines
 from ._drafting import as_text, comment, tool_lines
 
 MAX_NOTES = 30
+_TOO_WIDE = "Left out, because only a much wider pattern would allow them:"
 
 
-def draft_from_calls(root: Plan, observed: Iterable[tuple[Call, Reading | None]]) -> str:
+def draft_from_calls(root: Plan, observed: Iterable[tuple[Call, Reading | None, bool]]) -> str:
+    """With each call comes whether a plan that only observed it would have denied it."""
     seen = _Seen(root)
-    for call, reading in observed:
-        seen.add(call, reading)
+    for call, reading, denied in observed:
+        seen.add(call, reading, denied)
     allow = list(seen.allow_lines())
     kept = {key: value for key, value in render(root.scope).items() if key not in ("goal", "expires", "allow")}
     lines = [
@@ -67,7 +70,7 @@ class _Seen:
         self.calls: dict[str, list[dict[str, Any]]] = {}
         self.notes: dict[str, dict[str, None]] = {}
 
-    def add(self, call: Call, reading: Reading | None) -> None:
+    def add(self, call: Call, reading: Reading | None, denied_then: bool) -> None:
         contract = self.contract(call.tool)
         effects = reading.effects if reading else ()
         whole = CallEffect(call.tool, call.args, (reading and reading.paths) or {}, (reading and reading.urls) or {})
@@ -76,6 +79,10 @@ class _Seen:
             self.note("Left out, because they could not be read:", describe_call(call.tool, call.args))
         elif denied := next(filter(self.deny.loose, subjects), None):
             self.note("Left out, because the plan denies them:", self.describe(denied))
+        elif denied_then:
+            self.note("Left out, because the plan denies them:", describe_call(call.tool, call.args))
+        elif not contract.gives_effects and holds_long_code(call.args, contract.secret):
+            self.note(_TOO_WIDE, describe_call(call.tool, call.args))
         else:
             for asked in filter(self.ask.loose, subjects):
                 self.note("These still need approval, because the plan asks about them:", self.describe(asked))
@@ -101,7 +108,7 @@ class _Seen:
                 if rule := rules.strict(effect):
                     uses[rule] += 1
                 else:
-                    self.note("Left out, because only a much wider pattern would allow them:", self.describe(effect))
+                    self.note(_TOO_WIDE, self.describe(effect))
             if uses:
                 yield f"  {kind}:"
             for rule in filter(uses.get, rules.rules):
@@ -109,7 +116,7 @@ class _Seen:
         if self.calls:
             yield "  call:"
         for tool, calls in sorted(self.calls.items()):
-            arguments = plain_arguments(argument_constraints(calls, self.contract(tool).secret))
+            arguments = plain_arguments(call_constraints(calls, self.contract(tool).secret))
             notes = {name: "any value: narrow it if you can" for name, value in arguments.items() if value == "any"}
             yield comment(_times(len(calls)), "    ")
             yield from tool_lines(escape_glob(tool), arguments, notes)
@@ -118,7 +125,7 @@ class _Seen:
         """The widest first, so that one which another covers gets no use and is left out."""
         paths = [effect for effect in effects if isinstance(effect, PathEffect)]
         urls = {fetch_rule(effect) for effect in effects if isinstance(effect, FetchEffect)}
-        commands = {shell_rule(effect) for effect in effects if isinstance(effect, ShellEffect)}
+        commands = {command_rule(effect) for effect in effects if isinstance(effect, ShellEffect)}
         rules: list[Rule] = [
             *path_rules(paths, self.root.workspace, self.root.home),
             *sorted(filter(None, urls), key=lambda rule: (rule.url.removesuffix("/**"), not rule.url.endswith("/**"))),

@@ -12,14 +12,10 @@ from planchain_verifier._match._globs import parse_glob
 from planchain_verifier._match._patterns import literal, spellings
 from planchain_verifier._wording import describe_rule
 
+from .._core.similar import INTERPRETERS
 from .._plans import RootPlan
 from .._plans._node import code
 
-# Each runs whatever it is given, in an argument or in a file that the agent can write.
-_INTERPRETERS = (
-    *("python", "python2", "python3", "pypy3", "node", "deno", "bun", "ruby", "perl", "php", "lua", "Rscript", "java"),
-    *("awk", "gawk", "bash", "sh", "zsh", "dash", "ksh", "fish", "pwsh", "osascript", "npx", "bunx", "uvx", "ssh"),
-)
 _LAUNCHERS = ("uv run", "poetry run", "pipx run", "npm exec", "docker run", "docker exec", "kubectl exec")
 _INLINE = ("python -c", "python3 -c", "node -e", "ruby -e", "perl -e", "php -r", "uv run python")
 _ROLES_GIVING = {
@@ -146,7 +142,7 @@ def _interpreters(rule: ShellRule) -> list[str]:
     folder = "".join(words[0].rpartition("/")[:2]) if "{" not in words[0] else ""
     found = [
         command
-        for command in (*_INTERPRETERS, *_LAUNCHERS, *_INLINE)
+        for command in (*INTERPRETERS, *_LAUNCHERS, *_INLINE)
         if rules.strict(ShellEffect(kind="shell", words=(*(folder + command).split(), "\x01")))
     ]
     versioned = re.fullmatch(r"(.*/)?(python|ruby|perl|php)[0-9.]+", words[0]) and len(words) == 1 and not rule.exact

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from planchain_verifier._wording import flow
 
-from .._errors import PlanchainError, PlanError
+from .._errors import PlanchainError
+from .inputs import json_object, open_ledger
 from .output import NO, STATUS, STYLE, YES, AsJson, Location, print_json, say, warn
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def init(
 def check(
     plan: PlanFile,
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
-    args: Annotated[str, typer.Argument(metavar="ARGS_JSON", help="Its arguments, as a JSON object.")] = "{}",
+    args: Annotated[str, typer.Argument(metavar="ARGS_JSON", help="Its arguments; - reads them from stdin.")] = "{}",
     workspace: Workspace = Path(),
     as_json: AsJson = False,
 ) -> None:
@@ -68,7 +69,7 @@ def check(
     """
     from .._authoring._trial import explain
 
-    decision, effects = explain(plan, tool, _arguments(args), workspace)
+    decision, effects = explain(plan, tool, json_object(args, "the arguments"), workspace)
     if as_json:
         answer = {name: getattr(decision, name) for name in ("verdict", "code", "message", "observed")}
         print_json(answer | {"effects": [effect._asdict() for effect in effects]})
@@ -170,26 +171,34 @@ def learn(
     Example: planchain learn PR-42 --output plan.yaml
     """
     from .._authoring._learn import draft_from_calls, relocated
-    from .._core.ledger import Ledger
+    from .._plans import render
 
-    with Ledger(location) as ledger:
+    with open_ledger(location) as ledger:
         roots = {agent: ledger.resume(agent)._standing().root for agent in runs}
         first = roots[runs[0]]
         if other := next((agent for agent, root in roots.items() if root.contracts != first.contracts), None):
             raise PlanchainError(
                 f"{runs[0]} and {other} have different contracts for their tools; learn from each alone"
             )
+        kept = render(first.scope)
+        for agent, root in roots.items():
+            stated = render(root.scope)
+            if lost := [
+                key for key in ("deny", "ask", "steps", "budget") if stated.get(key) not in (None, kept.get(key))
+            ]:
+                warn(f"the draft keeps the restrictions of {runs[0]}, and not the {', '.join(lost)} of {agent}")
         seen = (
-            (call, reading and relocated(reading, root.workspace, first.workspace))
+            (call, reading and relocated(reading, root.workspace, first.workspace), denied)
             for agent, root in roots.items()
-            for call, reading in _allowed_calls(ledger._backend, agent)
+            for call, reading, denied in _allowed_calls(ledger._backend, agent)
         )
         _deliver(draft_from_calls(first, seen), output, as_json)
 
 
-def _allowed_calls(backend: "Backend", agent: str) -> "Iterator[tuple[Call, Reading | None]]":
+def _allowed_calls(backend: "Backend", agent: str) -> "Iterator[tuple[Call, Reading | None, bool]]":
     from planchain_schemas._details import Detail
     from planchain_schemas._effects import Reading
+    from planchain_schemas._stamps import Stamp
 
     from .._stores import Query
 
@@ -198,7 +207,8 @@ def _allowed_calls(backend: "Backend", agent: str) -> "Iterator[tuple[Call, Read
         if not f"{row.agent}/".startswith(f"{agent}/"):
             continue
         if row.detail and (call := Detail.from_bytes(row.detail).call):
-            yield call, Reading.from_bytes(row.reading) if row.reading else None
+            denied = Stamp.from_bytes(row.stamp).observed == "denied"
+            yield call, Reading.from_bytes(row.reading) if row.reading else None, denied
         else:
             erased += 1
     if erased:
@@ -220,15 +230,6 @@ def _deliver(draft: str, path: str, as_json: bool) -> None:
         typer.echo(draft, nl=False)
     else:
         say(f"Wrote {path}. Edit it, then look it over with `planchain lint {path}`.")
-
-
-def _arguments(text: str) -> dict[str, Any]:
-    from .._plans._document import parse_document
-
-    document = parse_document(text.strip() or "{}", "ARGS_JSON")
-    if not isinstance(document.value, dict) or any(node.blank for node in document.value.values()):
-        raise PlanError("ARGS_JSON must be a JSON object", hint="""write, say, '{"command": "git status"}'""")
-    return {name: node.data() for name, node in document.value.items()}
 
 
 def _place(plan: Path, line: int | None) -> str:
