@@ -13,6 +13,9 @@ from .._errors import LedgerError, Refused
 
 MAX_GROUP = 256
 MAX_QUEUED = 8192
+# Between groups, the event loop sends the answers and reads what has come since, which makes for fewer commits.
+# A turn with nothing to do takes microseconds, so a lone client does not wait.
+_GATHERING_TURNS = 6
 
 
 class _Job(NamedTuple):
@@ -50,6 +53,8 @@ class Writer:
         try:
             while group := [self._queue.popleft() for _ in range(min(len(self._queue), MAX_GROUP))]:
                 _answer(group, await asyncio.wrap_future(self._thread.submit(self._commit, group)))
+                for _ in range(_GATHERING_TURNS):
+                    await asyncio.sleep(0)
         finally:
             self._draining = None
 
