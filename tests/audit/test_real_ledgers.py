@@ -102,7 +102,8 @@ def test_nothing_is_written_over_the_ledger_or_its_keys(run, location):
     action = run.authorize(*REFUND).id
     for name in ("ledger.db", "ledger.db-wal", "keys/owner.pem"):
         for words in (["export"], ["prove", action, "-o"]):
-            assert "part of the ledger" in cli(*words, f"../ledger/{name}", "--ledger", location, status=2)
+            cause = "private key" if name.endswith(".pem") else "part of the ledger"
+            assert cause in cli(*words, f"../ledger/{name}", "--ledger", location, status=2)
 
 
 def test_only_an_erasure_in_the_run_spoils_its_export(ledger, run):

@@ -1,8 +1,12 @@
+import hashlib
+
 import pytest
 
+from planchain_schemas import _cbor
 from planchain_schemas._scope import Contract, Grant
 from planchain_verifier import Invalid, check_receipt
 from planchain_verifier._audit import Auditor
+from planchain_verifier._hiding import digest
 from planchain_verifier._notes import WITNESS_KEY, verifier_key
 from planchain_verifier._receipts import Receipt, build_receipt
 from support.forge import ALLOW, LOG_KEY, NOW, Forge, Key, refunds, rule, scope, story, trusting
@@ -91,6 +95,17 @@ def test_hidden_arguments_are_compared_by_their_digests(forge):
     for change in ({"password": "hunter3"}, {"password": None}, {"text": "long " * 501}, {"file": b"\x01"}):
         with invalid("wrong_call", cause=next(iter(change))):
             check_receipt(receipt, ("login", args | change), forge.trust, NOW)
+
+
+def test_a_digest_does_not_stand_for_a_value_that_would_have_been_shown(forge, agent):
+    # A byte string is logged as its SHA-256, and these bytes are the outer input of the HMAC that hides long text.
+    key = agent.first.id.ljust(64, b"\0")
+    inner = hashlib.sha256(bytes(byte ^ 0x36 for byte in key) + _cbor.encode(9999)).digest()
+    disguise = bytes(byte ^ 0x5C for byte in key) + inner
+    assert hashlib.sha256(disguise).digest() == digest(agent.first.id, 9999, secret=False)
+    receipt = forge.receipt(agent.act("refund", {"amount": disguise}))
+    with invalid("wrong_call", cause="amount"):
+        check_receipt(receipt, ("refund", {"amount": 9999}), forge.trust, NOW)
 
 
 def test_a_receipt_holds_only_for_a_moment(forge, receipt):

@@ -124,7 +124,7 @@ def test_an_approver_signs_on_another_machine(tmp_path):
     assert "holds an approval" in run("reject", "question.answer", status=2)
     run("approve", "question.answer")
     run("authorize", "r", "refund", '{"amount": 120}')
-    run("approve", "question.answer")
+    assert "no longer waited" in run("approve", "question.answer")
     ask()  # the same file approves nothing a second time
 
 
@@ -151,6 +151,10 @@ def test_a_question_file_cannot_show_one_call_and_sign_another(started):
         (["export", "log", "--ledger", "typo"], "there is no ledger in"),
         (["verify", "absent", "--trust", "absent"], "No such file"),
         (["approve", "12345678", "--key", "absent.pem"], "cannot read the key"),
+        (["learn", "r", "--ledger", "typo"], "there is no ledger in"),
+        (["log", "--bogus"], "No such option"),
+        (["verify", "log"], "Missing option"),
+        (["keys", "new"], "Missing argument"),
         (["keys", "new", "../x"], "cannot name a key"),
         (["keys", "new", "owner"], "already a key"),
     ],
@@ -158,6 +162,48 @@ def test_a_question_file_cannot_show_one_call_and_sign_another(started):
 def test_bad_input_exits_with_2_and_names_the_cause(started, words, cause):
     assert cause in run(*words, status=2)
     assert cause in run(*words, "--json", status=2)["error"]
+
+
+@pytest.mark.parametrize("content", [b"", b"\xff\xfe#\x00", b"hello\n"])
+def test_a_file_of_the_wrong_kind_is_named(started, content):
+    Path("trust").write_text(run("trust"))
+    Path("odd").write_bytes(content)
+    run("export", "log")
+    for words in (["--trust", "odd"], ["--trust", "trust", "--checkpoint", "odd"]):
+        assert run("verify", "log", *words, "--json", status=2)["error"].startswith("odd")
+
+
+@pytest.mark.parametrize("field", [{"quorum": 1e999}, {"lapses": "0001-01-01T00:00:00+23:00"}])
+def test_a_question_file_with_a_number_out_of_range(started, field):
+    run("pending", ask(), "--save", "question")
+    Path("question").write_text(json.dumps(json.loads(Path("question").read_text()) | field))
+    assert "not a whole question" in run("sign", "question", status=2)
+
+
+def test_no_output_takes_the_place_of_a_key_a_ledger_or_a_pipe(started):
+    allowed, waiting = run("authorize", "r", "refund", '{"amount": 1}', "--json")["id"], ask()
+    run("pending", waiting, "--save", "question")
+    key = Path(run("keys", "new", "spare", "--ledger", "laptop", "--json")["file"])
+    Path("link").symlink_to(key)
+    os.mkfifo("pipe")
+    before, database = key.read_bytes(), Path(os.environ["PLANCHAIN_HOME"]) / "ledger.db"
+    writers = (["export"], ["prove", allowed, "-o"], ["pending", waiting, "--save"], ["sign", "question", "-o"])
+    for words in (*writers, ["report", "--html"]):
+        for target in (key, "link", database, "pipe", "-", "absent/file"):
+            assert str(target) in run(*words, target, "--json", status=2)["error"]
+    assert key.read_bytes() == before and Path("pipe").is_fifo()
+
+
+def test_an_option_before_a_keys_command_is_not_dropped(started):
+    before = run("trust")
+    assert "after `rotate`" in run("keys", "--ledger", "other", "rotate", "owner", status=2)
+    assert run("trust") == before
+
+
+def test_check_reads_arguments_as_authorize_does():
+    Path("plan.json").write_text(json.dumps({"goal": "g", "allow": {"call": {"look": "any"}}}))
+    run("check", "plan.json", "look", "-", stdin='{"a": 1}')
+    assert run("check", "plan.json", "look", '{"a": NaN}', "--json", status=1)["code"] == "unreadable"
 
 
 def test_every_command_has_an_example_and_is_documented():

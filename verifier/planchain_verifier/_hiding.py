@@ -20,7 +20,7 @@ def hide(standing: Standing, tool: str, args: dict[str, Value]) -> dict[str, Val
     """The arguments as they are stored."""
     view, stored = standing.tool(tool), args
     for name, value in args.items():
-        if name in view.secret or (name not in view.arguments_read and _is_long(value)):
+        if name in view.secret or (name not in view.arguments_read and is_long(value)):
             stored = dict(args) if stored is args else stored
             stored[name] = digest(standing.plans[0].id, value, secret=name in view.secret)
     if stored is not args and not view.has_effects and _may_ask(standing, tool, stored):
@@ -41,9 +41,9 @@ def digest(root: bytes, value: Value, *, secret: bool) -> bytes:
     return hmac.digest(root, data, "sha256")
 
 
-def _is_long(value: Value) -> bool:
+def is_long(value: Value) -> bool:
     if type(value) is str:
         return len(value) > LONG_TEXT
     if type(value) is list:
-        return any(map(_is_long, value))
-    return type(value) is dict and any(map(_is_long, value.values()))
+        return any(map(is_long, value))
+    return type(value) is dict and any(map(is_long, value.values()))

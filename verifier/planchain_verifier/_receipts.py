@@ -21,7 +21,7 @@ from ._chain import Lineage, ToolCall, at_entry, milliseconds, normal_arguments,
 from ._decide import MAX_CLOCK_LAG
 from ._errors import Invalid
 from ._export import Stored
-from ._hiding import digest
+from ._hiding import digest, is_long
 from ._judge import Details, Judgement, judge, open_details
 from ._merkle import Hashes, check_inclusion, leaf_hash, prove_inclusion
 from ._notes import Checkpoint, parse_checkpoint, split_note
@@ -172,7 +172,9 @@ def _compare(standing: Standing, details: Details, tool: str, given: Mapping[str
     contract = standing.contract(tool)
     for name in sorted(args.keys() | logged.args.keys()):
         value, stored = args.get(name), logged.args.get(name)
-        if type(stored) is bytes and value is not None and value != stored:
-            value = digest(standing.plans[0].id, value, secret=contract is not None and name in contract.secret)
+        secret = contract is not None and name in contract.secret
+        # Only what a ledger would hide: a digest that an approver could not read must not stand for a short value.
+        if type(stored) is bytes and value not in (None, stored) and (secret or is_long(value)):
+            value = digest(standing.plans[0].id, value, secret=secret)
         if _cbor.encode(value) != _cbor.encode(stored):  # `==` takes `true` for `1`
             raise Invalid("wrong_call", f"the receipt is for another value of the argument {name!r:.200}")

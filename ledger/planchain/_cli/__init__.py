@@ -5,12 +5,14 @@ Exit status: 0 yes, 1 no, 2 bad input, 3 needs approval.
 
 import functools
 import importlib
+import itertools
 import pkgutil
 import warnings
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from planchain_schemas._errors import Malformed
 from planchain_verifier._errors import Invalid
@@ -20,6 +22,7 @@ from .._passphrases import allow_prompts
 from .output import BAD_INPUT, NO, fail, warn
 
 _ORDER = ("authoring", "demo", "agent", "approvals", "auditing")  # of the help; the others follow
+_UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 
 
 def main() -> None:
@@ -28,8 +31,20 @@ def main() -> None:
     build_app()(prog_name="planchain")
 
 
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A script that asks for JSON gets it for a mistyped command line too."""
+        as_json = "--json" in itertools.takewhile("--".__ne__, ctx.args)
+        try:
+            return super().invoke(ctx)
+        except _UsageError as error:
+            if not as_json:
+                raise
+            fail(error.format_message(), BAD_INPUT, as_json, code="bad_input")
+
+
 def build_app() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_planchain)
     found = sorted(module.name for module in pkgutil.iter_modules(__path__))
     for name in dict.fromkeys((*(name for name in _ORDER if name in found), *found)):

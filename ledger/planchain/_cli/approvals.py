@@ -10,7 +10,7 @@ from planchain_verifier._wording import flow
 
 from .._errors import PlanchainError
 from .._files import write_whole
-from .inputs import KeyOption, load_key, open_ledger
+from .inputs import KeyOption, load_key, open_ledger, output_file
 from .output import NO, AsJson, Location, console, done, print_json, say, text
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def pending(
         if id is not None and not waiting:
             raise PlanchainError(f"{id} no longer waits: it was answered, or it lapsed")
         if save:
-            write_whole(save, [question_file(opened._backend, waiting[0])])
+            write_whole(output_file(save), [question_file(opened._backend, waiting[0])])
     if as_json:
         return print_json(waiting)
     for item in waiting:
@@ -112,12 +112,13 @@ def sign(
 
     asked, shown, owner = open_question(question)
     signer, output = load_key(key, None), output or question.with_name(f"{question.name}.answer")
+    target = output_file(output)
     if not as_json:
         show_pending(shown, _WHOLE)
         _field("Owner", [owner])
         say(("The call or request and its lineage are signed. The other lines are the ledger's word.", "dim"))
         _confirm("Reject it?" if rejected else "Approve it?", yes)
-    write_whole(output, [answer_file(sign_answer(asked, signer, approved=not rejected))])
+    write_whole(target, [answer_file(sign_answer(asked, signer, approved=not rejected))])
     verb = "reject" if rejected else "approve"
     done(f"Wrote {output}. Where the ledger is: planchain {verb} {output}", as_json, id=shown.id, file=str(output))
 
@@ -166,7 +167,9 @@ def _answer(id: str, key: str | None, location: str | None, *, approved: bool, y
             (ledger.approve if approved else ledger.reject)(id)
         still = _waiting(ledger, id)
     message = "Granted." if shown and shown.kind == "request" else "Approved. The agent can make the call again, once."
-    if still:
+    if shown is None:
+        message = "Signed, but it no longer waited: it had already been answered."
+    elif still:
         message = f"Signed: {still.approvals} of {still.quorum} approvals."
     done(
         message if approved else "Rejected.",

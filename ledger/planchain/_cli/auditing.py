@@ -11,7 +11,7 @@ import typer
 from planchain_verifier._errors import Invalid
 from planchain_verifier._wording import moment
 
-from .inputs import open_ledger, read_trust
+from .inputs import open_ledger, output_file, read_checkpoints, read_trust
 from .output import NO, AsJson, Location, console, done, print_json, say
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def export(
     Example: planchain export log.export
     """
     with open_ledger(ledger) as opened:
-        opened.export(file, run=run, checkpoints=_read_notes(checkpoint))
+        opened.export(output_file(file), run=run, checkpoints=read_checkpoints(checkpoint))
     done(f"Wrote {file}. Check it with: planchain verify {file} --trust TRUST_FILE", as_json, file=str(file))
 
 
@@ -54,7 +54,7 @@ def prove(
     """
     with open_ledger(ledger) as opened:
         receipt, file = opened._backend.receipt(id), output or Path(f"{id}.receipt")
-        opened._write(file, [receipt])
+        opened._write(output_file(file), [receipt])
     done(f"Wrote {file}, {len(receipt):,} bytes.", as_json, file=str(file), bytes=len(receipt))
 
 
@@ -95,7 +95,7 @@ def verify(
     from planchain_verifier._audit import audit
     from planchain_verifier._witnessing import cosigning_times
 
-    keys, earlier = read_trust(trust), _read_notes(checkpoint)
+    keys, earlier = read_trust(trust), read_checkpoints(checkpoint)
     size = file.stat().st_size
     try:
         with file.open("rb") as stream, _pool(jobs, size) as pool, _progress_bar(size) as progress:
@@ -122,10 +122,6 @@ def show_audit(result: "Audit", cosigned: Mapping[str, int] | None = None) -> No
         say(f"Witnessed by {name}", f" at {moment(cosigned[name] * 1000)}." if cosigned else ".")
     for sentence in result.unchecked.values():
         say(("Not checked: ", "yellow"), sentence)
-
-
-def _read_notes(paths: list[Path] | None) -> list[str]:
-    return [path.read_text(encoding="utf-8-sig") for path in paths or ()]
 
 
 def _print_file(name: str, content: str, as_json: bool) -> None:

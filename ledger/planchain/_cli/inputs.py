@@ -1,6 +1,8 @@
 """Reading what a person types or pipes in."""
 
 import json
+import os
+import re
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -45,9 +47,47 @@ def read_trust(path: Path) -> "Trust":
     from planchain_verifier._trust import Trust
 
     try:
-        return Trust.parse(path.read_text(encoding="utf-8-sig"))
+        return Trust.parse(_read_text(path))
     except Malformed as error:
         raise PlanchainError(f"{path}: {error}") from None
+
+
+def read_checkpoints(paths: list[Path] | None) -> list[str]:
+    """A file that is no checkpoint at all is bad input, and must not read as a failed audit."""
+    from planchain_verifier._errors import Invalid
+    from planchain_verifier._notes import parse_checkpoint, split_note
+
+    notes = []
+    for path in paths or ():
+        notes.append(_read_text(path).strip() + "\n")
+        try:
+            parse_checkpoint(split_note(notes[-1])[0])
+        except Invalid as error:
+            raise PlanchainError(f"{path} is not a file from `planchain checkpoint`: {error.cause}") from None
+    return notes
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise PlanchainError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def output_file(path: Path) -> Path:
+    """Where to write. The file is put in place by renaming, which would destroy a device, a key or a ledger."""
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise PlanchainError(f"cannot write {path}: name an ordinary file")
+    if not path.parent.is_dir():
+        raise PlanchainError(f"cannot write {path}: there is no folder {path.parent}")
+    real = Path(os.path.realpath(path)) if path.is_symlink() else path
+    if re.fullmatch(r"ledger\.(db(-wal|-shm|-journal)?|lock)", real.name):
+        raise PlanchainError(f"{path} is named as part of the ledger itself")
+    if real.exists():
+        with real.open("rb") as file:
+            if re.search(rb"(?m)^-----BEGIN [A-Z ]*PRIVATE KEY", file.read(256)):
+                raise PlanchainError(f"{path} is a private key, which would be lost; name another file")
+    return real
 
 
 def json_object(source: str, what: str) -> dict[str, Any]:

@@ -271,6 +271,8 @@ def keys(context: typer.Context, ledger: Location = None, as_json: AsJson = Fals
     """List, make, encrypt and rotate keys, and say whose keys a ledger trusts."""
     if context.invoked_subcommand is None:
         list_(ledger, as_json)
+    elif ledger is not None or as_json:  # left unread, it would change the keys of another ledger
+        raise PlanchainError(f"write the options after `{context.invoked_subcommand}`, not before it")
 
 
 groups = {"keys": (keys, [list_, new, encrypt, decrypt, rotate, trust, distrust])}

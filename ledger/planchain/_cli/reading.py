@@ -10,7 +10,7 @@ import typer
 from planchain_verifier._wording import printable
 
 from .._errors import PlanchainError
-from .inputs import open_ledger, read_trust
+from .inputs import open_ledger, output_file, read_trust
 from .output import AsJson, Location, console, print_json, say, text, warn
 
 if TYPE_CHECKING:
@@ -149,14 +149,15 @@ def report(
 
     if html and html.exists() and not _is_page(html):
         raise PlanchainError(f"--html would overwrite {html}, which is not a page; name another file")
+    page = html and output_file(html)
     with _reading(location, export, trust, run, for_page=html is not None) as source:
         query = period(source, since, until)._replace(run=run)
         if run is not None and not source.assurance.fault:
             source.root(run)
-        if html:
+        if page:
             from .._pages.report import write_report
 
-            totals = write_report(html, source, query)
+            totals = write_report(page, source, query)
             _note(f"Wrote {html}.")
             if source.assurance.fault:
                 raise source.assurance.fault

@@ -55,7 +55,7 @@ def open_question(path: Path) -> tuple[Signed[Record], Pending, str]:
             id=asked.id.hex(),
             kind="call" if isinstance(record, Action) else "request",
             agent=record.agent,
-            lapses=datetime.datetime.fromisoformat(fields["lapses"]),
+            lapses=datetime.datetime.fromisoformat(fields["lapses"]).astimezone(datetime.UTC),
             lineage=_goals(links, record),
             why=details.detail.why if details.detail else None,
             spent=tuple(map(str, fields["spent"])),
@@ -74,7 +74,7 @@ def open_question(path: Path) -> tuple[Signed[Record], Pending, str]:
         call = attempt_of(details)
         directory = call.facts.directory if call.facts else None
         return asked, dataclasses.replace(shown, tool=call.tool, args=call.args, directory=directory), links[0].signer
-    except (ValueError, LookupError, TypeError, RecursionError, Invalid) as error:
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError, Invalid) as error:
         raise PlanchainError(f"{path} is not a whole question from `planchain pending --save`: {error}") from None
 
 
