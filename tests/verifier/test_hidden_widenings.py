@@ -1,0 +1,144 @@
+"""Widenings that the first guesses of a search miss. Each comes with a value that shows it."""
+
+import string
+from contextlib import suppress
+
+import pytest
+
+from planchain_schemas._scope import PathRule
+from planchain_verifier._contain import Unprovable, Work, find_widening
+from support import patterns as p
+
+PLAIN = ",".join(string.ascii_letters + string.digits + "-_")
+IN_ADDRESSES = PLAIN + ",.,+,',=,#,&,$,/,~"
+ANY_LIST = {"each": "any"}
+
+
+def is_refused(children, parents):
+    with suppress(Unprovable):
+        return find_widening(children, [p.rules(*parents)], p.WORKSPACE, Work()) is not None
+    return True
+
+
+def check(child, parents, value):
+    child, parents = p.call({"x": child}), [p.call({"x": parent}) for parent in parents]
+    if value is not None:
+        assert p.rules(child).strict(p.called({"x": value}))
+        assert not p.rules(*parents).strict(p.called({"x": value}))
+    assert is_refused([child], parents)
+
+
+def no(key, pattern):
+    return {"not": {key: pattern}}
+
+
+def fields(**named):
+    return {"fields": named}
+
+
+def test_each_kind_of_path_is_compared():
+    assert is_refused([p.read("a"), PathRule(kind="write", glob="a")], [p.read("**")])
+
+
+def test_a_few_exact_commands_do_not_cover_one_with_any_further_words():
+    assert is_refused([p.shell("a")], map(p.shell, ["a $", "a * $", "a * * $"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "parent"),
+    [
+        *((text, {"path": "**"}) for text in ("", "~/a", "a\0")),
+        ("a/b/../c", {"path": "c"}),
+        ("a/./..", {"path": "a/**"}),
+        ("https://a.b@c.d/", {"url": "https://a.b/**"}),
+        ("https://a.b/c/../d", {"url": "https://a.b/c/**"}),
+        ("https://xn--a.b/", {"url": "https://*/**"}),
+    ],
+)
+def test_a_text_that_only_looks_like_a_place_within_the_parents(text, parent):
+    check(text, [parent], None)
+
+
+@pytest.mark.parametrize(
+    ("child", "parents", "value"),
+    [
+        ({"glob": "*"}, [{"glob": "?"}], ""),
+        ({"glob": "a*"}, ["a*", "aa", "ax", "aaa"], "ab"),
+        ({"not": "b"}, [{"glob": "?*"}, ANY_LIST], ""),
+        ({"glob": "?"}, [{"glob": f"{{{PLAIN}}}"}], "!"),
+        ({"glob": "?"}, [{"glob": f"{{{PLAIN},\u4e00}}"}], "!"),
+        ({"glob": "?@a.b"}, [{"email": "?@a.b"}, {"glob": "{a,x}*"}], "!@a.b"),
+        ({"email": "?@a.b"}, [{"email": f"{{{PLAIN}}}@a.b"}], "+@a.b"),
+        ({"email": "??@a.b"}, [{"email": f"{{{IN_ADDRESSES}}}{{a,x}}@a.b"}], "ab@a.b"),
+        ({"email": "?@a.b"}, [no("email", "b@a.b"), {"email": "b@a.b"}], "B@a.b"),
+        (no("email", "a@a.b"), [no("email", "{a,b}@a.b"), {"email": "b@a.b"}, ANY_LIST], "B@a.b"),
+        ({"url": "https://*/**", "any_of": [{"url": "https://a.b/**"}]}, [{"url": "https://a.b/c"}], "https://a.b/"),
+        ({"url": "https://a.b/**", "any_of": [{"url": "https://*/**"}]}, [{"url": "https://a.b/c"}], "https://a.b/"),
+        (no("url", "https://a.b/*/c"), [no("url", "https://a.b/%2F/c"), ANY_LIST], "https://a.b/c"),
+        (no("path", "**/?"), [no("path", "\ufb01"), ANY_LIST], "fi"),
+        ({"path": "{a,A}"}, [no("path", "a"), {"path": "a"}], "A"),
+    ],
+)
+def test_texts(child, parents, value):
+    check(child, parents, value)
+
+
+@pytest.mark.parametrize(
+    ("child", "parents", "value"),
+    [
+        ({"each": {"each": 1}}, [{"not": 2, "each": [1]}, {"each": []}], [[1]]),
+        ({"not": 2}, [{"each": {"min": -9}}, {"each": {"not": 2}, "not": {"each": {"each": 1}}}, {"min": 2}], 1),
+        ({"each": [1, 2]}, [{"each": 1}, {"not": 1}], [1, 2]),
+        ({"each": [1, 2]}, [{"each": 2}, {"not": 2}], [1, 2]),
+        ({"each": [1, "a"]}, [{"not": {"not": 1}}, {"each": "a"}, {"each": 1}], [1, "a"]),
+        ({"each": "a"}, [{"not": 1}, {"each": []}], ["a"]),
+        (fields(a="a"), [{"not": fields(a=1)}], {"a": "a"}),
+        (fields(a=1, b=1), [{"not": fields(a=1)}], {"a": 1, "b": 1}),
+        ({"any_of": [fields(a=1), fields(b=1)]}, [fields(a=1)], {"b": 1}),
+        ([fields(a=[1, 2], b=[1, 2])], [[fields(a=1, b=[1, 2]), fields(a=2, b=1)]], {"a": 2, "b": 2}),
+        ([fields(a=[1, 2], b=[1, 2])], [{"not": [fields(a=1, b=2), fields(a=3, b=3)]}], {"a": 1, "b": 2}),
+        ({"regex": "a+", "glob": "a*"}, [{"regex": "a", "glob": "*"}], "aa"),
+        ({"regex": "a+"}, [{"glob": "*", "regex": "a"}], "aa"),
+    ],
+)
+def test_lists_objects_and_several_keys(child, parents, value):
+    check(child, parents, value)
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+01:00", "-09:30"])
+@pytest.mark.parametrize(
+    ("last", "between", "first"),
+    [("12:00", "12:00:00.000000001", "12:00:00.000000002"), ("23:58", "23:58:30", "23:59")],
+)
+def test_the_smallest_gap_between_two_times(zone, last, between, first):
+    for day in ("2027-01-15T",) if zone else ("2027-01-15T", ""):
+        last_, between_, first_ = (day + time + zone for time in (last, between, first))
+        check({"min": last_, "max": first_}, [{"max": last_}, {"min": first_}], between_)
+
+
+@pytest.mark.parametrize(
+    ("child", "parents", "value"),
+    [
+        (
+            {"min": "2027-01-15", "max": "2027-01-16"},
+            [{"max": "2027-01-15"}, {"min": "2027-01-16"}],
+            "2027-01-16T01:00+09:00",
+        ),
+        (
+            {"min": "2027-01-15", "max": "2027-01-15"},
+            [{"max": "2027-01-15T12:00"}, {"min": "2027-01-15T12:00"}],
+            "2027-01-15",
+        ),
+        ({"min": "2027-01-01"}, [{"max": "2027-01-15T12:00Z"}, {"min": "2027-01-15T12:00Z"}], "2027-01-15T12:00"),
+        ({"max": "2027-01-15"}, [{"max": "2027-01-16T00:00Z"}], "2027-01-15T23:00"),
+        ({"min": "2027-01-15"}, [{"min": "2027-01-14T10:01Z"}], "2027-01-15T00:00"),
+        ({"max": "2027-01-15T12:00Z"}, [{"max": "2027-01-15"}], "2027-01-16T01:00+14:00"),
+        ({"min": "2027-01-15T12:00Z"}, [{"min": "2027-01-15"}], "2027-01-14T23:00-14:00"),
+        ({"max": "2027-01-15T12:00Z"}, [{"max": "2027-01-16T01:59"}], "2027-01-15T12:00Z"),
+        ({"min": "2027-01-15T12:00Z"}, [{"min": "2027-01-14T22:01"}], "2027-01-15T12:00Z"),
+        ({"max": "0001-01-01"}, [{"min": "0001-01-02"}], "0001-01-01"),
+        ({"min": "9999-12-31"}, [{"max": "9999-12-30"}], "9999-12-31"),
+    ],
+)
+def test_times_that_only_another_zone_or_a_whole_day_shows(child, parents, value):
+    check(child, parents, value)
