@@ -26,6 +26,7 @@ DIGEST_BYTES = 32
 
 # Wide enough that a sum of numbers within the limits is never rounded.
 _EXACT = decimal.Context(prec=4 * MAX_DIGITS, traps=[decimal.Inexact, decimal.Overflow])
+_TOO_MUCH = 10**MAX_AMOUNT_DIGITS
 _TOO_MANY_DIGITS = f"a number has more than {MAX_DIGITS} digits"
 
 
@@ -51,12 +52,14 @@ def number(value: int | float | Decimal) -> Number:
 
 def is_amount(value: Number) -> bool:
     """Whether it can be added to a total. A negative one would give budget back; an extreme one would overflow."""
-    return bool(0 <= value < 10**MAX_AMOUNT_DIGITS) and int(Decimal(value).as_tuple().exponent) >= -MAX_AMOUNT_DIGITS
+    return bool(0 <= value < _TOO_MUCH) and (
+        isinstance(value, int) or int(value.as_tuple().exponent) >= -MAX_AMOUNT_DIGITS
+    )
 
 
 def add(left: Number, right: Number) -> Number:
     """Add exactly, whatever the caller's decimal context."""
-    return number(_EXACT.add(left, right))
+    return number(left + right if type(left) is int and type(right) is int else _EXACT.add(left, right))
 
 
 def subtract(left: Number, right: Number) -> Number:

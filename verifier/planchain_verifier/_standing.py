@@ -51,6 +51,7 @@ class Judging:
         for grant in grants:
             scope = amend(scope, grant)
         self.scope = scope
+        self.budget = {name: limit for name, limit in scope.budget or () if limit is not None}
         self.allow = granting(scope.allow, workspace)
         self.ask = RuleSet(scope.ask, workspace, open_args=True) if scope.ask else _NO_RULES
         self.deny = RuleSet(scope.deny, workspace) if scope.deny else _NO_RULES

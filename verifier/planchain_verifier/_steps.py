@@ -35,8 +35,8 @@ def is_done(state: State, step: Referred) -> bool:
 def exhausted_budgets(state: State, standing: Standing) -> Iterator[Finding]:
     for plan in standing.budgeted:
         spent = state.spent(plan.id)
-        for name, limit in plan.scope.budget or ():
-            if limit is not None and getattr(spent, name) >= limit:
+        for name, limit in plan.budget.items():
+            if getattr(spent, name) >= limit:
                 yield Finding("over_limit", f"The budget of {limit} {name} is used up", plan)
 
 

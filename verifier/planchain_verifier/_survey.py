@@ -43,8 +43,8 @@ class Survey:
         paths, urls = (reading.paths, reading.urls) if reading else (None, None)
         call = CallEffect(attempt.tool, attempt.args, paths or _NO_READINGS, urls or _NO_READINGS)
         readable = not (attempt.fault or (reading and reading.fault))
-        needs_scope = readable and not view.has_effects
-        if view.restricted or (needs_scope and not view.all_allow(call)):  # otherwise there is nothing to note
+        needs_scope = readable and not view.has_effects and not view.all_allow(call)
+        if view.restricted or needs_scope:  # otherwise there is nothing to note
             self._effect(call, (call,), needs_scope=needs_scope, vouched=readable)
         if paths:  # a tool without a contract must not reach the ledger either
             for path in paths.values():
