@@ -146,6 +146,7 @@ def test_one_entry_of_the_tree_cannot_stand_twice_in_one_runs_export(forge, agen
 
 
 def test_a_result_asked_for_at_once_covers_every_entry(forge, agent):
+    agent.act("note")
     agent.act("wire", lie=ALLOW)
-    with invalid("wrong_verdict", 1):
+    with invalid("wrong_verdict", 2):
         Auditor(forge.export(), forge.trust).result()

@@ -102,3 +102,10 @@ def test_every_secret_of_a_call_is_hidden(forge):
     agent = forge.start("a", scope("login"), contracts={"login": Contract(secret=("code", "password"))})
     action = agent.act("login", {"user": "ops", "code": "open sesame", "password": "open barley"})
     assert b"open" not in forge.entries[action.index].detail
+
+
+@pytest.mark.parametrize(("tool", "shown"), [("post", True), ("note", False)])
+def test_a_long_value_is_kept_for_the_approver_if_any_step_could_ask(forge, tool, shown):
+    steps = {"notes": Step(rules=(rule("note"),)), "posts": Step(rules=(rule("post"),), max_calls=0, ask=True)}
+    action = forge.start("a", scope("*", steps=steps)).act(tool, {"to": ["a", {"b": "c", "text": "x" * 2000}]})
+    assert (b"x" * 2000 in forge.entries[action.index].detail) == shown

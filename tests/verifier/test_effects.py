@@ -107,3 +107,8 @@ def test_a_long_argument_that_gives_effects_is_not_hidden(forge, start):
     args = dict.fromkeys(("flags", "path", "other"), "x" * 2000)
     stored = hide(forge.states["a"].standing("a"), "cat", args)
     assert [name for name in args if stored[name] != args[name]] == ["other"]
+
+
+def test_a_step_that_names_a_tool_with_a_contract_counts_its_calls(start):
+    agent = start(scope(ALL, steps={"cats": Step(rules=(rule("cat"),), max_calls=1)}))
+    assert [cat(agent, reads("a")).stamp.code for _ in range(2)] == ["ok", "over_limit"]

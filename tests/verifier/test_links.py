@@ -87,6 +87,7 @@ def test_a_grant_raises_only_the_numbers_that_it_names(forge):
     grant = Grant(budget=Budget(calls=9), steps={"pay": Limits(max_total={"amount": 5})})
     agent.reanchor(agent.request(grant), grant)
     assert agent.act("pay", {"amount": 1, "fee": 1}).stamp.code == "over_limit"
+    assert agent.act("pay", {"amount": 6, "fee": 0}).stamp.code == "over_limit"
     assert agent.act("pay", {"amount": 1, "fee": 0}).stamp.code == "ok"
     agent.spend(tokens=10)
     assert agent.act("pay", {"amount": 1, "fee": 0}).stamp.code == "over_limit"

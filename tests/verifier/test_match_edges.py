@@ -19,6 +19,11 @@ def word(prefix="", suffix="", splits=False):
     return Unknown(text="$X", prefix=prefix, suffix=suffix, splits=splits)
 
 
+def fetched(url):
+    effect = p.url(url)
+    return effect.model_copy(update={"host": f"[{effect.host}]"}) if ":" in effect.host else effect
+
+
 def cases(*rows):
     return pytest.mark.parametrize(("pattern", "subject", "expected"), rows, ids=lambda value: ascii(value)[:40])
 
@@ -108,10 +113,11 @@ def test_any_name_by_which_a_path_was_reached_can_restrict():
     ("https://a.example/{b/c,d}", "https://a.example/%64", "loose"),
     ("https://a.example/**.pem", "https://a.example/keys/a.pem", "loose"),
     ("https://a.example/*/b", "https://a.example//b", "strict"),
+    ("https://10.1.2.200/", "https://[::ffff:a01:2c8]/", "loose"),
     ("https://*.a.example/", "https://b..a.example/", "loose"),
 )
 def test_urls(pattern, subject, expected):
-    assert p.verdict(p.rules(p.fetch(pattern)), p.url(subject)) == expected
+    assert p.verdict(p.rules(p.fetch(pattern)), fetched(subject)) == expected
 
 
 @cases(
@@ -143,6 +149,8 @@ def test_urls(pattern, subject, expected):
     ("git push", ("git", word(suffix="C"), "src", ONE_WORD), "loose"),
     ("git push", ("git", word("--a="), "commit", ONE_WORD), "no"),
     ("git push", ("git", word("x"), "commit", ONE_WORD), "no"),
+    ("make deploy", ("make", "test", ONE_WORD), "loose"),
+    ("gitk deploy", ("gitk", "test", ONE_WORD), "loose"),
     ("git stash drop", ("git", "stash", "push", ONE_WORD), "no"),
     ("git stashed drop", ("git", "stashed", "push", ONE_WORD), "loose"),
     ("docker volume rm db", ("docker", "volume", "rm", "web", ONE_WORD), "loose"),
