@@ -1,6 +1,7 @@
 """Writing a file so that a crash leaves either all of it or none."""
 
 import contextlib
+import errno
 import os
 import tempfile
 from collections.abc import Iterable
@@ -9,6 +10,8 @@ from pathlib import Path
 
 def write_whole(path: Path, chunks: Iterable[bytes], *, replace: bool = True, sync: bool = True) -> None:
     """The file is readable by its owner alone. Without `replace`, an existing one raises `FileExistsError`."""
+    if replace and path.exists() and not path.is_file():  # renaming over a device or a pipe would destroy it
+        raise OSError(errno.EINVAL, "it is not an ordinary file", str(path))
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name[:64]}.")
     try:
         with open(descriptor, "wb") as file:

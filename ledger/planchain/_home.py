@@ -13,8 +13,17 @@ def local_folder(location: str) -> Path:
     """The folder that holds this machine's keys for the ledger at `location`."""
     for candidate in (location, os.environ.get("PLANCHAIN_HOME")):
         if candidate and "://" not in candidate:
-            return Path(candidate).expanduser().resolve()
+            return full_path(candidate)
     return Path(_data_folder()).resolve()
+
+
+def full_path(path: str | os.PathLike[str]) -> Path:
+    try:
+        return Path(path).expanduser().resolve()
+    except (RuntimeError, ValueError) as error:  # `~nobody`, a loop of symlinks, a NUL
+        from ._errors import PlanchainError  # a hook imports this module, and must start quickly
+
+        raise PlanchainError(f"cannot use the path {path}: {error}") from None
 
 
 def _data_folder() -> str:

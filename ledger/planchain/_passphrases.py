@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 from ._errors import PlanchainError
+from ._home import full_path
 
 VARIABLE, FILE_VARIABLE = "PLANCHAIN_PASSPHRASE", "PLANCHAIN_PASSPHRASE_FILE"
 MAX_BYTES = 1023  # OpenSSL's own limit
@@ -57,7 +58,7 @@ def _stated() -> bytes | None:
 def _read(file: Path) -> bytes:
     """The first line, whichever editor saved it."""
     try:
-        with file.expanduser().open(encoding="utf-8-sig") as lines:
+        with full_path(file).open(encoding="utf-8-sig") as lines:
             return _checked(lines.readline(MAX_BYTES + 1).removesuffix("\n").encode(), str(file))
     except OSError as error:
         raise PlanchainError(f"cannot read the passphrase in {file}: {error.strerror}") from None

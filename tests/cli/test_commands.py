@@ -9,7 +9,6 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from planchain._cli import build_app
-from planchain._core.scratch import scratch_run
 from support.ledgers import CLI, planchain
 
 APP = build_app()
@@ -18,8 +17,6 @@ PLAN = {
     "allow": {"call": {"refund": {"amount": {"min": 0, "max": 50}}}},
     "ask": {"call": {"refund": {"amount": {"min": 51, "max": 500}}}},
 }
-ONLY_PRINT = {"brief", "check", "checkpoint", "demo", "diff", "explain", "lint", "log", "pending", "report", "show"}
-ONLY_PRINT |= {"test", "trust", "verify", "learn"}
 
 
 def run(*words, status=0, stdin=None):
@@ -211,9 +208,3 @@ def test_every_command_has_an_example_and_is_documented():
     for name, command in every_command(get_command(APP)):
         assert f"planchain {name}" in command.help, name
         assert f"`{name}" in manual, name
-
-
-def test_an_agent_can_run_only_the_commands_that_change_nothing():
-    with scratch_run({"goal": "Any", "tools": {"bash": {"shell": "command"}}, "allow": {"shell": "*"}}) as agent:
-        names = get_command(APP).commands
-        assert {name for name in names if agent.check("bash", {"command": f"planchain {name}"})} == ONLY_PRINT

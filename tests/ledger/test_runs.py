@@ -1,10 +1,11 @@
+import os
 import pickle
 import stat
 from decimal import Decimal
 
 import pytest
 
-from planchain import Denied, LedgerError, PlanchainError, PlanError, Refused
+from planchain import Denied, Ledger, LedgerError, PlanchainError, PlanError, Refused
 from planchain._core.drafts import draft
 from planchain._keys import LocalKey
 from planchain._stores import Query
@@ -286,3 +287,17 @@ def test_what_a_parent_asks_about_must_still_be_in_scope_above_it(start):
     with pytest.raises(Refused) as refused:
         worker.refine({"allow": {"call": {"wire": "any"}}})
     assert refused.value.code == "widens"
+
+
+def test_a_path_that_cannot_be_used_is_named(ledger):
+    with pytest.raises(PlanchainError, match="~no-such-user"):
+        Ledger("~no-such-user/ledger")
+    with pytest.raises(PlanchainError, match="~no-such-user"):
+        ledger.start({"goal": "Test", "allow": LOOK}, workspace="~no-such-user")
+
+
+def test_an_export_never_replaces_a_pipe(ledger, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(PlanchainError, match="not an ordinary file"):
+        ledger.export(pipe)
+    assert pipe.is_fifo()

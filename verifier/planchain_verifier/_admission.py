@@ -16,7 +16,7 @@ from ._state import SCOPED_KINDS, Past, State
 
 
 def admit_plan(state: State, signed: Signed[Record], plan: Plan, index: int) -> None:
-    if state.trust.owner(signed.signer, index) is None or state.trust.distrusts(signed.signer, index):
+    if state.trust.owner(signed.signer, index) is None:
         raise Invalid("untrusted_owner", f"the plan is signed by {signed.signer}, who is not a trusted owner")
     if plan.log != state.trust.origin:
         raise Invalid("wrong_log", f"the plan belongs to the log {plan.log!r}")

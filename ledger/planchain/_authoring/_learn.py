@@ -13,10 +13,9 @@ from planchain_schemas._scope import Contract, Rule
 from planchain_verifier._match import CallEffect, RuleSet, Subject, check_rule, escape_glob
 from planchain_verifier._wording import describe_call, describe_effect, plain_arguments
 
-from .._core.similar import call_constraints, command_rule, holds_long_code
 from .._plans import render
 from .._plans._contracts import shipped, shipped_names
-from .._plans._generalise import fetch_rule, path_rules
+from .._plans._generalise import call_constraints, command_rule, fetch_rule, holds_long_code, path_rules
 from .._plans._render import render_contract, render_rules, yaml_flow, yaml_lines
 from ._drafting import as_text, comment, tool_lines
 

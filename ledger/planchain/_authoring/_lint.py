@@ -12,8 +12,8 @@ from planchain_verifier._match._globs import parse_glob
 from planchain_verifier._match._patterns import literal, spellings
 from planchain_verifier._wording import describe_rule
 
-from .._core.similar import INTERPRETERS
 from .._plans import RootPlan
+from .._plans._generalise import INTERPRETERS
 from .._plans._node import code
 
 _LAUNCHERS = ("uv run", "poetry run", "pipx run", "npm exec", "docker run", "docker exec", "kubectl exec")

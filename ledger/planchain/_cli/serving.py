@@ -13,6 +13,7 @@ from planchain_schemas._keys import check_key
 
 from .._errors import PlanchainError
 from .._home import default_location, local_folder
+from .inputs import output_file
 from .output import AsJson, done, print_json, say, warn
 
 if TYPE_CHECKING:
@@ -140,12 +141,10 @@ def backup(
     from .._stores import copying
 
     keys = _keys(db)
-    if not file.parent.is_dir():
-        raise PlanchainError(f"there is no folder {file.parent}")
-    if file.resolve().is_relative_to(keys.folder) or file.resolve().match(f"{keys.folder.parent}/ledger.db*"):
+    if file.resolve().is_relative_to(keys.folder):
         raise PlanchainError(f"{file} is part of the ledger itself")
     with _store(db) as source:
-        size, names = copying.backup(source, keys, file, all_keys=all_keys)
+        size, names = copying.backup(source, keys, output_file(file), all_keys=all_keys)
     if "log.pem" not in names:
         warn(f"the log's key is not at {keys.path('log')}, so the backup lacks it; keep a copy of it too")
     others = "" if all_keys else " Owner and agent keys are left out; --all-keys adds them."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .._errors import PlanchainError
-from .._home import default_location, local_folder
+from .._home import default_location, full_path, local_folder
 from .inputs import read_trust
 from .output import AsJson, done, print_json, warn
 from .serving import Database, _keeper
@@ -52,7 +52,7 @@ def witness(
     if not trust:
         raise PlanchainError("name the log to witness: --trust FILE, which `planchain trust` prints")
     logs, place = [read_trust(path) for path in trust], folder or local_folder(default_location()) / "witness"
-    with contextlib.closing(Witness(place.expanduser(), name, logs, time.time)) as own, listen(host, port) as listener:
+    with contextlib.closing(Witness(full_path(place), name, logs, time.time)) as own, listen(host, port) as listener:
         server, url = configure(build_app(own)), address_of(listener, host)
         log("serving", url=url, key=own.key, logs=list(own.logs))
         if as_json:

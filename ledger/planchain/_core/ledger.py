@@ -13,7 +13,7 @@ from planchain_schemas._records import RULES_VERSION, Plan, Revocation
 
 from .._errors import PlanchainError, Refused
 from .._files import write_whole
-from .._home import default_location, local_folder
+from .._home import default_location, full_path, local_folder
 from .._keys import KeyFolder
 from .._plans import PlanSource, RootPlan, load_root
 from .answers import draft_answer
@@ -76,7 +76,7 @@ class Ledger:
         context: Context | None = None,
     ) -> Run:
         run_id = f"run-{secrets.token_hex(6)}" if id is None else check_name(id, "a run")
-        folder = Path(workspace or ".").expanduser().resolve()
+        folder = full_path(workspace or ".")
         if not folder.is_dir():
             raise PlanchainError(f"the workspace {folder} is not a folder")
         detail, context = reasons(why, evidence), labels(context)

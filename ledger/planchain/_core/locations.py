@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from planchain_schemas._keys import Signer
 
 from .._errors import PlanchainError
+from .._home import full_path
 from .._keys import KeyFolder
 from .._stores.sqlite import SqliteStore
 from .backend import Backend
@@ -36,7 +37,7 @@ def open_backend(
 def open_store(location: str, *, durable: bool = True) -> "SqliteStore | PostgresStore":
     scheme, is_url, rest = location.partition("://")
     if not is_url:
-        return SqliteStore(Path(location).expanduser().resolve(), durable=durable)
+        return SqliteStore(full_path(location), durable=durable)
     if scheme.lower() not in ("postgresql", "postgres"):
         raise PlanchainError(f"a log cannot be kept at {scheme[:40]}://…; name a folder or postgresql://…")
     with needs_extra("postgres"):

@@ -1,17 +1,15 @@
 """Calls like this, for the rest of the run: the least re-anchoring that covers one call and its near kin."""
 
-import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect
 from planchain_schemas._keys import Signer
 from planchain_schemas._records import Action, Reanchor
-from planchain_schemas._scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule, ShellRule
+from planchain_schemas._scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule
 from planchain_verifier._contain import Unprovable, Work, find_widening
 from planchain_verifier._decide import decide
-from planchain_verifier._hiding import LONG_TEXT
 from planchain_verifier._judge import attempt_of, open_details
 from planchain_verifier._match import CallEffect, RuleSet, escape_glob
 from planchain_verifier._messages import cause, rules_for_tool
@@ -21,8 +19,7 @@ from planchain_verifier._state import State
 from planchain_verifier._survey import Attempt
 
 from .._errors import PlanchainError, Refused
-from .._plans._constraints import ANY
-from .._plans._generalise import MAX_COMMAND, MAX_LITERALS, argument_constraints, fetch_rule, path_rules, shell_rule
+from .._plans._generalise import call_constraints, command_rule, fetch_rule, path_rules
 from .backend import Backend
 from .drafts import send
 from .pending import grant_changes
@@ -31,17 +28,6 @@ _LIMITS = (
     "A grant of calls lifts no `deny`, `ask`, order or limit; approve the one call, or have the agent request more."
 )
 
-# Each runs whatever it is given, in an argument or in a file that the agent can write.
-INTERPRETERS = (
-    *("python", "python2", "python3", "pypy3", "node", "deno", "bun", "ruby", "perl", "php", "lua", "Rscript", "java"),
-    *("awk", "gawk", "bash", "sh", "zsh", "dash", "ksh", "fish", "pwsh", "osascript", "npx", "bunx", "uvx", "ssh"),
-)
-_LAUNCHES = re.compile("|".join((*INTERPRETERS, r"python[\d.]+", "run", "run-script", "exec", "dlx", "eval", "api")))
-# These name a host, a database or a container first, and what to do there afterwards.
-_ELSEWHERE = re.compile(r"(ssh|su|psql|mysql|sqlite3|mongosh|redis-cli|(docker\S*|podman|kubectl) (.* )?(run|exec)) ")
-_ONLY_PRETENDS = re.compile(r"--?(h|help|check|noop|dry-?run)(=.*)?")
-_CODE_NAME = re.compile(r"(.*_)?(command|cmd|script|code|sql)", re.IGNORECASE)
-_SQL = re.compile(r"\s*(select\s|insert\s+into\s|update\s+\S+\s+set\s|delete\s+from\s)", re.IGNORECASE)
 _IDENTIFIER = re.compile(r"(?i:(.*_)?(id|number|account|port))|.*[a-z]I[dD]")
 
 
@@ -81,59 +67,6 @@ def offer_similar(backend: Backend, action_id: str) -> Offer:
         return Offer(row.agent, standing.agent.head, row.id, grant, tuple(grant_changes(standing, grant)))
 
     return backend.inspect(row.agent, look)
-
-
-def command_rule(effect: ShellEffect) -> ShellRule | None:
-    """The command up to its subcommand, or all of it where the further words say what runs, or that nothing does."""
-    rule = shell_rule(effect)
-    if rule is None or rule.exact:
-        return rule
-    assignments, kept = rule.words[: len(effect.assignments)], rule.words[len(effect.assignments) :]
-    known = [word for word in effect.words if isinstance(word, str)]
-    if len(kept) == 1 or not (_runs_the_rest(kept) or any(map(_ONLY_PRETENDS.fullmatch, known[len(kept) :]))):
-        return rule
-    if len(known) < len(effect.words) or sum(map(len, known)) > MAX_COMMAND:
-        return None
-    return ShellRule(kind="shell", words=(*assignments, *map(escape_glob, known)), exact=True)
-
-
-def _runs_the_rest(words: Sequence[str]) -> bool:
-    names = [posixpath.basename(word) for word in words]
-    if _ELSEWHERE.match(" ".join(names) + " ") or _LAUNCHES.fullmatch(names[-1]):
-        return True
-    return words[-2].startswith("-") and any(map(_LAUNCHES.fullmatch, names))  # the last may be a flag's value
-
-
-def call_constraints(seen: Sequence[dict[str, Any]], secret: Collection[str]) -> dict[str, Constraint]:
-    """Code and long addresses are no prose, whatever their length: they stay as they were seen."""
-    constraints = argument_constraints(seen, secret)
-    for name, constraint in constraints.items():
-        values = [args[name] for args in seen if name in args]
-        if constraint != ANY or name in secret or name == OTHER_ARGUMENTS:
-            continue
-        texts = sorted({value for value in values if _can_be_quoted(value)})
-        words = all(_can_be_quoted(value) and len(value.split()) < 2 for value in values) and len(texts) <= MAX_LITERALS
-        if words or any(_is_code(name, value) for value in values):
-            choices = tuple(Constraint(equals=text) for text in texts)
-            constraints[name] = Constraint(any_of=choices, optional=len(values) < len(seen))
-    return constraints
-
-
-def holds_long_code(args: dict[str, Any], secret: Collection[str]) -> bool:
-    """Only `any` would allow such a call."""
-    return any(
-        _is_code(name, value) and not _can_be_quoted(value) for name, value in args.items() if name not in secret
-    )
-
-
-def _is_code(name: str, value: Any) -> bool:
-    if isinstance(value, str) and _SQL.match(value):
-        return True
-    return isinstance(value, str | bytes) and _CODE_NAME.fullmatch(name) is not None
-
-
-def _can_be_quoted(value: Any) -> bool:
-    return isinstance(value, str) and len(value) <= LONG_TEXT
 
 
 def _rules(standing: Standing, attempt: Attempt) -> Iterator[Rule]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect, Word
 from planchain_schemas._scope import OTHER_ARGUMENTS, Constraint, FetchRule, PathRule, ShellRule
+from planchain_verifier._hiding import LONG_TEXT
 from planchain_verifier._match import escape_glob
 
 from ._constraints import ANY
@@ -23,6 +24,17 @@ _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*")
 _PLAIN_PROGRAMS = re.compile(
     "cat|cd|cp|curl|echo|false|find|grep|head|ln|ls|mkdir|mv|nl|printf|pwd|rg|rm|sed|tail|tee|touch|true|wc|wget"
 )
+# Each runs whatever it is given, in an argument or in a file that the agent can write.
+INTERPRETERS = (
+    *("python", "python2", "python3", "pypy3", "node", "deno", "bun", "ruby", "perl", "php", "lua", "Rscript", "java"),
+    *("awk", "gawk", "bash", "sh", "zsh", "dash", "ksh", "fish", "pwsh", "osascript", "npx", "bunx", "uvx", "ssh"),
+)
+_LAUNCHES = re.compile("|".join((*INTERPRETERS, r"python[\d.]+", "run", "run-script", "exec", "dlx", "eval", "api")))
+# These name a host, a database or a container first, and what to do there afterwards.
+_ELSEWHERE = re.compile(r"(ssh|su|psql|mysql|sqlite3|mongosh|redis-cli|(docker\S*|podman|kubectl) (.* )?(run|exec)) ")
+_ONLY_PRETENDS = re.compile(r"--?(h|help|check|noop|dry-?run)(=.*)?")
+_CODE_NAME = re.compile(r"(.*_)?(command|cmd|script|code|sql)", re.IGNORECASE)
+_SQL = re.compile(r"\s*(select\s|insert\s+into\s|update\s+\S+\s+set\s|delete\s+from\s)", re.IGNORECASE)
 
 
 def path_rules(effects: Sequence[PathEffect], workspace: str, home: str | None) -> list[PathRule]:
@@ -66,7 +78,28 @@ def fetch_rule(effect: FetchEffect) -> FetchRule | None:
     return FetchRule(kind="fetch", url=f"{effect.scheme}://{effect.host}{port}{path}")
 
 
-def shell_rule(effect: ShellEffect) -> ShellRule | None:
+def command_rule(effect: ShellEffect) -> ShellRule | None:
+    """The command up to its subcommand, or all of it where the further words say what runs, or that nothing does."""
+    rule = _shell_rule(effect)
+    if rule is None or rule.exact:
+        return rule
+    assignments, kept = rule.words[: len(effect.assignments)], rule.words[len(effect.assignments) :]
+    known = [word for word in effect.words if isinstance(word, str)]
+    if len(kept) == 1 or not (_runs_the_rest(kept) or any(map(_ONLY_PRETENDS.fullmatch, known[len(kept) :]))):
+        return rule
+    if len(known) < len(effect.words) or sum(map(len, known)) > MAX_COMMAND:
+        return None
+    return ShellRule(kind="shell", words=(*assignments, *map(escape_glob, known)), exact=True)
+
+
+def _runs_the_rest(words: Sequence[str]) -> bool:
+    names = [posixpath.basename(word) for word in words]
+    if _ELSEWHERE.match(" ".join(names) + " ") or _LAUNCHES.fullmatch(names[-1]):
+        return True
+    return words[-2].startswith("-") and any(map(_LAUNCHES.fullmatch, names))  # the last may be a flag's value
+
+
+def _shell_rule(effect: ShellEffect) -> ShellRule | None:
     """Keep the words up to the last that could be a subcommand, so `terraform plan` never allows another."""
     known: list[str] = []
     for word in effect.words:
@@ -97,7 +130,39 @@ def _assignment(word: Word) -> str:
     return escape_glob(word) if isinstance(word, str) else f"{escape_glob(word.prefix)}*{escape_glob(word.suffix)}"
 
 
-def argument_constraints(
+def call_constraints(seen: Sequence[dict[str, Any]], secret: Collection[str]) -> dict[str, Constraint]:
+    """Code and long addresses are no prose, whatever their length: they stay as they were seen."""
+    constraints = _argument_constraints(seen, secret)
+    for name, constraint in constraints.items():
+        values = [args[name] for args in seen if name in args]
+        if constraint != ANY or name in secret or name == OTHER_ARGUMENTS:
+            continue
+        texts = sorted({value for value in values if _can_be_quoted(value)})
+        words = all(_can_be_quoted(value) and len(value.split()) < 2 for value in values) and len(texts) <= MAX_LITERALS
+        if words or any(_is_code(name, value) for value in values):
+            choices = tuple(Constraint(equals=text) for text in texts)
+            constraints[name] = Constraint(any_of=choices, optional=len(values) < len(seen))
+    return constraints
+
+
+def holds_long_code(args: dict[str, Any], secret: Collection[str]) -> bool:
+    """Only `any` would allow such a call."""
+    return any(
+        _is_code(name, value) and not _can_be_quoted(value) for name, value in args.items() if name not in secret
+    )
+
+
+def _is_code(name: str, value: Any) -> bool:
+    if isinstance(value, str) and _SQL.match(value):
+        return True
+    return isinstance(value, str | bytes) and _CODE_NAME.fullmatch(name) is not None
+
+
+def _can_be_quoted(value: Any) -> bool:
+    return isinstance(value, str) and len(value) <= LONG_TEXT
+
+
+def _argument_constraints(
     seen: Sequence[dict[str, Any]], free: Collection[str] = (), depth: int = 0
 ) -> dict[str, Constraint]:
     sent: dict[str, list[Any]] = {}
@@ -124,7 +189,7 @@ def _constraint(values: Sequence[Any], optional: bool, depth: int) -> Constraint
         items = [item for value in lists for item in value]
         choices.append(Constraint(each=_constraint(items, any(item is None for item in items), depth + 1)))
     if maps:
-        choices.append(Constraint(fields=argument_constraints(maps, (), depth + 1)))
+        choices.append(Constraint(fields=_argument_constraints(maps, (), depth + 1)))
     if len(choices) == 1:
         return choices[0].model_copy(update={"optional": optional})
     return Constraint(any_of=tuple(choices), optional=optional or not choices)
