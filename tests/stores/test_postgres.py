@@ -1,4 +1,5 @@
 import contextlib
+import threading
 
 import psycopg
 import pytest
@@ -52,3 +53,14 @@ def test_a_later_schema_and_another_encoding_are_refused():
         Ledger(url)
     with pytest.raises(LedgerError, match="UTF8"):
         Ledger(shared_postgres().new_database("ENCODING 'LATIN1' TEMPLATE template0"))
+
+
+def test_connections_are_reused_and_no_thread_is_left_to_cross_a_fork():
+    url = new_database()
+    before, store = set(threading.enumerate()), open_store(url)
+    first = store.execute("SELECT pg_backend_pid()")
+    assert store.another().execute("SELECT pg_backend_pid()") == first
+    assert set(threading.enumerate()) <= before
+    store.disconnect()
+    assert store.execute("SELECT pg_backend_pid()") != first
+    store.disconnect()

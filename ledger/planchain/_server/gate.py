@@ -111,7 +111,8 @@ class Gate:
             return await self._app(scope, receive, send)
         size = int(headers.get(b"content-length", MAX_BODY_BYTES))
         _check_size(size, MAX_BODY_BYTES)
-        if size <= LARGE_BODY and ARRIVED in scope["state"]:  # nearly every record: spare it a timer
+        # Nearly every record has arrived whole, and needs no timer.
+        if b"content-length" in headers and size <= LARGE_BODY and ARRIVED in scope["state"]:
             return await self._post(scope, receive, send, (await receive()).get("body", b""))
         async with self._large if size > LARGE_BODY else contextlib.nullcontext():
             return await self._post(scope, receive, send, await read_body(receive, MAX_BODY_BYTES))

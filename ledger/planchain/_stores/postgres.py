@@ -108,15 +108,7 @@ class PostgresStore(SqlStore):
     def _borrowed(self, sql: str, values: Sequence[object] | None) -> Iterator[psycopg.Cursor[Any]]:
         """A connection on which `sql` has run. One that died while it lay in the pool costs the caller nothing."""
         for last_try in (False, True):
-            pool = self.database.pool()
-            try:
-                connection = pool.getconn()
-            except psycopg.OperationalError:
-                self.database.drop(pool)
-                if last_try:
-                    raise
-                continue
-            began = False
+            connection, began = self.database.take(), False
             try:
                 cursor = connection.execute(sql, values, binary=values is not None)
                 began = True
@@ -126,11 +118,7 @@ class PostgresStore(SqlStore):
                 if began or last_try or not connection.broken:
                     raise
             finally:
-                with contextlib.suppress(psycopg.Error):
-                    connection.rollback()
-                if connection.broken:
-                    self.database.drop(pool)
-                pool.putconn(connection)
+                self.database.give_back(connection)
 
     @contextlib.contextmanager
     def _naming_failures(self) -> Iterator[None]:

@@ -1,20 +1,18 @@
 """Connections to PostgreSQL. No message from here holds a password."""
 
-import threading
+import contextlib
 import weakref
 from typing import Any, TypeAlias
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg_pool import ConnectionPool
+from psycopg.pq import TransactionStatus
 
 from .._errors import LedgerError, PlanchainError
 from .postgres_migrations import SCHEMA, migrate
 
 Connection: TypeAlias = psycopg.Connection[Any]
-Pool: TypeAlias = ConnectionPool[Connection]
 
-MAX_CONNECTIONS = 8
 # Without these, a database that vanishes from the network holds its callers for a quarter of an hour.
 _DEFAULTS = {
     "application_name": "planchain",
@@ -26,7 +24,11 @@ _DEFAULTS = {
 
 
 class Database:
-    """A pool that any number of stores and threads may share. It opens on first use, and again after `drop`."""
+    """A pool that stores and threads may share. It grows to one connection for each store that is in use at once.
+
+    It is not psycopg_pool, which connects in threads. One that is ending can hold a lock of OpenSSL's across a fork,
+    and the child can then never connect.
+    """
 
     def __init__(self, url: str) -> None:
         try:
@@ -43,38 +45,42 @@ class Database:
         self._options: dict[str, Any] = {**_DEFAULTS, **stated, "client_encoding": "UTF8", "autocommit": True}
         port = f":{stated['port']}" if "port" in stated else ""
         self.name = f"postgresql://{stated.get('host', '')}{port}/{stated.get('dbname', '')}"
-        self._lock = threading.Lock()
-        self._open: tuple[Pool, weakref.finalize[[], Database]] | None = None
+        self._idle: list[Connection] = []
+        weakref.finalize(self, _close_all, self._idle)
 
-    def pool(self) -> Pool:
-        with self._lock:
-            if self._open is None:
-                # A pool connects in the background and reports only a timeout, so the first connection is made here.
-                with psycopg.connect(**self._options) as connection:
-                    _configure(connection)
-                    migrate(connection, self.name)
-                pool: Pool = ConnectionPool(
-                    kwargs=self._options,
-                    configure=_configure,
-                    min_size=1,
-                    max_size=MAX_CONNECTIONS,
-                    timeout=5,
-                    num_workers=1,
-                    open=True,
-                )
-                self._open = pool, weakref.finalize(self, pool.close)
-            return self._open[0]
+    def take(self) -> Connection:
+        with contextlib.suppress(IndexError):
+            return self._idle.pop()
+        connection = psycopg.connect(**self._options)
+        try:
+            _configure(connection)
+            migrate(connection, self.name)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
-    def drop(self, pool: Pool | None = None) -> None:
-        """When one connection is lost, so are the others. With `pool`, only if that is still the one in use."""
-        with self._lock:
-            if self._open is not None and pool in (None, self._open[0]):
-                close, self._open = self._open[1], None
-                close()
+    def give_back(self, connection: Connection) -> None:
+        with contextlib.suppress(psycopg.Error):
+            connection.rollback()
+        if connection.pgconn.transaction_status == TransactionStatus.IDLE:
+            self._idle.append(connection)
+        else:  # when one connection is lost, so are the others
+            connection.close()
+            self.drop()
+
+    def drop(self) -> None:
+        _close_all(self._idle)
 
     def failure(self, error: psycopg.Error) -> LedgerError:
         cause = error.diag.message_primary or str(error).partition("\n")[0]
         return LedgerError(f"cannot use the ledger {self.name}: {cause}")
+
+
+def _close_all(idle: list[Connection]) -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            idle.pop().close()
 
 
 def _configure(connection: Connection) -> None:
