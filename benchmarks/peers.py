@@ -6,6 +6,7 @@ Times are CPU time, except where a row waits for the disk or uses more than one 
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import sqlite3
@@ -22,6 +23,7 @@ from timing import HEADER, compare
 from workload import TOOL, agent, calls, ceiling, folder, micros, proven
 
 from planchain import Ledger
+from planchain._core.locations import open_store
 from planchain._stores import Query
 from planchain_verifier import Trust, audit, check_chain
 
@@ -87,6 +89,20 @@ def synced_commit_and_signature(path):
     return lambda args: database.execute("INSERT INTO log VALUES (?)", (sodium.crypto_sign(MESSAGE, SECRET),))
 
 
+def signed_and_stored(path, row):
+    """What `authorize` must do if judging and encoding cost nothing: one signature, and our store's transaction."""
+    store, numbers = open_store(str(path), durable=False), itertools.count()
+
+    def write(args):
+        signature = sodium.crypto_sign(MESSAGE, SECRET)
+        with store.writing():
+            store.changed()
+            store.append(row._replace(number=next(numbers), id=os.urandom(32)), ())
+        return signature
+
+    return write
+
+
 def asking(run, method="authorize"):
     ask = getattr(run, method)
     return proven(lambda args: ask(TOOL, args))
@@ -105,8 +121,12 @@ def decisions(scratch, rounds):
         for name, ours, theirs, target in (("4", run, peer, 0.6), ("16", deep, Tenuo(16), 0.3)):
             pair = batches(asking(ours), 25), batches(proven(theirs.warm), 25)
             compare(f"authorize, depth {name} / Tenuo warm, signing", *pair, rounds, target)
+        floor = signed_and_stored(scratch / "floor", next(ledger._backend.rows(Query(newest_first=True))))
+        compare(
+            "its signature and transaction alone / Tenuo, depth 4", batches(floor, 25), batches(peer.warm, 25), rounds
+        )
         pair = (batches(allows, 2000, time.perf_counter) for allows in (asking(run), peer.warm))
-        compare("the same at depth 4, sustained: wall clock, WAL checkpoints included", *pair, max(3, rounds // 20))
+        compare("authorize, depth 4, sustained: wall clock, WAL checkpoints included", *pair, max(3, rounds // 20))
 
         links = ledger._backend.rows(Query(run=run.id.partition("/")[0], kinds=("plan", "delegation")))
         chain, trust = [row.envelope for row in links], Trust.parse(ledger.trust())
