@@ -67,7 +67,10 @@ def main():
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         sizes = (SMALL, options.entries // 10, options.entries)
         small, _, large = ledgers = [Filled(Path(name) / str(n), entries) for n, entries in enumerate(sizes)]
-        print("| Command | Entries | Seconds | µs an entry | Peak MB |\n|---|---|---|---|---|")
+        print(header := HEADER.format(f"{large.entries:,} entries", f"{small.entries:,}"))
+        for measure in ("authorize", "resume", "prove"):
+            compare(measure, getattr(large, measure), getattr(small, measure), 100, 1.5)
+        print("\n| Command | Entries | Seconds | µs an entry | Peak MB |\n|---|---|---|---|---|")
         for words in (
             ("export", "log.export", "--ledger", "."),
             ("verify", "log.export", "--trust", "trust.txt", "--jobs", "1"),
@@ -76,9 +79,9 @@ def main():
                 seconds, peak = filled.command(*words)
                 each = seconds / filled.entries * 1e6
                 print(f"| {words[0]} | {filled.entries:,} | {seconds:.1f} | {each:.0f} | {peak:.0f} |", flush=True)
-        print("", HEADER.format(f"{large.entries:,} entries", f"{small.entries:,}"), sep="\n")
-        for measure in ("authorize", "resume", "prove"):
-            compare(measure, getattr(large, measure), getattr(small, measure), 100, 1.5)
+        print("", header, sep="\n")
+        # By now the system may have dropped the index of ids from its cache.
+        compare("authorize, after minutes without a call", large.authorize, small.authorize, 100, 1.5)
 
 
 if __name__ == "__main__":
