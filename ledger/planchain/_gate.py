@@ -6,6 +6,7 @@ Every method does I/O, so async code calls it through `asyncio.to_thread`.
 
 import contextlib
 import copy
+import difflib
 import hashlib
 import json
 import re
@@ -203,6 +204,12 @@ class Gate:
         except Exception as error:
             warnings.warn(f"model use was not logged: {error}", stacklevel=2)
 
+    def planned(self, name: str | None) -> str | None:
+        """A sub-agent's key in `delegates`. People type those, so `code_reviewer` stands for `Code-Reviewer` too."""
+        if name is None or name in self.plans:
+            return name
+        return next((key for key in self.plans if _unstyled(key) == _unstyled(name)), None)
+
     def delegate(self, name: str, *, role: str | None = None) -> "Gate":
         """The gate of a sub-agent, delegated on first use under `delegates[role or name]` or else the same scope.
 
@@ -215,13 +222,24 @@ class Gate:
         if self.refusal is not None:
             return child
         try:
-            child.run = self._delegated(_agent_name(name), self.plans.get(role or name))
+            child.run = self._delegated(_agent_name(name), self._plan_for(role or name))
         except Refused as error:
             message = f"Not run: the sub-agent {printable(name, 100)} has no plan. {error} Nothing was executed."
             child.refusal = Decision("deny", error.code, message)
         except Exception as error:
             child.refusal = unavailable(error)
         return self._delegates.setdefault(name, child) if child.refusal is None else child
+
+    def _plan_for(self, name: str) -> "PlanSource | None":
+        if (key := self.planned(name)) is not None:
+            return self.plans[key]
+        if close := difflib.get_close_matches(name[:MAX_NAME], self.plans, n=1, cutoff=0.8):
+            warnings.warn(
+                f"The sub-agent {printable(name, 100)!r} has its parent's whole scope: "
+                f"`delegates` has a plan for {close[0]!r}, and none for it",
+                stacklevel=2,
+            )
+        return None
 
     def _delegated(self, name: str, plan: "PlanSource | None") -> Run:
         agent = f"{self.run.id}/{name}"
@@ -269,6 +287,10 @@ class Gate:
 
     def _signer(self) -> Signer:
         return self._approver or self.run._session.owner()
+
+
+def _unstyled(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name).casefold()
 
 
 def _agent_name(name: str) -> str:

@@ -149,6 +149,7 @@ def test_a_question_file_cannot_show_one_call_and_sign_another(started):
         (["verify", "absent", "--trust", "absent"], "No such file"),
         (["approve", "12345678", "--key", "absent.pem"], "cannot read the key"),
         (["learn", "r", "--ledger", "typo"], "there is no ledger in"),
+        (["trust", "--ledger", "typo"], "there is no ledger in"),
         (["log", "--bogus"], "No such option"),
         (["verify", "log"], "Missing option"),
         (["keys", "new"], "Missing argument"),

@@ -63,7 +63,7 @@ def trust(ledger: Location = None, as_json: AsJson = False) -> None:
 
     Example: planchain trust > trust.txt
     """
-    with open_ledger(ledger, create=True) as opened:
+    with open_ledger(ledger, create=ledger is None) as opened:
         _print_file("trust", opened.trust(), as_json)
 
 

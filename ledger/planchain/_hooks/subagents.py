@@ -23,7 +23,7 @@ def gate_of(root: Gate, lineages: Lineages, agent: str) -> Gate:
 
 def untraceable(root: Gate, lineages: Lineages, runtime: Runtime, event: Event) -> Malformed | None:
     """Where the runtime notes no parents, a narrowed agent's child would pass for the main agent's, with its scope."""
-    narrowed = any(role in root.plans for _, role in lineages.get(event.agent, ()))
+    narrowed = any(root.planned(role) for _, role in lineages.get(event.agent, ()))
     if narrowed and runtime.starts_agent(event.required("tool_name")) and runtime.parent(event) is None:
         return Malformed(
             f"{runtime.title} keeps no record of who starts a sub-agent in this conversation, "

@@ -49,10 +49,10 @@ def caller(own: Gate) -> Running | None:
 def acting(own: Gate, name: str | None) -> Gate:
     """The gate of the agent `name`: a delegate if a tool started it or `delegates` names it, and otherwise `own`."""
     if (outer := caller(own)) is None:
-        return own.delegate(name) if name and name in own.plans else own
+        return own.delegate(name) if name and own.planned(name) else own
     parent = copy.copy(outer.gate)  # the two may be of different frameworks, and either may hold the plan
     parent.runtime, parent.plans = own.runtime, own.plans | outer.gate.plans
-    by_tool = outer.tool in parent.plans and name not in parent.plans
+    by_tool = parent.planned(outer.tool) and not parent.planned(name)
     return parent.delegate(name if name and not by_tool else outer.tool)
 
 

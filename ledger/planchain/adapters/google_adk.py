@@ -158,7 +158,7 @@ class PlanPlugin(BasePlugin):
         gate = acting(self._own, line[0].name)
         for below in line[1:]:
             # One that only orders others would use up a level of delegation.
-            if isinstance(below, LlmAgent) or below.name in gate.plans:
+            if isinstance(below, LlmAgent) or gate.planned(below.name):
                 gate = gate.delegate(below.name)
         return gate
 

@@ -51,7 +51,7 @@ class _Place(NamedTuple):
 def guard_graph(agent: Agent[Any], gate: Gate) -> Agent[Any]:
     graph = _Graph(gate)
     root = graph.finish(graph.place(agent, lambda: gate, _Route((), {}, {}, {})))
-    if (unknown := gate.plans.keys() - graph.delegate_names) and not graph.is_open:
+    if (unknown := gate.plans.keys() - map(gate.planned, graph.delegate_names)) and not graph.is_open:
         known = ", ".join(sorted(graph.delegate_names)) or "none"
         raise PlanchainError(f"`delegates` names {min(unknown)!r}, which is no sub-agent; the sub-agents are: {known}")
     return root
@@ -88,9 +88,9 @@ class _Graph:
 
     def _beside(self, place: _Place) -> Copies:
         """From a narrowed agent, a handoff leads sideways only to one that has a plan of its own."""
-        plans = self._root.plans
-        narrowed = place.original.name in plans
-        return {key: agent for key, agent in place.route.beside.items() if not narrowed or agent.name in plans}
+        planned = self._root.planned
+        narrowed = planned(place.original.name)
+        return {key: agent for key, agent in place.route.beside.items() if not narrowed or planned(agent.name)}
 
     def _delegate(self, parent: _Place, original: Agent[Any], route: _Route) -> _Place:
         self.delegate_names.add(name := original.name)
