@@ -19,9 +19,8 @@ def pattern_within(inner: Pattern, outer: Pattern, outer_matches: Matcher) -> bo
         return False
     middle = outer[bool(start) : len(outer) - bool(end)]
     if middle == (SEGMENTS,) and not end:
-        rest = inner[len(outer) :]
-        same_folder = inner[: len(outer)] == outer and (not rest or head(rest).startswith("/"))
-        return same_folder or head(inner).startswith(start + "/")
+        # Whatever follows a `**` starts with a slash, so it stays in the folder.
+        return inner[: len(outer)] == outer or head(inner).startswith(start + "/")
     return middle in ((STAR,), (STARS,)) and tail(inner).endswith(end)
 
 
@@ -59,8 +58,8 @@ def constraint_within(inner: Test, outer: Test) -> bool:
         return constraint_within(inner.present, outer.present)
     if kind == "optional":
         return False
-    if outer.kind == "all":
-        if len(outer.parts) == len(inner.parts) == 1 and kind == "all":
+    if outer.kind == "all":  # a whole constraint is compared only with a whole constraint
+        if len(outer.parts) == len(inner.parts) == 1:
             return constraint_within(inner.parts[0], outer.parts[0])
         return all(constraint_within(inner, part) for part in outer.parts)
     if kind == "all":
