@@ -7,6 +7,7 @@ import pytest
 
 from planchain_schemas._scope import PathRule
 from planchain_verifier._contain import Unprovable, Work, find_widening
+from planchain_verifier._match import RuleSet
 from support import patterns as p
 
 PLAIN = ",".join(string.ascii_letters + string.digits + "-_")
@@ -53,6 +54,8 @@ def test_a_few_exact_commands_do_not_cover_one_with_any_further_words():
         ("https://a.b@c.d/", {"url": "https://a.b/**"}),
         ("https://a.b/c/../d", {"url": "https://a.b/c/**"}),
         ("https://xn--a.b/", {"url": "https://*/**"}),
+        *((f"https://a.b/c/{end}", {"url": "https://a.b/c/**"}) for end in ("..", "..;/d", ".;d")),
+        pytest.param(f"https://{'a' * 1024}.b/", {"url": "https://*/**"}, id="long host"),
     ],
 )
 def test_a_text_that_only_looks_like_a_place_within_the_parents(text, parent):
@@ -142,3 +145,18 @@ def test_the_smallest_gap_between_two_times(zone, last, between, first):
 )
 def test_times_that_only_another_zone_or_a_whole_day_shows(child, parents, value):
     check(child, parents, value)
+
+
+@pytest.mark.parametrize(
+    ("workspace", "ours", "theirs", "value"),
+    [
+        ("/w", "A?", "a?", "a\u0130"),
+        ("/\ufb01", "/?/a", "a", "/fi/a"),
+        ("/w", "{?,a}", "{\ufb01,a}", "fi"),
+    ],
+)
+def test_a_path_that_only_one_unicode_form_excludes(workspace, ours, theirs, value):
+    child, parent = (RuleSet([p.call({"x": no("path", glob)})], workspace) for glob in (ours, theirs))
+    assert child.strict(p.called({"x": value})) and not parent.strict(p.called({"x": value}))
+    with suppress(Unprovable):
+        assert find_widening(child, [parent], workspace, Work()) is not None

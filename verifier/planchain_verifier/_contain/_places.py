@@ -20,6 +20,8 @@ _PLAIN_URL = re.compile(
     r"(/[\w.~!$&()*+,;=:@/-]*+)?(?:[?#][\w.~!$&()*+,;=:@/?#%-]*+)?",
     re.ASCII,
 )
+_DOTS = re.compile(r"/\.\.?(?:[/;]|\Z)")  # a parser removes these segments, and a ledger refuses `..;`
+_LONGEST_HOST = 253  # as in DNS. A ledger does not read a URL whose host is far longer
 
 
 def _name(char: Char, not_a_dot: Char) -> Pattern:
@@ -131,7 +133,7 @@ class UrlReadings:
         if ":" not in text or text in self.written:
             return self.written.get(text)
         found = _PLAIN_URL.fullmatch(text)
-        if found is None or "xn--" in found[2] or not _is_resolved(found[4] or ""):
+        if found is None or "xn--" in found[2] or len(found[2]) > _LONGEST_HOST or _DOTS.search(found[4] or ""):
             raise Undecided(f"{shown(text)} cannot be compared with a `url` pattern. Write it as {{url: …}}")
         scheme, host, port, path = found.groups()
         explicit = int(port) if port and int(port) != DEFAULT_PORTS[scheme] else None

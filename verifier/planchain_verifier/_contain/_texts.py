@@ -12,6 +12,7 @@ from typing import Any
 from .._match._constraints import CallEffect, Test
 from .._match._emails import ADDRESS, EmailGlob, is_address
 from .._match._globs import parse_glob
+from .._match._paths import _FORMS, PathGlob
 from .._match._patterns import (
     Char,
     Choice,
@@ -117,16 +118,25 @@ class Texts:
         if not (inside or unlike):
             return []
         like = _data(claims, "loose path", True)
-        folded = [respell(glob.loose_pattern, str.lower) for glob in unlike if glob.source.isascii()]
-        for glob in like:
-            if glob.source.isascii() and shortest([respell(glob.loose_pattern, str.lower)], folded, self.work) is None:
-                return None
+        if any(self._loosely_within(glob, unlike) for glob in like):
+            return None
         outside = [path_language(glob) for glob in _data(claims, "path", False) + unlike]
         if (name := find_path([*map(path_language, inside)], outside, self.work)) is None:
             return None
         if like and (better := find_path([*map(path_language, inside + like)], outside, self.work)) is not None:
             name = better
         return [path_text(name, self.workspace), name or "/", "/." + name]
+
+    def _loosely_within(self, glob: PathGlob, others: list[PathGlob]) -> bool:
+        """A name resembles a pattern if any one form of it does, and a form can change how many characters it has."""
+        # What such a pattern matches as written, it also matches in lower case. A `?` would not: `İ` becomes two.
+        plain = (self.workspace + glob.source).isascii() and "?" not in glob.source
+        for form in _FORMS:
+            if not (plain and form is str):
+                theirs = [respell(other.loose_pattern, form) for other in others]
+                if shortest([respell(glob.loose_pattern, form)], theirs, self.work) is not None:
+                    return False
+        return True
 
     def _urls_of(self, claims: Claims) -> list[str] | None:
         inside, unlike = _data(claims, "url", True), _data(claims, "loose url", False)
