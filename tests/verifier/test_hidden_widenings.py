@@ -7,12 +7,14 @@ import pytest
 
 from planchain_schemas._scope import PathRule
 from planchain_verifier._contain import Unprovable, Work, find_widening
+from planchain_verifier._contain._languages import language
 from planchain_verifier._match import RuleSet
 from support import patterns as p
 
 PLAIN = ",".join(string.ascii_letters + string.digits + "-_")
 IN_ADDRESSES = PLAIN + ",.,+,',=,#,&,$,/,~"
 ANY_LIST = {"each": "any"}
+PERHAPS_ONE = {"equals": 1, "optional": True}
 
 
 def is_refused(children, parents):
@@ -35,6 +37,18 @@ def no(key, pattern):
 
 def fields(**named):
     return {"fields": named}
+
+
+def with_others(**named):
+    return {"fields": named | {"*": "any"}}
+
+
+def both(first, second):
+    return first | {"any_of": [second]}
+
+
+def test_patterns_are_told_apart_by_more_than_their_hashes():
+    assert language("a", ("a",)) == language("a", ("a",)) != language("b", ("b",))
 
 
 def test_each_kind_of_path_is_compared():
@@ -80,6 +94,17 @@ def test_a_text_that_only_looks_like_a_place_within_the_parents(text, parent):
         (no("url", "https://a.b/*/c"), [no("url", "https://a.b/%2F/c"), ANY_LIST], "https://a.b/c"),
         (no("path", "**/?"), [no("path", "\ufb01"), ANY_LIST], "fi"),
         ({"path": "{a,A}"}, [no("path", "a"), {"path": "a"}], "A"),
+        ({"glob": "{a\\*,ab,a\\*}"}, ["a*"], "ab"),
+        ({"glob": "{a,b}"}, [{"regex": "a"}], "b"),
+        ({"glob": "*"}, [{"path": "/**"}], ""),
+        ({"glob": "{12:00,a*}"}, [{"min": "00:00"}], "a"),
+        ({"glob": "{12:00,a*}"}, [{"not": {"min": "13:00", "max": "12:00"}}], "a"),
+        ({"email": "a@?.b"}, [{"email": "a@{a,b,x}.b"}], "a@c.b"),
+        ({"glob": "{b@a.b,A@a.b}", "regex": ".*"}, [no("email", "a@a.b")], "A@a.b"),
+        ({"url": "https://a.b/**"}, [no("url", "https://a.b/c"), {"url": "https://a.b/c"}], "https://a.b/%63"),
+        (no("url", "https://a.b/%61*"), [no("url", "https://a.b/a*"), ANY_LIST], "https://a.b/a%2Fb"),
+        ({"regex": ".*[b-d]{2}"}, [{"glob": "*", "regex": "a"}], "bb"),
+        ([[{"glob": "b*"}, {"glob": "c*"}], {"glob": "d*"}], [{"glob": "{b,d}*"}], "c"),
     ],
 )
 def test_texts(child, parents, value):
@@ -102,10 +127,57 @@ def test_texts(child, parents, value):
         ([fields(a=[1, 2], b=[1, 2])], [{"not": [fields(a=1, b=2), fields(a=3, b=3)]}], {"a": 1, "b": 2}),
         ({"regex": "a+", "glob": "a*"}, [{"regex": "a", "glob": "*"}], "aa"),
         ({"regex": "a+"}, [{"glob": "*", "regex": "a"}], "aa"),
+        (with_others(), [[1, fields(other="any")]], {"a": 1}),
+        (fields(a=["b", 1]), [{"not": fields(a="c")}], {"a": 1}),
+        (fields(a=[2, 1], b=1), [{"not": [fields(a=1), fields(a=3)]}], {"a": 1, "b": 1}),
+        (fields(a={"each": [2, "b"]}), [{"not": fields(a=1)}], {"a": ["b"]}),
+        (fields(a={"each": [], "optional": True}), [{"not": fields(a={})}], {"a": []}),
+        (
+            {"each": fields(a=[2, 3]), "not": {"each": []}},
+            [{"not": both(fields(a=1), {"each": fields(a=3)})}],
+            [{"a": 3}],
+        ),
+        (
+            {"each": {"each": 1}},
+            [{"each": {"not": 2}}, {"not": {"not": 1, "any_of": [{"each": 1}]}}],
+            [[], [1]],
+        ),
+        (
+            [with_others(a=PERHAPS_ONE) | {"any_of": [with_others(b=1), with_others(b=2)]}, with_others(b=1)],
+            [with_others(a=PERHAPS_ONE)],
+            {"a": 2, "b": 1},
+        ),
     ],
 )
 def test_lists_objects_and_several_keys(child, parents, value):
     check(child, parents, value)
+
+
+@pytest.mark.parametrize(
+    ("child", "value"),
+    [
+        ({"url": "https://*.b/**"} | no("url", "https://a.b/**"), "https://c.b/"),
+        ({"url": "https://a.b/**"} | no("url", "https://c.b/**"), "https://a.b/"),
+        ({"equals": "https://a.b", "url": "https://a.b/"}, "https://a.b"),
+        ({"not": fields(a={"glob": "a", "optional": True})}, {"a": "b"}),
+        (both(fields(a={"not": 2}), fields(a={"each": {"each": 1}})), {"a": [[1]]}),
+        ({"min": "20:00"}, "20:00"),
+        ({"max": "00:00"}, "00:00"),
+        ({"max": "00:00:59.999999999"}, "00:00"),
+        (no("min", "02:00"), "01:59"),
+        (no("max", "22:00"), "22:01"),
+        ({"min": "2027-01-14T23:59:59.999999999", "max": "2027-01-14"}, "2027-01-14T23:59:59.999999999"),
+        ({"max": "2027-01-15T04:00Z"} | no("min", "2027-01-15T15:00"), "2027-01-13"),
+        ({"min": "2027-01-15T14:00Z"} | no("max", "2027-01-15T09:00"), "2027-01-17"),
+        (both({"max": "2027-01-10"}, {"max": "2027-01-20"}), "2027-01-10"),
+    ],
+)
+def test_a_child_that_allows_little_is_not_taken_to_allow_nothing(child, value):
+    check(child, [ANY_LIST], value)
+
+
+def test_a_url_with_its_default_port_is_the_url_without():
+    check({"equals": "https://a.b:443/", "url": "https://a.b/"}, [], None)
 
 
 @pytest.mark.parametrize("zone", ["", "Z", "+01:00", "-09:30"])
@@ -139,6 +211,7 @@ def test_the_smallest_gap_between_two_times(zone, last, between, first):
         ({"min": "2027-01-15T12:00Z"}, [{"min": "2027-01-15"}], "2027-01-14T23:00-14:00"),
         ({"max": "2027-01-15T12:00Z"}, [{"max": "2027-01-16T01:59"}], "2027-01-15T12:00Z"),
         ({"min": "2027-01-15T12:00Z"}, [{"min": "2027-01-14T22:01"}], "2027-01-15T12:00Z"),
+        ({"min": "2027-01-01"}, [{"min": "2027-01-15T12:00Z"}, no("min", "2027-01-15T12:00Z")], "2027-01-15T12:00"),
         ({"max": "0001-01-01"}, [{"min": "0001-01-02"}], "0001-01-01"),
         ({"min": "9999-12-31"}, [{"max": "9999-12-30"}], "9999-12-31"),
     ],
@@ -153,6 +226,7 @@ def test_times_that_only_another_zone_or_a_whole_day_shows(child, parents, value
         ("/w", "A?", "a?", "a\u0130"),
         ("/\ufb01", "/?/a", "a", "/fi/a"),
         ("/w", "{?,a}", "{\ufb01,a}", "fi"),
+        ("/w", "\u03b1\u03c2\u0301*", "\u0391\u03a3\u0301*", "\u0391\u03a3\u0301\u0323b"),
     ],
 )
 def test_a_path_that_only_one_unicode_form_excludes(workspace, ours, theirs, value):
