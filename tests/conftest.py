@@ -28,6 +28,7 @@ def scratch_home(tmp_path_factory, monkeypatch):
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("PLANCHAIN_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+    skipped = reporter.stats.get("skipped", ()) if reporter else ()
+    if os.environ.get("PLANCHAIN_NO_SKIPS") and any("has no wheel" not in str(each.longrepr) for each in skipped):
         reporter.write_line("\nPLANCHAIN_NO_SKIPS is set, so a skipped test fails the run")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

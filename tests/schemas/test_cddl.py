@@ -5,7 +5,6 @@ from decimal import Decimal
 from importlib.resources import files
 from typing import get_args
 
-import pycddl
 import pytest
 
 from planchain_schemas import _cbor, _details, _effects, _records, _scope, _stamps
@@ -26,6 +25,8 @@ from planchain_schemas._scope import (
 )
 from planchain_verifier import _receipts
 from support.forge import Forge, Key, refunds, rule, scope, story
+
+pycddl = pytest.importorskip("pycddl", reason="needs pycddl, which has no wheel for Linux on Arm or Python 3.14")
 
 CDDL = files("planchain_schemas").joinpath("planchain.cddl").read_text(encoding="utf-8")
 MODELS = {

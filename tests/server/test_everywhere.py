@@ -134,8 +134,7 @@ def test_every_call_answers_as_it_does_on_a_folder(way, tmp_path):
 
 
 @elsewhere_than_a_folder
-def test_the_commands_read_what_they_read_in_its_export(way, tmp_path, monkeypatch):
-    monkeypatch.setattr("planchain._server.telemetry._write", lambda _: None)  # it shares the commands' stderr
+def test_the_commands_read_what_they_read_in_its_export(way, tmp_path):
     (tmp_path / "work").mkdir()
     with kept(way, tmp_path, clock := Clock()) as (location, store):
         work(location, tmp_path, clock)

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from planchain._core.drafts import draft
 from planchain._home import local_folder
 from planchain._keys import KeyFolder
 from planchain._remote.wire import Pass, SignedRecord
+from planchain._server import telemetry
 from planchain._server.routes import build_app
 from planchain._server.serve import configure, listen
 from planchain._server.service import Service
@@ -27,6 +29,10 @@ PLAN = {
     "ask": {"call": {"refund": {"amount": {"min": 51, "max": 100}}}},
     "steps": {"refunds": {"call": {"refund": "any"}, "max_total": {"amount": 500}}},
 }
+
+# A server in a thread logs after it has answered, when pytest may no longer be capturing its output.
+telemetry._write = logging.getLogger("server").info
+logging.getLogger("server").setLevel(logging.INFO)
 
 
 def home_keys():

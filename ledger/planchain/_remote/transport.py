@@ -1,5 +1,6 @@
 """Requests to one server: kept-alive connections, one deadline for each request, and retries of the same bytes."""
 
+import contextlib
 import functools
 import http.client
 import math
@@ -7,6 +8,7 @@ import os
 import random
 import ssl
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -58,6 +60,7 @@ class Transport:
             )
         self._idle: deque[http.client.HTTPConnection] = deque()
         self._process = os.getpid()
+        weakref.finalize(self, _close_all, self._idle)
 
     def request(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None = None, *, stream: bool = False
@@ -85,13 +88,12 @@ class Transport:
             time.sleep(wait)
 
     def close(self) -> None:
-        idle, self._idle = self._idle, deque()
-        for connection in idle.copy():
-            connection.close()
+        _close_all(self._idle)
 
     def _connection(self, deadline: float) -> http.client.HTTPConnection:
         if self._process != os.getpid():  # parent and child would read each other's answers
-            self._idle, self._process = deque(), os.getpid()
+            self.close()
+            self._process = os.getpid()
         try:
             return self._idle.pop()
         except IndexError:
@@ -124,8 +126,6 @@ class Transport:
         resent: bool,
     ) -> Reply:
         try:
-            if connection.sock is None:  # closed by another thread's failure
-                raise ConnectionResetError("the connection was closed")
             connection.sock.settimeout(_left(deadline))
             connection.request(method, self._prefix + target, body, dict(headers))
             connection.sock.settimeout(_left(deadline))
@@ -163,6 +163,13 @@ class Transport:
         if isinstance(error, http.client.IncompleteRead):
             return LedgerError(f"{self.name} broke off its answer")
         return LedgerError(f"cannot reach {self.name}: {getattr(error, 'strerror', None) or error}")
+
+
+def _close_all(idle: deque[http.client.HTTPConnection]) -> None:
+    """Each is taken out first, so no other thread can be using it."""
+    with contextlib.suppress(IndexError):
+        while True:
+            idle.pop().close()
 
 
 def _left(deadline: float) -> float:
