@@ -43,7 +43,7 @@ def test_the_examples_run(page, tmp_path):
         text=True,
         timeout=600,
     )
-    if missing := re.search(r"pip install \S*planchain\[[\w-]+\]\S*", done.stderr) if done.returncode else None:
+    if missing := re.search(r"pip install '?planchain\[[\w-]+\]'?", done.stderr) if done.returncode else None:
         pytest.skip(f"needs {missing[0]}")
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 
 from support.effects import HOME, make_files, shell
@@ -136,3 +138,14 @@ def test_too_many_names_are_too_large(workspace, monkeypatch):
     monkeypatch.setattr("planchain._effects._disk.MAX_LISTED_NAMES", 5)
     result = shell(workspace, "grep -r x .")
     assert (result.fault.code, result.facts.beneath) == ("too_large", None)
+
+
+@pytest.mark.parametrize("line", ["rm -r .", "cat *", "cat */a.py"])
+def test_a_failing_disk_is_not_an_empty_one(workspace, monkeypatch, line):
+    def failing(*_, **__):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.stat", failing)
+        fault = shell(workspace, line).fault
+    assert fault and "could not be examined" in fault.message

@@ -3,8 +3,6 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from support.ledgers import audited, open_ledger
 
 REFUNDS = {
@@ -13,8 +11,6 @@ REFUNDS = {
     "ask": {"call": {"push": "any"}},
     "steps": {"refunds": {"call": {"refund": "any"}, "max_total": {"amount": 500}}},
 }
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 
 
 def race(work, count=8):

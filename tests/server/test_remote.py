@@ -255,7 +255,6 @@ def test_threads_share_one_ledger_and_commit_in_groups(server, ledger, run):
     assert audited(ledger).entries == 17
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_client_has_connections_of_its_own(run):
     assert run.authorize("note", {})
     if (child := os.fork()) == 0:

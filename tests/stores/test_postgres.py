@@ -1,7 +1,6 @@
 import contextlib
 import threading
 
-import psycopg
 import pytest
 
 from planchain import Ledger, LedgerError, PlanchainError
@@ -9,6 +8,8 @@ from planchain._core.locations import open_store
 from support.ledgers import audited
 from support.postgres import PASSWORD, Postgres, new_database, shared_postgres
 from support.servers import PLAN, ThreadServer
+
+psycopg = pytest.importorskip("psycopg", reason="needs the `postgres` extra")
 
 
 def test_it_denies_while_the_database_is_down_and_goes_on_afterwards():

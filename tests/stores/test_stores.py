@@ -130,7 +130,6 @@ def test_ledgers_that_open_together_share_one_log_and_one_total(location):
         assert audited(ledgers[-1]).entries == 61
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_both_sides_of_a_fork_go_on(location):
     with Ledger(location) as ledger:
         run = ledger.start(PLAN)

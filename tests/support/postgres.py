@@ -10,7 +10,6 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import psycopg
 import pytest
 
 PASSWORD = "scratch-password"
@@ -30,6 +29,7 @@ def free_port():
 
 class Postgres:
     def __init__(self):
+        self._connect = pytest.importorskip("psycopg", reason="needs the `postgres` extra").connect
         if programs() is None:
             pytest.skip("needs the PostgreSQL server (initdb and pg_ctl)")
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="planchain-postgres-")), free_port()
@@ -47,7 +47,7 @@ class Postgres:
 
     def new_database(self, options=""):
         name = f"log_{secrets.token_hex(6)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+        with self._connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 

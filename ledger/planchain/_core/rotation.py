@@ -18,7 +18,7 @@ from planchain_verifier._signatures import unsafe_reopen
 from planchain_verifier._trust import Trust
 
 from .._errors import PlanchainError
-from .._files import write_whole
+from .._files import exists, write_whole
 from .._keys import KeyFolder, LocalKey, public_half
 from .._stores import Query
 from .keeper import Keeper
@@ -109,14 +109,14 @@ class Rotation:
     def __init__(self, keys: KeyFolder, name: str) -> None:
         self._keys, self._name = keys, name
         self._new, self._old = (keys.folder / "rotating" / f"{name}.{age}.pem" for age in ("new", "old"))
-        self._switched = self._old.exists() and not self._new.exists()
+        self._switched = exists(self._old) and not exists(self._new)
         self.old = identity(self._old if self._switched else keys.path(name))
 
     def successor(self, passphrase: Callable[[], bytes | None]) -> Path:
         """The new key's file, made if this rotation has none yet."""
         if self._switched:
             return self._keys.path(self._name)
-        if not self._new.exists():
+        if not exists(self._new):
             self._keys.save(LocalKey(), self._new, passphrase())
             _sync(self._keys.folder)
         return self._new

@@ -7,6 +7,7 @@ out of the facts, and both disks then fail in the same words.
 import errno
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -126,7 +127,7 @@ class LiveDisk(RecordedDisk):
         return super().target(path)
 
     def is_folder(self, path: str) -> bool:
-        self._record(self._folders, path, lambda: os.path.isdir(path))
+        self._record(self._folders, path, lambda: stat.S_ISDIR(_mode(path)))
         return super().is_folder(path)
 
     def beneath(self, folder: str) -> Names:
@@ -159,10 +160,10 @@ class LiveDisk(RecordedDisk):
         return tuple(sorted(self._counted(_exact(name)) for name, is_link in _walk(folder) if is_link))
 
     def _match(self, folder: str, pattern: str) -> Names:
-        if not os.path.isdir(folder):
+        if not stat.S_ISDIR(_mode(folder)):
             return ()
         if pattern == escape(pattern):  # the shell looks a plain name up, and some file systems ignore its case
-            return (pattern,) if os.path.lexists(f"{folder}/{pattern}") else ()
+            return (pattern,) if _mode(f"{folder}/{pattern}", follow=False) else ()
         return tuple(sorted(self._counted(_exact(name)) for name in os.listdir(folder) if fits(name, pattern)))
 
     def _counted(self, name: str) -> str:
@@ -182,6 +183,16 @@ def _walk(folder: str) -> Iterator[tuple[str, bool]]:
                 yield prefix + entry.name, entry.is_symlink()
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{prefix}{entry.name}/")
+
+
+def _mode(path: str, *, follow: bool = True) -> int:
+    """0 if the tool would find nothing there. `os.path` says the same of a failing disk, which must not allow."""
+    try:
+        return os.stat(path, follow_symlinks=follow).st_mode
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG):
+            return 0
+        raise
 
 
 def _read_link(path: str) -> Names:

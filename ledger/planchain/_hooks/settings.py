@@ -12,7 +12,7 @@ from typing import Any
 from planchain_schemas._errors import Malformed
 
 from .._errors import PlanchainError
-from .._files import write_whole
+from .._files import exists, write_whole
 from .._gate import read_arguments
 from .exchange import DEADLINE_SECONDS
 from .runtime import Json, Runtime
@@ -60,7 +60,7 @@ class Settings:
     def __init__(self, path: Path, runtime: str) -> None:
         self.path, self._runtime = path, runtime
         try:
-            self._text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+            self._text = path.read_text(encoding="utf-8-sig") if exists(path) else ""
         except UnicodeError:
             raise PlanchainError(f"{path} is left as it was: it is not UTF-8 text") from None
         fields = read_arguments(self._text)
@@ -120,7 +120,7 @@ class Settings:
             real.unlink()
             return
         real.parent.mkdir(parents=True, exist_ok=True)
-        mode = stat.S_IMODE(real.stat().st_mode) if real.exists() else 0o644
+        mode = stat.S_IMODE(real.stat().st_mode) if exists(real) else 0o644
         indent = found[1] if (found := re.search(r'^([ \t]+)"', self._text, re.MULTILINE)) else 2
         text = json.dumps(self.fields, indent=indent, ensure_ascii=False) + "\n"
         write_whole(real, [text.encode(errors="backslashreplace")])

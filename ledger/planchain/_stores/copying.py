@@ -13,7 +13,7 @@ from planchain_verifier._notes import parse_checkpoint, split_note
 from planchain_verifier._trust import Trust
 
 from .._errors import LedgerError, PlanchainError
-from .._files import write_whole
+from .._files import exists, write_whole
 from .._keys import KeyFolder
 from . import Query, Row
 from .sql import SqlStore
@@ -63,7 +63,7 @@ def restore(path: Path, target: SqlStore, keys: KeyFolder, checkpoints: Sequence
         for file, content in files.items():
             if not file.resolve().is_relative_to(keys.folder.resolve()):
                 raise PlanchainError(f"{path} names a key outside the key folder")
-            if file.exists() and file.read_bytes() != content:
+            if exists(file) and file.read_bytes() != content:
                 raise PlanchainError(f"{file} is another key than the backup's; move it away, or restore elsewhere")
         keys.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for file, content in files.items():

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from .._errors import LedgerError, damaged
+from .._files import exists
 from . import Row
 from .sql import INSERT, SET_CELLS, SqlStore
 from .sqlite_causes import cause
@@ -123,10 +124,11 @@ class SqliteStore(SqlStore):
 
     def _connect(self) -> sqlite3.Connection:
         try:
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not exists(self.path.parent):
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock_file = os.open(self.path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
             self._lock()  # closing any descriptor of the database would drop SQLite's locks, so create it only once
-            if not self.path.exists():
+            if not exists(self.path):
                 self.path.touch(mode=0o600)
             self._connection = connection = sqlite3.connect(
                 self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False

@@ -11,6 +11,7 @@ from planchain_verifier._trust import Trust
 from planchain_verifier._witnessing import Addition, check_addition
 
 from .._errors import PlanchainError
+from .._files import exists
 from .._keys import KeyFolder
 from .._stores.sqlite import SqliteStore
 
@@ -32,7 +33,7 @@ class Witness:
             if self.logs.setdefault(trust.origin, trust) != trust:
                 raise PlanchainError(f"two trust files are of the log {trust.origin}; give only its latest")
         self._store, keys = SqliteStore(folder, durable=True), KeyFolder(folder / "keys")
-        if keys.path("witness").exists() and not self._store.path.exists():
+        if exists(keys.path("witness")) and not exists(self._store.path):
             raise PlanchainError(
                 f"{self._store.path} is gone, and a witness that has forgotten would cosign any history; "
                 "start again in a new folder, with a new key"
