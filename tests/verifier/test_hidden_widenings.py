@@ -7,8 +7,9 @@ import pytest
 
 from planchain_schemas._scope import PathRule
 from planchain_verifier._contain import Unprovable, Work, find_widening
-from planchain_verifier._contain._languages import language
+from planchain_verifier._contain._languages import language, shortest
 from planchain_verifier._match import RuleSet
+from planchain_verifier._match._patterns import Char
 from support import patterns as p
 
 PLAIN = ",".join(string.ascii_letters + string.digits + "-_")
@@ -49,6 +50,11 @@ def both(first, second):
 
 def test_patterns_are_told_apart_by_more_than_their_hashes():
     assert language("a", ("a",)) == language("a", ("a",)) != language("b", ("b",))
+
+
+def test_a_character_that_only_one_class_lists_is_tried():
+    first, second = (Char("!"),), (Char("#"),)
+    assert [shortest([first], [second], Work()), shortest([second], [first], Work())] == ["#", "!"]
 
 
 def test_each_kind_of_path_is_compared():
