@@ -311,14 +311,15 @@ def test_memory_does_not_grow_with_the_log(folder, monkeypatch):
     monkeypatch.setattr(refold, "_CELLS_KEPT", 16)
     with open_ledger(folder) as ledger:
         agent = ledger.start(PLAN)
-        for _ in range(512):
+        for _ in range(1280):
             agent.finish(agent.authorize("note"))
         tracemalloc.start()
         try:
             assert not doctor.examine(ledger._backend.store, progress=measure).problems
         finally:
             tracemalloc.stop()
-    assert held[1024] - held[256] < 32 * (1024 - 256)  # less than an id for each entry
+    # Less than an id for each entry. The span outweighs the 200 dead cursors that each connection may remember.
+    assert held[2560] - held[256] < 32 * (2560 - 256)
 
 
 def test_the_doctor_makes_no_ledger(tmp_path):

@@ -12,7 +12,7 @@ from typing import Any
 from .._match._constraints import CallEffect, Test
 from .._match._emails import ADDRESS, EmailGlob, is_address
 from .._match._globs import parse_glob
-from .._match._paths import _FORMS, PathGlob
+from .._match._paths import FORMS, PathGlob
 from .._match._patterns import (
     Char,
     Choice,
@@ -131,7 +131,7 @@ class Texts:
         """A name resembles a pattern if any one form of it does, and a form can change how many characters it has."""
         # What such a pattern matches as written, it also matches in lower case. A `?` would not: `İ` becomes two.
         plain = (self.workspace + glob.source).isascii() and "?" not in glob.source
-        for form in _FORMS:
+        for form in FORMS:
             if not (plain and form is str):
                 theirs = [respell(other.loose_pattern, form) for other in others]
                 if shortest([respell(glob.loose_pattern, form)], theirs, self.work) is not None:

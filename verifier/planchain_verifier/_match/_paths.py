@@ -25,7 +25,7 @@ def _composed(text: str) -> str:
 
 
 # `?` counts characters, and each form counts them differently. `str` is the name as it is.
-_FORMS: tuple[Callable[[str], str], ...] = (_decomposed, _composed, str.lower, str)
+FORMS: tuple[Callable[[str], str], ...] = (_decomposed, _composed, str.lower, str)
 
 
 class PathGlob:
@@ -52,7 +52,7 @@ class PathGlob:
             return self._folded[0](name.lower())
         if len(name) > _LONGEST_FOLDED:
             return True
-        return any(matches(form(name)) for form, matches in zip(_FORMS, self._folded, strict=True))
+        return any(matches(form(name)) for form, matches in zip(FORMS, self._folded, strict=True))
 
     @cached_property
     def loose_pattern(self) -> Pattern:
@@ -61,7 +61,7 @@ class PathGlob:
 
     @cached_property
     def _folded(self) -> list[Matcher]:
-        return [matcher(respell(self.loose_pattern, form)) for form in _FORMS]
+        return [matcher(respell(self.loose_pattern, form)) for form in FORMS]
 
 
 path_glob = lru_cache(maxsize=4096)(PathGlob)
