@@ -1,15 +1,17 @@
 """Logs and exports whose one fault is not the first of its kind that the audit meets, or lies in a rare corner."""
 
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from planchain_schemas._effects import PathEffect, Reading
+from planchain_schemas._limits import MAX_WAITING
 from planchain_schemas._records import Action
-from planchain_schemas._scope import Argument, Contract, PathRule, Step, StepRef
+from planchain_schemas._scope import Argument, Contract, Grant, PathRule, Step, StepRef
 from planchain_verifier import audit
 from planchain_verifier._audit import Auditor
-from planchain_verifier._export import CHECKPOINT, ENTRY, EXTENSION, LOG, MAGIC, MAX_EXTENSIONS, RUN, frame
+from planchain_verifier._export import CHECKPOINT, ENTRY, EXTENSION, LOG, MAGIC, MAX_EXTENSIONS, RUN, frame, pack_entry
 from planchain_verifier._merkle import EMPTY_ROOT
 from planchain_verifier._notes import sign_checkpoint
 from support.forge import ALLOW, LOG_KEY, ORIGIN, rule, scope
@@ -150,3 +152,24 @@ def test_a_result_asked_for_at_once_covers_every_entry(forge, agent):
     agent.act("wire", lie=ALLOW)
     with invalid("wrong_verdict", 2):
         Auditor(forge.export(), forge.trust).result()
+
+
+def test_a_repeated_record_that_names_an_earlier_entry(forge, agent):
+    outcome = agent.finish(agent.act("note"))
+    again = forge.submit(outcome.envelope)
+    with invalid("repeated", again.index):
+        audit(forge.export(), forge.trust)
+
+
+def test_requests_count_towards_the_questions_that_may_wait(agent):
+    codes = [agent.request(Grant(allow=(rule("wire"),))).stamp.code for _ in range(MAX_WAITING + 1)]
+    assert codes[-2:] == ["needs_approval", "over_limit"]
+
+
+def test_an_entry_of_one_run_whose_last_part_is_shorter_than_it_says(forge, agent):
+    [(_, stored)], export = forge.of_run("a"), forge.export_run("a")
+    body = pack_entry(stored)
+    *sizes, last = struct.unpack_from(">4I", body)
+    overstated = frame(ENTRY, struct.pack(">4I", *sizes, last + 1) + body[16:])
+    with invalid("damaged", cause="do not add up"):
+        audit(export.replace(frame(ENTRY, body), overstated), forge.trust)

@@ -38,6 +38,8 @@ def test_any_rule_of_a_list_can_restrict():
 @cases(
     (["a", {"min": 1}], "b", "loose"),
     (["a", 1], 2, "loose"),
+    ([{"glob": "a*"}, {"glob": "b*"}], ["b"], "loose"),
+    ([2, {"each": 1}], [1, 3], "loose"),
     (["a", 1], "b", "loose"),
     ([1, 2], Decimal("2.0"), "strict"),
     ([Decimal("1.5"), Decimal("2.5")], 2, "no"),
@@ -104,6 +106,11 @@ def test_paths(pattern, subject, expected):
     assert p.verdict(p.rules(p.read(pattern)), p.path(subject)) == expected
 
 
+def test_any_exception_of_a_list_excepts():
+    rules = p.rules(p.read("**"), p.read("!a"), p.read("!b"))
+    assert [p.verdict(rules, p.path(name)) for name in "abc"] == ["no", "no", "strict"]
+
+
 def test_any_name_by_which_a_path_was_reached_can_restrict():
     assert p.verdict(p.rules(p.read("keys")), p.path("real", "/w/other", "/w/keys")) == "loose"
 
@@ -121,6 +128,10 @@ def test_urls(pattern, subject, expected):
 
 
 @cases(
+    # Only a whole plain word is a subcommand, and each of a program's spellings has a base name.
+    ("git keys.txt", ("git", "add", ONE_WORD), "loose"),
+    ("git push", ("git", "a.txt", ONE_WORD), "loose"),
+    ("{./bin/a,./bin/b}", ("b",), "loose"),
     # A word that may become none or several.
     ("git *", ("git", WORDS), "loose"),
     ("git *", ("git", ONE_WORD), "strict"),

@@ -1,10 +1,13 @@
 """Receipts that are put together by hand from entries that the log really holds."""
 
+import pytest
+
 from planchain_schemas._details import Call
 from planchain_schemas._effects import Fault, PathEffect, Reading
 from planchain_schemas._records import Action
 from planchain_schemas._scope import Argument, Contract, Grant, PathRule
 from planchain_verifier import check_chain, check_receipt
+from planchain_verifier._hiding import digest
 from planchain_verifier._merkle import prove_inclusion
 from planchain_verifier._receipts import Proved, Receipt, wary
 from support.forge import ALLOW, LOG_KEY, NOW, rule, scope, trusting
@@ -104,3 +107,12 @@ def test_a_chain_cannot_answer_a_plan_with_a_grant(forge, agent):
 def test_a_log_key_that_is_distrusted_vouches_for_no_tree_however_small(forge, agent):
     with invalid("distrusted_key"):
         wary(trusting(f"distrust {LOG_KEY.key_id} from 9")).open_checkpoint(forge.checkpoint())
+
+
+@pytest.mark.parametrize(("name", "value"), [("to", "a@b.example"), ("to", {"name": "a"}), ("token", None)])
+def test_a_digest_stands_for_no_short_value_and_no_absent_one(forge, name, value):
+    agent = forge.start("a", scope("note"), contracts={"note": Contract(secret=("token",))})
+    call = Call(tool="note", args={name: digest(agent.first.id, value, secret=name == "token")})
+    action = forge.write(Action, "a", agent.key, parent=agent.head, call=call)
+    with invalid("wrong_call", cause="another value"):
+        check(forge, forge.receipt(action), "note", {name: value})

@@ -98,3 +98,8 @@ def test_a_trust_file_that_could_be_read_as_asking_for_less(lines, cause):
 def test_a_trust_file_that_is_written_again_keeps_every_witness():
     trust = trusting(witness("a", "one"), witness("b", "two"))
     assert trust.parse(trust.text()) == trust
+
+
+def test_a_trust_file_that_is_written_again_keeps_every_distrusted_key():
+    trust = trusting(*(f"distrust {Key(name).key_id} from 5" for name in ("one", "two")))
+    assert len(trust.parse(trust.text()).distrusted) == 2

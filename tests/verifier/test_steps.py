@@ -135,3 +135,9 @@ def test_another_spelling_of_a_value_has_had_its_call(forge, first, same, other)
 def test_the_longest_number_has_one_spelling(forge):
     agent = forge.start("a", working(pay=step("pay", once_per="order")))
     assert [code(agent, "pay", order=order) for order in (7, "7".zfill(MAX_DIGITS))] == ["ok", "over_limit"]
+
+
+@pytest.mark.parametrize("again", [1, 2, 3])
+def test_every_value_of_a_list_has_had_its_call(forge, again):
+    agent = forge.start("a", working(refunds=step("refund", once_per="order")))
+    assert [code(agent, "refund", order=order) for order in ([1, 2, 3], again)] == ["ok", "over_limit"]
