@@ -3,6 +3,7 @@
 import pytest
 
 from planchain._gate import Gate
+from support.stage import NARROW
 
 EIGHTY = {"amount": 80}
 
@@ -20,22 +21,19 @@ def test_a_plan_tool_reports_any_failure_to_the_model(stage, monkeypatch):
     assert Gate(stage.run, "test").use_plan_tool("plan_show", {}).startswith("Not done")
 
 
-SMALL = {"allow": {"call": {"refund": {"amount": {"min": 0, "max": 5}}}}}
-
-
 @pytest.mark.parametrize("typed", ["Code-Reviewer", "code-reviewer", "code_reviewer", "Code Reviewer"])
 def test_a_sub_agent_gets_its_plan_however_its_name_was_typed(stage, typed):
-    reviewer = Gate(stage.run, "test", delegates={typed: SMALL}).delegate("a1", role="Code-Reviewer")
-    assert reviewer.check("refund", {"amount": 5}) and not reviewer.check("refund", {"amount": 6})
+    reviewer = Gate(stage.run, "test", delegates={typed: NARROW}).delegate("a1", role="Code-Reviewer")
+    assert reviewer.check("refund", {"amount": 10}) and not reviewer.check("refund", {"amount": 11})
 
 
 def test_an_exact_name_comes_before_another_spelling(stage):
-    gate = Gate(stage.run, "test", delegates={"Clerk": {}, "clerk": SMALL})
-    assert not gate.delegate("clerk").check("refund", {"amount": 6})
+    gate = Gate(stage.run, "test", delegates={"Clerk": {}, "clerk": NARROW})
+    assert not gate.delegate("clerk").check("refund", {"amount": 11})
 
 
 def test_a_misspelt_name_is_pointed_out(stage):
-    gate = Gate(stage.run, "test", delegates={"reveiwer": SMALL})
+    gate = Gate(stage.run, "test", delegates={"reveiwer": NARROW})
     with pytest.warns(UserWarning, match="'reviewer' has its parent's whole scope.*'reveiwer'") as caught:
         gate.delegate("reviewer"), gate.delegate("reviewer"), gate.delegate("clerk")
     assert len(caught) == 1

@@ -1,6 +1,8 @@
 """The published CDDL, against real bytes and against the models."""
 
+import platform
 import re
+import sys
 from decimal import Decimal
 from importlib.resources import files
 from typing import get_args
@@ -26,7 +28,10 @@ from planchain_schemas._scope import (
 from planchain_verifier import _receipts
 from support.forge import Forge, Key, refunds, rule, scope, story
 
-pycddl = pytest.importorskip("pycddl", reason="needs pycddl, which has no wheel for Linux on Arm or Python 3.14")
+if sys.version_info >= (3, 14) or platform.machine() == "aarch64":  # CI accepts this skip, so it must be no wider
+    pytest.skip("needs pycddl, which has no wheel for Linux on Arm or Python 3.14", allow_module_level=True)
+
+import pycddl
 
 CDDL = files("planchain_schemas").joinpath("planchain.cddl").read_text(encoding="utf-8")
 MODELS = {

@@ -124,7 +124,7 @@ class SqliteStore(SqlStore):
 
     def _connect(self) -> sqlite3.Connection:
         try:
-            if not exists(self.path.parent):
+            if not exists(self.path.parent):  # `mkdir` alone can report a failing disk as "File exists"
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock_file = os.open(self.path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
             self._lock()  # closing any descriptor of the database would drop SQLite's locks, so create it only once
