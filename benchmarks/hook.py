@@ -22,8 +22,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from planchain import Ledger
-from planchain._hooks import resident
-from planchain._stores import Query
+from planchain._runtimes.hooks import resident
+from planchain._writer.stores import Query
 
 PLANCHAIN = [sys.executable, "-P", "-m", "planchain"]
 TENUO, WARM, RESULT = "import tenuo", "hook, warm", "hook, warm, logging the outcome"

@@ -23,8 +23,8 @@ from timing import HEADER, compare
 from workload import TOOL, agent, calls, ceiling, folder, micros, proven
 
 from planchain import Ledger
-from planchain._core.locations import open_store
-from planchain._stores import Query
+from planchain._writer.stores import Query
+from planchain._writer.stores.opening import open_store
 from planchain_verifier import Trust, audit, check_chain
 
 MESSAGE = bytes(300)

@@ -26,12 +26,12 @@ from fastapi import FastAPI
 from prometheus_client.parser import text_string_to_metric_families
 
 from planchain import Ledger
-from planchain._core.drafts import draft
-from planchain._core.locations import open_store
-from planchain._remote.wire import PASS_LIFETIME, Pass, SignedRecord
-from planchain._server.routes import NO_TELEMETRY
-from planchain._server.serve import configure, listen, run
-from planchain_schemas._records import Action
+from planchain._http.server.routes import NO_TELEMETRY
+from planchain._http.server.serve import configure, listen, run
+from planchain._http.wire import PASS_LIFETIME, Pass, SignedRecord
+from planchain._writer.drafts import draft
+from planchain._writer.stores.opening import open_store
+from planchain_schemas.records import Action
 from support.ledgers import planchain
 from support.postgres import Postgres
 from support.servers import ProcessServer
@@ -66,17 +66,15 @@ class Fleet:
     def requests(self, clients, count):
         log = self.ledger._backend.trust().origin
         for worker in self.workers[:clients]:
-            signer, standing = worker._signer(), worker._standing()
+            signer, lineage = worker._signer(), worker._lineage()
             shown = Pass(signer.key_id, worker.id, int(time.time() * 1000) + 2 * PASS_LIFETIME - 1000)
             head = "POST /v1/records HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
             head += f"Authorization: {shown.signed(signer, log, 'POST', '/v1/records').header()}\r\n"
             queue = []
             for number in range(count // clients):
                 call = {"tool": "refund", "args": {"order": f"eu-{os.urandom(4).hex()}", "amount": number % 50}}
-                action = draft(Action, signer, {"call": call}, agent=worker.id, parent=standing.agent.head)
-                record = SignedRecord(
-                    record=action.signed.envelope, detail=action.detail_bytes, lineage=standing.records
-                )
+                action = draft(Action, signer, {"call": call}, agent=worker.id, parent=lineage.agent.head)
+                record = SignedRecord(record=action.signed.envelope, detail=action.detail_bytes, lineage=lineage.length)
                 queue.append(f"{head}Content-Length: {len(body := record.encoded())}\r\n\r\n".encode() + body)
             yield queue
 

@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 from planchain import Ledger
-from planchain._authoring._drafting import read_template
-from planchain._core.attempts import observe
+from planchain._authoring.drafting import read_template
+from planchain._effects.attempts import observe
 
 
 def main(data):
@@ -24,7 +24,7 @@ def main(data):
         for line in lines:
             args = {"command": json.loads(line)["command"].replace("/testbed", str(workspace))}
             counts[run.check("Bash", args).verdict] += 1
-            counts["unreadable"] += observe(run._standing(), "Bash", args).reading.fault is not None
+            counts["unreadable"] += observe(run._lineage(), "Bash", args).reading.fault is not None
     for kind in ("allow", "ask", "deny", "unreadable"):
         print(f"{kind:<12}{counts[kind]:>6} of {len(lines)}{counts[kind] / len(lines):>8.2%}")
 

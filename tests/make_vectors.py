@@ -9,12 +9,12 @@ from pathlib import Path
 
 import cbor2
 
-from planchain_schemas._effects import PathEffect, Reading, ShellEffect
-from planchain_schemas._envelope import seal, split
-from planchain_schemas._scope import Argument, Budget, Contract, Grant, PathRule, ShellRule
-from planchain_verifier._export import run_export_chunks
-from planchain_verifier._notes import WITNESS_KEY, cosign, verifier_key
-from planchain_verifier._receipts import Receipt, build_receipt
+from planchain_schemas.effects import PathEffect, Reading, ShellEffect
+from planchain_schemas.envelope import seal, split
+from planchain_schemas.scope import Argument, Budget, Contract, Grant, PathRule, ShellRule
+from planchain_verifier.auditing import build_receipt
+from planchain_verifier.auditing._receipts import Receipt
+from planchain_verifier.log import WITNESS_KEY, cosign, run_export_chunks, verifier_key
 from support.forge import ALLOW, LOG_KEY, NOW, OWNER, TRUST_TEXT, Forge, Key, refunds, rule, scope, story
 
 FOLDER = Path(__file__).parents[1] / "schemas/vectors"

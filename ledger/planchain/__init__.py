@@ -9,11 +9,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from planchain_schemas import Signer
 
-    from ._core.asynchronous import AsyncLedger, AsyncRun
-    from ._core.ledger import Ledger
-    from ._core.pending import Pending
-    from ._core.plan_tools import PlanTool
-    from ._core.run import Run
+    from ._api.asynchronous import AsyncLedger, AsyncRun
+    from ._api.ledger import Ledger
+    from ._api.plan_tools import PlanTool
+    from ._api.run import Run
+    from ._approvals.pending import Pending
     from ._decision import Decision
     from ._errors import ApprovalNeeded, Denied, LedgerError, PlanchainError, PlanError, Refused
 
@@ -35,13 +35,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AsyncLedger": "._core.asynchronous",
-    "AsyncRun": "._core.asynchronous",
+    "AsyncLedger": "._api.asynchronous",
+    "AsyncRun": "._api.asynchronous",
     "Decision": "._decision",
-    "Ledger": "._core.ledger",
-    "Pending": "._core.pending",
-    "PlanTool": "._core.plan_tools",
-    "Run": "._core.run",
+    "Ledger": "._api.ledger",
+    "Pending": "._approvals.pending",
+    "PlanTool": "._api.plan_tools",
+    "Run": "._api.run",
     "Signer": "planchain_schemas",
 }
 

@@ -6,7 +6,7 @@ import sys
 def main() -> None:
     if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv:
         # An agent waits for this before every call, and importing the rest would take longer than the decision.
-        from ._hooks.client import main as run_hook
+        from ._runtimes.hooks.client import main as run_hook
 
         sys.exit(run_hook(sys.argv[2:]))
     from ._cli import main as run_cli

@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import json
 import re
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +13,10 @@ import claude_agent_sdk as sdk
 from claude_agent_sdk import HookMatcher, PermissionResultAllow, PermissionResultDeny
 
 from planchain import PlanchainError
-from planchain._gate import Gate
+from planchain._runtimes.gate import Gate
 from planchain.adapters import _claude_hooks
 from planchain.adapters.claude_agent_sdk import guard, plan_server
+from support import ROOT
 from support.claude_sdk import REFUND, ClaudeSdk, refunds
 from support.stage import PLAN, TOKENS, allowing
 
@@ -214,7 +214,7 @@ def test_set_up_names_what_would_escape_and_leaves_the_original_alone(make_stage
 
 
 def test_the_pages_example(claude, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/runtimes/claude-agent-sdk.md").read_text()
+    page = (ROOT / "docs/runtimes/claude-agent-sdk.md").read_text()
     plan, program = re.findall(r"^```(?:yaml|python)[^\n]*\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)[:2]
     (claude.workspace / "plan.yaml").write_text(plan)
     monkeypatch.chdir(claude.workspace)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from planchain._keys import LocalKey
+from planchain._keys.folder import LocalKey
 from support.stage import MODEL, NARROW, PLAN, TOKENS, WIDE
 
 

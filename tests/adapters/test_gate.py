@@ -2,7 +2,7 @@
 
 import pytest
 
-from planchain._gate import Gate
+from planchain._runtimes.gate import Gate
 from support.stage import NARROW
 
 EIGHTY = {"amount": 80}
@@ -17,7 +17,7 @@ def test_a_pause_is_found_again_whatever_its_call_id(stage, call_id):
 
 
 def test_a_plan_tool_reports_any_failure_to_the_model(stage, monkeypatch):
-    monkeypatch.setattr("planchain._core.run.Run.brief", lambda run: 1 / 0)
+    monkeypatch.setattr("planchain._api.run.Run.brief", lambda run: 1 / 0)
     assert Gate(stage.run, "test").use_plan_tool("plan_show", {}).startswith("Not done")
 
 

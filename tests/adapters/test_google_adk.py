@@ -113,7 +113,7 @@ def test_a_call_that_waits_for_a_sign_in_is_no_success(stage):
 
 
 def test_a_fault_of_ours_blocks(stage, monkeypatch):
-    monkeypatch.setattr("planchain._gate.Gate.ask", lambda *given, **named: 1 / 0)
+    monkeypatch.setattr("planchain._runtimes.gate.Gate.ask", lambda *given, **named: 1 / 0)
     Session(desk := agent(stage, 2), PlanPlugin(stage.run)).send()
     assert stage.ran() == []
     assert "Not run" in desk.model.read[0]

@@ -153,7 +153,7 @@ def test_an_async_tool_is_judged(stage):
 
 
 def test_a_fault_of_ours_blocks(stage, monkeypatch):
-    monkeypatch.setattr("planchain._gate.Gate.ask", lambda *given, **named: 1 / 0)
+    monkeypatch.setattr("planchain._runtimes.gate.Gate.ask", lambda *given, **named: 1 / 0)
     agent(stage, model := refunds(20)).invoke(GO)
     assert stage.ran() == []
     assert "Not run" in model.read[0]

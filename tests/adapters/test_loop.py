@@ -4,7 +4,6 @@ import asyncio
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +12,7 @@ pytest.importorskip("anthropic", reason="needs anthropic")
 
 from planchain import PlanchainError
 from planchain.adapters.loop import guard
+from support import ROOT
 from support.mock_clients import ChatCompletions, Messages, Responses
 from support.stage import NARROW, PLAN
 
@@ -161,7 +161,7 @@ def test_only_the_loop_imports_without_a_framework(module, extra):
 
 
 def test_the_pages_example(monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/runtimes/tool-loops.md").read_text()
+    page = (ROOT / "docs/runtimes/tool-loops.md").read_text()
     api = Messages()
     api.script([TWENTY, ("refund", {"amount": 500}), ("plan_show", {})], [])
     monkeypatch.setattr("anthropic.Anthropic", lambda: api.client)

@@ -1,6 +1,5 @@
 import asyncio
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from adapters.drivers.mistral_agents import Service, refund_tool
 from planchain import PlanchainError
 from planchain.adapters.mistral import guard
+from support import ROOT
 from support.stage import MODEL, NARROW, PLAN, allowing
 
 # isort: split
@@ -94,7 +94,7 @@ def test_an_mcp_tool_is_judged_and_its_outcome_unknown(stage):
 
 
 def test_a_fault_of_ours_blocks(stage, monkeypatch):
-    monkeypatch.setattr("planchain._gate.Gate.ask", lambda *given, **named: 1 / 0)
+    monkeypatch.setattr("planchain._runtimes.gate.Gate.ask", lambda *given, **named: 1 / 0)
     play(stage.run, service := refunds(2), context(refund_tool(stage)))
     assert stage.ran() == []
     assert "Not run" in service.read[0]
@@ -221,6 +221,6 @@ def test_the_pages_example(monkeypatch, capsys, typed, read):
     client = SimpleNamespace(beta=SimpleNamespace(conversations=(service := refunds(80)).conversations()))
     monkeypatch.setattr("mistralai.client.Mistral", lambda api_key: client)
     monkeypatch.setenv("MISTRAL_API_KEY", "unused")
-    page = (Path(__file__).parents[2] / "docs/runtimes/mistral.md").read_text()
+    page = (ROOT / "docs/runtimes/mistral.md").read_text()
     exec(re.search(r"```python.*?\n(.*?)```", page, re.DOTALL)[1], {"input": lambda question: typed})
     assert (service.read, capsys.readouterr().out) == ([read], "done\n")

@@ -13,7 +13,7 @@ from agents.testing import function_call
 from pydantic import AfterValidator, BaseModel, HttpUrl
 
 from planchain import Ledger
-from planchain._gate import Gate
+from planchain._runtimes.gate import Gate
 from planchain.adapters.openai_agents import guard
 from support.scripted_openai import Script, answer, play, refund_tool, refunds, shop
 from support.servers import ThreadServer

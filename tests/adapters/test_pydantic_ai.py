@@ -98,7 +98,7 @@ def test_a_failing_tool_is_logged_as_failed_even_if_a_capability_recovers(stage,
 
 
 def test_a_fault_of_ours_blocks(stage, monkeypatch):
-    monkeypatch.setattr("planchain._gate.Gate.ask", lambda *given, **named: 1 / 0)
+    monkeypatch.setattr("planchain._runtimes.gate.Gate.ask", lambda *given, **named: 1 / 0)
     agent(stage, {"amount": 2}, read=(read := [])).run_sync("go")
     assert stage.ran() == []
     assert "Not run" in read[0]

@@ -190,7 +190,7 @@ def test_a_draft_keeps_the_owners_restrictions(ledger, tmp_path):
     assert [run.check(*call).code for call in calls] == ["denied", "needs_approval", "unreadable"]
     assert "#   terraform destroy" in draft
     assert "use:\n  - codex\n" in draft
-    root = run._standing().root
+    root = run._lineage().root
     assert (root.contracts, root.scope.lifetime) == (load_root(plan, NOW).contracts, 5_400_000)
     assert limits.items() <= render(root.scope).items()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from planchain._authoring._lint import lint_plan
+from planchain._authoring.lint import lint_plan
 from planchain._plans import load_root
 from support.plans import NOW, planchain_cli, write
 

@@ -9,6 +9,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from planchain._cli import build_app
+from support import ROOT
 from support.ledgers import CLI, planchain
 
 APP = build_app()
@@ -205,7 +206,7 @@ def test_check_reads_arguments_as_authorize_does():
 
 
 def test_every_command_has_an_example_and_is_documented():
-    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    manual = (ROOT / "docs/cli.md").read_text()
     for name, command in every_command(get_command(APP)):
         assert f"planchain {name}" in command.help, name
         assert f"`{name}" in manual, name

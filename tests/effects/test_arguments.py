@@ -5,8 +5,8 @@ import pytest
 
 from planchain._effects import LiveDisk, RecordedDisk, read_call, read_url
 from planchain_schemas import Malformed
-from planchain_schemas._details import Call, Facts
-from planchain_schemas._scope import Argument, Contract
+from planchain_schemas.details import Call, Facts
+from planchain_schemas.scope import Argument, Contract
 from support.effects import Result, shell
 
 WRITE = Argument(name="path", role="write")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from planchain._effects._limits import Meter, Work
+from planchain._effects.limits import Meter, Work
 from support.effects import shell
 
 MB = 2**20

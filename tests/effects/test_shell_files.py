@@ -135,7 +135,7 @@ def test_a_folder_is_one_effect_however_much_it_holds(workspace):
 
 
 def test_too_many_names_are_too_large(workspace, monkeypatch):
-    monkeypatch.setattr("planchain._effects._disk.MAX_LISTED_NAMES", 5)
+    monkeypatch.setattr("planchain._effects.disk.MAX_LISTED_NAMES", 5)
     result = shell(workspace, "grep -r x .")
     assert (result.fault.code, result.facts.beneath) == ("too_large", None)
 

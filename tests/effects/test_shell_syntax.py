@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from planchain_schemas._effects import Unknown
+from planchain_schemas.effects import Unknown
 from support.effects import HOME, shell
 
 

@@ -6,9 +6,9 @@ from typing import get_args
 
 import pytest
 
-from planchain_schemas._records import Record
+from planchain_schemas.records import Record
 from planchain_verifier import Trust, audit, check_receipt
-from planchain_verifier._audit import Auditor
+from planchain_verifier.auditing._audit import Auditor
 from support.ledgers import Clock, open_ledger
 from support.witnesses import cli
 

@@ -13,14 +13,14 @@ import atheris
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 with atheris.instrument_imports(include=["planchain_schemas", "planchain_verifier"]):
-    from planchain_schemas import Malformed, _cbor
-    from planchain_schemas._details import Detail
-    from planchain_schemas._effects import PathEffect, Reading
-    from planchain_schemas._envelope import seal, split
-    from planchain_schemas._records import parse_record
-    from planchain_schemas._stamps import Stamp
+    from planchain_schemas import Malformed, cbor
+    from planchain_schemas.details import Detail
+    from planchain_schemas.effects import PathEffect, Reading
+    from planchain_schemas.envelope import seal, split
+    from planchain_schemas.records import parse_record
+    from planchain_schemas.stamps import Stamp
     from planchain_verifier import Invalid, Trust, audit, check_chain, check_receipt
-    from planchain_verifier._export import ENTRY, LOG, MAGIC, frame, pack_entry
+    from planchain_verifier.log._export import ENTRY, LOG, MAGIC, frame, pack_entry
     from support.forge import NOW, ORIGIN, OWNER, TRUST_TEXT, Forge, refunds, story
 
 STORY, _ = story("a")
@@ -30,7 +30,7 @@ TRUST, CALL = SMALL.trust, ("lookup", {})
 
 
 def cbor(data):
-    assert _cbor.encode(_cbor.decode(data)) == data
+    assert cbor.encode(cbor.decode(data)) == data
 
 
 def envelope(data):

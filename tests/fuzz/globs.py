@@ -8,11 +8,12 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["planchain_verifier"]):
-    from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect
-    from planchain_schemas._errors import Malformed
-    from planchain_schemas._scope import CallRule, Constraint, FetchRule, PathRule, ShellRule
-    from planchain_verifier._contain import Unprovable, Work, find_widening
-    from planchain_verifier._match import CallEffect, RuleSet, escape_glob
+    from planchain_schemas.effects import FetchEffect, PathEffect, ShellEffect
+    from planchain_schemas.errors import Malformed
+    from planchain_schemas.scope import CallRule, Constraint, FetchRule, PathRule, ShellRule
+    from planchain_verifier.kinds import RuleSet, find_widening
+    from planchain_verifier.narrowing import Unprovable, Work
+    from planchain_verifier.patterns import CallEffect, escape_glob
 
 WORKSPACE = "/w{s*"
 PLACES = [

@@ -8,13 +8,13 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["planchain._effects"]):
-    import planchain._effects._shell  # noqa: F401 (it is otherwise imported on first use, uninstrumented)
+    import planchain._effects.shell  # noqa: F401 (it is otherwise imported on first use, uninstrumented)
     from planchain._effects import read_call
-    from planchain._effects._disk import fits
+    from planchain._effects.disk import fits
 
-from planchain_schemas._details import Call
-from planchain_schemas._effects import Reading
-from planchain_schemas._scope import Argument, Contract
+from planchain_schemas.details import Call
+from planchain_schemas.effects import Reading
+from planchain_schemas.scope import Argument, Contract
 
 CONTRACT = Contract(arguments=[Argument(name="command", role="shell")])
 LINKS = {"/w/l": "d", "/w/d/up": "..", "/w/loop": "loop"}

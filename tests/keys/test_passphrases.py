@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from planchain import Ledger, PlanchainError
-from planchain._keys import LocalKey
-from planchain_schemas._keys import public_key
+from planchain._keys.folder import LocalKey
+from planchain_schemas.keys import public_key
 from support.commands import run
 from support.ledgers import CLI, audited, planchain
 from support.servers import PLAN, ThreadServer, home_keys
@@ -140,7 +140,7 @@ def test_a_key_that_was_encrypted_elsewhere_works(monkeypatch):
     assert run("keys", "list", "--json") == {"owner": None}
     monkeypatch.setenv("PLANCHAIN_PASSPHRASE", SECRET)
     with Ledger() as ledger:
-        assert ledger.start(PLAN)._standing().owner == LocalKey(key.private_bytes_raw()).key_id
+        assert ledger.start(PLAN)._lineage().owner == LocalKey(key.private_bytes_raw()).key_id
 
 
 def test_the_command_line_asks_once_and_shows_nothing(locked):

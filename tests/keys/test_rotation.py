@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from planchain import Ledger, LedgerError, Refused
-from planchain._core.rotation import changing
-from planchain._gate import Gate
-from planchain._keys import LocalKey
+from planchain._admin.rotation import changing
+from planchain._keys.folder import LocalKey
+from planchain._runtimes.gate import Gate
 from planchain_verifier import Invalid, Trust, check_receipt
 from support.commands import run
 from support.postgres import new_database

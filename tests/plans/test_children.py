@@ -3,7 +3,8 @@
 import pytest
 
 from planchain import Ledger, PlanError, Refused
-from planchain._plans import _inherit, load_child, load_grant, render
+from planchain._plans import inherit as _inherit
+from planchain._plans import load_child, load_grant, render
 from support.plans import NOW, write
 
 HOUR = 3_600_000
@@ -38,7 +39,7 @@ def run(ledger):
 
 
 def child(run, plan, *, later=0, delegation=False):
-    return load_child(plan, run._standing(), NOW + later, delegation=delegation)[0]
+    return load_child(plan, run._lineage(), NOW + later, delegation=delegation)[0]
 
 
 def granted(scope):
@@ -123,7 +124,7 @@ def test_each_tool_of_a_pattern_is_filled_in_from_its_own_maps(ledger, stated, f
     calls["r"] = [{"x": {"regex": ".*a"}, "n": 1}, {"x": {"regex": ".*b"}, "n": 2}]
     run = ledger.start({"goal": "g", "allow": {"call": calls}})
     run.refine({"allow": {"call": stated}})
-    assert render(run._standing().head.scope)["allow"]["call"] == filled
+    assert render(run._lineage().head.scope)["allow"]["call"] == filled
 
 
 def test_an_agents_own_step_is_nearer_than_an_ancestors_later_one(ledger):
@@ -153,12 +154,12 @@ def test_a_delegate_inherits_the_deadline_of_a_later_refinement(ledger):
 
 
 def test_a_step_name_means_the_nearest(run):
-    root = run._standing().head.id
+    root = run._lineage().head.id
     mail = {"call": "mail", "after": "pays"}
     assert child(run, {"steps": {"mail": mail}}).steps["mail"].after[0].plan == root
     run.refine({"steps": {"pays": {"max_calls": 1}}})
-    assert render(run._standing().head.scope)["steps"] == {"pays": {"call": {"pay": "any"}, "max_calls": 1}}
-    assert child(run, {"steps": {"mail": mail}}).steps["mail"].after[0].plan == run._standing().head.id != root
+    assert render(run._lineage().head.scope)["steps"] == {"pays": {"call": {"pay": "any"}, "max_calls": 1}}
+    assert child(run, {"steps": {"mail": mail}}).steps["mail"].after[0].plan == run._lineage().head.id != root
     assert child(run, {"steps": {"mail": mail, "pays": {"call": "x"}}}).steps["mail"].after[0].plan is None
 
 
@@ -197,7 +198,7 @@ def test_a_request_holds_the_difference_as_written(run):
         "steps": {"pays": {"max_total": {"amount": 150}}},
         "budget": {"calls": 20},
     }
-    assert render(load_grant(more, run._standing(), NOW)) == more
+    assert render(load_grant(more, run._lineage(), NOW)) == more
 
 
 @pytest.mark.parametrize(
@@ -216,4 +217,4 @@ def test_a_request_holds_the_difference_as_written(run):
 )
 def test_mistakes_in_a_request(run, more, cause):
     with pytest.raises(PlanError, match=cause):
-        load_grant(more, run._standing(), NOW)
+        load_grant(more, run._lineage(), NOW)

@@ -10,9 +10,14 @@ from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
 from planchain import PlanError
-from planchain._plans import _constraints, _contracts, _load, _rules, _steps, load_root
-from planchain._plans._document import parse_document
-from planchain_schemas._keys import did_key
+from planchain._plans import constraints as _constraints
+from planchain._plans import load as _load
+from planchain._plans import load_root
+from planchain._plans import rules as _rules
+from planchain._plans import steps as _steps
+from planchain._plans import tools as _contracts
+from planchain._plans.document import parse_document
+from planchain_schemas.keys import did_key
 from support.plans import EXAMPLES, NOW, TEMPLATES, write
 
 SCHEMA = json.loads(files("planchain_schemas").joinpath("plan.schema.json").read_text())

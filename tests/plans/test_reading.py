@@ -9,9 +9,10 @@ import pytest
 
 from planchain._effects import read_url
 from planchain._plans import load_root, render
-from planchain._plans._contracts import shipped, shipped_names
-from planchain_schemas._scope import Argument, Constraint, Contract
-from planchain_verifier._match import RuleSet, escape_glob
+from planchain._plans.tools import shipped, shipped_names
+from planchain_schemas.scope import Argument, Constraint, Contract
+from planchain_verifier.kinds import RuleSet
+from planchain_verifier.patterns import escape_glob
 from support.plans import NOW, said, write
 
 CLEAN = """\

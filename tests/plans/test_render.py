@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from planchain import PlanError
 from planchain._plans import load_root, render, render_yaml
-from planchain._plans._document import parse_document
-from planchain._plans._render import render_contract, yaml_flow
+from planchain._plans.document import parse_document
+from planchain._plans.render import render_contract, yaml_flow
 from support.plans import EXAMPLES, NOW, TEMPLATES, said, write
 
 TRICKY = st.sampled_from(["any", "ANY", "inherit", "true", "null", "~", "1.0", "007", "a, b", "a: b", "#a", "<<", "!a"])

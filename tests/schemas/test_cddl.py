@@ -9,12 +9,17 @@ from typing import get_args
 
 import pytest
 
-from planchain_schemas import _cbor, _details, _effects, _records, _scope, _stamps
-from planchain_schemas._details import Call, Detail, Facts, Source
-from planchain_schemas._effects import Fault, FetchEffect, PathEffect, Reading, ShellEffect, Unknown
-from planchain_schemas._envelope import split
-from planchain_schemas._model import Model
-from planchain_schemas._scope import (
+from planchain_schemas import cbor
+from planchain_schemas import details as _details
+from planchain_schemas import effects as _effects
+from planchain_schemas import records as _records
+from planchain_schemas import scope as _scope
+from planchain_schemas import stamps as _stamps
+from planchain_schemas.details import Call, Detail, Facts, Source
+from planchain_schemas.effects import Fault, FetchEffect, PathEffect, Reading, ShellEffect, Unknown
+from planchain_schemas.envelope import split
+from planchain_schemas.model import Model
+from planchain_schemas.scope import (
     Argument,
     Budget,
     Constraint,
@@ -25,7 +30,7 @@ from planchain_schemas._scope import (
     PathRule,
     ShellRule,
 )
-from planchain_verifier import _receipts
+from planchain_verifier.auditing import _receipts
 from support.forge import Forge, Key, refunds, rule, scope, story
 
 if sys.version_info >= (3, 14) or platform.machine() == "aarch64":  # CI accepts this skip, so it must be no wider
@@ -71,7 +76,7 @@ def test_real_entries_of_every_kind(entries):
     kinds = set()
     for stored in entries:
         payload = split(stored.envelope).payload
-        kinds.add(kind := _cbor.decode(payload)["kind"])
+        kinds.add(kind := cbor.decode(payload)["kind"])
         validate("entry", _stamps.entry_bytes(stored.envelope, stored.stamp))
         validate("header", stored.envelope[4:66])
         validate("record", payload)
@@ -105,7 +110,7 @@ def test_a_receipt():
     [{"extra": 1}, {"kind": "wish"}, {"version": 2}, {"nonce": b"short"}, {"holder": 5}, {"scope": {"goal": "g"}}],
 )
 def test_it_refuses_what_the_models_refuse(entries, change):
-    payload = _cbor.encode(_cbor.decode(split(entries[0].envelope).payload) | change)
+    payload = cbor.encode(cbor.decode(split(entries[0].envelope).payload) | change)
     with pytest.raises(pycddl.ValidationError):
         validate("record", payload)
     with pytest.raises(ValueError, match=r"plan|record"):
@@ -132,7 +137,7 @@ def test_it_has_each_code():
 @pytest.mark.parametrize("bad", [{"kind": "call", "glob": "a"}, {"kind": "wish"}, {"kind": "shell", "words": []}])
 def test_it_looks_at_every_rule_of_a_list(bad):
     good = {"kind": "call", "tool": "t"}
-    validate("grant", _cbor.encode({"allow": [good, good]}))
+    validate("grant", cbor.encode({"allow": [good, good]}))
     for rules in ([bad, good], [good, bad]):
         with pytest.raises(pycddl.ValidationError):
-            validate("grant", _cbor.encode({"allow": rules}))
+            validate("grant", cbor.encode({"allow": rules}))

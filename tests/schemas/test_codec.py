@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planchain_schemas import Malformed, TooLarge
-from planchain_schemas._cbor import decode, encode
-from planchain_schemas._details import Call
-from planchain_schemas._stamps import Stamp
-from planchain_schemas._values import normalise
+from planchain_schemas.cbor import decode, encode
+from planchain_schemas.details import Call
+from planchain_schemas.stamps import Stamp
+from planchain_schemas.values import normalise
 
 values = st.recursive(
     st.booleans() | st.integers(-(10**40), 10**40) | st.floats(allow_nan=False, allow_infinity=False) | st.text(),

@@ -8,11 +8,11 @@ import cbor2
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from planchain_schemas import Malformed, TooLarge, _cbor
-from planchain_schemas._envelope import seal, split
-from planchain_schemas._keys import did_key, public_key
-from planchain_schemas._records import Record
-from planchain_verifier._signatures import open_record, signature_holds
+from planchain_schemas import Malformed, TooLarge, cbor
+from planchain_schemas.envelope import seal, split
+from planchain_schemas.keys import did_key, public_key
+from planchain_schemas.records import Record
+from planchain_verifier.log import open_record, signature_holds
 from support.forge import OWNER, Forge, scope, story
 from support.invalid import invalid
 
@@ -126,7 +126,7 @@ def test_no_other_layout_is_accepted(envelope):
     ],
 )
 def test_a_well_signed_record_must_still_be_well_formed(envelope, change, cause):
-    payload = _cbor.encode(_cbor.decode(split(envelope).payload) | change)
+    payload = cbor.encode(cbor.decode(split(envelope).payload) | change)
     with invalid("malformed", cause=cause):
         open_record(seal(payload, OWNER).data)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from planchain._hooks import resident
+from planchain._runtimes.hooks import resident
 
 from . import coding_tools, mock_model
 

@@ -3,9 +3,9 @@
 import os
 
 from planchain._effects import LiveDisk, RecordedDisk, read_call
-from planchain_schemas._details import Call, Facts
-from planchain_schemas._effects import Reading
-from planchain_schemas._scope import Argument, Contract
+from planchain_schemas.details import Call, Facts
+from planchain_schemas.effects import Reading
+from planchain_schemas.scope import Argument, Contract
 
 HOME = "/home/nobody-here"
 

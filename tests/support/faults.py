@@ -19,8 +19,8 @@ from typing import NamedTuple
 import pytest
 
 from planchain import PlanchainError
-from planchain._core.doctor import examine
-from planchain._stores import Query
+from planchain._admin.doctor import examine
+from planchain._writer.stores import Query
 from planchain_verifier import Trust, audit
 from support.ledgers import open_ledger
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from nacl.signing import SigningKey
 
-from planchain_schemas._details import Call, Detail, commitment
-from planchain_schemas._envelope import seal
-from planchain_schemas._keys import did_key
-from planchain_schemas._records import (
+from planchain_schemas.details import Call, Detail, commitment
+from planchain_schemas.envelope import seal
+from planchain_schemas.keys import did_key
+from planchain_schemas.records import (
     Action,
     Approval,
     Close,
@@ -27,18 +27,22 @@ from planchain_schemas._records import (
     Revocation,
     Usage,
 )
-from planchain_schemas._scope import Budget, CallRule, Constraint, Grant, Scope, Step, StepRef
-from planchain_schemas._stamps import Stamp, entry_bytes
-from planchain_schemas._values import normalise
+from planchain_schemas.scope import Budget, CallRule, Constraint, Grant, Scope, Step, StepRef
+from planchain_schemas.stamps import Stamp, entry_bytes
+from planchain_schemas.values import normalise
 from planchain_verifier import Invalid, Trust, apply, judge
-from planchain_verifier._export import Stored, export_chunks, run_export_chunks
-from planchain_verifier._hiding import hide
-from planchain_verifier._judge import open_details
-from planchain_verifier._merkle import Frontier, leaf_hash
-from planchain_verifier._notes import sign_checkpoint, verifier_key
-from planchain_verifier._receipts import build_receipt
-from planchain_verifier._signatures import open_record
-from planchain_verifier._state import State
+from planchain_verifier.auditing import build_receipt
+from planchain_verifier.log import (
+    Frontier,
+    Stored,
+    export_chunks,
+    leaf_hash,
+    open_record,
+    run_export_chunks,
+    sign_checkpoint,
+    verifier_key,
+)
+from planchain_verifier.rules import State, hide, open_details
 
 ORIGIN = "example.org/log"
 NOW = 1_800_000_000  # seconds
@@ -181,7 +185,7 @@ class Agent:
     def act(self, tool, args=None, **fields):
         state, args = self.forge.states[self.name.partition("/")[0]], normalise(args or {})
         if state.agent(self.name):
-            args = hide(state.standing(self.name), tool, args)
+            args = hide(state.lineage(self.name), tool, args)
         return self._write(Action, call=Call(tool=tool, args=args), **fields)
 
     def refine(self, plan, **fields):

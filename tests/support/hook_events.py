@@ -5,11 +5,11 @@ import itertools
 import json
 
 from planchain import Ledger
-from planchain._hooks.exchange import Options
-from planchain._hooks.respond import respond
-from planchain._stores import Query
+from planchain._runtimes.hooks.exchange import Options
+from planchain._runtimes.hooks.respond import respond
+from planchain._writer.stores import Query
 from planchain_verifier import Trust, audit
-from planchain_verifier._signatures import open_record
+from planchain_verifier.log import open_record
 
 PLAN = """\
 goal: Tidy the deployment

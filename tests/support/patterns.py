@@ -7,9 +7,10 @@ from decimal import Decimal
 from itertools import product
 from urllib.parse import urlsplit
 
-from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect
-from planchain_schemas._scope import CallRule, Constraint, FetchRule, PathRule, ShellRule
-from planchain_verifier._match import CallEffect, RuleSet
+from planchain_schemas.effects import FetchEffect, PathEffect, ShellEffect
+from planchain_schemas.scope import CallRule, Constraint, FetchRule, PathRule, ShellRule
+from planchain_verifier.kinds import RuleSet
+from planchain_verifier.patterns import CallEffect
 
 WORKSPACE = "/w"
 ANY = Constraint(optional=True)

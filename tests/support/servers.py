@@ -11,16 +11,16 @@ import threading
 import time
 from pathlib import Path
 
-from planchain._core.drafts import draft
 from planchain._home import local_folder
-from planchain._keys import KeyFolder
-from planchain._remote.wire import Pass, SignedRecord
-from planchain._server import telemetry
-from planchain._server.routes import build_app
-from planchain._server.serve import configure, listen
-from planchain._server.service import Service
-from planchain._server.tokens import Token, create_token
-from planchain_schemas._records import Action
+from planchain._http.server import telemetry
+from planchain._http.server.routes import build_app
+from planchain._http.server.serve import configure, listen
+from planchain._http.server.service import Service
+from planchain._http.server.tokens import Token, create_token
+from planchain._http.wire import Pass, SignedRecord
+from planchain._keys.folder import KeyFolder
+from planchain._writer.drafts import draft
+from planchain_schemas.records import Action
 
 CLI = [sys.executable, "-m", "planchain"]
 PLAN = {
@@ -42,7 +42,7 @@ def home_keys():
 def action(run, tool="note", **args):
     """A signed call that has not been submitted."""
     call = {"call": {"tool": tool, "args": args}}
-    return draft(Action, run._signer(), call, agent=run.id, parent=run._standing().agent.head)
+    return draft(Action, run._signer(), call, agent=run.id, parent=run._lineage().agent.head)
 
 
 def body_of(submission):

@@ -11,9 +11,9 @@ import json
 import sqlite3
 
 from planchain import Ledger
-from planchain._stores import Query
+from planchain._writer.stores import Query
 from planchain_verifier import Trust, audit
-from planchain_verifier._signatures import open_record
+from planchain_verifier.log import open_record
 
 MODEL, TOKENS = "scripted-model", 15  # what a scripted model reports for each of its turns
 PLAN = {

@@ -8,8 +8,8 @@ from contextlib import closing
 from typer.testing import CliRunner
 
 from planchain._cli import build_app as build_cli
-from planchain._witness.app import build_app
-from planchain._witness.witness import Witness
+from planchain._http.witness.app import build_app
+from planchain._http.witness.witness import Witness
 from planchain_verifier import Trust
 
 from .servers import ThreadApp

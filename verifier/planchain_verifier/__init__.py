@@ -4,27 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._apply import apply
-    from ._audit import Audit, audit
-    from ._chain import ChainCheck, check_chain
-    from ._errors import Invalid
-    from ._judge import judge
-    from ._receipts import check_receipt
-    from ._trust import Trust
+    from .auditing._audit import Audit, audit
+    from .auditing._chain import ChainCheck, check_chain
+    from .auditing._receipts import check_receipt
+    from .log._errors import Invalid
+    from .log._trust import Trust
+    from .rules._apply import apply
+    from .rules._judge import judge
 
 __all__ = ["Audit", "ChainCheck", "Invalid", "Trust", "apply", "audit", "check_chain", "check_receipt", "judge"]
 
 # Imported on first use: a hook starts a process for every call, and needs no audit.
 _MODULES = {
-    "Audit": "_audit",
-    "ChainCheck": "_chain",
-    "Invalid": "_errors",
-    "Trust": "_trust",
-    "apply": "_apply",
-    "audit": "_audit",
-    "check_chain": "_chain",
-    "check_receipt": "_receipts",
-    "judge": "_judge",
+    "Audit": "auditing._audit",
+    "ChainCheck": "auditing._chain",
+    "Invalid": "log._errors",
+    "Trust": "log._trust",
+    "apply": "rules._apply",
+    "audit": "auditing._audit",
+    "check_chain": "auditing._chain",
+    "check_receipt": "auditing._receipts",
+    "judge": "rules._judge",
 }
 
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from planchain_schemas._effects import FetchEffect, PathEffect, ShellEffect
-from planchain_schemas._scope import Constraint, FetchRule, PathRule, Rule, ShellRule
+from planchain_schemas.effects import FetchEffect, PathEffect, ShellEffect
+from planchain_schemas.scope import Constraint, FetchRule, PathRule, Rule, ShellRule
 
-from ._match import Subject
+from .kinds._rule_set import Subject
 
 _LAST_MOMENT = 253_402_300_799_000  # the end of the year 9999
 # Python calls these printable, yet they are drawn as nothing: joiners, fillers, blank braille and variation selectors.

@@ -14,11 +14,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from planchain_schemas._errors import Malformed
-from planchain_verifier._errors import Invalid
+from planchain._errors import LedgerError, PlanchainError, PlanError, Refused
+from planchain._keys.passphrases import allow_prompts
+from planchain_schemas.errors import Malformed
+from planchain_verifier.log import Invalid
 
-from .._errors import LedgerError, PlanchainError, PlanError, Refused
-from .._passphrases import allow_prompts
 from .output import BAD_INPUT, NO, fail, warn
 
 _ORDER = ("authoring", "demo", "agent", "approvals", "auditing")  # of the help; the others follow

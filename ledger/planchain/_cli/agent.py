@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from .._errors import PlanchainError
+from planchain._errors import PlanchainError
+
 from .approvals import show_pending
 from .inputs import KeyOption, json_object, labels, open_ledger, plan_source
 from .output import NEEDS_APPROVAL, STATUS, STYLE, AsJson, Location, done, print_json, say

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planchain_verifier._wording import flow
+from planchain._errors import PlanchainError
+from planchain._files import write_whole
+from planchain_verifier.explain import flow
 
-from .._errors import PlanchainError
-from .._files import write_whole
 from .inputs import KeyOption, load_key, open_ledger, output_file
 from .output import NO, AsJson, Location, console, done, print_json, say, text
 
 if TYPE_CHECKING:
-    from .._core.ledger import Ledger
-    from .._core.pending import Pending
+    from planchain._api.ledger import Ledger
+    from planchain._approvals.pending import Pending
 
 PANEL = "Answer questions"
 _LISTED, _WHOLE = 200, 2**26  # characters of a value: in a list, and before a signature
@@ -35,7 +35,7 @@ def pending(
 
     Example: planchain pending
     """
-    from .._core.answer_files import question_file
+    from planchain._approvals.answer_files import question_file
 
     if save and id is None:
         raise PlanchainError("--save needs the id of one call or request")
@@ -82,7 +82,7 @@ def grant(
 
     Example: planchain grant 3f9a1c07b2e4
     """
-    from .._core.similar import offer_similar
+    from planchain._approvals.similar import offer_similar
 
     with open_ledger(ledger, key) as opened:
         offer = offer_similar(opened._backend, id)
@@ -107,8 +107,8 @@ def sign(
 
     Example: planchain sign question.json --key approver.pem
     """
-    from .._core.answer_files import answer_file, open_question
-    from .._core.answers import sign_answer
+    from planchain._approvals.answer_files import answer_file, open_question
+    from planchain._approvals.answers import sign_answer
 
     asked, shown, owner = open_question(question)
     signer, output = load_key(key, None), output or question.with_name(f"{question.name}.answer")
@@ -144,15 +144,15 @@ def _field(title: str, values: list[str] | tuple[str, ...]) -> None:
 
 
 def _waiting(ledger: "Ledger", id: str) -> "Pending | None":
-    from .._core.answers import question_row
-    from .._core.pending import describe_pending
+    from planchain._approvals.answers import question_row
+    from planchain._approvals.pending import describe_pending
 
     return describe_pending(ledger._backend, question_row(ledger._backend, id))
 
 
 def _answer(id: str, key: str | None, location: str | None, *, approved: bool, yes: bool, as_json: bool) -> None:
-    from .._core.answer_files import open_answer
-    from .._core.drafts import accepted
+    from planchain._approvals.answer_files import open_answer
+    from planchain._writer.drafts import accepted
 
     with open_ledger(location, key) as ledger:
         submission = None

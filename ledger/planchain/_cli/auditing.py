@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planchain_verifier._errors import Invalid
-from planchain_verifier._wording import moment
+from planchain_verifier.explain import moment
+from planchain_verifier.log import Invalid
 
 from .inputs import open_ledger, output_file, read_checkpoints, read_trust
 from .output import NO, AsJson, Location, console, done, print_json, say
@@ -17,7 +17,7 @@ from .output import NO, AsJson, Location, console, done, print_json, say
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from planchain_verifier._audit import Audit
+    from planchain_verifier.auditing import Audit
 
 PANEL = "Audit"
 _WORTH_A_POOL = 4 * 2**20  # bytes of export; below that, starting processes takes longer than the signatures
@@ -92,8 +92,8 @@ def verify(
 
     Example: planchain verify log.export --trust trust.txt --checkpoint monday.checkpoint
     """
-    from planchain_verifier._audit import audit
-    from planchain_verifier._witnessing import cosigning_times
+    from planchain_verifier.auditing import audit
+    from planchain_verifier.log import cosigning_times
 
     keys, earlier = read_trust(trust), read_checkpoints(checkpoint)
     size = file.stat().st_size

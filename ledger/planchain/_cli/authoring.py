@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from planchain_verifier._wording import flow
+from planchain._errors import PlanchainError
+from planchain_verifier.explain import flow
 
-from .._errors import PlanchainError
 from .inputs import json_object, open_ledger
 from .output import NO, STATUS, STYLE, YES, AsJson, Location, print_json, say, warn
 
 if TYPE_CHECKING:
-    from planchain_schemas._details import Call
-    from planchain_schemas._effects import Reading
-
-    from .._core.backend import Backend
+    from planchain._writer.backend import Backend
+    from planchain_schemas.details import Call
+    from planchain_schemas.effects import Reading
 
 PANEL = "Write a plan"
 
@@ -48,8 +47,8 @@ def init(
 
     Example: planchain init --template coding
     """
-    from .._authoring._drafting import read_template
-    from .._authoring._from_tools import draft_from_tools
+    from planchain._authoring.drafting import read_template
+    from planchain._authoring.from_tools import draft_from_tools
 
     if template and from_tools:
         raise PlanchainError("give --template or --from-tools, not both")
@@ -67,7 +66,7 @@ def check(
 
     Example: planchain check plan.yaml bash '{"command": "git status"}'
     """
-    from .._authoring._trial import explain
+    from planchain._authoring.trial import explain
 
     decision, effects = explain(plan, tool, json_object(args, "the arguments"), workspace)
     if as_json:
@@ -87,7 +86,7 @@ def test(plan: PlanFile, workspace: Workspace = Path(), as_json: AsJson = False)
 
     Example: planchain test plan.yaml
     """
-    from .._authoring._trial import run_tests
+    from planchain._authoring.trial import run_tests
 
     results = list(run_tests(plan, workspace))
     failed = sum(result.failure is not None for result in results)
@@ -113,8 +112,8 @@ def lint(
 
     Example: planchain lint plan.yaml
     """
-    from .._authoring._lint import lint_plan
-    from .._plans import load_root
+    from planchain._authoring.lint import lint_plan
+    from planchain._plans import load_root
 
     now = int(time.time() * 1000)
     remarks = lint_plan(load_root(plan, now), str(workspace.resolve()), now)
@@ -140,7 +139,7 @@ def diff(
 
     Example: planchain diff plan.yaml tester.yaml
     """
-    from .._authoring._trial import try_child
+    from planchain._authoring.trial import try_child
 
     refusal, changes = try_child(parent, child, workspace, delegation=delegation)
     if as_json:
@@ -170,11 +169,11 @@ def learn(
 
     Example: planchain learn PR-42 --output plan.yaml
     """
-    from .._authoring._learn import draft_from_calls, relocated
-    from .._plans import render
+    from planchain._authoring.learn import draft_from_calls, relocated
+    from planchain._plans import render
 
     with open_ledger(location) as ledger:
-        roots = {agent: ledger.resume(agent)._standing().root for agent in runs}
+        roots = {agent: ledger.resume(agent)._lineage().root for agent in runs}
         first = roots[runs[0]]
         if other := next((agent for agent, root in roots.items() if root.contracts != first.contracts), None):
             raise PlanchainError(
@@ -196,11 +195,10 @@ def learn(
 
 
 def _allowed_calls(backend: "Backend", agent: str) -> "Iterator[tuple[Call, Reading | None, bool]]":
-    from planchain_schemas._details import Detail
-    from planchain_schemas._effects import Reading
-    from planchain_schemas._stamps import Stamp
-
-    from .._stores import Query
+    from planchain._writer.stores import Query
+    from planchain_schemas.details import Detail
+    from planchain_schemas.effects import Reading
+    from planchain_schemas.stamps import Stamp
 
     erased = 0
     for row in backend.rows(Query(run=agent.partition("/")[0], kinds=("action",), verdict="allow")):

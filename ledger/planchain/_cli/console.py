@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from .._errors import PlanchainError
+from planchain._errors import PlanchainError
+
 from .inputs import KeyOption, open_ledger
 from .output import AsJson, Location, console, print_json, text
 
@@ -23,13 +24,13 @@ def console_(
 
     Example: planchain console --key approver.pem
     """
-    from .._core.locations import needs_extra
-    from .._remote.wire import is_loopback
+    from planchain._http.wire import is_loopback
+    from planchain._writer.stores.opening import needs_extra
 
     with needs_extra("server"):
-        from .._console.app import build_console
-        from .._console.desk import Desk
-        from .._server.serve import address_of, configure, listen
+        from planchain._http.server.serve import address_of, configure, listen
+        from planchain._views.console.app import build_console
+        from planchain._views.console.desk import Desk
 
     if not is_loopback(host) and not (url or "").lower().startswith("https://"):
         raise PlanchainError(f"{host} is not loopback, so the console needs a TLS proxy and --url https://…")

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._errors import Refused
+from planchain._errors import Refused
+
 from .output import AsJson, print_json, say
 
 if TYPE_CHECKING:
-    from .._core.ledger import Ledger
-    from .._core.run import Run
+    from planchain._api.ledger import Ledger
+    from planchain._api.run import Run
 
 PANEL = "Start here"
 
@@ -45,7 +46,7 @@ def demo(as_json: AsJson = False) -> None:
 
     Example: planchain demo
     """
-    from .._core.ledger import Ledger
+    from planchain._api.ledger import Ledger
 
     with tempfile.TemporaryDirectory() as scratch, Ledger(Path(scratch, "ledger"), durability="process") as ledger:
         scenes = [*_drift(ledger, Path(scratch, "project")), *_audits(ledger, Path(scratch, "log.export"))]
@@ -106,7 +107,7 @@ def _call(story: str, run: "Run", tool: str, **args: str) -> Scene:
 
 
 def _audits(ledger: "Ledger", path: Path) -> Iterator[Scene]:
-    from planchain_verifier._export import Export, export_chunks
+    from planchain_verifier.log import Export, export_chunks
 
     ledger.export(path)
     yield _audit(

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .._errors import LedgerError, PlanchainError
-from .._home import default_location, local_folder
+from planchain._errors import LedgerError, PlanchainError
+from planchain._home import default_location, local_folder
+
 from .auditing import _progress_bar
 from .output import NO, AsJson, print_json, say
 from .serving import Database
 
 if TYPE_CHECKING:
-    from .._core.doctor import Diagnosis, Problem
+    from planchain._admin.doctor import Diagnosis, Problem
 
 PANEL = "Audit"
 
@@ -26,8 +27,8 @@ def doctor(
 
     Example: planchain doctor --rebuild
     """
-    from .._core.doctor import examine
-    from .._core.locations import open_store
+    from planchain._admin.doctor import examine
+    from planchain._writer.stores.opening import open_store
 
     place = db or default_location()
     if place.lower().startswith(("http://", "https://")):

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .._errors import PlanchainError
+from planchain._errors import PlanchainError
+
 from .inputs import KeyOption, open_ledger, plan_source
 from .output import NO, AsJson, Location, console, done, fail, text, warn
 
 if TYPE_CHECKING:
-    from .._core.ledger import Ledger
-    from .._gateway.gateway import Gateway
+    from planchain._api.ledger import Ledger
+    from planchain._runtimes.mcp.gateway import Gateway
 
 PANEL = "MCP servers"
 
@@ -66,10 +67,10 @@ def mcp(
 def _gateway(
     ledger: "Ledger", plan: str | None, run_id: str | None, workspace: str | None, elicit: bool
 ) -> Iterator["Gateway"]:
-    from .._gate import Gate
-    from .._gateway.gateway import Gateway
-    from .._gateway.subjects import FILE_CONTRACT, READ_FILE
-    from .._plans import load_root
+    from planchain._plans import load_root
+    from planchain._runtimes.gate import Gate
+    from planchain._runtimes.mcp.gateway import Gateway
+    from planchain._runtimes.mcp.subjects import FILE_CONTRACT, READ_FILE
 
     if plan is None:
         run = ledger.resume(run_id or "")
@@ -91,24 +92,24 @@ def _gateway(
 
 
 def _serve_stdio(opened: contextlib.AbstractContextManager["Gateway"], command: list[str], port: int) -> None:
-    from .._gateway.stdio import serve
+    from planchain._runtimes.mcp.stdio import serve
 
     if port:
         raise PlanchainError("--port goes with --url; a server that is started by a command is served over stdio")
     if (program := shutil.which(command[0])) is None:
         raise PlanchainError(f"cannot start the server: {command[0]} is not a program, here or on the PATH")
     with opened as gateway:
-        status = serve(gateway, [os.path.abspath(program), *command[1:]], gateway.gate.run._standing().root.workspace)
+        status = serve(gateway, [os.path.abspath(program), *command[1:]], gateway.gate.run._lineage().root.workspace)
     if status:
         fail(f"the server stopped with status {status}", NO)
 
 
 def _serve_http(opened: contextlib.AbstractContextManager["Gateway"], url: str, port: int, as_json: bool) -> None:
-    from .._core.locations import needs_extra
+    from planchain._writer.stores.opening import needs_extra
 
     with needs_extra("server"):
-        from .._gateway.http import PATH, build_server, check_url
-        from .._server.serve import listen, run
+        from planchain._http.server.serve import listen, run
+        from planchain._runtimes.mcp.http import PATH, build_server, check_url
 
     check_url(url)
     with listen("127.0.0.1", port) as listener, opened as gateway:

@@ -8,7 +8,7 @@ import typer
 from .output import NO, AsJson, Location, fail, print_json, say, warn
 
 if TYPE_CHECKING:
-    from .._hooks.install import Change
+    from planchain._runtimes.hooks.install import Change
 
 PANEL = "Coding agents"
 
@@ -45,7 +45,7 @@ def install(
 
     Example: planchain install claude-code --plan plan.yaml
     """
-    from .._hooks import install as installer
+    from planchain._runtimes.hooks import install as installer
 
     change = installer.install(
         runtime,
@@ -66,7 +66,7 @@ def uninstall(runtime: Runtime, scope: Scope = "project", as_json: AsJson = Fals
 
     Example: planchain uninstall claude-code
     """
-    from .._hooks import install as installer
+    from planchain._runtimes.hooks import install as installer
 
     change = installer.uninstall(runtime, scope)
     done = "Removed the hooks from" if change.changed else "Planchain has no hooks in"
@@ -87,7 +87,7 @@ def hook(
 
     Example: planchain hook claude-code --plan plan.yaml
     """
-    from .._hooks.client import main  # `__main__` goes straight there, except for the help
+    from planchain._runtimes.hooks.client import main  # `__main__` goes straight there, except for the help
 
     given = [("plan", plan), ("ledger", ledger), ("workspace", workspace), *(("delegate", d) for d in delegate or ())]
     flags = [f"--{name}={value}" for name, value in given if value] + ["--auto-allow"] * auto_allow

@@ -10,16 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from planchain_schemas._errors import Malformed
-
-from .._errors import PlanchainError
-from .._home import default_location, local_folder
+from planchain._errors import PlanchainError
+from planchain._home import default_location, local_folder
+from planchain_schemas.errors import Malformed
 
 if TYPE_CHECKING:
-    from planchain_verifier._trust import Trust
-
-    from .._core.ledger import Ledger
-    from .._keys import LocalKey
+    from planchain._api.ledger import Ledger
+    from planchain._keys.folder import LocalKey
+    from planchain_verifier.log import Trust
 
 KeyOption = Annotated[
     str | None, typer.Option("--key", metavar="KEY", help="Sign with this key, by name or file. Default: the owner's.")
@@ -28,7 +26,7 @@ KeyOption = Annotated[
 
 def open_ledger(location: str | None, key: str | None = None, *, create: bool = False) -> "Ledger":
     """Only a command that begins something makes a ledger, so that a mistyped folder is an error."""
-    from .._core.ledger import Ledger
+    from planchain._api.ledger import Ledger
 
     place = location or default_location()
     if not create and "://" not in place and not (local_folder(place) / "ledger.db").exists():
@@ -37,14 +35,14 @@ def open_ledger(location: str | None, key: str | None = None, *, create: bool = 
 
 
 def load_key(key: str, location: str | None) -> "LocalKey":
-    from .._keys import KeyFolder, LocalKey
+    from planchain._keys.folder import KeyFolder, LocalKey
 
     named = KeyFolder(local_folder(location or default_location()) / "keys").path(key)
     return LocalKey.load(named if "/" not in key and named.exists() else Path(key))
 
 
 def read_trust(path: Path) -> "Trust":
-    from planchain_verifier._trust import Trust
+    from planchain_verifier.log import Trust
 
     try:
         return Trust.parse(_read_text(path))
@@ -54,8 +52,7 @@ def read_trust(path: Path) -> "Trust":
 
 def read_checkpoints(paths: list[Path] | None) -> list[str]:
     """A file that is no checkpoint at all is bad input, and must not read as a failed audit."""
-    from planchain_verifier._errors import Invalid
-    from planchain_verifier._notes import parse_checkpoint, split_note
+    from planchain_verifier.log import Invalid, parse_checkpoint, split_note
 
     notes = []
     for path in paths or ():

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from planchain_schemas._keys import check_key
+from planchain._errors import PlanchainError, Refused
+from planchain._home import default_location, local_folder
+from planchain._keys.passphrases import new_passphrase
+from planchain_schemas.keys import check_key
 
-from .._errors import PlanchainError, Refused
-from .._home import default_location, local_folder
-from .._passphrases import new_passphrase
 from .output import NEEDS_APPROVAL, AsJson, Location, done, print_json, say, warn
 from .serving import Database, _keeper, _keys
 
 if TYPE_CHECKING:
-    from .._core.keeper import Keeper
+    from planchain._writer.keeper import Keeper
 
 PANEL = "Audit"
 _HAND_OUT = "Give auditors, witnesses and tools' hosts the new trust file: `planchain trust`."
@@ -31,8 +31,8 @@ def list_(ledger: Location = None, as_json: AsJson = False) -> None:
 
     Example: planchain keys list
     """
-    from .._core.rotation import unfinished
-    from .._keys import is_encrypted, public_half
+    from planchain._admin.rotation import unfinished
+    from planchain._keys.folder import is_encrypted, public_half
 
     keys = _keys(ledger)
     found = {path.stem: public_half(path) for path in sorted(keys.folder.glob("*.pem"))}
@@ -56,7 +56,7 @@ def new(
 
     Example: planchain keys new approver --encrypt
     """
-    from .._keys import LocalKey
+    from planchain._keys.folder import LocalKey
 
     keys = _keys(ledger)
     if (path := keys.path(_checked(name, to_encrypt=encrypt))).exists():
@@ -77,8 +77,8 @@ def encrypt(
 
     Example: planchain keys encrypt owner
     """
-    from .._core.rotation import changing, unfinished
-    from .._keys import LocalKey, is_encrypted
+    from planchain._admin.rotation import changing, unfinished
+    from planchain._keys.folder import LocalKey, is_encrypted
 
     path = _existing(_checked(name, to_encrypt=True), ledger)
     with changing(_keys(ledger)):
@@ -97,8 +97,8 @@ def decrypt(name: Name, ledger: Location = None, as_json: AsJson = False) -> Non
 
     Example: planchain keys decrypt owner
     """
-    from .._core.rotation import changing
-    from .._keys import LocalKey
+    from planchain._admin.rotation import changing
+    from planchain._keys.folder import LocalKey
 
     path = _existing(_checked(name), ledger)
     with changing(_keys(ledger)):
@@ -118,8 +118,8 @@ def rotate(
 
     Example: planchain keys rotate owner
     """
-    from .._core.rotation import Rotation, add_successor, changing, distrust, identity
-    from .._keys import is_encrypted
+    from planchain._admin.rotation import Rotation, add_successor, changing, distrust, identity
+    from planchain._keys.folder import is_encrypted
 
     places = ledger or [os.environ.get("PLANCHAIN_DB") or default_location()]
     keys, servers = _keys(places[0]), [place for place in places if _is_server(place)]
@@ -165,9 +165,8 @@ def trust(
 
     Example: planchain keys trust did:key:z6Mk… --name payments
     """
-    from planchain_verifier._trust import named_key
-
-    from .._core.rotation import add_owner, add_successor
+    from planchain._admin.rotation import add_owner, add_successor
+    from planchain_verifier.log import named_key
 
     if name is not None and replaces is not None:
         raise PlanchainError("a successor keeps the name of the key that it replaces; leave --name out")
@@ -191,14 +190,13 @@ def distrust(
 
     Example: planchain keys distrust did:key:z6Mk… --from 1200
     """
-    from planchain_verifier._trust import named_key
-
-    from .._core import rotation
+    from planchain._admin import rotation
+    from planchain_verifier.log import named_key
 
     with _own_keeper(db) as keeper:
         start = rotation.distrust(keeper, key := named_key(key), start)
         signed = rotation.disowned(keeper, key, start)
-        still_open = [run for run in signed.runs if not keeper.standing(run).agent.ended]
+        still_open = [run for run in signed.runs if not keeper.lineage(run).agent.ended]
     if as_json:
         return print_json({"key": key, "from": start, **signed._asdict(), "open_runs": still_open})
     say(f"Distrusted {key} from entry {start}. {_HAND_OUT}")
@@ -235,7 +233,7 @@ def _own_keeper(location: str | None) -> "contextlib.AbstractContextManager[Keep
 
 def _keepers_that_trust(stack: contextlib.ExitStack, places: list[str], key_id: str) -> list["Keeper"]:
     """Those named, and the ledger in the keys' own folder, which would otherwise be left without its key."""
-    from .._core.rotation import is_log_key
+    from planchain._admin.rotation import is_log_key
 
     def uses_key(keeper: "Keeper") -> bool:
         return keeper.trust().name_of(key_id) is not None or is_log_key(keeper.trust(), key_id)
@@ -253,9 +251,9 @@ def _keepers_that_trust(stack: contextlib.ExitStack, places: list[str], key_id: 
 
 
 def _server_trusts(url: str, successor: Path, old: str) -> bool:
-    from .._core.ledger import Ledger
-    from .._core.rotation import succeeds
-    from .._keys import LocalKey
+    from planchain._admin.rotation import succeeds
+    from planchain._api.ledger import Ledger
+    from planchain._keys.folder import LocalKey
 
     with Ledger(url, owner=(key := LocalKey.load(successor))) as server:
         try:

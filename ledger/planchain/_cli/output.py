@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from planchain_verifier._wording import printable
+from planchain_verifier.explain import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from .._errors import PlanchainError
+from planchain._errors import PlanchainError
+
 from .inputs import KeyOption, open_ledger
 from .output import AsJson, Location, done
 
@@ -25,7 +26,7 @@ def erase(
 
     Example: planchain erase --older-than 30d
     """
-    from .._history.times import read_time
+    from planchain._views.history.times import read_time
 
     if run is None and older_than is None:
         raise PlanchainError("say what to erase: --run RUN, --older-than AGE, or both")

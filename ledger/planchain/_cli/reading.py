@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planchain_verifier._wording import printable
+from planchain._errors import PlanchainError
+from planchain_verifier.explain import printable
 
-from .._errors import PlanchainError
 from .inputs import open_ledger, output_file, read_trust
 from .output import AsJson, Location, console, print_json, say, text, warn
 
 if TYPE_CHECKING:
-    from planchain_verifier._trust import Trust
-
-    from .._history.sources import Source
-    from .._history.terminal import Line
+    from planchain._views.history.sources import Source
+    from planchain._views.history.terminal import Line
+    from planchain_verifier.log import Trust
 
 PANEL = "Read a ledger"
 
@@ -40,8 +39,8 @@ def show(
 
     Example: planchain show PR-42
     """
-    from .._history.story import Recent, told
-    from .._history.terminal import run_rows, story_lines, table_lines
+    from planchain._views.history.story import Recent, told
+    from planchain._views.history.terminal import run_rows, story_lines, table_lines
 
     with _reading(location, export, trust) as source:
         now, assurance = source.now(), {"assurance": source.assurance.status}
@@ -83,8 +82,8 @@ def log(
 
     Example: planchain log --verdict deny --since yesterday
     """
-    from .._history.selection import select
-    from .._history.terminal import log_line
+    from planchain._views.history.selection import select
+    from planchain._views.history.terminal import log_line
 
     if follow and (export or trust or until):
         raise PlanchainError("--follow reads a live ledger as it grows, so it takes no --export, --trust or --until")
@@ -116,8 +115,8 @@ def explain(
 
     Example: planchain explain 3f9a1c07b2e4
     """
-    from .._history import explanation
-    from .._history.terminal import explanation_lines
+    from planchain._views.history import explanation
+    from planchain._views.history.terminal import explanation_lines
 
     if (id is None) == (entry is None):
         raise PlanchainError("give either an ID or --entry N; `planchain log` lists the ids")
@@ -143,9 +142,9 @@ def report(
 
     Example: planchain report --since "7 days ago" --html week.html
     """
-    from .._history.report import Report
-    from .._history.selection import period
-    from .._history.terminal import report_lines
+    from planchain._views.history.report import Report
+    from planchain._views.history.selection import period
+    from planchain._views.history.terminal import report_lines
 
     if html and html.exists() and not _is_page(html):
         raise PlanchainError(f"--html would overwrite {html}, which is not a page; name another file")
@@ -155,7 +154,7 @@ def report(
         if run is not None and not source.assurance.fault:
             source.root(run)
         if page:
-            from .._pages.report import write_report
+            from planchain._views.pages.report import write_report
 
             totals = write_report(page, source, query)
             _note(f"Wrote {html}.")
@@ -195,7 +194,7 @@ def _source(
     from shutil import copyfileobj
     from tempfile import TemporaryFile
 
-    from .._history.sources import ExportSource, LiveSource
+    from planchain._views.history.sources import ExportSource, LiveSource
 
     if export is not None:
         if location is not None:

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from planchain_schemas._keys import check_key
+from planchain._errors import PlanchainError
+from planchain._home import default_location, local_folder
+from planchain_schemas.keys import check_key
 
-from .._errors import PlanchainError
-from .._home import default_location, local_folder
 from .inputs import output_file
 from .output import AsJson, done, print_json, say, warn
 
 if TYPE_CHECKING:
-    from .._core.keeper import Keeper
-    from .._keys import KeyFolder
-    from .._stores.postgres import PostgresStore
-    from .._stores.sqlite import SqliteStore
+    from planchain._keys.folder import KeyFolder
+    from planchain._writer.keeper import Keeper
+    from planchain._writer.stores.postgres import PostgresStore
+    from planchain._writer.stores.sqlite import SqliteStore
 
 PANEL = "Serve a fleet"
 _DAY = 86_400_000
@@ -63,16 +63,16 @@ def serve(
 
     Example: planchain serve --port 8750
     """
-    from .._core.locations import needs_extra
-    from .._keys import LocalKey
-    from .._remote.wire import is_loopback
+    from planchain._http.wire import is_loopback
+    from planchain._keys.folder import LocalKey
+    from planchain._writer.stores.opening import needs_extra
 
     with needs_extra("server"):
-        from .._server.routes import build_app
-        from .._server.serve import address_of, configure, listen, run
-        from .._server.service import Service
-        from .._server.telemetry import log
-        from .._server.webhooks import Webhooks
+        from planchain._http.server.routes import build_app
+        from planchain._http.server.serve import address_of, configure, listen, run
+        from planchain._http.server.service import Service
+        from planchain._http.server.telemetry import log
+        from planchain._http.server.webhooks import Webhooks
     if tls_key and not tls_cert:
         raise PlanchainError("--tls-key needs --tls-cert")
     place = _own_place(db)
@@ -117,8 +117,8 @@ def migrate(
 
     Example: planchain migrate postgresql://planchain@db.example/planchain
     """
-    from .._stores import copying
-    from .._stores.sqlite import SqliteStore
+    from planchain._writer.stores import copying
+    from planchain._writer.stores.sqlite import SqliteStore
 
     with _store(db) as source, _store(to, create=True) as target:
         if not isinstance(source, SqliteStore) or isinstance(target, SqliteStore):
@@ -138,7 +138,7 @@ def backup(
 
     Example: planchain backup ledger.backup
     """
-    from .._stores import copying
+    from planchain._writer.stores import copying
 
     keys = _keys(db)
     if file.resolve().is_relative_to(keys.folder):
@@ -163,7 +163,7 @@ def restore(
 
     Example: planchain restore ledger.backup --db restored
     """
-    from .._stores import copying
+    from planchain._writer.stores import copying
 
     notes = [path.read_text(encoding="utf-8-sig") for path in checkpoint or ()]
     with _store(db, create=True) as target:
@@ -190,8 +190,8 @@ def create(
 
     Example: planchain token create audit-team --role auditor
     """
-    from .._core.drafts import check_name
-    from .._server.tokens import Token, create_token
+    from planchain._http.server.tokens import Token, create_token
+    from planchain._writer.drafts import check_name
 
     if (role == "approver") != (key is not None):
         raise PlanchainError(
@@ -214,9 +214,8 @@ def list_(db: Database = None, as_json: AsJson = False) -> None:
 
     Example: planchain token list
     """
-    from planchain_verifier._wording import moment
-
-    from .._server.tokens import read_tokens
+    from planchain._http.server.tokens import read_tokens
+    from planchain_verifier.explain import moment
 
     with _keeper(db) as keeper:
         tokens = list(read_tokens(keeper.store).values())
@@ -235,7 +234,7 @@ def revoke(
 
     Example: planchain token revoke audit-team
     """
-    from .._server.tokens import revoke_token
+    from planchain._http.server.tokens import revoke_token
 
     with _keeper(db) as keeper:
         revoke_token(keeper, name)
@@ -244,7 +243,7 @@ def revoke(
 
 def _local_owner() -> str:
     """The public half alone, so a key that has a passphrase stays closed."""
-    from .._keys import public_half
+    from planchain._keys.folder import public_half
 
     keys = _keys("http://")
     return (keys.path("owner").exists() and public_half(keys.path("owner"))) or keys.named("owner", create=True).key_id
@@ -257,14 +256,14 @@ def _own_place(location: str | None) -> str:
 
 
 def _keys(location: str | None) -> "KeyFolder":
-    from .._keys import KeyFolder
+    from planchain._keys.folder import KeyFolder
 
     return KeyFolder(local_folder(location or default_location()) / "keys")
 
 
 @contextlib.contextmanager
 def _store(location: str | None, *, create: bool = False) -> Iterator["SqliteStore | PostgresStore"]:
-    from .._core.locations import open_store
+    from planchain._writer.stores.opening import open_store
 
     place = _own_place(location)
     store = open_store(place)
@@ -281,7 +280,7 @@ def _store(location: str | None, *, create: bool = False) -> Iterator["SqliteSto
 
 @contextlib.contextmanager
 def _keeper(location: str | None) -> Iterator["Keeper"]:
-    from .._core.keeper import Keeper
+    from planchain._writer.keeper import Keeper
 
     with _store(location) as store:
         yield Keeper(store, lambda create: _keys(location).named("log", create=create), time.time)

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .._errors import PlanchainError
-from .._home import default_location, full_path, local_folder
+from planchain._errors import PlanchainError
+from planchain._home import default_location, full_path, local_folder
+
 from .inputs import read_trust
 from .output import AsJson, done, print_json, warn
 from .serving import Database, _keeper
 
 if TYPE_CHECKING:
-    from planchain_verifier._trust import Trust
-
-    from .._core.keeper import Keeper
+    from planchain._writer.keeper import Keeper
+    from planchain_verifier.log import Trust
 
 PANEL = "Audit"
 
@@ -42,13 +42,13 @@ def witness(
     """
     if context.invoked_subcommand is not None:
         return
-    from .._core.locations import needs_extra
-    from .._witness.witness import Witness
+    from planchain._http.witness.witness import Witness
+    from planchain._writer.stores.opening import needs_extra
 
     with needs_extra("server"):
-        from .._server.serve import address_of, configure, listen, run
-        from .._server.telemetry import log
-        from .._witness.app import build_app
+        from planchain._http.server.serve import address_of, configure, listen, run
+        from planchain._http.server.telemetry import log
+        from planchain._http.witness.app import build_app
     if not trust:
         raise PlanchainError("name the log to witness: --trust FILE, which `planchain trust` prints")
     logs, place = [read_trust(path) for path in trust], folder or local_folder(default_location()) / "witness"
@@ -72,9 +72,8 @@ def add(
 
     Example: planchain witness add audit.example+5c1f09e2+BKx… https://witness.audit.example
     """
-    from planchain_verifier._notes import WITNESS_KEY, NoteKey
-
-    from .._witness.asking import line_to
+    from planchain._http.witness.asking import line_to
+    from planchain_verifier.log import WITNESS_KEY, NoteKey
 
     if (added := NoteKey.parse(key)).kind != WITNESS_KEY:
         raise PlanchainError("this is the key of a log, not of a witness")
@@ -122,7 +121,7 @@ def quorum(
 
 
 def _change(keeper: "Keeper", change: Callable[["Trust"], "Trust"]) -> "Trust":
-    from planchain_verifier._trust import Trust
+    from planchain_verifier.log import Trust
 
     with keeper.transaction(durable=True):
         trust = change(keeper.trust())

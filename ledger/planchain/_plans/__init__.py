@@ -1,9 +1,9 @@
 """Plan files: what people write, read into the form that is signed, and written back."""
 
-from ._document import PlanSource
-from ._grant import load_grant
-from ._load import RootPlan, load_child, load_root
-from ._render import render, render_yaml
-from ._tests import PlanTest
+from .document import PlanSource
+from .grant import load_grant
+from .load import RootPlan, load_child, load_root
+from .render import render, render_yaml
+from .tests import PlanTest
 
 __all__ = ["PlanSource", "PlanTest", "RootPlan", "load_child", "load_grant", "load_root", "render", "render_yaml"]

@@ -19,15 +19,15 @@ from claude_agent_sdk import (
     ToolPermissionContext,
 )
 
-from .._core.call import Call
-from .._core.run import unavailable
-from .._gate import Gate
-from .._hooks import subagents
-from .._hooks.claude_code import ClaudeCode
-from .._hooks.notes import Transcript
-from .._hooks.prompts import wording
-from .._hooks.runtime import Event, Json
-from .._hooks.transcripts import read_news
+from planchain._api.call import Call
+from planchain._api.run import unavailable
+from planchain._runtimes.gate import Gate
+from planchain._runtimes.hooks import subagents
+from planchain._runtimes.hooks.claude_code import ClaudeCode
+from planchain._runtimes.hooks.notes import Transcript
+from planchain._runtimes.hooks.prompts import wording
+from planchain._runtimes.hooks.runtime import Event, Json
+from planchain._runtimes.hooks.transcripts import read_news
 
 _CLAUDE = ClaudeCode()
 _VIA = "the Claude Agent SDK's `can_use_tool`"

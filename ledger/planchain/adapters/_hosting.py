@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from planchain_schemas._errors import Malformed
-from planchain_verifier._wording import printable
-
-from .._errors import PlanchainError
-from .._gate import Gate
+from planchain._errors import PlanchainError
+from planchain._runtimes.gate import Gate
+from planchain_schemas.errors import Malformed
+from planchain_verifier.explain import printable
 
 
 class Running(NamedTuple):
@@ -43,7 +42,7 @@ def caller(own: Gate) -> Running | None:
     if outer is None or not f"{outer.gate.run.id}/".startswith(f"{own.run.id}/"):
         return None
     above = outer.gate.run  # it may have been resumed from another `Ledger` of the same log
-    return outer if above._backend is own.run._backend or above._standing().root == own.run._standing().root else None
+    return outer if above._backend is own.run._backend or above._lineage().root == own.run._lineage().root else None
 
 
 def acting(own: Gate, name: str | None) -> Gate:

@@ -14,12 +14,12 @@ from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.types import Command, interrupt
 from pydantic import ValidationError, v1
 
-from planchain_schemas._errors import Malformed
+from planchain._api.call import Call
+from planchain._api.plan_tools import PlanTool
+from planchain._api.run import unavailable
+from planchain._runtimes.gate import Gate
+from planchain_schemas.errors import Malformed
 
-from .._core.call import Call
-from .._core.plan_tools import PlanTool
-from .._core.run import unavailable
-from .._gate import Gate
 from ._hosting import Running, acting, misfit, running, setting, warn_unjudged, with_defaults
 
 VIA = "whoever resumed the LangGraph interrupt"

@@ -4,11 +4,11 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from planchain_schemas._errors import Malformed
+from planchain._errors import PlanchainError
+from planchain._runtimes.gate import read_arguments
+from planchain._runtimes.hooks.claude_code import _TOKENS
+from planchain_schemas.errors import Malformed
 
-from .._errors import PlanchainError
-from .._gate import read_arguments
-from .._hooks.claude_code import _TOKENS
 from ._hosting import warn_unjudged
 
 Json = dict[str, Any]

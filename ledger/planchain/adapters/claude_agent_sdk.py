@@ -6,13 +6,12 @@ import warnings
 import weakref
 from typing import Any, cast
 
-from planchain_schemas._keys import Signer
-
-from .._core.plan_tools import PlanTool
-from .._core.run import Run
-from .._errors import PlanchainError
-from .._gate import Delegates, Gate, needs_framework
-from .._plans._contracts import shipped
+from planchain._api.plan_tools import PlanTool
+from planchain._api.run import Run
+from planchain._errors import PlanchainError
+from planchain._plans.tools import shipped
+from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain_schemas.keys import Signer
 
 with needs_framework("claude-agent-sdk"):
     from anyio.to_thread import run_sync
@@ -83,8 +82,8 @@ def _check(options: ClaudeAgentOptions, run: Run) -> None:
     callbacks = (hook for matcher in hooks.get("PreToolUse", ()) for hook in matcher.hooks)
     if any(isinstance(getattr(hook, "__self__", None), Hooks) for hook in callbacks):
         raise PlanchainError("these options are guarded already; guard the original ones")
-    standing, offered = run._standing(), options.tools if isinstance(options.tools, list) else shipped("claude-code")
-    if unknown := [name for name in offered if name in shipped("claude-code") and not standing.contract(name)]:
+    lineage, offered = run._lineage(), options.tools if isinstance(options.tools, list) else shipped("claude-code")
+    if unknown := [name for name in offered if name in shipped("claude-code") and not lineage.contract(name)]:
         warnings.warn(
             f"the plan has no contracts for {', '.join(unknown[:3])}, so its file, shell and URL rules do not reach "
             "Claude's built-in tools; add `use: [claude-code]` to it",

@@ -5,14 +5,14 @@ import copy
 import dataclasses
 from typing import Any
 
-from planchain_schemas._errors import Malformed
-from planchain_schemas._keys import Signer
+from planchain._api.call import Call, exited_well
+from planchain._api.plan_tools import PlanTool
+from planchain._api.run import Run, unavailable
+from planchain._errors import PlanchainError
+from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain_schemas.errors import Malformed
+from planchain_schemas.keys import Signer
 
-from .._core.call import Call, exited_well
-from .._core.plan_tools import PlanTool
-from .._core.run import Run, unavailable
-from .._errors import PlanchainError
-from .._gate import Delegates, Gate, needs_framework
 from ._hosting import Running, acting, admit_hosted, caller, running, warn_unjudged, with_defaults
 
 with needs_framework("google-adk"):

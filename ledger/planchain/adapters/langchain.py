@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
-from planchain_schemas._keys import Signer
+from planchain._api.run import Run
+from planchain._errors import PlanchainError
+from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain_schemas.keys import Signer
 
-from .._core.run import Run
-from .._errors import PlanchainError
-from .._gate import Delegates, Gate, needs_framework
 from ._hosting import acting, admit_hosted, running, setting
 
 with needs_framework("langchain"):

@@ -9,17 +9,17 @@ from typing import Any
 
 import pydantic_core
 
-from planchain_schemas._errors import Malformed
-from planchain_schemas._keys import Signer
-from planchain_verifier._wording import printable
+from planchain._api.call import Call
+from planchain._api.guard import Guard
+from planchain._api.plan_tools import PlanTool
+from planchain._api.run import Run
+from planchain._approvals.pending import Pending, describe_pending
+from planchain._errors import PlanchainError
+from planchain._runtimes.gate import Delegates, Gate
+from planchain_schemas.errors import Malformed
+from planchain_schemas.keys import Signer
+from planchain_verifier.explain import printable
 
-from .._core.call import Call
-from .._core.guard import Guard
-from .._core.pending import Pending, describe_pending
-from .._core.plan_tools import PlanTool
-from .._core.run import Run
-from .._errors import PlanchainError
-from .._gate import Delegates, Gate
 from ._responses import Asked, Result, Turn, read_turn
 
 __all__ = ["GuardedTools", "guard"]

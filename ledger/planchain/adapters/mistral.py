@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from typing import Any
 
-from planchain_schemas._keys import Signer
-from planchain_verifier._signatures import unsafe_reopen
+from planchain._api.call import Call
+from planchain._api.plan_tools import PlanTool
+from planchain._api.run import Run, unavailable
+from planchain._errors import PlanchainError
+from planchain._runtimes.gate import Delegates, Gate, needs_framework, read_arguments
+from planchain._writer.stores import Query
+from planchain_schemas.keys import Signer
+from planchain_verifier.log import unsafe_reopen
 
-from .._core.call import Call
-from .._core.plan_tools import PlanTool
-from .._core.run import Run, unavailable
-from .._errors import PlanchainError
-from .._gate import Delegates, Gate, needs_framework, read_arguments
-from .._stores import Query
 from ._hosting import Running, acting, admit_hosted, running, setting, warn_unjudged, with_defaults
 
 with needs_framework("mistral"):

@@ -2,10 +2,9 @@
 
 from typing import TypeVar
 
-from planchain_schemas._keys import Signer
-
-from .._core.run import Run
-from .._gate import Delegates, Gate, needs_framework
+from planchain._api.run import Run
+from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain_schemas.keys import Signer
 
 with needs_framework("openai-agents"):
     from agents import Agent

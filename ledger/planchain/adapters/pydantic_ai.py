@@ -7,12 +7,12 @@ import inspect
 import itertools
 from typing import Any, Self
 
-from planchain_schemas._keys import Signer
+from planchain._api.call import Call
+from planchain._api.plan_tools import PlanTool
+from planchain._api.run import Run, unavailable
+from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain_schemas.keys import Signer
 
-from .._core.call import Call
-from .._core.plan_tools import PlanTool
-from .._core.run import Run, unavailable
-from .._gate import Delegates, Gate, needs_framework
 from ._hosting import Running, acting, admit_hosted, running, setting, warn_unjudged
 
 with needs_framework("pydantic-ai"):

@@ -3,7 +3,7 @@
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from planchain._gate import Gate
+from planchain._runtimes.gate import Gate
 from support.stage import MODEL, TOKENS, Driver
 
 

@@ -1,4 +1,4 @@
-"""The real Claude Code, with nobody at its prompt. tests/hooks/test_real_agents.py answers that prompt."""
+"""The real Claude Code, with nobody at its prompt. tests/runtimes/hooks/test_real_agents.py answers that prompt."""
 
 from support import coding_agents
 from support.coding_driver import CodingDriver

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from gateway import rig
+from runtimes.mcp import rig
 from support.stage import Driver
 
 

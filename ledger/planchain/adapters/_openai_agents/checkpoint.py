@@ -8,8 +8,8 @@ from typing import Any
 
 from agents import RunContextWrapper
 
-from ..._core.call import Call
-from ..._gate import Gate
+from planchain._api.call import Call
+from planchain._runtimes.gate import Gate
 
 VIA = "the OpenAI Agents SDK's approval"
 GetGate = Callable[[], Gate]  # it may have to delegate first, so it is called in a thread

@@ -19,13 +19,13 @@ from agents.mcp import MCPServer, MCPToolCustomDataContext
 from agents.tool_context import ToolContext
 from pydantic import ValidationError
 
-from planchain_schemas._errors import Malformed
-from planchain_schemas._values import normalise
+from planchain._api.call import Call, exited_well
+from planchain._api.plan_tools import PlanTool
+from planchain._runtimes.gate import read_arguments
+from planchain.adapters._hosting import misfit
+from planchain_schemas.errors import Malformed
+from planchain_schemas.values import normalise
 
-from ..._core.call import Call, exited_well
-from ..._core.plan_tools import PlanTool
-from ..._gate import read_arguments
-from .._hosting import misfit
 from . import internals
 from .checkpoint import Checkpoint, GetGate, resolved
 from .internals import Invoke

@@ -20,9 +20,10 @@ from agents import (
 )
 from agents.sandbox import SandboxAgent
 
-from ..._core.plan_tools import PlanTool
-from ..._errors import PlanchainError
-from ..._gate import Gate
+from planchain._api.plan_tools import PlanTool
+from planchain._errors import PlanchainError
+from planchain._runtimes.gate import Gate
+
 from . import internals, natives
 from .checkpoint import GetGate
 from .functions import plan_function

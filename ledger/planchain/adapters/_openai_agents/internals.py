@@ -13,7 +13,7 @@ from agents.function_schema import FuncSchema
 from agents.tool_context import ToolContext
 from agents.util._approvals import parse_function_tool_arguments
 
-from ..._errors import PlanchainError
+from planchain._errors import PlanchainError
 
 Invoke = Callable[[ToolContext[Any], str], Awaitable[Any]]
 _INNER = ("_invoke", "_invoke_tool_impl")  # of the wrappers that check an MCP tool and turn exceptions into text

@@ -15,7 +15,8 @@ from agents import (
 )
 from agents.tool_context import ToolContext
 
-from ..._errors import PlanchainError
+from planchain._errors import PlanchainError
+
 from .checkpoint import Checkpoint, GetGate, resolved
 
 _Native = TypeVar("_Native", ShellTool, CustomTool, ApplyPatchTool)

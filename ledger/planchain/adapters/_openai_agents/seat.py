@@ -7,10 +7,10 @@ from typing import Any
 from agents import Agent, AgentHooks, FunctionTool, ModelResponse, RunContextWrapper, Tool, ToolApprovalItem
 from openai.types.responses import ResponseFunctionToolCall
 
-from planchain_schemas._errors import Malformed
+from planchain._errors import PlanchainError
+from planchain._runtimes.gate import read_arguments
+from planchain_schemas.errors import Malformed
 
-from ..._errors import PlanchainError
-from ..._gate import read_arguments
 from .checkpoint import VIA, GetGate
 from .functions import GuardedFunction, is_guarded, watch_errors
 from .internals import can_parse

@@ -1,0 +1,1 @@
+"""Looking after a ledger: repair, key rotation and erasure."""

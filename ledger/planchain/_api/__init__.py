@@ -1,0 +1,1 @@
+"""The library: `Ledger`, `Run` and what they hand out."""

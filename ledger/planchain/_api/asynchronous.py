@@ -1,0 +1,102 @@
+"""`AsyncLedger` and `AsyncRun`: the same calls, awaited. Each runs in a thread, so the event loop never blocks."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from planchain._approvals.pending import Pending
+from planchain._decision import Decision
+
+from .guard import POLL_SECONDS
+from .ledger import Ledger
+from .run import Run
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _awaited(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(method, self.sync, *args, **kwargs)
+
+    return call
+
+
+def _awaited_run(
+    method: Callable[Concatenate[Any, P], Run],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, "AsyncRun"]]:
+    @functools.wraps(method)
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> "AsyncRun":
+        return AsyncRun(await asyncio.to_thread(method, self.sync, *args, **kwargs))
+
+    return call
+
+
+def _opening(opener: Callable[P, Ledger]) -> Callable[Concatenate[Any, P], None]:
+    def initialise(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        self.sync = opener(*args, **kwargs)
+
+    return initialise
+
+
+class AsyncRun:
+    """A `Run` whose calls are awaited. `sync` is that `Run`, which is what the adapters take.
+
+    A cancelled `authorize` may still be logged and charged.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.sync, self.id, self.guard, self.tools = run, run.id, run.guard, run.tools
+
+    def __repr__(self) -> str:
+        return f"<AsyncRun {self.id}>"
+
+    authorize = _awaited(Run.authorize)
+    check = _awaited(Run.check)
+    finish = _awaited(Run.finish)
+    receipt = _awaited(Run.receipt)
+    refine = _awaited(Run.refine)
+    delegate = _awaited_run(Run.delegate)
+    request = _awaited(Run.request)
+    revoke = _awaited(Run.revoke)
+    spend = _awaited(Run.spend)
+    close = _awaited(Run.close)
+    brief = _awaited(Run.brief)
+
+    async def wait(self, waiting: Decision | Pending | str, timeout: float) -> bool:
+        """As `Run.wait`. It holds no thread while it waits, and can be cancelled."""
+        deadline = time.monotonic() + timeout
+        while not await asyncio.to_thread(self.sync.wait, waiting, 0):
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            await asyncio.sleep(min(POLL_SECONDS, left))
+        return True
+
+
+class AsyncLedger:
+    """A `Ledger`, made with the same arguments, whose calls are awaited. `sync` is that `Ledger`."""
+
+    sync: Ledger
+
+    __init__ = _opening(Ledger)
+    start = _awaited_run(Ledger.start)
+    resume = _awaited_run(Ledger.resume)
+    pending = _awaited(Ledger.pending)
+    approve = _awaited(Ledger.approve)
+    reject = _awaited(Ledger.reject)
+    grant = _awaited(Ledger.grant)
+    revoke = _awaited(Ledger.revoke)
+    erase = _awaited(Ledger.erase)
+    export = _awaited(Ledger.export)
+    trust = _awaited(Ledger.trust)
+    checkpoint = _awaited(Ledger.checkpoint)
+    close = _awaited(Ledger.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,201 @@
+"""`Ledger`: the owner's side of a log."""
+
+import os
+import secrets
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal, Self
+
+from planchain._approvals.answers import draft_answer
+from planchain._approvals.pending import Pending, list_pending
+from planchain._errors import PlanchainError, Refused
+from planchain._files import write_whole
+from planchain._home import default_location, full_path, local_folder
+from planchain._keys.folder import KeyFolder
+from planchain._plans import PlanSource, RootPlan, load_root
+from planchain._writer.backend import Backend
+from planchain._writer.drafts import Context, Evidence, accepted, check_name, labels, reasons, send
+from planchain._writer.publishing import sizes_of
+from planchain_schemas.keys import Signer
+from planchain_schemas.records import RULES_VERSION, Plan, Revocation
+
+from .locations import open_backend
+from .protected import protected_rules
+from .run import Run, Session
+
+
+class Ledger:
+    """A log of plans and decisions. One may be shared by threads, and many may be open on one location.
+
+    `location` is a folder (made on first use), `postgresql://…` or `https://…`. `clock()` gives Unix seconds.
+    `durability="full"` survives power loss, and `"process"` a killed process. `on_pending` is called with each
+    new question or request that is made through this object.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str] | None = None,
+        *,
+        owner: Signer | None = None,
+        clock: Callable[[], float] | None = None,
+        durability: Literal["full", "process"] = "full",
+        on_pending: Callable[[Pending], object] | None = None,
+    ) -> None:
+        if durability not in ("full", "process"):
+            raise PlanchainError(f'durability must be "full" or "process", not {durability!r}')
+        place = default_location() if location is None else os.fspath(location)
+        self._folder, self._given_owner = local_folder(place), owner
+        self._keys = KeyFolder(self._folder / "keys", sync=durability == "full")
+        self._backend: Backend = open_backend(
+            place, self._keys, clock or time.time, durable=durability == "full", owner=owner
+        )
+        self._session = Session(self._backend, self._keys, on_pending, self._owner)
+
+    def start(
+        self,
+        plan: PlanSource,
+        *,
+        id: str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+    ) -> Run:
+        """Sign a plan, from a file or a mapping, as the owner. Relative paths in it start at `workspace`."""
+        return self._start(load_root(plan, self._backend.now()), id, workspace, why, evidence, context)
+
+    def _start(
+        self,
+        root: RootPlan,
+        id: str | None,
+        workspace: str | os.PathLike[str] | None,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+    ) -> Run:
+        run_id = f"run-{secrets.token_hex(6)}" if id is None else check_name(id, "a run")
+        folder = full_path(workspace or ".")
+        if not folder.is_dir():
+            raise PlanchainError(f"the workspace {folder} is not a folder")
+        detail, context = reasons(why, evidence), labels(context)
+        roles = {argument.role for contract in root.contracts.values() for argument in contract.arguments}
+        if roles - {"fetch"} and self._folder.is_relative_to(folder):
+            warnings.warn(
+                f"the ledger's folder {self._folder} lies in the workspace, where code that the agent runs can "
+                "reach it; keep it elsewhere",
+                stacklevel=2,
+            )
+        owner = self._enrolled_owner()
+        with self._session.new_key() as key:
+            send(
+                self._backend,
+                Plan,
+                owner,
+                detail,
+                agent=run_id,
+                context=context,
+                scope=root.scope,
+                holder=key.key_id,
+                log=self._backend.trust().origin,
+                rules=RULES_VERSION,
+                workspace=str(folder),
+                home=str(Path.home()),
+                contracts=root.contracts or None,
+                protected=protected_rules(self._folder, folder, root.path),
+                approvers=root.approvers,
+                quorum=root.quorum,
+                ask_unreadable=root.ask_unreadable,
+                observe=root.observe,
+            )
+        return Run(self._session, run_id, key)
+
+    def resume(self, id: str, *, key: Signer | None = None) -> Run:
+        """The run or delegate with this id. `key` is its signer, if that is not among this machine's keys."""
+        run = Run(self._session, id, key)
+        holder = run._lineage().agent.key
+        if key is not None and key.key_id != holder:
+            raise Refused("wrong_signer", f"{id} is held by {holder}, not by {key.key_id}")
+        return run
+
+    def pending(self) -> list[Pending]:
+        """The calls and requests that wait for a person, oldest first."""
+        return list_pending(self._backend)
+
+    def approve(self, id: str, *, approver: Signer | None = None) -> None:
+        """Approve a waiting call, or grant a request. The owner signs, unless `approver` is given."""
+        accepted(self._backend.submit(draft_answer(self._backend, id, approver or self._owner(), approved=True)))
+
+    def reject(self, id: str, *, approver: Signer | None = None) -> None:
+        """Reject a waiting call or a request."""
+        accepted(self._backend.submit(draft_answer(self._backend, id, approver or self._owner(), approved=False)))
+
+    def grant(self, id: str) -> tuple[str, ...]:
+        """Allow calls like a waiting or refused one for the rest of the run. Returns what was granted, in words."""
+        from planchain._approvals.similar import offer_similar
+
+        offer = offer_similar(self._backend, id)
+        offer.sign(self._backend, self._owner())
+        return offer.changes
+
+    def revoke(self, run_id: str, *, why: str | None = None) -> None:
+        """End an agent and everything delegated from it."""
+        first = Run(self._session, run_id)._lineage().agent.first
+        send(self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=first)
+
+    def erase(self, run_id: str | None = None, *, older_than: float | None = None, why: str | None = None) -> int:
+        """Delete for good the details of a run, or those older than so many seconds. Returns how many entries had any.
+
+        Arguments, paths, reasons and evidence go. Records and verdicts stay, and the log still verifies.
+        """
+        from planchain._admin.erasure import erase
+
+        return erase(self._backend, self._owner(), run_id, older_than, why)
+
+    def export(self, path: str | os.PathLike[str], *, run: str | None = None, checkpoints: Iterable[str] = ()) -> None:
+        """Write the whole log, or one run and nothing of the others, as one file for `planchain verify`.
+
+        `checkpoints` are earlier ones that the auditor holds: one run's export needs a proof that it extends each.
+        """
+        if isinstance(run, str) and "/" in run:
+            raise PlanchainError(f"a run is exported whole, with its delegates: name {run.partition('/')[0]}")
+        run = None if run is None else check_name(run, "a run")
+        since = sizes_of([checkpoints] if isinstance(checkpoints, str) else checkpoints, self._backend)
+        self._write(Path(path), self._backend.export(run, since))
+
+    def trust(self) -> str:
+        """The public keys that an auditor needs, as the text of a trust file."""
+        if not self._backend.trust().owners:
+            self._enrolled_owner()
+        return self._backend.trust().text()
+
+    def checkpoint(self) -> str:
+        """The log's signed head. Keep it elsewhere: a later audit can then tell that nothing was rolled back."""
+        return self._backend.checkpoint()
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _write(self, path: Path, chunks: Iterable[bytes]) -> None:
+        real = Path(os.path.realpath(path))
+        if real.is_relative_to(self._keys.folder) or (real.parent == self._folder and real.match("ledger.db*")):
+            raise PlanchainError(f"{path} is part of the ledger itself")
+        try:
+            write_whole(path, chunks)
+        except OSError as error:
+            raise PlanchainError(f"cannot write {path}: {error.strerror}") from None
+
+    def _owner(self, *, create: bool = False) -> Signer:
+        return self._given_owner or self._keys.named("owner", create=create)
+
+    def _enrolled_owner(self) -> Signer:
+        owner = self._owner(create=True)
+        self._backend.enrol(owner.key_id)
+        return owner

@@ -1,0 +1,27 @@
+"""Which backend a location names."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from planchain._errors import PlanchainError
+from planchain._keys.folder import KeyFolder
+from planchain._writer.backend import Backend
+from planchain._writer.keeper import Keeper
+from planchain._writer.stores.opening import open_store
+from planchain_schemas.keys import Signer
+
+
+def open_backend(
+    location: str, keys: KeyFolder, clock: Callable[[], float], *, durable: bool, owner: Signer | None = None
+) -> Backend:
+    """A server is shown `owner`, or else this machine's owner key, when no agent's key will do."""
+    if location.lower().startswith(("http://", "https://")):
+        from planchain._http.client.backend import RemoteBackend
+
+        return RemoteBackend(location, keys, clock, owner)
+    if re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d+(/.*)?", location) and not Path(location).is_dir():
+        # Taken for a folder, it would make a local ledger that its user believes to be the server's.
+        raise PlanchainError(f"{location} looks like a server; write https://{location}, or ./{location} for a folder")
+    store = open_store(location if "://" in location else str(keys.folder.parent), durable=durable)
+    return Keeper(store, lambda create: keys.named("log", create=create), clock)

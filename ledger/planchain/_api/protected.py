@@ -1,0 +1,58 @@
+"""What every root plan denies, so that an agent cannot switch its own limits off."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from planchain_schemas.scope import PathRule, Rule, ShellRule
+from planchain_verifier.patterns import escape_glob
+
+# All but those that only print. A test holds every command and option of the CLI against these.
+_CHANGING_COMMANDS = (
+    "{approve,authorize,backup,close,console,delegate,doctor,erase,export,finish,grant,hook,init,install,keys,mcp,"
+    "migrate,prove,refine,reject,request,restore,revoke,serve,sign,spend,start,token,uninstall,witness}"
+)
+_CHANGING_USES = ((_CHANGING_COMMANDS,), ("{learn,pending,report}", "{-o,--html,--output,--save}*"))
+_CLAUDE, _CODEX = "{settings.json,settings.local.json,plugins/**}", "{hooks.json,config.toml}"
+_HOOK_SETTINGS = (
+    f"/**/.claude/{_CLAUDE}",
+    f"/**/.codex/{_CODEX}",
+    "/**/.gemini/settings.json",
+    "/**/.{claude,codex,gemini}",  # a symlink made here would bring settings from a folder that is not protected
+    "/etc/{claude-code,codex,gemini-cli}/**",
+    "/Library/Application Support/{ClaudeCode,GeminiCli}/**",
+)
+_SETTINGS_FILES = (
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/hooks.json",
+    ".codex/config.toml",
+    ".gemini/settings.json",
+)
+
+
+def protected_rules(folder: Path, workspace: Path, plan_file: Path | None) -> tuple[Rule, ...]:
+    # A workspace inside the ledger's folder would otherwise be closed altogether.
+    ledger = escape_glob(str(folder)) + ("/{ledger.*,keys/**,hooks/**}" if workspace.is_relative_to(folder) else "/**")
+    rules: list[Rule] = [_path("read", ledger), _path("write", ledger)]
+    rules += (_path("write", glob) for glob in dict.fromkeys((*_HOOK_SETTINGS, *_own_files(workspace, plan_file))))
+    rules += (ShellRule(kind="shell", words=("planchain", *words)) for words in _CHANGING_USES)
+    return tuple(rules)
+
+
+def _own_files(workspace: Path, plan_file: Path | None) -> Iterator[str]:
+    if plan_file is not None:
+        yield from (escape_glob(name) for name in (os.path.abspath(plan_file), os.path.realpath(plan_file)))
+    for variable, files in (("CLAUDE_CONFIG_DIR", _CLAUDE), ("CODEX_HOME", _CODEX)):
+        if moved := os.environ.get(variable):
+            yield f"{escape_glob(os.path.realpath(moved))}/{files}"
+    # People keep their settings in a dotfiles folder and link to them.
+    for base in (workspace, Path.home()):
+        for name in _SETTINGS_FILES:
+            if (real := os.path.realpath(base / name)) != str(base / name):
+                yield escape_glob(real)
+
+
+def _path(kind: Literal["read", "write"], glob: str) -> PathRule:
+    return PathRule(kind=kind, glob=glob)

@@ -1,0 +1,326 @@
+"""`Run`: one agent's side of a log."""
+
+import contextlib
+import hashlib
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
+
+from planchain._approvals.pending import Pending, describe_pending, describe_question, waiting_question
+from planchain._decision import Decision
+from planchain._effects.attempts import faulty, observe
+from planchain._errors import LedgerError, PlanchainError, PlanError, Refused
+from planchain._keys.folder import KeyFolder, LocalKey
+from planchain._plans import PlanSource, load_child, load_grant
+from planchain._writer.backend import Answer, Backend, Stale
+from planchain._writer.drafts import Context, Evidence, check_name, draft_action, labels, reasons, send
+from planchain_schemas import cbor
+from planchain_schemas.errors import Malformed
+from planchain_schemas.keys import Signer
+from planchain_schemas.records import Close, Delegation, Outcome, Record, Refinement, Request, Revocation, Usage
+from planchain_schemas.values import normalise, number
+from planchain_verifier.explain import brief
+from planchain_verifier.rules import Lineage, Question, State
+
+from .guard import POLL_SECONDS, Guard
+from .plan_tools import PlanTool, plan_tools
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Arguments = Mapping[str, Any] | None
+Folder = str | os.PathLike[str] | None
+
+_TRIES = 3  # when another handle refines between signing and judging
+
+
+class Session(NamedTuple):
+    """What the runs of one `Ledger` share."""
+
+    backend: Backend
+    keys: KeyFolder
+    on_pending: Callable[[Pending], object] | None
+    owner: Callable[[], Signer]  # raises where the owner's key is not at hand
+
+    @contextlib.contextmanager
+    def new_key(self) -> Iterator[LocalKey]:
+        """A key is saved before the record that names it, and dropped only if that is known to be refused."""
+        key = self.keys.new_agent()
+        try:
+            yield key
+        except PlanchainError as error:
+            if not isinstance(error, LedgerError):
+                self.keys.discard_agent(key.key_id)
+            raise
+
+
+class Run:
+    """An agent under a plan. Get one from `Ledger.start`, `Ledger.resume` or `Run.delegate`.
+
+    A handle holds no state of its own: it follows its agent's latest record, from any thread or process.
+    """
+
+    def __init__(self, session: Session, id: str, key: Signer | None = None) -> None:
+        self._session, self._backend, self._id, self._key = session, session.backend, id, key
+        if key is not None:
+            self._backend.hold(id, key)
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    def __repr__(self) -> str:
+        return f"<Run {self._id}>"
+
+    def authorize(
+        self,
+        tool: str,
+        args: Arguments = None,
+        *,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+        directory: Folder = None,
+    ) -> Decision:
+        """Judge, charge and log a call. `directory` is where it starts, if not in the workspace."""
+        detail, context = reasons(why, evidence), labels(context)
+        try:
+            for tries in range(1, _TRIES + 1):
+                try:
+                    answer = self._act(tool, args, directory, detail, context)
+                except Stale:
+                    if tries == _TRIES:
+                        raise
+                    continue
+                if answer.stamp.code != "superseded":
+                    break
+        except Exception as error:
+            return unavailable(error)
+        stamp = answer.stamp
+        if stamp.verdict == "ask" and stamp.question is None:
+            self._announce(answer)
+        shared_id = stamp.question if stamp.verdict == "ask" else None
+        message = answer.message or "Allowed."
+        return Decision(
+            stamp.verdict,
+            stamp.code,
+            message,
+            (shared_id or answer.id).hex(),
+            answer.replayed,
+            stamp.observed,
+            stamp.time,
+        )
+
+    def check(self, tool: str, args: Arguments = None, *, directory: Folder = None) -> Decision:
+        """What `authorize` would answer, neither logged nor charged."""
+        backend = self._backend
+        try:
+            try:
+                lineage = backend.lineage(self._id, recent=True)
+                return backend.preview(self._id, observe(lineage, tool, args, directory), lineage.length)
+            except Stale:
+                return backend.preview(self._id, observe(self._lineage(), tool, args, directory))
+        except Exception as error:
+            return unavailable(error)
+
+    def finish(self, decision: Decision | str, ok: bool | None = True, result: object = None) -> None:
+        """Log how an allowed call ended. `ok=None` is unknown, which is not success. `result` is kept as a digest."""
+        if isinstance(decision, str):
+            row = self._backend.find(decision)
+            action, allowed, began = row.id, row.verdict == "allow", row.time
+        else:
+            action, allowed, began = bytes.fromhex(decision.id), decision.verdict == "allow", decision._time
+        if not action or not allowed:
+            raise Refused("missing_parent", "only a call that `authorize` allowed has an outcome")
+        detail = None if result is None else {"result": _result_digest(result)}
+        duration = max(0, self._backend.now() - began)
+        send(self._backend, Outcome, self._signer(), detail, agent=self._id, parent=action, ok=ok, duration=duration)
+
+    def receipt(self, decision: Decision | str) -> bytes:
+        """Proof of an allowed call, which the tool's host checks with `planchain_verifier.check_receipt`."""
+        if not isinstance(decision, str) and decision.verdict != "allow":
+            raise Refused("not_allowed", "only a call that `authorize` allowed has a receipt")
+        return self._backend.receipt(decision if isinstance(decision, str) else decision.id)
+
+    @overload
+    def guard(self, function: Callable[P, R], /) -> Callable[P, R]: ...
+
+    @overload
+    def guard(
+        self, /, *, name: str | None = None, wait: float = 0, succeeded: Callable[[Any], bool] | None = None
+    ) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+
+    def guard(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        wait: float = 0,
+        succeeded: Callable[[Any], bool] | None = None,
+    ) -> Callable[..., Any]:
+        """Decorate a tool, sync or async: it runs only when allowed, and its outcome is logged.
+
+        Otherwise it raises `Denied` or, after up to `wait` seconds without an answer, `ApprovalNeeded`.
+        `succeeded(result)` is for a tool that reports failure without raising.
+        """
+
+        def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+            return Guard(self, function, name, wait, succeeded).wrapper()
+
+        return decorate if function is None else decorate(function)
+
+    def wait(self, waiting: Decision | Pending | str, timeout: float) -> bool:
+        """Block until a call or request no longer waits; false after `timeout` seconds. Then make the call again."""
+        deadline = time.monotonic() + timeout
+        question = self._backend.find(waiting).id.hex() if isinstance(waiting, str) else waiting.id
+        while self._is_waiting(question):
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            time.sleep(min(POLL_SECONDS, left))
+        return True
+
+    def refine(
+        self,
+        plan: PlanSource,
+        *,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+    ) -> None:
+        """Narrow this agent's plan for good, or raise `Refused`."""
+        lineage = self._lineage()
+        scope, keep = load_child(plan, lineage, self._backend.now(), delegation=False)
+        self._check_kept(keep)
+        self._send(Refinement, lineage, reasons(why, evidence), context=labels(context), scope=scope, keep=keep)
+
+    def delegate(
+        self,
+        name: str,
+        plan: PlanSource | None = None,
+        to: str | None = None,
+        *,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+    ) -> "Run":
+        """Give part of the scope to a new agent, or raise `Refused`. `to` is the `did:key` of an agent elsewhere."""
+        lineage, detail = self._lineage(), reasons(why, evidence)
+        scope, _ = load_child(plan, lineage, self._backend.now(), delegation=True)
+        fields = {"context": labels(context), "scope": scope, "name": check_name(name, "a delegate")}
+        with self._session.new_key() if to is None else contextlib.nullcontext() as key:
+            self._send(Delegation, lineage, detail, holder=key.key_id if key else to, **fields)
+        return Run(self._session, f"{self._id}/{name}", key)
+
+    def request(
+        self,
+        more: PlanSource,
+        *,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+    ) -> Pending:
+        """Ask the owner for more: `allow` patterns, higher `steps` or `budget` numbers, a later `expires`."""
+        lineage = self._lineage()
+        grant = load_grant(more, lineage, self._backend.now())
+        answer = self._send(Request, lineage, reasons(why, evidence), context=labels(context), grant=grant)
+        row = self._backend.find(answer.id.hex())
+        question = Question(id=row.id, time=row.time)  # the owner may have answered already
+        pending = self._backend.inspect(self._id, lambda state: describe_question(state, row, question, row.time))
+        self._announce(answer)
+        return pending
+
+    def revoke(self, name: str, *, why: str | None = None) -> None:
+        """End one of this agent's delegates, and everything delegated from it."""
+        agent = Run(self._session, f"{self._id}/{name}")._lineage().agent
+        send(self._backend, Revocation, self._signer(), reasons(why, None), agent=agent.id, parent=agent.first)
+
+    def spend(self, *, tokens: int = 0, usd: float | Decimal = 0, context: Context | None = None) -> None:
+        """Report model use against the budget. Name the model in `context`, as `{"model": …}`."""
+        for name, amount in (("tokens", tokens), ("usd", usd)):
+            if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal) or not _is_cost(amount):
+                raise PlanchainError(f"{name} must be a number of zero or more, not {amount!r}")
+        self._send(Usage, self._lineage(), None, context=labels(context), tokens=number(tokens), usd=number(usd))
+
+    def close(self, disposition: str = "done") -> None:
+        """End this agent and its delegates, saying how the work ended."""
+        self._send(Close, self._lineage(), None, disposition=disposition)
+
+    def brief(self) -> str:
+        """Text for the model: the original goal, what it may do now, what is done and what is left."""
+        return self._backend.inspect(self._id, lambda state: brief(state, self._id, self._backend.now()))
+
+    def tools(self) -> list[PlanTool]:
+        """Tools to give the model, with JSON schemas: see the plan, refine it, request more."""
+        return plan_tools(self)
+
+    def _lineage(self) -> Lineage:
+        return self._backend.lineage(self._id)
+
+    def _signer(self) -> Signer:
+        if self._key is None:
+            holder = self._lineage().agent.key
+            if (key := self._session.keys.agent(holder)) is None:
+                raise PlanchainError(f"the key of {self._id}, {holder}, is not on this machine")
+            self._key = key
+        self._backend.hold(self._id, self._key)
+        return self._key
+
+    def _act(self, tool: str, args: Arguments, directory: Folder, detail: dict[str, Any], context: object) -> Answer:
+        signer, lineage = self._signer(), self._backend.lineage(self._id, recent=True)
+        try:
+            submission = draft_action(signer, lineage, observe(lineage, tool, args, directory), detail, context)
+        except Malformed as error:
+            submission = draft_action(signer, lineage, faulty(tool, error), detail, context)
+        return self._backend.submit(submission)
+
+    def _send(
+        self, kind: type[Record], lineage: Lineage, detail: Mapping[str, object] | None, **fields: object
+    ) -> Answer:
+        return send(self._backend, kind, self._signer(), detail, agent=self._id, parent=lineage.agent.head, **fields)
+
+    def _check_kept(self, keep: tuple[str, ...]) -> None:
+        def strangers(state: State) -> list[str]:
+            return [name for name in keep if state.agent(f"{self._id}/{name}") is None]
+
+        if keep and (unknown := self._backend.inspect(self._id, strangers)):
+            raise PlanError(f"`keep` names {unknown[0]!r}, which is not a delegate of {self._id}")
+
+    def _is_waiting(self, question: str) -> bool:
+        asked, now = bytes.fromhex(question), self._backend.now()
+        return self._backend.inspect(self._id, lambda state: waiting_question(state, self._id, asked, now)) is not None
+
+    def _announce(self, answer: Answer) -> None:
+        if (on_pending := self._session.on_pending) is None:
+            return
+        try:
+            if pending := describe_pending(self._backend, self._backend.find(answer.id.hex())):
+                on_pending(pending)
+        except Exception as error:  # the question is logged and waits all the same
+            warnings.warn(f"on_pending failed: {error!r}", stacklevel=3)
+
+
+def unavailable(error: Exception) -> Decision:
+    """Any failure denies."""
+    cause = str(error) if isinstance(error, PlanchainError) else repr(error)
+    message = f"Not run: the ledger could not decide: {cause}. Nothing was executed. Try again, or report this."
+    return Decision("deny", "unavailable", message)
+
+
+def _is_cost(amount: int | float | Decimal) -> bool:
+    try:
+        return number(amount) >= 0
+    except Malformed:
+        return False
+
+
+def _result_digest(result: object) -> bytes:
+    """SHA-256 of text or bytes, and otherwise of the value's CBOR or, failing that, its `repr`."""
+    if not isinstance(result, str | bytes):
+        try:
+            result = cbor.encode(normalise(result))
+        except Malformed:
+            result = repr(result)
+    return hashlib.sha256(result.encode(errors="replace") if isinstance(result, str) else result).digest()

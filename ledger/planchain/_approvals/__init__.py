@@ -1,0 +1,1 @@
+"""Questions that wait for a person, and that person's answers and grants."""

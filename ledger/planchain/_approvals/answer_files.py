@@ -1,0 +1,120 @@
+"""Questions and answers as files, for an approver whose key is on another machine.
+
+The approver is shown the call from the very bytes that their signature will name, never from a description of it.
+"""
+
+import base64
+import dataclasses
+import datetime
+import json
+from pathlib import Path
+from typing import Any
+
+from planchain._errors import PlanchainError
+from planchain._plans import render
+from planchain._writer.backend import Backend, Submission
+from planchain_schemas.records import Action, Approval, Delegation, Plan, Reanchor, Record, Refinement, Request
+from planchain_verifier.explain import flow
+from planchain_verifier.log import Invalid, Signed, open_record
+from planchain_verifier.rules import State, attempt_of, open_details
+
+from .pending import Pending
+
+_QUESTION, _ANSWER = "planchain question 1", "planchain answer 1"
+_LEDGERS_WORD = ("spent", "effects", "rule", "changes", "approvals", "quorum")
+
+
+def question_file(backend: Backend, pending: Pending) -> bytes:
+    row = backend.find(pending.id)
+
+    def links_of(state: State) -> list[str]:
+        return [_text(state.record(plan.id).envelope) for plan in state.lineage(row.agent).plans]
+
+    return _file(
+        _QUESTION,
+        record=_text(row.envelope),
+        detail=row.detail and _text(row.detail),
+        lineage=backend.inspect(row.agent, links_of),
+        lapses=pending.lapses.isoformat(),
+        **{name: getattr(pending, name) for name in _LEDGERS_WORD},
+    )
+
+
+def open_question(path: Path) -> tuple[Signed[Record], Pending, str]:
+    """The record that asks, what to show of it, and the key of its run's owner."""
+    try:
+        fields = _fields(path, _QUESTION)
+        asked = open_record(base64.b64decode(fields["record"]))
+        if not isinstance(record := asked.record, Action | Request):
+            raise ValueError(f"a {record.kind} asks nothing")
+        details = open_details(record, fields["detail"] and base64.b64decode(fields["detail"]), None)
+        links = [open_record(base64.b64decode(link)) for link in fields["lineage"]]
+        shown = Pending(
+            id=asked.id.hex(),
+            kind="call" if isinstance(record, Action) else "request",
+            agent=record.agent,
+            lapses=datetime.datetime.fromisoformat(fields["lapses"]).astimezone(datetime.UTC),
+            lineage=_goals(links, record),
+            why=details.detail.why if details.detail else None,
+            spent=tuple(map(str, fields["spent"])),
+            effects=tuple(map(str, fields["effects"])),
+            rule=fields["rule"] and str(fields["rule"]),
+            approvals=int(fields["approvals"]),
+            quorum=int(fields["quorum"]),
+        )
+        if isinstance(record, Request):
+            signed_for = f"grant exactly {flow(render(record.grant), 2**16)}"
+            return (
+                asked,
+                dataclasses.replace(shown, changes=(signed_for, *map(str, fields["changes"]))),
+                links[0].signer,
+            )
+        call = attempt_of(details)
+        directory = call.facts.directory if call.facts else None
+        return asked, dataclasses.replace(shown, tool=call.tool, args=call.args, directory=directory), links[0].signer
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError, Invalid) as error:
+        raise PlanchainError(f"{path} is not a whole question from `planchain pending --save`: {error}") from None
+
+
+def answer_file(answer: Submission) -> bytes:
+    return _file(_ANSWER, record=_text(answer.signed.envelope))
+
+
+def open_answer(path: Path, *, approved: bool) -> tuple[Submission, str]:
+    """The signed answer, which must say what the caller expects, and the id of its question."""
+    try:
+        signed = open_record(base64.b64decode(_fields(path, _ANSWER)["record"]))
+        if not isinstance(record := signed.record, Approval | Reanchor):
+            raise ValueError(f"a {record.kind} answers nothing")
+    except (ValueError, LookupError, TypeError, RecursionError, Invalid) as error:
+        raise PlanchainError(f"{path} is not a whole answer from `planchain sign`: {error}") from None
+    if (isinstance(record, Reanchor) or record.approved) != approved:
+        kind, verb = ("a rejection", "reject") if approved else ("an approval", "approve")
+        raise PlanchainError(f"{path} holds {kind}; give it to `planchain {verb}`")
+    return Submission(signed), (record.answers if isinstance(record, Reanchor) else record.parent).hex()
+
+
+def _goals(links: list[Signed[Record]], asking: Action | Request) -> tuple[str, ...]:
+    """Only the plans that the record's own parent links lead through: the file could hold any others."""
+    by_id, goals, parent = {link.id: link.record for link in links}, [], asking.parent
+    while isinstance(link := by_id.get(parent), Refinement | Delegation):
+        goals.append(link.scope.goal)
+        parent = link.parent
+    if not isinstance(link, Plan) or parent != links[0].id:
+        raise ValueError("its lineage does not lead to a root plan")
+    return (link.scope.goal, *reversed(goals))
+
+
+def _file(kind: str, **fields: object) -> bytes:
+    return json.dumps({"format": kind, **fields}, indent=1).encode() + b"\n"
+
+
+def _fields(path: Path, kind: str) -> Any:
+    fields = json.loads(path.read_text(encoding="utf-8-sig"))
+    if fields["format"] != kind:
+        raise ValueError(f"its format is {fields['format']!r}")
+    return fields
+
+
+def _text(data: bytes) -> str:
+    return base64.b64encode(data).decode()

@@ -1,0 +1,119 @@
+"""What waits for a person, with all that they need in order to decide."""
+
+import datetime
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from planchain._writer.backend import Backend
+from planchain._writer.stores import Query, Row
+from planchain_schemas.records import Request
+from planchain_schemas.scope import Grant
+from planchain_verifier.explain import cause, describe_effect, describe_rule, moment, printable, spending
+from planchain_verifier.log import unsafe_reopen
+from planchain_verifier.rules import (
+    ANSWER_LIFETIME,
+    Lineage,
+    Question,
+    State,
+    amend,
+    attempt_of,
+    decide,
+    limits,
+    open_details,
+    run_time,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """A call that needs approval, or a request for more scope."""
+
+    id: str
+    kind: Literal["call", "request"]
+    agent: str
+    lapses: datetime.datetime
+    lineage: tuple[str, ...]  # the goal of each plan that judges the agent, the owner's first
+    spent: tuple[str, ...]
+    why: str | None  # the agent's own words, which nothing has verified
+    tool: str | None = None
+    args: dict[str, Any] | None = None
+    directory: str | None = None
+    effects: tuple[str, ...] = ()
+    rule: str | None = None  # which rule of which plan asks
+    changes: tuple[str, ...] = ()  # what granting a request would do
+    approvals: int = 0
+    quorum: int = 1
+
+
+def list_pending(backend: Backend) -> list[Pending]:
+    asked = backend.rows(Query(verdict="ask", since=backend.now() - ANSWER_LIFETIME))
+    return [pending for row in asked if (pending := describe_pending(backend, row))]
+
+
+def describe_pending(backend: Backend, row: Row) -> Pending | None:
+    """None once it no longer waits."""
+
+    def look(state: State) -> Pending | None:
+        question = waiting_question(state, row.agent, row.id, backend.now())
+        return describe_question(state, row, question, backend.now()) if question else None
+
+    return backend.inspect(row.agent, look)
+
+
+def waiting_question(state: State, agent: str, question_id: bytes, clock: int) -> Question | None:
+    now, lineage = run_time(state, clock), state.lineage(agent)
+    for question in state.questions(agent, now):
+        # A request may be for more time, so it outlives the plan. A call does not.
+        outlived = question.head is None and lineage.deadline is not None and now >= lineage.deadline
+        if question.id == question_id and question.waits(lineage.agent, now) and not outlived:
+            return question
+    return None
+
+
+def grant_changes(lineage: Lineage, grant: Grant) -> Iterator[str]:
+    """The computed difference: each new pattern, and each limit that moves, in each plan."""
+    for rule in grant.allow:
+        yield f"allow {rule.kind}: {describe_rule(rule, limit=2**20)}"
+    for plan in lineage.plans:
+        amended, where = amend(plan.scope, grant), f'in "{printable(plan.scope.goal, 100)}"'
+        raised = dict(limits(amended))
+        for place, limit in limits(plan.scope):
+            if raised[place] != limit:
+                yield f"raise {'.'.join(place)} from {limit} to {raised[place]} {where}"
+        if plan.scope.expires is not None and amended.expires is not None and amended.expires != plan.scope.expires:
+            yield f"extend expires from {moment(plan.scope.expires)} to {moment(amended.expires)} {where}"
+
+
+def describe_question(state: State, row: Row, question: Question, clock: int) -> Pending:
+    lineage, record = state.lineage(row.agent), unsafe_reopen(row.envelope).record
+    details = open_details(record, row.detail, row.reading)
+    fields: dict[str, Any] = {}
+    if isinstance(record, Request):
+        fields = {"changes": tuple(grant_changes(lineage, record.grant))}
+    elif details.detail:
+        attempt = attempt_of(details)
+        rule = row.message  # a server gives no agent the run's key, without which the call cannot be judged again
+        if state.key is not None:
+            finding = decide(state, lineage, attempt, parent=lineage.agent.head, clock=clock).finding
+            rule = cause(finding) if finding else None
+        effects = attempt.reading.effects if attempt.reading else ()
+        fields = {
+            "tool": attempt.tool,
+            "args": attempt.args,
+            "directory": attempt.facts.directory if attempt.facts else None,
+            "effects": tuple(describe_effect(effect, lineage.root.workspace) for effect in effects),
+            "rule": rule,
+            "approvals": len(question.approvers),
+            "quorum": lineage.root.quorum,
+        }
+    return Pending(
+        id=row.id.hex(),
+        kind="request" if isinstance(record, Request) else "call",
+        agent=row.agent,
+        lapses=datetime.datetime.fromtimestamp((question.time + ANSWER_LIFETIME) / 1000, datetime.UTC),
+        lineage=tuple(plan.scope.goal for plan in lineage.plans),
+        spent=tuple(spending(state, lineage)),
+        why=details.detail.why if details.detail else None,
+        **fields,
+    )

@@ -1,0 +1,120 @@
+"""Calls like this, for the rest of the run: the least re-anchoring that covers one call and its near kin."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from planchain._errors import PlanchainError, Refused
+from planchain._plans.generalise import call_constraints, command_rule, fetch_rule, path_rules
+from planchain._writer.backend import Backend
+from planchain._writer.drafts import send
+from planchain_schemas.effects import FetchEffect, PathEffect, ShellEffect
+from planchain_schemas.keys import Signer
+from planchain_schemas.records import Action, Reanchor
+from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule
+from planchain_verifier.explain import cause, rules_for_tool
+from planchain_verifier.kinds import RuleSet, find_widening
+from planchain_verifier.log import unsafe_reopen
+from planchain_verifier.narrowing import Unprovable, Work
+from planchain_verifier.patterns import CallEffect, escape_glob
+from planchain_verifier.rules import Attempt, Lineage, State, attempt_of, decide, open_details
+
+from .pending import grant_changes
+
+_LIMITS = (
+    "A grant of calls lifts no `deny`, `ask`, order or limit; approve the one call, or have the agent request more."
+)
+
+_IDENTIFIER = re.compile(r"(?i:(.*_)?(id|number|account|port))|.*[a-z]I[dD]")
+
+
+class Offer(NamedTuple):
+    """A re-anchoring that has been worked out and not yet signed, so that what is signed is what was shown."""
+
+    agent: str
+    parent: bytes
+    action: bytes
+    grant: Grant
+    changes: tuple[str, ...]
+
+    def sign(self, backend: Backend, owner: Signer) -> None:
+        send(backend, Reanchor, owner, agent=self.agent, parent=self.parent, grant=self.grant, answers=self.action)
+
+
+def offer_similar(backend: Backend, action_id: str) -> Offer:
+    """Raises `Refused` if the call would still be stopped after the grant."""
+    row = backend.find(action_id)
+    record = unsafe_reopen(row.envelope).record
+    if not isinstance(record, Action) or row.verdict == "allow":
+        raise PlanchainError(f"{row.id.hex()[:12]} is not a waiting or refused call")
+    if row.detail is None:
+        raise PlanchainError(f"the call {row.id.hex()[:12]} has been erased")
+    attempt = attempt_of(open_details(record, row.detail, row.reading))
+
+    def look(state: State) -> Offer:
+        lineage = state.lineage(row.agent)
+        grant = Grant(allow=tuple(_rules(lineage, attempt)))
+        amended = state.lineage_with(lineage, grant)
+        verdict = decide(state, amended, attempt, parent=lineage.agent.head, clock=backend.now())
+        finding = verdict.finding if verdict.code != "ok" or verdict.question else None
+        if finding:
+            raise Refused(finding.code, f"Not granted. {cause(finding)} {_LIMITS}")
+        if not grant.allow:
+            raise PlanchainError("the plan already allows this call")
+        return Offer(row.agent, lineage.agent.head, row.id, grant, tuple(grant_changes(lineage, grant)))
+
+    return backend.inspect(row.agent, look)
+
+
+def _rules(lineage: Lineage, attempt: Attempt) -> Iterator[Rule]:
+    reading, root, contract = attempt.reading, lineage.root, lineage.contract(attempt.tool)
+    if not (contract and contract.gives_effects):
+        call = CallEffect(
+            attempt.tool, attempt.args, (reading and reading.paths) or {}, (reading and reading.urls) or {}
+        )
+        if not attempt.fault and not all(plan.allow.strict(call) for plan in lineage.plans):
+            yield _call_rule(lineage, call, contract.secret if contract else ())
+        return
+    missing = [
+        effect
+        for effect in (reading.effects if reading else ())
+        if getattr(effect, "beneath", None) or not all(plan.allow.strict(effect) for plan in lineage.plans)
+    ]
+    for kind in ("read", "write"):
+        if paths := [effect for effect in missing if isinstance(effect, PathEffect) and effect.kind == kind]:
+            yield from path_rules(paths, root.workspace, root.home)
+    urls = (fetch_rule(effect) for effect in missing if isinstance(effect, FetchEffect))
+    commands = (command_rule(effect) for effect in missing if isinstance(effect, ShellEffect))
+    yield from dict.fromkeys(rule for rule in (*urls, *commands) if rule)
+
+
+def _call_rule(lineage: Lineage, call: CallEffect, secret: Sequence[str]) -> CallRule:
+    """Keep what the plan already says of each argument that fits, and open the others only as far as this call."""
+    own = {name: _from_zero(name, constraint) for name, constraint in call_constraints([call.args], secret).items()}
+
+    def fits(name: str, constraint: Constraint) -> bool:
+        rule = CallRule(kind="call", tool="*", args={name: constraint})
+        return RuleSet([rule], lineage.root.workspace, open_args=True).strict(call) is not None
+
+    def kept(rule: CallRule) -> dict[str, Constraint]:
+        stated = rule.args or {}
+        return {name: item for name, item in stated.items() if name != OTHER_ARGUMENTS and fits(name, item)}
+
+    rules = rules_for_tool(lineage.head.scope.allow, call.tool)
+    known = [kept(rule) for rule in rules if _every_plan_allows(lineage, rule)]
+    return CallRule(kind="call", tool=escape_glob(call.tool), args=own | max(known, key=len, default={}))
+
+
+def _every_plan_allows(lineage: Lineage, rule: CallRule) -> bool:
+    """An agent may `allow` what its owner only asks about, and must not set the width of the owner's grant by that."""
+    others, work = (plan for plan in lineage.plans if rule.identity() not in plan.allowed), Work()
+    try:
+        return all(find_widening([rule], [plan.allow], lineage.root.workspace, work) is None for plan in others)
+    except Unprovable:
+        return False
+
+
+def _from_zero(name: str, constraint: Constraint) -> Constraint:
+    """Whoever grants an amount of 120 means up to 120. Whoever grants the account 120 does not."""
+    low: Any = None if _IDENTIFIER.fullmatch(name) else constraint.min
+    return constraint.model_copy(update={"min": 0}) if low is not None and low > 0 else constraint

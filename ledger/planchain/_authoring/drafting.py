@@ -1,0 +1,33 @@
+"""What drafts are written with. Text from a tool or a call is quoted as a value, or held to one line of a comment."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from planchain._plans.render import WIDTH, yaml_flow
+from planchain_verifier.explain import printable
+
+Template: TypeAlias = Literal["first", "coding", "read-only"]
+
+
+def read_template(name: Template) -> str:
+    return (Path(__file__).with_name("templates") / f"{name}.yaml").read_text(encoding="utf-8")
+
+
+def comment(text: str, indent: str = "") -> str:
+    return f"{indent}# {printable(text, 2 * WIDTH)}"
+
+
+def tool_lines(tool: str, arguments: Mapping[str, Any] | str, notes: Mapping[str, str]) -> list[str]:
+    """One tool under `call`, with a line for each argument."""
+    if isinstance(arguments, str) or not arguments:
+        return [f"    {yaml_flow(tool)}: {yaml_flow(arguments)}"]
+    lines = [f"    {yaml_flow(tool)}:"]
+    for name, constraint in arguments.items():
+        note = comment(notes[name], "  ") if notes.get(name) else ""
+        lines.append(f"      {yaml_flow(name)}: {yaml_flow(constraint)}{note}")
+    return lines
+
+
+def as_text(lines: Iterable[str]) -> str:
+    return "".join(line + "\n" for line in lines)

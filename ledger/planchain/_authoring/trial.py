@@ -1,0 +1,140 @@
+"""Tries calls against a plan, through a real ledger that is thrown away. No tool runs."""
+
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from planchain._api.run import Run
+from planchain._api.scratch import scratch_run
+from planchain._decision import Decision
+from planchain._effects.attempts import observe
+from planchain._errors import LedgerError, PlanError, Refused
+from planchain._plans import PlanTest, load_child, load_root
+from planchain_schemas.records import Refinement
+from planchain_schemas.scope import Rule
+from planchain_verifier.explain import describe_call, describe_effect, describe_rule
+from planchain_verifier.kinds import Subject
+from planchain_verifier.patterns import CallEffect
+from planchain_verifier.rules import Attempt, Lineage, Survey
+
+from .compare import Change, compare_scopes
+
+
+class EffectVerdict(NamedTuple):
+    effect: str
+    verdict: str
+    reason: str
+    line: int | None
+    steps: tuple[str, ...]  # those that it counts for
+
+
+class TestResult(NamedTuple):
+    test: PlanTest
+    failure: str | None
+
+    @property
+    def title(self) -> str:
+        return self.test.name or f"{self.test.verdict} {describe_call(self.test.tool, self.test.args)}"
+
+
+def explain(plan: Path, tool: str, args: Mapping[str, Any], workspace: Path) -> tuple[Decision, list[EffectVerdict]]:
+    """The answer to a run's first call, and what the plan's patterns say of each of its effects."""
+    with scratch_run(plan, workspace) as run:
+        lineage = run._lineage()
+        return _decided(run.check(tool, args)), list(_effects(lineage, observe(lineage, tool, args)))
+
+
+def run_tests(plan: Path, workspace: Path) -> Iterator[TestResult]:
+    """Each test has a run of its own, so none depends on another."""
+    tests = load_root(plan, int(time.time() * 1000)).tests
+    if not tests:
+        raise PlanError("the plan has no `tests`", file=str(plan), hint="add one such as {deny: TOOL, args: {…}}")
+    with scratch_run(plan, workspace) as fresh:
+        for test in tests:
+            if test.given:
+                with scratch_run(plan, workspace) as run:
+                    yield TestResult(test, _prepare(run, test) or _failure(run, test))
+            else:
+                yield TestResult(test, _failure(fresh, test))
+
+
+def try_child(parent: Path, child: Path, workspace: Path, *, delegation: bool) -> tuple[Refused | None, list[Change]]:
+    """Why a ledger would refuse the child, if it would, and how it differs from its parent."""
+    with scratch_run(parent, workspace) as run:
+        lineage, refusal = run._lineage(), None
+        scope, _ = load_child(child, lineage, run._backend.now(), delegation=delegation)
+        try:
+            if delegation:
+                run.delegate("child", child)
+            else:
+                run._send(Refinement, lineage, None, scope=scope)  # `refine` would want the delegates under `keep`
+        except Refused as error:
+            refusal = error
+        return refusal, compare_scopes(lineage.head.scope, scope, lineage.root.workspace)
+
+
+def _prepare(run: Run, test: PlanTest) -> str | None:
+    for tool, args in test.given:
+        if not (decision := _decided(run.authorize(tool, args))):
+            return f"a call under `given` was not allowed. {decision.message}"
+        run.finish(decision)
+    return None
+
+
+def _failure(run: Run, test: PlanTest) -> str | None:
+    decision = _decided(run.check(test.tool, test.args))
+    # A plan that only observes is tested for what it would enforce.
+    code = decision.observed or decision.code
+    verdict = {"ok": "allow", "needs_approval": "ask"}.get(code, "deny")
+    if verdict == test.verdict and test.code in (None, code):
+        return None
+    expected = test.verdict + (f" ({test.code})" if test.code else "")
+    return f"expected {expected}, got {verdict} ({code}). {decision.message}"
+
+
+def _decided(decision: Decision) -> Decision:
+    """A broken ledger denies too, and that must not pass for the plan's answer."""
+    if decision.code == "unavailable":
+        raise LedgerError(decision.message)
+    return decision
+
+
+def _effects(lineage: Lineage, attempt: Attempt) -> Iterator[EffectVerdict]:
+    reading, contract = attempt.reading, lineage.contract(attempt.tool)
+    fault = attempt.fault or (reading.fault if reading else None)
+    if reading and contract and contract.gives_effects:
+        for effect in reading.effects:
+            alone = reading.model_copy(update={"effects": (effect,), "fault": None})
+            yield _verdict(lineage, effect, attempt._replace(reading=alone))
+    elif not fault:
+        paths, urls = (reading.paths, reading.urls) if reading else (None, None)
+        yield _verdict(lineage, CallEffect(attempt.tool, attempt.args, paths or {}, urls or {}), attempt)
+    if fault:
+        asks = fault.code == "unreadable" and fault.in_shell and lineage.root.ask_unreadable
+        yield EffectVerdict(fault.code, "ask" if asks else "deny", fault.message, None, ())
+
+
+def _verdict(lineage: Lineage, effect: Subject, attempt: Attempt) -> EffectVerdict:
+    survey, workspace = Survey(lineage, attempt), lineage.root.workspace
+    refusal = survey.protected or survey.denied or survey.outside
+    finding = refusal or next(iter(survey.asks.values()), None)
+    rule = finding.rule if finding else lineage.head.allow.strict(effect)
+    if survey.protected:
+        reason = "every plan protects the ledger, the plan file and the hooks"
+    elif rule is None:
+        reason = "no pattern allows it" + ("" if refusal else ", and `otherwise` asks")
+    else:
+        reason = _named("deny" if refusal else "ask" if finding else "allow", rule)
+    text = describe_effect(effect, workspace)
+    if getattr(effect, "beneath", None):
+        text += " and all beneath it"
+    if finding and finding.subject and finding.subject != effect:
+        reason = f"for {describe_effect(finding.subject, workspace)}, {reason}"
+    steps = tuple(step.name for step in lineage.steps if step.key in survey.matches)
+    verdict = "deny" if refusal else "ask" if finding else "allow"
+    return EffectVerdict(text, verdict, reason, rule.line if rule else None, steps)
+
+
+def _named(section: str, rule: Rule) -> str:
+    return f"{section}.{rule.kind}: {describe_rule(rule)}"

@@ -1,5 +1,0 @@
-"""Shell lines: scanned into words, parsed into a tree, and walked for the commands that they may run."""
-
-from ._walk import read_lines
-
-__all__ = ["read_lines"]

@@ -1,0 +1,96 @@
+"""From what a tool was asked to do, to what the verifier judges: call, facts, effects."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import Any, cast
+
+from planchain_schemas.details import Call, Facts
+from planchain_schemas.effects import Fault, Reading
+from planchain_schemas.errors import Malformed, TooLarge
+from planchain_schemas.limits import MAX_TOOL_NAME
+from planchain_schemas.scope import Contract
+from planchain_schemas.values import normalise
+from planchain_verifier.explain import printable
+from planchain_verifier.rules import Attempt, Lineage, hide
+
+from . import Derived, Disk, LiveDisk, read_call
+
+
+def observe(lineage: Lineage, tool: str, args: object, directory: str | os.PathLike[str] | None = None) -> Attempt:
+    """Look at the call, and at this machine's disk. Whatever `args` is, this returns something to judge."""
+    try:
+        name = tool if type(tool) is str and tool.isascii() else normalise(tool)
+        if type(name) is not str or not 0 < len(name) <= MAX_TOOL_NAME or "\0" in name:
+            raise Malformed(f"a tool's name must be text of 1 to {MAX_TOOL_NAME} characters")
+        tool = name  # a member of a `StrEnum` is its value
+        if isinstance(args, Malformed):  # the runtime's text could not be parsed
+            raise args
+        if args is not None and type(args) is not dict and not isinstance(args, Mapping):
+            raise Malformed(f"the arguments must be a map of names to values, not {type(args).__name__}")
+        values = {} if args is None else hide(lineage, tool, cast("dict[str, Any]", normalise(args)))
+        if directory is not None:
+            directory = os.path.join(lineage.root.workspace, directory)
+        if not lineage.tool(tool).needs_reading(values):
+            return Attempt(tool, values, facts=None if directory is None else Facts(directory=directory))
+        disk = LiveDisk(directory)
+        reading = derive(lineage, Call(tool=tool, args=values), disk)
+        return Attempt(tool, values, None, disk.facts(), reading)
+    except Exception as error:  # a hostile mapping or model can raise anything while it is read
+        attempt = faulty(tool, error)
+        if lineage.root.observe:  # it will run all the same, so it must not hide a protected path behind a bad value
+            with contextlib.suppress(Exception):
+                return _salvaged(lineage, attempt, args, directory)
+        return attempt
+
+
+def _salvaged(lineage: Lineage, attempt: Attempt, args: Any, directory: str | os.PathLike[str] | None) -> Attempt:
+    if (contract := lineage.contract(attempt.tool)) is None:
+        return attempt
+    values = cast("dict[str, Any]", normalise(_texts_with_effects(contract, args)))
+    disk = LiveDisk(None if directory is None else os.path.join(lineage.root.workspace, directory))
+    reading = derive(lineage, Call(tool=attempt.tool, args=values, fault=attempt.fault), disk)
+    return attempt._replace(args=values, facts=disk.facts(), reading=reading)
+
+
+def _texts_with_effects(contract: Contract, args: Mapping[str, Any]) -> dict[str, list[str]]:
+    texts = {}
+    for argument in contract.arguments:
+        value = args.get(argument.name)
+        items = value if isinstance(value, list | tuple) else [value]
+        named = (os.fspath(item) for item in items if isinstance(item, str | os.PathLike))
+        if found := [text.encode(errors="replace").decode() for text in named]:
+            texts[argument.name] = found
+    return texts
+
+
+def faulty(tool: object, error: Exception) -> Attempt:
+    cause = str(error) if isinstance(error, Malformed) else f"the call could not be read ({type(error).__name__})"
+    code = "too_large" if isinstance(error, TooLarge | RecursionError | MemoryError) else "unreadable"
+    fault = Fault.checked({"code": code, "message": printable(cause[:1].upper() + cause[1:], 600)})
+    return Attempt(printable(tool if isinstance(tool, str) else "?")[:MAX_TOOL_NAME], {}, fault)
+
+
+def derive(lineage: Lineage, call: Call, disk: Disk) -> Reading | None:
+    view = lineage.tool(call.tool)
+    if (call.fault and not call.args) or not view.needs_reading(call.args):
+        return None
+    root = lineage.root
+    paths, urls = view.texts_to_read(call.args)
+
+    def read(call: Call) -> Derived:
+        return read_call(
+            call, view.contract, disk, workspace=root.workspace, home=root.home, paths=sorted(paths), urls=sorted(urls)
+        )
+
+    derived = read(call)
+    if root.observe and view.contract and derived.fault and not derived.fault.in_shell:
+        texts = _texts_with_effects(view.contract, call.args)
+        derived = derived._replace(effects=read(Call(tool=call.tool, args=texts)).effects)
+    return Reading(
+        salt=os.urandom(16),
+        effects=derived.effects,
+        fault=derived.fault,
+        paths=derived.paths or None,
+        urls=derived.urls or None,
+    )

@@ -1,0 +1,217 @@
+"""The questions that deriving effects asks about files, answered live or from recorded facts.
+
+Every path here is real: its folder has no symlink and no `..`. A question that the live disk cannot answer is left
+out of the facts, and both disks then fail in the same words.
+"""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from glob import escape
+from typing import Protocol, TypeVar
+
+from planchain_schemas import TooLarge
+from planchain_schemas.details import Facts
+
+from .findings import Unreadable, shown
+from .limits import MAX_LISTED_NAMES, MAX_LISTED_TEXT
+
+_Answer = TypeVar("_Answer")
+Names = tuple[str, ...]
+
+NOT_IN_A_PATH = re.compile(r"[\x00\ud800-\udfff]")
+_ILL_FORMED_NAME = re.compile(r"/\.{0,2}/|\x00")
+
+
+class Disk(Protocol):
+    @property
+    def directory(self) -> str | None:
+        """Where the call starts, if not in the workspace."""
+
+    def target(self, path: str) -> str | None:
+        """What the path points to, if it is a symlink."""
+
+    def is_folder(self, path: str) -> bool: ...
+
+    def beneath(self, folder: str) -> Names:
+        """Every relative name under the folder. Symlinks are listed and not followed."""
+
+    def links(self, folder: str) -> Names:
+        """The symlinks among those names."""
+
+    def matches(self, folder: str, pattern: str) -> Names:
+        """The folder's own entries that fit one segment of a shell glob."""
+
+
+def fits(name: str, pattern: str) -> bool:
+    if name.startswith(".") and not pattern.startswith("."):
+        return False
+    # `?` is one character or one byte, depending on the shell's locale.
+    return fnmatchcase(name, pattern) or (not name.isascii() and fnmatchcase(os.fsencode(name), os.fsencode(pattern)))
+
+
+class RecordedDisk:
+    def __init__(self, facts: Facts | None) -> None:
+        facts = facts or Facts()
+        self.directory = facts.directory
+        self._resolved = dict(facts.resolved or {})
+        self._folders = dict(facts.folders or {})
+        self._beneath = dict(facts.beneath or {})
+        self._links = dict(facts.links or {})
+        self._expanded = dict(facts.expanded or {})
+        self._crowded = set(facts.crowded)
+
+    def target(self, path: str) -> str | None:
+        found = self._answer(self._resolved, path)
+        if len(found) > 1 or any(not target or NOT_IN_A_PATH.search(target) for target in found):
+            raise _unknown(path)
+        return found[0] if found else None
+
+    def is_folder(self, path: str) -> bool:
+        return self._answer(self._folders, path)
+
+    def beneath(self, folder: str) -> Names:
+        return self._names(self._beneath, folder)
+
+    def links(self, folder: str) -> Names:
+        return self._names(self._links, folder)
+
+    def matches(self, folder: str, pattern: str) -> Names:
+        names = self._names(self._expanded, _glob(folder, pattern))
+        if any("/" in name for name in names):
+            raise _unknown(folder)
+        return names
+
+    def _names(self, answers: Mapping[str, Names], key: str) -> Names:
+        if (key in self._crowded and key not in answers) or len(answers.get(key, ())) > MAX_LISTED_NAMES:
+            raise TooLarge(f"{shown(key)} holds too many names (the limit is {MAX_LISTED_NAMES:,}); name less of it")
+        names = self._answer(answers, key)
+        if names and _ILL_FORMED_NAME.search(f"/{'/'.join(names)}/"):
+            raise _unknown(key)
+        return names
+
+    @staticmethod
+    def _answer(answers: Mapping[str, _Answer], key: str) -> _Answer:
+        if key not in answers:
+            raise _unknown(key)
+        return answers[key]
+
+
+class LiveDisk(RecordedDisk):
+    """Looks each answer up once, records it, and gives it from the record."""
+
+    def __init__(self, directory: str | None = None) -> None:
+        super().__init__(None)
+        self.directory = directory
+        self._names_left = MAX_LISTED_NAMES
+        self._text_left = MAX_LISTED_TEXT
+
+    def facts(self) -> Facts | None:
+        facts = Facts(
+            directory=self.directory,
+            resolved=self._resolved or None,
+            folders=self._folders or None,
+            beneath=self._beneath or None,
+            links=self._links or None,
+            expanded=self._expanded or None,
+            crowded=tuple(sorted(self._crowded)),
+        )
+        return None if facts == Facts() else facts
+
+    def target(self, path: str) -> str | None:
+        self._record(self._resolved, path, lambda: _read_link(path))
+        return super().target(path)
+
+    def is_folder(self, path: str) -> bool:
+        self._record(self._folders, path, lambda: stat.S_ISDIR(_mode(path)))
+        return super().is_folder(path)
+
+    def beneath(self, folder: str) -> Names:
+        self._record(self._beneath, folder, lambda: self._list(folder))
+        return super().beneath(folder)
+
+    def links(self, folder: str) -> Names:
+        self._record(self._links, folder, lambda: self._list_links(folder))
+        return super().links(folder)
+
+    def matches(self, folder: str, pattern: str) -> Names:
+        self._record(self._expanded, _glob(folder, pattern), lambda: self._match(folder, pattern))
+        return super().matches(folder, pattern)
+
+    def _record(self, answers: dict[str, _Answer], key: str, look: Callable[[], _Answer]) -> None:
+        if key not in answers and key not in self._crowded:
+            try:
+                with suppress(OSError, UnicodeError):
+                    answers[key] = look()
+            except TooLarge:
+                self._crowded.add(key)
+
+    def _list(self, folder: str) -> Names:
+        # A name that is not UTF-8 is only ever matched against patterns, so a replacement character will do.
+        names = (name if name.isascii() else os.fsencode(name).decode(errors="replace") for name, _ in _walk(folder))
+        return tuple(sorted(map(self._counted, names)))
+
+    def _list_links(self, folder: str) -> Names:
+        self.beneath(folder)  # which bounds the walk
+        return tuple(sorted(self._counted(_exact(name)) for name, is_link in _walk(folder) if is_link))
+
+    def _match(self, folder: str, pattern: str) -> Names:
+        if not stat.S_ISDIR(_mode(folder)):
+            return ()
+        if pattern == escape(pattern):  # the shell looks a plain name up, and some file systems ignore its case
+            return (pattern,) if _mode(f"{folder}/{pattern}", follow=False) else ()
+        return tuple(sorted(self._counted(_exact(name)) for name in os.listdir(folder) if fits(name, pattern)))
+
+    def _counted(self, name: str) -> str:
+        self._names_left -= 1
+        self._text_left -= len(name.encode())
+        if self._names_left < 0 or self._text_left < 0:
+            raise TooLarge
+        return name
+
+
+def _walk(folder: str) -> Iterator[tuple[str, bool]]:
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        with suppress(FileNotFoundError), os.scandir(f"{folder}/{prefix}") as entries:
+            for entry in entries:
+                yield prefix + entry.name, entry.is_symlink()
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{prefix}{entry.name}/")
+
+
+def _mode(path: str, *, follow: bool = True) -> int:
+    """0 if the tool would find nothing there. `os.path` says the same of a failing disk, which must not allow."""
+    try:
+        return os.stat(path, follow_symlinks=follow).st_mode
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG):
+            return 0
+        raise
+
+
+def _read_link(path: str) -> Names:
+    try:
+        return (_exact(os.readlink(path)),)
+    except OSError as error:
+        if error.errno in (errno.EINVAL, errno.ENOENT, errno.ENOTDIR):
+            return ()
+        raise
+
+
+def _exact(name: str) -> str:
+    """Raises for a name that is not UTF-8, which facts cannot hold."""
+    return name.encode().decode()
+
+
+def _glob(folder: str, pattern: str) -> str:
+    return f"{escape(folder.rstrip('/'))}/{pattern}"
+
+
+def _unknown(path: str) -> Unreadable:
+    return Unreadable(f"what is at or under {shown(path)} could not be examined; use a path that can be looked up")

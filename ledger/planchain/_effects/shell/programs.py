@@ -1,0 +1,182 @@
+"""Applies a program's contract: its own effects, or those of the command that it wraps."""
+
+import posixpath
+from dataclasses import replace
+
+from planchain._effects.findings import Unreadable, shown
+from planchain_schemas.effects import Unknown
+
+from .builtins import check_shell_option
+from .contracts import Arguments, Program, check_single, contract_of, flag_value, sort_arguments
+from .file_programs import FILE_ACTS, TRANSFERS
+from .globs import expand_globs
+from .invocation import Context, Runner, Site, Spot, union
+from .network_programs import NETWORK_ACTS
+from .words import ASSIGNMENT, Found, Value, as_word, as_written, known
+
+_ACTS = FILE_ACTS | NETWORK_ACTS
+
+
+def apply_contract(program: Program, values: list[Value], context: Context, runner: Runner) -> None:
+    if program.acts == "wrap":
+        _wrap(program, values, context, runner)
+    elif program.acts == "xargs":
+        _xargs(program, values, context, runner)
+    elif program.acts == "shell":
+        _shell(program, values, context, runner)
+    else:
+        files = runner.files
+        command = files.part, files.vouched
+        for directory in context.directories:
+            files.part, files.vouched = command  # `find` runs other commands in between
+            site = Site(files, directory)
+            expanded = expand_globs(values, directory, files)
+            if program.acts == "find":
+                _find(program, expanded, site, replace(context, spots=(Spot(directory),)), runner)
+                continue
+            arguments = sort_arguments(program, expanded, files.findings)
+            _ACTS[program.acts](arguments, site, context)
+            _use_flag_files(arguments, site)
+        if program.acts in TRANSFERS:
+            files.changes.transferred()
+
+
+def _use_flag_files(arguments: Arguments, site: Site) -> None:
+    for value in arguments.values("read"):
+        site.use("read", value)
+    for value in arguments.values("write"):
+        if value != "-":
+            site.use("write", value)
+
+
+def _wrap(program: Program, values: list[Value], context: Context, runner: Runner) -> None:
+    arguments = sort_arguments(program, values, runner.files.findings, flags_first=True)
+    for operand in arguments.operands[: program.own]:
+        known(operand, f"the argument of `{program.name}`")
+    command = arguments.operands[program.own :]
+    assignments = []
+    for word in map(as_word, command if program.assignments else ()):
+        start = word if isinstance(word, str) else word.prefix
+        if "=" not in start:
+            break
+        if not ASSIGNMENT.match(start):  # `env` would set it, where `time` and `sudo` would run it
+            raise Unreadable(f"{as_written(word)} may be a variable or a program; write `NAME=value`")
+        check_single(word)
+        assignments.append(word)
+    command = command[len(assignments) :]
+    if command and isinstance(command[0], str) and command[0].startswith("-"):  # sudo takes flags here too
+        raise Unreadable(f"{shown(command[0])} is not understood as a program; put the flags of `{program.name}` first")
+    inner = replace(
+        context,
+        assignments=(*context.assignments, *assignments),
+        home=None if program.homeless or arguments.has("homeless") else context.home,
+        vouched=context.vouched and not arguments.has("information", "unvouched"),
+        builtins=False,
+    )
+    if command or assignments:  # `time PATH=.` sets the shell's own variable
+        runner.run(command, inner)
+
+
+def _xargs(program: Program, values: list[Value], context: Context, runner: Runner) -> None:
+    arguments = sort_arguments(program, values, runner.files.findings, flags_first=True)
+    for directory in context.directories:
+        _use_flag_files(arguments, Site(runner.files, directory))
+    command = arguments.operands or ["echo"]
+    for marker in arguments.values("replace")[-1:]:
+        command = [_with_input(value, known(marker, "the marker") or "{}") for value in command]
+    if not arguments.has("replace") or arguments.has("batch"):  # a batch size cancels `-I`
+        if isinstance(command[0], str) and (inner := contract_of(command[0])) and inner.acts in FILE_ACTS:
+            runner.files.findings.refuse(
+                f"the files that xargs gives `{inner.name}` are not known; use `find … -exec {inner.name} … {{}} +`"
+            )
+        command = [*command, Unknown(text="(the input of xargs)", splits=True)]
+    _run_repeatedly(command, context, runner)
+
+
+def _with_input(value: Value, marker: str) -> Value:
+    word = as_word(value)
+    if not isinstance(word, str):
+        return Unknown(text=word.text, splits=word.splits)
+    if marker not in word:
+        return word
+    return Unknown(text=word[:200], prefix=word.partition(marker)[0], suffix=word.split(marker)[-1])
+
+
+def _run_repeatedly(command: list[Value], context: Context, runner: Runner) -> None:
+    with runner.files.changes.overlapping():
+        runner.run(command, replace(context, vouched=False, builtins=False, piped=False, heredoc=None))
+
+
+def _find(program: Program, values: list[Value], site: Site, context: Context, runner: Runner) -> None:
+    start = 0
+    while start < len(values) and values[start] in ("-H", "-L", "-P"):
+        start += 1
+    end = start
+    while end < len(values) and not _starts_expression(values[end]):
+        end += 1
+    roots = tuple(site.path(root) for root in values[start:end] or ["."])
+    for root in roots:
+        site.use("read", root)
+    arguments = Arguments()
+    commands = []
+    rest = iter(values[end:])
+    for value in rest:
+        flag = known(value, "the argument of `find`")
+        role = program.role(flag)
+        arguments.add(role, flag_value(program, flag, rest) if role.endswith("=") else "")
+        if role.startswith("run"):
+            command: list[Value] = []
+            for word in rest:
+                if word == ";" or (word == "+" and command[-1:] == ["{}"] and flag.startswith("-exec")):
+                    commands.append((command, word == "+"))
+                    break
+                if not isinstance(word, str):  # it could be the `;`
+                    known(word, "the argument of `find`")
+                command.append(word)
+            else:
+                raise Unreadable(f"the {shown(flag)} of `find` never ends; end it with `\\;` or `{{}} +`")
+    _use_flag_files(arguments, site)
+    follows = arguments.has("follow") or "-L" in values[:start] or "-H" in values[:start]
+    found = Found(Unknown(text="{}", prefix=_shared_start(values[start:end])), roots, through_links=follows)
+    if arguments.has("delete"):
+        site.remove(found, recursive=True)
+    if arguments.has("run_elsewhere"):
+        runner.files.findings.refuse("`-execdir` runs in directories that are not known; use `-exec`")
+    for command, batched in commands:
+        each = replace(found, word=found.word.model_copy(update={"splits": batched}))
+        if command:
+            _run_repeatedly([each if word == "{}" else _with_input(word, "{}") for word in command], context, runner)
+
+
+def _starts_expression(value: Value) -> bool:
+    return isinstance(value, str) and (value in ("!", "(") or (value.startswith("-") and value != "-"))
+
+
+def _shared_start(roots: list[Value]) -> str:
+    return posixpath.commonprefix([str(root) for root in roots or ["."]])
+
+
+def _shell(program: Program, values: list[Value], context: Context, runner: Runner) -> None:
+    arguments = sort_arguments(program, values, runner.files.findings, flags_first=True)
+    for option in arguments.values("option"):
+        check_shell_option(option)
+    inner = replace(
+        context,
+        spots=union(Spot(directory) for directory in context.directories),
+        posix=program.posix,
+        vouched=context.vouched and not arguments.has("information", "unvouched"),
+        builtins=True,
+    )
+    if arguments.operands:
+        first = known(arguments.operands[0], "the script")
+        if first.startswith(("+", "-")):
+            raise Unreadable(f"what the flag {shown(first)} of `{program.name}` does is not known; do without it")
+        if arguments.has("command"):
+            runner.script(first, inner)
+        else:
+            for directory in context.directories:  # a script that is really standard input is refused here
+                runner.files.locate(Site(runner.files, directory).path(first))
+    elif not arguments.has("information"):
+        runner.files.findings.refuse(f"`{program.name}` would run whatever it reads; pass the commands with `-c`")
+        if isinstance(context.heredoc, str):
+            runner.script(context.heredoc, inner)

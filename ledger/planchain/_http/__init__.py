@@ -1,0 +1,1 @@
+"""Everything that crosses HTTP: the server, its client, and witnesses."""

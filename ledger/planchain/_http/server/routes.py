@@ -1,0 +1,216 @@
+"""The routes. By the time one is reached, the gate has identified the caller and read the body."""
+
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse, StreamingResponse
+from fastapi.telemetry import TelemetryConfig
+from prometheus_client import generate_latest
+from starlette.exceptions import HTTPException
+
+from planchain._http.wire import (
+    RECORDS,
+    Body,
+    Entry,
+    Health,
+    Page,
+    Previewed,
+    Problem,
+    SignedRecord,
+    Snapshot,
+    Stamped,
+    Trial,
+    body_digest,
+)
+from planchain._writer import stores as _stores
+from planchain_schemas.values import MAX_INT
+from planchain_verifier.log import MAX_EXTENSIONS
+
+from . import reading
+from .access import Caller, Refusal, Role, View
+from .gate import Gate, describe_errors, problem
+from .service import Service
+
+# FastAPI's own spans and logs could carry what callers send.
+NO_TELEMETRY: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+
+_TEXT = r"^[^\x00]*$"
+Text = Annotated[str | None, Query(pattern=_TEXT)]
+Number = Annotated[int | None, Query(ge=0, le=MAX_INT)]
+RecordId = Annotated[str, Path(pattern="^[0-9a-fA-F]{8,64}$", description="An id, or its first 8 or more digits.")]
+Size = Annotated[int, Query(ge=0, le=MAX_INT)]
+Kind = Annotated[str, Query(pattern="^[a-z]{1,32}$")]
+
+_READERS: tuple[Role, ...] = ("agent", "owner", "approver", "auditor")
+_SCHEMES = {
+    "token": {"type": "http", "scheme": "bearer", "description": "From `planchain token create`."},
+    "pass": {
+        "type": "http",
+        "scheme": "planchain",
+        "description": "An owner's or an agent's signature on the request.",
+    },
+}
+_PROBLEM = {"application/json": {"schema": Problem.model_json_schema()}}
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"content": _PROBLEM, "description": "Refused. Nothing was logged."},
+    "5XX": {"content": _PROBLEM, "description": "Failed. A record may have been logged: send the same bytes again."},
+}
+
+
+class Binary(Response):
+    media_type = "application/octet-stream"
+
+
+def build_app(service: Service, rate: float) -> Gate:
+    app = FastAPI(
+        title="Planchain",
+        version=version("planchain"),
+        docs_url=None,  # those pages load scripts from elsewhere
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=_PROBLEMS,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lambda _: service.running(),
+        exception_handlers={RequestValidationError: _bad_input, HTTPException: _no_route, Exception: _to_the_gate},
+        telemetry=NO_TELEMETRY,
+    )
+
+    @app.post(RECORDS, response_model=Stamped, openapi_extra=_private(SignedRecord))
+    async def submit(request: Request) -> Response:
+        """Judge and log a signed record. Sent again, it gets its first answer and charges nothing."""
+        caller = _caller(request, ("agent", "owner", "approver"))
+        submission, stamped = await service.submit(caller, request.scope["planchain.body"])
+        kind = submission.signed.record.kind
+        request.scope["planchain.notes"].update(kind=kind, id=stamped.id, code=stamped.code)
+        return _json(stamped)
+
+    _add_private_routes(app, service)
+    _add_public_routes(app, service)
+    app.openapi()["components"]["securitySchemes"] = _SCHEMES
+    return Gate(app, submit, service, rate)
+
+
+def _add_public_routes(app: FastAPI, service: Service) -> None:
+    @app.get("/healthz")
+    async def health() -> Health:
+        """The process is alive."""
+        return Health(log=service.access.origin)
+
+    @app.get("/readyz")
+    def readiness() -> Health:
+        """It can also reach its store, and that store has not been migrated away."""
+        service.check_ready()
+        return Health(log=service.access.origin)
+
+    @app.get("/v1/checkpoint", response_class=PlainTextResponse)
+    async def checkpoint() -> str:
+        """The log's signed head, as a C2SP checkpoint, with the cosignatures of its witnesses."""
+        return await service.checkpoint()
+
+
+def _add_private_routes(app: FastAPI, service: Service) -> None:
+    def view(request: Request, roles: tuple[Role, ...] = _READERS) -> View:
+        return service.view(_caller(request, roles))
+
+    @app.post("/v1/check", response_model=Previewed, openapi_extra=_private(Trial))
+    def check(
+        request: Request, sha256: Annotated[str, Query(description="Of the body, so that a pass covers it.")]
+    ) -> Response:
+        """What a call would be answered, neither logged nor charged."""
+        seen, body = view(request, ("agent", "owner")), request.scope["planchain.body"]
+        if sha256.lower() != body_digest(body):
+            raise Refusal(400, "bad_input", "sha256 is not the digest of the body")
+        return _json(reading.preview(seen, Trial.model_validate_json(body)))
+
+    @app.get("/v1/state", response_model=Snapshot, openapi_extra=_private())
+    def state(
+        request: Request, agent: Annotated[str, Query(pattern=_TEXT)], cell: Text = None, records: bool = False
+    ) -> Response:
+        """An agent's counters and questions, or one `cell` of its run. With `records`, its lineage too."""
+        return _json(reading.snapshot(view(request), agent, cell, records=records))
+
+    @app.get(RECORDS, response_model=Page, openapi_extra=_private())
+    def entries(
+        request: Request,
+        start: Number = None,
+        stop: Number = None,
+        run: Text = None,
+        agent: Text = None,
+        kind: Annotated[list[Kind] | None, Query(max_length=16)] = None,
+        verdict: Literal["allow", "ask", "deny"] | None = None,
+        tool: Text = None,
+        since: Annotated[int | None, Query(ge=-MAX_INT, le=MAX_INT)] = None,
+        until: Annotated[int | None, Query(ge=-MAX_INT, le=MAX_INT)] = None,
+        newest_first: bool = False,
+    ) -> Response:
+        """The entries that the caller may see, numbered from `start` and below `stop`. Times are Unix milliseconds."""
+        query = _stores.Query(start or 0, stop, run, agent, kind or (), verdict, tool, since, until, newest_first)
+        return _json(reading.page(view(request), query))
+
+    @app.get("/v1/records/{id}", response_model=Entry, openapi_extra=_private())
+    def entry(request: Request, id: RecordId) -> Response:
+        """One entry."""
+        return _json(reading.entry(reading.find(view(request), id)))
+
+    @app.get("/v1/records/{id}/receipt", response_class=Binary, openapi_extra=_private())
+    async def receipt(request: Request, id: RecordId) -> Response:
+        """An action, its lineage and their inclusion proofs, for a tool's host."""
+        return Binary(await service.publish(lambda: reading.receipt(view(request), id)))
+
+    @app.get("/v1/trust", response_class=PlainTextResponse, openapi_extra=_private())
+    def trust(request: Request) -> str:
+        """The public keys of the log, its owners and its witnesses, as a trust file."""
+        return view(request).keeper.trust().text()
+
+    @app.get("/v1/export", response_class=Binary, openapi_extra=_private())
+    async def export(
+        request: Request, run: Text = None, since: Annotated[list[Size] | None, Query(max_length=MAX_EXTENSIONS)] = None
+    ) -> Response:
+        """The whole log, for `planchain verify`; or one `run`, with a consistency proof from each size in `since`."""
+        chunks = await service.publish(lambda: reading.export(view(request, ("owner", "auditor")), run, since or ()))
+        return StreamingResponse(chunks, media_type=Binary.media_type)
+
+    @app.get("/metrics", response_class=PlainTextResponse, openapi_extra=_private())
+    def metrics(request: Request) -> Response:
+        """This replica's metrics, for Prometheus."""
+        _caller(request, ("monitor", "auditor"))
+        service.metrics.size.set(service.size())
+        return Response(generate_latest(service.metrics.registry), media_type="text/plain; version=0.0.4")
+
+
+def _caller(request: Request, roles: tuple[Role, ...]) -> Caller:
+    caller: Caller = request.scope["planchain.caller"]
+    if caller.role not in roles:
+        raise Refusal(403, "forbidden", f"this is for the roles {', '.join(roles)}; the caller's is {caller.role}")
+    return caller
+
+
+def _private(body: type[Body] | None = None) -> dict[str, Any]:
+    """A body is parsed straight from its bytes, so FastAPI has to be told of it."""
+    described: dict[str, Any] = {"security": [{name: []} for name in _SCHEMES]}
+    if body is not None:
+        described["requestBody"] = {
+            "required": True,
+            "content": {"application/json": {"schema": body.model_json_schema()}},
+        }
+    return described
+
+
+def _json(body: Body) -> Response:
+    return Response(body.encoded(), media_type="application/json")
+
+
+async def _to_the_gate(_: Request, error: Exception) -> Response:
+    raise error
+
+
+async def _bad_input(_: Request, error: RequestValidationError) -> Response:
+    return problem(Refusal(400, "bad_input", describe_errors(error.errors())))
+
+
+async def _no_route(_: Request, error: HTTPException) -> Response:
+    response = problem(Refusal(error.status_code, "no_route", "there is no such route; /openapi.json lists them"))
+    response.headers.update(error.headers or {})
+    return response

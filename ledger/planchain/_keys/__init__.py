@@ -1,0 +1,1 @@
+"""Private keys, their files and their passphrases."""

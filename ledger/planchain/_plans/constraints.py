@@ -1,0 +1,91 @@
+"""Constraints on arguments."""
+
+import re
+from typing import Any
+
+from planchain_schemas.scope import OTHER_ARGUMENTS, Constraint
+
+from .node import Node, code
+from .patterns import path_glob, url_pattern
+
+ANY = Constraint(optional=True)
+ABSENT = Constraint(any_of=(), optional=True)
+KEYS = ("equals", "any_of", "min", "max", "glob", "regex", "path", "url", "email", "not", "each", "fields", "optional")
+
+_QUOTED_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+
+
+def read_arguments(node: Node, home: str | None) -> dict[str, Constraint]:
+    entries = node.entries("`any`, or a map of arguments to constraints")
+    arguments = {name: _constraint(item, home) for name, item in entries.items()}
+    if arguments.get(OTHER_ARGUMENTS, ANY) != ANY:
+        raise entries[OTHER_ARGUMENTS].error('`"*"` takes only `any`', "name each argument that needs a constraint")
+    return arguments
+
+
+def _constraint(node: Node, home: str | None) -> Constraint:
+    if node.blank:
+        raise node.error("a key has no value", "write `any` for any value, `null` for none, and numbers without commas")
+    if isinstance(node.value, dict):
+        return _keyed(node, home)
+    if isinstance(node.value, list):
+        return _choice(node, home)
+    if node.value is None:
+        return ABSENT
+    if node.value == "any":
+        return ANY
+    if node.value == "inherit":
+        hint = "leave the argument out to keep the parent's constraint, or write {equals: inherit} for that text"
+        raise node.error("`inherit` cannot stand for an argument", hint)
+    if node.plain and node.says("any"):
+        raise node.error(f"{code(node.plain)} could be a keyword or text", "write `any`, or put quotes around text")
+    return Constraint(equals=node.scalar())
+
+
+def _choice(node: Node, home: str | None) -> Constraint:
+    choices = [_constraint(item, home) for item in node.items()]
+    present = tuple(choice for choice in choices if choice != ABSENT)
+    return Constraint(any_of=present, optional=any(choice.optional for choice in choices))
+
+
+def _keyed(node: Node, home: str | None) -> Constraint:
+    stated: dict[str, Any] = {}
+    fields = node.fields(KEYS)
+    for key, item in fields.items():
+        if key == "any_of":
+            choice = _choice(item, home)
+            stated[key] = choice.any_of
+            stated.setdefault("optional", choice.optional and len(fields) == 1)
+        elif key == "not":
+            stated["negated"] = _constraint(item, home)
+        elif key == "each":
+            stated[key] = _constraint(item, home)
+        elif key == "fields":
+            stated[key] = read_arguments(item, home)
+        elif key == "optional":
+            stated[key] = item.flag()
+        elif key == "equals":
+            stated[key] = item.scalar()
+        elif key in ("min", "max"):
+            if isinstance(item.value, bool | dict | list):
+                raise item.expected("a number, or an ISO date or time")
+            bound = item.scalar()  # no date is written like a number, so quotes around one change nothing
+            stated[key] = item.exact(bound) if isinstance(bound, str) and _QUOTED_NUMBER.fullmatch(bound) else bound
+        else:
+            stated[key] = _pattern(key, item, home)
+    # Elsewhere null is the same as absent, but to drop one of these would allow more than was written.
+    for key, item in node.entries().items():
+        if item.value is None and (name := {"not": "negated", "each": "each"}.get(key.lower())):
+            stated[name] = ABSENT
+        elif item.value is None and key.lower() != "optional":
+            raise item.error(f"{code(key)} has no value", "give it one, or leave it out")
+    return Constraint(**stated)
+
+
+def _pattern(key: str, node: Node, home: str | None) -> str:
+    if isinstance(node.value, list):
+        raise node.expected("one pattern", f"for a choice, write [{{{key}: …}}, {{{key}: …}}]")
+    text = node.text("a pattern")
+    if key == "path" and text.startswith("!"):
+        raise node.error("a `path` constraint has no `!` exceptions", "write {not: {path: …}}")
+    return path_glob(node, text, home) if key == "path" else url_pattern(node, text) if key == "url" else text

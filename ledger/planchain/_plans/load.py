@@ -1,0 +1,200 @@
+"""Root plans, refinements and delegations, from a file or a mapping to the form that is signed."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from planchain_schemas.errors import Malformed
+from planchain_schemas.keys import check_key
+from planchain_schemas.limits import MAX_ENVELOPE_BYTES
+from planchain_schemas.model import NAME_PATTERN, Model
+from planchain_schemas.scope import Contract, Rule, Scope
+from planchain_verifier.explain import printable
+from planchain_verifier.rules import Lineage
+
+from .document import PlanSource, read_document
+from .expiry import Expiry, read_expiry
+from .inherit import Granted, Parent, distinct
+from .node import Node, code
+from .rules import KINDS, Inherit, RuleReader
+from .steps import read_budget, read_steps
+from .tests import PlanTest, read_tests
+from .tools import read_contracts
+
+SCOPE_KEYS = ("goal", "expires", "delegate", "allow", "ask", "deny", "otherwise", "steps", "budget")
+ROOT_KEYS = ("tools", "use", "approvers", "quorum", "unreadable", "mode")
+KEYS = (*SCOPE_KEYS, *ROOT_KEYS, "keep", "tests", "$schema")
+ROOT_LEVELS = 3
+
+
+@dataclass(frozen=True)
+class RootPlan:
+    scope: Scope
+    contracts: dict[str, Contract]
+    approvers: tuple[str, ...]
+    quorum: int
+    ask_unreadable: bool
+    observe: bool
+    tests: tuple[PlanTest, ...]
+    path: Path | None  # absolute
+
+
+def load_root(source: PlanSource, now: int, *, use: str | None = None) -> RootPlan:
+    """`use` names shipped contracts that apply even if the plan leaves them out: a hook knows its own runtime."""
+    document = read_document(source)
+    fields = top_fields(document)
+    if "keep" in fields:
+        raise fields["keep"].key_error("only a refinement can have `keep`", "remove it")
+    if "goal" not in fields:
+        raise document.error("the plan has no `goal`", "add one that says what the run is for")
+    contracts = read_contracts(fields.get("use"), fields.get("tools"), use)
+    home = os.path.expanduser("~")
+    reader = RuleReader(contracts, None if home == "~" else home)
+    expiry = read_expiry(fields["expires"], now) if "expires" in fields else Expiry()
+    scope = Scope(
+        goal=_goal(fields["goal"]),
+        source=_source(document),
+        allow=stated_rules(reader, fields["allow"], "a root plan") if "allow" in fields else (),
+        ask=reader.restricting(fields.get("ask")),
+        deny=reader.restricting(fields.get("deny")),
+        otherwise=_otherwise(fields["otherwise"], reader) if "otherwise" in fields else (),
+        steps=read_steps(fields.get("steps"), reader),
+        budget=read_budget(fields.get("budget")),
+        expires=expiry.expires,
+        lifetime=expiry.lifetime,
+        delegate=fields["delegate"].count() if "delegate" in fields else ROOT_LEVELS,
+    )
+    check_size(document, scope, *contracts.values())
+    approvers = _approvers(fields.get("approvers"))
+    return RootPlan(
+        scope=scope,
+        contracts=contracts,
+        approvers=approvers,
+        quorum=_quorum(fields["quorum"], approvers) if "quorum" in fields else 1,
+        ask_unreadable="unreadable" in fields and fields["unreadable"].choice("ask", "deny") == "ask",
+        observe="mode" in fields and fields["mode"].choice("observe", "enforce") == "observe",
+        tests=read_tests(fields.get("tests")),
+        path=None if isinstance(source, Mapping) else Path(source).absolute(),
+    )
+
+
+def load_child(
+    source: PlanSource | None, lineage: Lineage, now: int, *, delegation: bool
+) -> tuple[Scope, tuple[str, ...]]:
+    """A refinement's or delegation's scope, filled in from its parent, and the delegates that it keeps."""
+    return child_of(read_document({} if source is None else source), lineage, now, delegation=delegation)
+
+
+def child_of(document: Node, lineage: Lineage, now: int, *, delegation: bool) -> tuple[Scope, tuple[str, ...]]:
+    fields = top_fields(document)
+    for key in ROOT_KEYS:
+        if key in fields:
+            raise fields[key].key_error(f"only a root plan can have `{key}`", "remove it: the root's goes on applying")
+    if delegation and "keep" in fields:
+        raise fields["keep"].key_error("only a refinement can have `keep`", "remove it")
+    read_tests(fields.get("tests"))
+    reader = RuleReader(lineage.root.contracts or {}, lineage.root.home)
+    granted = _granted(fields, reader, Parent(lineage.head.scope, lineage.root.workspace, document))
+    expiry = _child_expiry(fields.get("expires"), lineage, now)
+    scope = Scope(
+        goal=_goal(fields["goal"]) if "goal" in fields else lineage.head.scope.goal,
+        source=_source(document),
+        allow=granted.allow,
+        ask=granted.ask,
+        deny=reader.restricting(fields.get("deny")),
+        otherwise=granted.otherwise,
+        steps=read_steps(fields.get("steps"), reader, lineage.plans),
+        budget=read_budget(fields.get("budget")),
+        expires=expiry.expires,
+        lifetime=expiry.lifetime,
+        delegate=fields["delegate"].count() if "delegate" in fields else max(0, lineage.levels - delegation),
+    )
+    check_size(document, scope)
+    return scope, tuple(map(_kept_delegate, fields["keep"].items())) if "keep" in fields else ()
+
+
+def top_fields(document: Node) -> dict[str, Node]:
+    for key, node in document.entries("a plan: a map with keys such as `goal` and `allow`").items():
+        if key.lower() in KINDS:
+            raise node.key_error(code(key), "it belongs under `allow`, `ask` or `deny`: indent it")
+    return document.fields(KEYS)
+
+
+def stated_rules(reader: RuleReader, node: Node, what: str) -> tuple[Rule, ...]:
+    rules = []
+    for rule in reader.allowing(node):
+        if isinstance(rule, Inherit):
+            raise rule.node.error(f"{what} cannot `inherit`", "write the patterns out")
+        rules.append(rule)
+    return distinct(rules)
+
+
+def check_size(document: Node, *parts: Model) -> None:
+    size = sum(len(part.to_bytes()) for part in parts)
+    if size > MAX_ENVELOPE_BYTES:
+        problem = f"the plan would take {size:,} bytes, and a signed record holds {MAX_ENVELOPE_BYTES:,}"
+        raise document.error(problem, "join patterns with `*` or `{a,b}`")
+
+
+def _granted(fields: Mapping[str, Node], reader: RuleReader, parent: Parent) -> Granted:
+    allow = fields.get("allow")
+    granted = parent.granted if allow is None or allow.says("inherit") else parent.fill(reader.allowing(allow))
+    ask = parent.add_asks(granted.ask, reader.restricting(fields.get("ask")))
+    otherwise = _otherwise(fields["otherwise"], reader) if "otherwise" in fields else granted.otherwise
+    return Granted(granted.allow, ask, otherwise)
+
+
+def _otherwise(node: Node, reader: RuleReader) -> tuple[Rule, ...] | Literal["ask"]:
+    if isinstance(node.value, dict):
+        return reader.restricting(node.fields(("ask",)).get("ask"))
+    return "ask" if node.choice("ask", "deny") == "ask" else ()
+
+
+def _child_expiry(node: Node | None, lineage: Lineage, now: int) -> Expiry:
+    timed = [plan.scope for plan in (*lineage.plans, lineage.head) if plan.scope.expires is not None]
+    parent = Expiry(lineage.deadline, timed[-1].lifetime if timed else None)
+    if node is None or node.says("inherit"):
+        return parent
+    stated = read_expiry(node, now)
+    if stated.expires and stated.lifetime and parent.expires and parent.lifetime and stated.lifetime <= parent.lifetime:
+        return Expiry(min(stated.expires, parent.expires), stated.lifetime)
+    return stated
+
+
+def _goal(node: Node) -> str:
+    if not (goal := node.text("a sentence").strip()):
+        raise node.error("the goal is empty", "say what the run is for")
+    return goal
+
+
+def _source(document: Node) -> str | None:
+    return printable(Path(document.file).name) if document.file else None
+
+
+def _kept_delegate(node: Node) -> str:
+    if not re.fullmatch(f"{NAME_PATTERN}(/{NAME_PATTERN})*", name := node.text("a delegate's name")):
+        raise node.error(f"{code(name)} is not a delegate's name", "write it as in `tester` or `tester/helper`")
+    return name
+
+
+def _approvers(node: Node | None) -> tuple[str, ...]:
+    keys: dict[str, None] = {}
+    for item in node.items() if node else ():
+        try:
+            key = check_key(item.text("a key"))
+        except Malformed as error:
+            raise item.error(str(error), "`planchain keys` prints a person's key") from None
+        if key in keys:
+            raise item.error("this approver appears twice", "a quorum counts different keys")
+        keys[key] = None
+    return tuple(keys)
+
+
+def _quorum(node: Node, approvers: tuple[str, ...]) -> int:
+    quorum, most = node.count(), len(approvers) or 1
+    if not 1 <= quorum <= most:
+        raise node.error(f"a quorum of {quorum} cannot work", f"use 1 to {most}, or list more `approvers`")
+    return quorum

@@ -1,0 +1,141 @@
+"""From the signed form back to a plan file. Loading what is rendered gives the same rules."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from planchain_schemas.scope import Argument, CallRule, Contract, FetchRule, Grant, Limits, PathRule, Rule, Scope, Step
+from planchain_verifier.explain import flow, moment, plain_arguments
+
+from .rules import KINDS
+from .steps import ORDER
+
+WIDTH = 100
+
+_KEYWORDS = ("any", "inherit")
+_PLAIN = re.compile(r"[A-Za-z_]([\w./-]| (?=[\w./-]))*", re.ASCII)
+_NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")  # to YAML 1.2, or to editors that know 1.1
+
+
+def render(plan: Scope | Grant) -> dict[str, Any]:
+    """As plain data. A number that is not a 64-bit integer is a `Decimal`."""
+    steps: Mapping[str, Limits] = plan.steps or {}
+    data: dict[str, Any] = {"goal": plan.goal} if isinstance(plan, Scope) else {}
+    if plan.expires is not None:
+        data["expires"] = _time(plan.expires)
+    if isinstance(plan, Scope):
+        data |= {"delegate": plan.delegate, "allow": render_rules(plan.allow)}
+        otherwise = plan.otherwise and (
+            plan.otherwise if plan.otherwise == "ask" else {"ask": render_rules(plan.otherwise)}
+        )
+        data |= _stated(ask=render_rules(plan.ask), otherwise=otherwise, deny=render_rules(plan.deny))
+    else:
+        data |= _stated(allow=render_rules(plan.allow))
+    return data | _stated(
+        steps={name: _step(step) for name, step in steps.items()}, budget=_stated(**dict(plan.budget or ()))
+    )
+
+
+def render_yaml(plan: Scope | Grant) -> str:
+    return "".join(line + "\n" for line in yaml_lines(render(plan)))
+
+
+def render_rules(rules: Iterable[Rule]) -> dict[str, Any]:
+    kinds: dict[str, list[Any]] = {kind: [] for kind in KINDS}
+    tools: dict[str, list[Any]] = {}
+    for rule in rules:
+        if isinstance(rule, CallRule):
+            tools.setdefault(rule.tool, []).append(plain_arguments(rule.args))
+        else:
+            kinds[rule.kind].append(_pattern(rule))
+    return _stated(**kinds | {"call": {tool: _one_or_many(maps) for tool, maps in tools.items()}})
+
+
+def render_contract(contract: Contract) -> dict[str, Any]:
+    roles: dict[str, list[Any]] = {}
+    for argument in contract.arguments:
+        roles.setdefault(argument.role, []).append(_argument(argument))
+    stated = _stated(**roles, secret=list(contract.secret))
+    return {key: _one_or_many(items) for key, items in stated.items()} | _stated(harmless=contract.harmless or None)
+
+
+def yaml_lines(data: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    for key, value in data.items():
+        start = f"{indent}{yaml_flow(key)}:"
+        line = f"{start} {yaml_flow(value)}"
+        if not value or not isinstance(value, Mapping | list) or (indent and len(line) <= WIDTH):
+            yield line
+        else:
+            yield start
+            if isinstance(value, Mapping):
+                yield from yaml_lines(value, indent + "  ")
+            else:
+                yield from (f"{indent}  - {yaml_flow(item)}" for item in value)
+
+
+def yaml_flow(value: Any) -> str:
+    """One line of YAML in which text stays text: anything that could mean more is quoted, and nothing is cut."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{yaml_flow(key)}: {yaml_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(yaml_flow, value)) + "]"
+    if not isinstance(value, str):
+        return flow(value)
+    if value == "any" or (_PLAIN.fullmatch(value) and value.lower() not in (*_NOT_TEXT, "any")):
+        return value
+    return '"' + "".join(map(_escaped, value)) + '"'
+
+
+def _escaped(char: str) -> str:
+    if char == '"':
+        return '\\"'
+    return char if char.isprintable() and char != "\\" else char.encode("unicode_escape").decode()
+
+
+def _pattern(rule: Rule) -> Any:
+    if isinstance(rule, PathRule):
+        means_more = rule.glob.startswith(("!", "~")) or rule.glob.lower() in _KEYWORDS
+        return "!" * rule.exception + "./" * means_more + rule.glob
+    if isinstance(rule, FetchRule):
+        return rule.url
+    assert not isinstance(rule, CallRule)
+    text = " ".join(map(_shell_word, rule.words))
+    if text.lower() in _KEYWORDS:
+        text = f"'{text}'"
+    return {"exact": text} if rule.exact else text
+
+
+def _shell_word(word: str) -> str:
+    if word and not re.search(r"""[\s;&|<>'"\\]|^!""", word):
+        return word
+    return "'" + word.replace("'", "'\\''") + "'"
+
+
+def _step(step: Limits) -> dict[str, Any]:
+    numbers = _stated(max_calls=step.max_calls, max_total=step.max_total)
+    if not isinstance(step, Step):
+        return numbers
+    order = {key: _one_or_many([reference.name for reference in getattr(step, key)]) for key in ORDER}
+    rest = _stated(once_per=step.once_per, **order, otherwise="ask" if step.ask else None)
+    return render_rules(step.rules) | numbers | rest
+
+
+def _argument(argument: Argument) -> Any:
+    optional = argument.optional != (argument.role == "directory" and argument.default is None)
+    more = _stated(
+        recursive=argument.recursive or None, optional=argument.optional if optional else None, default=argument.default
+    )
+    return {"arg": argument.name, **more} if more else argument.name
+
+
+def _time(millis: int) -> str:
+    whole = moment(millis)
+    return f"{whole[:-1]}.{millis % 1000:03}Z" if millis % 1000 else whole
+
+
+def _one_or_many(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items
+
+
+def _stated(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value not in (None, (), [], {})}

@@ -1,0 +1,86 @@
+"""Steps and budgets."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from planchain_schemas.limits import MAX_NAME
+from planchain_schemas.model import NAME_PATTERN
+from planchain_schemas.scope import Budget, CallRule, Rule, Step, StepRef
+from planchain_verifier.rules import CompiledPlan
+
+from .node import Node, code, suggest
+from .rules import KINDS, RuleReader, secret_error
+
+LIMITS = ("max_calls", "max_total")
+ORDER = ("after", "reset_by", "until")
+STEP_KEYS = (*KINDS, *LIMITS, "once_per", *ORDER, "otherwise")
+BUDGET_KEYS = tuple(Budget.model_fields)
+
+
+def read_budget(node: Node | None) -> Budget | None:
+    fields = node.fields(BUDGET_KEYS, "a map such as {calls: 500, usd: 5}") if node else {}
+    numbers = {key: item.amount() if key == "usd" else item.count() for key, item in fields.items()}
+    return Budget.checked(numbers) if numbers else None
+
+
+def read_limits(fields: Mapping[str, Node]) -> dict[str, Any]:
+    totals = fields["max_total"].entries("a map such as {amount: 200}") if "max_total" in fields else {}
+    return {
+        "max_calls": fields["max_calls"].count() if "max_calls" in fields else None,
+        "max_total": {name: item.amount() for name, item in totals.items()} or None,
+    }
+
+
+def read_steps(node: Node | None, reader: RuleReader, above: Sequence[CompiledPlan] = ()) -> dict[str, Step] | None:
+    entries = node.entries("a map of names to steps") if node else {}
+    # An ancestor's later refinement comes last in the lineage, but the agent's own plans are nearer.
+    above = sorted(above, key=lambda plan: plan.agent.count("/"))
+    earlier = {name: (plan.id, step) for plan in above for name, step in (plan.scope.steps or {}).items()}
+    declared: dict[str, bytes | None] = {name: plan for name, (plan, _) in earlier.items()}
+    declared |= dict.fromkeys(entries)  # the nearest wins
+    steps = {}
+    for name, item in entries.items():
+        if len(name) > MAX_NAME or not re.fullmatch(NAME_PATTERN, name):
+            raise item.key_error(f"{code(name)} cannot name a step", f"use 1 to {MAX_NAME} characters, without `/`")
+        fields = item.fields(STEP_KEYS, "a step such as {shell: [pytest], max_calls: 5}")
+        rules = reader.of_kinds({kind: fields[kind] for kind in fields if kind in KINDS})
+        if not rules and name in earlier:
+            rules = tuple(rule.model_copy(update={"line": None}) for rule in earlier[name][1].rules)
+        if not rules:
+            raise item.key_error(f"step {code(name)} has no pattern", "add `read`, `write`, `fetch`, `shell` or `call`")
+        order: dict[str, Any] = {key: _references(fields[key], declared) for key in ORDER if key in fields}
+        steps[name] = step = Step(
+            rules=rules,
+            once_per=fields["once_per"].text("one argument's name") if "once_per" in fields else None,
+            ask="otherwise" in fields and fields["otherwise"].choice("ask", "deny") == "ask",
+            line=item.key_line,
+            **read_limits(fields),
+            **order,
+        )
+        _check_secrets(item, step, reader)
+    return steps or None
+
+
+def _references(node: Node, declared: Mapping[str, bytes | None]) -> tuple[StepRef, ...]:
+    if node.blank:
+        raise node.expected("a step's name")
+    references = []
+    for item in node.items():
+        if (name := item.text("a step's name")) not in declared:
+            raise item.error(f"there is no step {code(name)}", suggest(name, declared))
+        references.append(StepRef(name=name, plan=declared[name]))
+    return tuple(dict.fromkeys(references))
+
+
+def _check_secrets(node: Node, step: Step, reader: RuleReader) -> None:
+    counted = {*(step.max_total or ()), step.once_per}
+    for rule in step.rules:
+        for tool, name in reader.secrets(rule.tool if isinstance(rule, CallRule) else "*"):
+            if name in counted and _can_match(rule, tool, reader):
+                raise secret_error(node, tool, name)
+
+
+def _can_match(rule: Rule, tool: str, reader: RuleReader) -> bool:
+    roles = {argument.role for argument in reader.contracts[tool].arguments}
+    return rule.kind == "call" or rule.kind in roles or bool(roles & {"shell", "patch"})

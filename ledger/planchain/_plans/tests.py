@@ -1,0 +1,50 @@
+"""A plan's own `tests`. They are run by `planchain test`, and never signed."""
+
+from typing import Any, NamedTuple, get_args
+
+from planchain_schemas.stamps import Code
+
+from .node import Node
+
+VERDICTS = ("allow", "ask", "deny")
+
+
+class PlanTest(NamedTuple):
+    verdict: str
+    tool: str
+    args: dict[str, Any]
+    code: str | None = None
+    given: tuple[tuple[str, dict[str, Any]], ...] = ()  # calls that are made first, and succeed
+    name: str | None = None
+    line: int | None = None
+
+
+def read_tests(node: Node | None) -> tuple[PlanTest, ...]:
+    return tuple(map(_test, node.items())) if node else ()
+
+
+def _test(node: Node) -> PlanTest:
+    fields = node.fields((*VERDICTS, "args", "code", "given", "name"), "a test such as {deny: TOOL, args: {…}}")
+    verdicts = [verdict for verdict in VERDICTS if verdict in fields]
+    if len(verdicts) != 1:
+        raise node.error("a test needs one of `allow`, `ask` and `deny`", "write {deny: TOOL, args: {…}}")
+    return PlanTest(
+        verdicts[0],
+        *_call(fields, verdicts[0]),
+        code=fields["code"].choice(*get_args(Code)) if "code" in fields else None,
+        given=tuple(map(_given, fields["given"].items())) if "given" in fields else (),
+        name=fields["name"].text() if "name" in fields else None,
+        line=node.line,
+    )
+
+
+def _given(node: Node) -> tuple[str, dict[str, Any]]:
+    fields = node.fields(("call", "args"), "a call such as {call: TOOL, args: {…}}")
+    if "call" not in fields:
+        raise node.error("the call names no tool", "write {call: TOOL, args: {…}}")
+    return _call(fields, "call")
+
+
+def _call(fields: dict[str, Node], key: str) -> tuple[str, dict[str, Any]]:
+    args = fields["args"].entries("a map of arguments") if "args" in fields else {}
+    return fields[key].text("a tool's name"), {name: item.data() for name, item in args.items()}

@@ -1,0 +1,300 @@
+"""The gate between a runtime and a run. Adapters, hooks and the gateway translate for it, and hold no rules.
+
+No method raises: a failure before a call blocks the call, and one after it is a warning.
+Every method does I/O, so async code calls it through `asyncio.to_thread`.
+"""
+
+import contextlib
+import copy
+import difflib
+import hashlib
+import json
+import re
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from planchain._api.call import Call, report
+from planchain._api.run import Folder, Run, unavailable
+from planchain._approvals.answers import draft_answer
+from planchain._decision import Decision
+from planchain._errors import PlanchainError, Refused
+from planchain._writer.drafts import Context, accepted, labels
+from planchain._writer.stores import Query, Row
+from planchain_schemas.errors import Malformed
+from planchain_schemas.keys import Signer
+from planchain_schemas.limits import MAX_NAME
+from planchain_schemas.stamps import Stamp
+from planchain_verifier.explain import printable
+from planchain_verifier.log import unsafe_reopen
+from planchain_verifier.rules import ANSWER_LIFETIME
+
+if TYPE_CHECKING:
+    from planchain._plans import PlanSource
+
+Delegates = Mapping[str, "PlanSource"]
+
+
+def read_arguments(text: str | bytes) -> dict[str, Any] | Malformed:
+    """A model's JSON arguments, or what is wrong with them. `Gate.ask` takes either, and logs the second as denied."""
+    try:
+        arguments = json.loads(text.strip() or "{}", object_pairs_hook=_each_key_once)
+    except Malformed as error:
+        return error
+    except (ValueError, RecursionError) as error:
+        return Malformed(f"the arguments are not JSON: {error}")
+    return arguments if isinstance(arguments, dict) else Malformed("the arguments must be a JSON object")
+
+
+def question_of(decision: Decision) -> str:
+    """What waits and why, for the person who is asked. The rest of the message speaks to the model."""
+    return "Planchain asks: " + decision.message.removeprefix("Not run: ").rsplit(" Nothing was executed.", 1)[0]
+
+
+@contextlib.contextmanager
+def needs_framework(extra: str) -> Iterator[None]:
+    """Around an adapter's imports."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(f"{error}; run `pip install 'planchain[{extra}]'`", name=error.name) from error
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parsers disagree on which of two values wins, so a tool could be given the one that was not judged."""
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise Malformed(f"the key {printable(key, 100)!r} appears twice in the arguments")
+        fields[key] = value
+    return fields
+
+
+class Gate:
+    """One agent's gate. `delegates` has a plan for each sub-agent that is to be narrower than its parent.
+
+    `approver` signs the answers that a person gives through the runtime; by default the owner's key does.
+    """
+
+    def __init__(
+        self, run: Run, runtime: str, *, delegates: Delegates | None = None, approver: Signer | None = None
+    ) -> None:
+        if not isinstance(run, Run):
+            raise PlanchainError(f"the first argument must be a run, from `Ledger.start`, not {type(run).__name__}")
+        self.run, self.runtime, self.plans = run, runtime, dict(delegates or {})
+        self.refusal: Decision | None = None  # for a sub-agent that got no delegation: why it can do nothing
+        self.model: str | None = None  # the last one reported, which labels the calls that follow
+        self._approver = approver
+        self._delegates: dict[str, Gate] = {}
+        self._lock = threading.Lock()
+
+    def ask(
+        self,
+        tool: str,
+        args: Any,
+        *,
+        call_id: str | None = None,
+        directory: Folder = None,
+        context: Context | None = None,
+    ) -> Call:
+        """Judge, charge and log a call. `call_id` is the runtime's name for it, by which a pause is found again."""
+        return Call(self.run, tool, self._authorize(tool, args, call_id, directory, context), call_id)
+
+    def check(self, tool: str, args: Any, *, directory: Folder = None) -> Decision:
+        """What `ask` would decide, neither logged nor charged."""
+        return self.run.check(tool, args, directory=directory) if self.refusal is None else self.refusal
+
+    def resume(self, tool: str, args: Any, *, call_id: str, via: str, directory: Folder = None) -> Call:
+        """Ask again, now that a person has said yes in the runtime's own pause. After a mere resume, use `ask`.
+
+        The yes counts once, and only for what this very call was paused on: not for edited arguments or other
+        effects, and not for a saved state that is resumed a second time. Otherwise the call goes on waiting.
+        """
+        try:
+            with self._lock:  # identical calls share a question, and must not take each other's approval
+                paused = {Stamp.from_bytes(row.stamp).binding for row in self._pauses(tool, call_id)}
+                decision = self._authorize(tool, args, call_id, directory, {"resumed": "yes"})
+                if (
+                    decision.verdict == "ask"
+                    and Stamp.from_bytes(self.run._backend.find(decision.id).stamp).binding in paused
+                    and self.answer(decision.id, approved=True, via=via)
+                ):
+                    decision = self._authorize(tool, args, call_id, directory, {"resumed": "yes"})
+        except Exception as error:
+            decision = unavailable(error)
+        return Call(self.run, tool, decision, call_id)
+
+    def reject(self, tool: str, *, call_id: str, via: str) -> str:
+        """Log a person's no to a paused call, and return the text for the model."""
+        try:
+            if row := next(iter(self._pauses(tool, call_id)), None):
+                self.answer(row.id.hex(), approved=False, via=via)
+        except Exception as error:
+            warnings.warn(f"the rejection of {tool} was not logged: {error}", stacklevel=2)
+        return (
+            f"Not run: `{printable(tool, 100)}`. A person rejected this call. Nothing was executed. "
+            "Do not repeat it; find another way, or report that it is needed."
+        )
+
+    def waiting_calls(self) -> list[tuple[str, str]]:
+        """The tool and call id of each call that still waits, for a runtime that does not announce a person's no."""
+        backend, agent = self.run._backend, self.run.id
+        try:
+            since = backend.now() - ANSWER_LIFETIME
+            asked = Query(run=agent.partition("/")[0], agent=agent, kinds=("action",), verdict="ask", since=since)
+            return [
+                (row.tool, call_id)
+                for row in list(backend.rows(asked))
+                if row.tool
+                and (call_id := (unsafe_reopen(row.envelope).record.context or {}).get("call_id"))
+                and self.run._is_waiting((Stamp.from_bytes(row.stamp).question or row.id).hex())
+            ]
+        except Exception as error:
+            warnings.warn(f"the waiting calls could not be read: {error}", stacklevel=2)
+            return []
+
+    def can_approve(self) -> bool:
+        """Whether a yes given here would be enough: the key is at hand, the plan names it, and the quorum is one."""
+        try:
+            lineage, key = self.run._lineage(), self._signer().key_id
+            if not lineage.root.approvers and key != lineage.owner:  # the owner may have rotated their key
+                name_of = self.run._backend.trust().name_of
+                return name_of(key) is not None and name_of(key) == name_of(lineage.owner)
+        except Exception:
+            return False
+        return lineage.root.quorum == 1 and key in (lineage.root.approvers or (lineage.owner,))
+
+    def answer(self, question: str, *, approved: bool, via: str) -> bool:
+        """Sign a person's answer to a waiting call; `via` says who gave it, and where. False if it does not count."""
+        if approved and not self.can_approve():
+            return False
+        try:
+            backend, via = self.run._backend, printable(via, 1000)
+            accepted(backend.submit(draft_answer(backend, question, self._signer(), approved=approved, via=via)))
+        except Refused:  # it no longer waits, or is not this key's to answer
+            return False
+        except Exception as error:
+            warnings.warn(f"the answer to {question[:12]} was not logged: {error}", stacklevel=2)
+            return False
+        return True
+
+    def finish(self, action: str, ok: bool | None, result: object = None) -> None:
+        """Log the outcome of a call that another process asked about. In this one, `Call.finish` does it."""
+        report(self.run, action, ok, result)
+
+    def use_plan_tool(self, name: str, args: Mapping[str, Any] | Malformed) -> str:
+        """One of `run.tools()`, on this agent's own plan: a sub-agent must not act on its parent's."""
+        if self.refusal is not None:
+            return self.refusal.message
+        if isinstance(args, Malformed):
+            return f"Not done: {args}"
+        try:
+            return {tool.name: tool for tool in self.run.tools()}[name](args)
+        except Exception as error:
+            return f"Not done: {error!r}"
+
+    def spend(self, model: str | None, tokens: int | None, usd: float | None = None) -> None:
+        """Log model use, as far as the runtime reports it."""
+        self.model = model or self.model
+        try:
+            if tokens or usd:
+                self.run.spend(tokens=tokens or 0, usd=usd or 0, context=self._labels())
+        except Exception as error:
+            warnings.warn(f"model use was not logged: {error}", stacklevel=2)
+
+    def planned(self, name: str | None) -> str | None:
+        """A sub-agent's key in `delegates`. People type those, so `code_reviewer` stands for `Code-Reviewer` too."""
+        if name is None or name in self.plans:
+            return name
+        return next((key for key in self.plans if _unstyled(key) == _unstyled(name)), None)
+
+    def delegate(self, name: str, *, role: str | None = None) -> "Gate":
+        """The gate of a sub-agent, delegated on first use under `delegates[role or name]` or else the same scope.
+
+        If the delegation is refused, so is every call of the gate that is returned.
+        """
+        if known := self._delegates.get(name):
+            return known
+        child = copy.copy(self)
+        child.model, child._delegates = None, {}
+        if self.refusal is not None:
+            return child
+        try:
+            child.run = self._delegated(_agent_name(name), self._plan_for(role or name))
+        except Refused as error:
+            message = f"Not run: the sub-agent {printable(name, 100)} has no plan. {error} Nothing was executed."
+            child.refusal = Decision("deny", error.code, message)
+        except Exception as error:
+            child.refusal = unavailable(error)
+        return self._delegates.setdefault(name, child) if child.refusal is None else child
+
+    def _plan_for(self, name: str) -> "PlanSource | None":
+        if (key := self.planned(name)) is not None:
+            return self.plans[key]
+        if close := difflib.get_close_matches(name[:MAX_NAME], self.plans, n=1, cutoff=0.8):
+            warnings.warn(
+                f"The sub-agent {printable(name, 100)!r} has its parent's whole scope: "
+                f"`delegates` has a plan for {close[0]!r}, and none for it",
+                stacklevel=2,
+            )
+        return None
+
+    def _delegated(self, name: str, plan: "PlanSource | None") -> Run:
+        agent = f"{self.run.id}/{name}"
+        with self._lock:
+            if self.run._backend.inspect(self.run.id, lambda state: state.agent(agent)) is None:
+                try:
+                    return self.run.delegate(name, plan, context={"runtime": self.runtime})
+                except Refused as error:
+                    if error.code != "name_taken":  # another process was first
+                        raise
+        return Run(self.run._session, agent)
+
+    def _authorize(
+        self, tool: str, args: Any, call_id: str | None, directory: Folder, context: Context | None
+    ) -> Decision:
+        if self.refusal is not None:
+            return self.refusal
+        try:
+            given = {**self._labels(), "call_id": call_id, **(context or {})}
+            return self.run.authorize(tool, args, directory=directory, context=given)
+        except Exception as error:
+            return unavailable(error)
+
+    def _pauses(self, tool: str, call_id: str) -> list[Row]:
+        """The questions that this call has raised since it was made, newest first; none once it has been decided."""
+        found = []
+        for row, context in self._entries(tool, call_id):
+            if row.verdict != "ask":
+                break
+            found.append(row)
+            if "resumed" not in context:
+                return found
+        return []
+
+    def _entries(self, tool: str, call_id: str) -> Iterator[tuple[Row, Mapping[str, str]]]:
+        query = Query(run=self.run.id.partition("/")[0], agent=self.run.id, tool=tool, newest_first=True)
+        logged = labels({"call_id": call_id})  # a long one is cut, such as one that holds a thought's signature
+        for row in self.run._backend.rows(query):
+            context = unsafe_reopen(row.envelope).record.context or {}
+            if logged and logged.items() <= context.items():
+                yield row, context
+
+    def _labels(self) -> dict[str, str | None]:
+        return {"runtime": self.runtime, "model": self.model}
+
+    def _signer(self) -> Signer:
+        return self._approver or self.run._session.owner()
+
+
+def _unstyled(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name).casefold()
+
+
+def _agent_name(name: str) -> str:
+    """A runtime's names are free text. Two of them must never become one agent."""
+    plain = re.sub(r"[/\x00-\x1f\x7f-\x9f\ud800-\udfff]", "-", name)
+    if plain == name and 0 < len(name) <= MAX_NAME:
+        return name
+    return f"{plain[: MAX_NAME - 13]}-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:12]}"

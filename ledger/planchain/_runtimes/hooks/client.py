@@ -1,0 +1,114 @@
+"""`planchain hook`: hands the event to the resident process or, where none answers, judges it here.
+
+These runtimes run the tool when a hook crashes, so every failure must end as exit status 2 with a reason.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+from collections.abc import Iterable
+from typing import NoReturn
+
+from planchain._home import default_location
+
+from . import resident
+from .exchange import DEADLINE_SECONDS, MAX_EVENT_BYTES, READY, RUNTIMES, Options, Reply, failure
+
+_PROJECT = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}
+_READY_SECONDS = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see `planchain hook --help`")
+
+
+def main(words: list[str]) -> int:
+    for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, _give_up)
+    signal.alarm(DEADLINE_SECONDS)
+    event = b""
+    try:
+        event = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_EVENT_BYTES + 1)
+        if len(event) > MAX_EVENT_BYTES:
+            raise ValueError(f"the event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
+        reply = _answer(_options(words), event)
+        print(reply.stdout, end="", flush=True)
+    except BaseException as error:
+        reply = failure(error, event)
+    signal.alarm(0)
+    with contextlib.suppress(OSError):
+        os.write(2, reply.stderr.encode())
+    return reply.status
+
+
+def delegate_plans(pairs: Iterable[str]) -> dict[str, str]:
+    plans = {}
+    for pair in pairs:
+        role, _, plan = pair.partition("=")
+        if not role or not plan:
+            raise ValueError(f"--delegate takes TYPE=PLAN, not {pair!r}")
+        plans[role] = plan
+    return plans
+
+
+def _give_up(number: int, _: object) -> NoReturn:
+    """Not an `Exception`, which code on the way up might take for its own."""
+    raise SystemExit(f"no answer in {DEADLINE_SECONDS} seconds" if number == signal.SIGALRM else "the hook was stopped")
+
+
+def _options(words: list[str]) -> Options:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("runtime", choices=RUNTIMES)
+    parser.add_argument("--plan", required=True)
+    parser.add_argument("--ledger")
+    parser.add_argument("--workspace")
+    parser.add_argument("--delegate", action="append", default=[])
+    parser.add_argument("--auto-allow", action="store_true")
+    given = parser.parse_args(words)
+    # A hook's own directory follows the agent's `cd`, which must not change the plan or the ledger.
+    project = os.environ.get(_PROJECT.get(given.runtime, ""))
+    base, ledger = project or os.getcwd(), given.ledger or default_location()
+    return Options(
+        runtime=given.runtime,
+        plan=given.plan,
+        ledger=ledger if "://" in ledger else os.path.join(base, os.path.expanduser(ledger)),
+        base=base,
+        workspace=given.workspace or project,
+        delegates=delegate_plans(given.delegate),
+        auto_allow=given.auto_allow,
+    )
+
+
+def _answer(options: Options, event: bytes) -> Reply:
+    wanted = resident.idle_seconds() > 0
+    if wanted and (connection := _connect(options.ledger)):
+        # From here on the event may have been judged, so a failure blocks and is never judged a second time.
+        with connection, connection.makefile("rb") as answer:
+            connection.sendall(json.dumps([len(event), *options]).encode() + b"\n" + event)
+            if not (line := answer.readline()):
+                raise ConnectionError("its resident process ended without an answer; try again")
+            return Reply(*json.loads(line))
+    from .respond import respond
+
+    reply = respond(options, event)
+    if wanted and reply.status == 0:
+        resident.start(options.ledger)
+    return reply
+
+
+def _connect(ledger: str) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(_READY_SECONDS)
+    # A socket's whole path may be too long for the system, so it is named from inside its folder.
+    with contextlib.suppress(OSError), contextlib.chdir(resident.private_folder(ledger)):
+        connection.connect(resident.socket_name(ledger))
+        if connection.recv(1) == READY:
+            connection.settimeout(None)
+            return connection
+    connection.close()
+    return None

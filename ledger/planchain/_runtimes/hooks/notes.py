@@ -1,0 +1,75 @@
+"""What a conversation's hooks tell each other, in a file beside the ledger. It holds no limit and no argument."""
+
+import contextlib
+import fcntl
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from planchain._errors import LedgerError
+from planchain._files import write_whole
+
+from .exchange import DEADLINE_SECONDS
+from .subagents import Lineages
+
+
+class OpenCall(BaseModel):
+    """Allowed and not yet over or, with `prompt`, waiting at the runtime's own prompt."""
+
+    call_id: str
+    digest: str
+    agent: str  # the runtime's id
+    record: str
+    prompt: str | None = None  # what the log will say of whoever answers
+    counted: bool = False  # a step will be charged for it once it has run
+
+
+class Transcript(BaseModel):
+    agent: str
+    offset: int = 0
+    response: str | None = None  # the last one, and how many of its tokens are logged
+    tokens: int = 0
+
+
+class Notes(BaseModel):
+    plan_option: str = ""  # as it was given; empty until the run has started
+    plan_path: str = ""
+    plan_digest: str = ""
+    announced_digest: str = ""
+    began: float = 0
+    briefed: bool = False
+    model: str | None = None
+    agents: Lineages = {}
+    calls: list[OpenCall] = []
+    transcripts: dict[str, Transcript] = {}
+
+
+@contextlib.contextmanager
+def held_notes(folder: Path, run: str) -> Iterator[Notes]:
+    """One hook of a conversation at a time. What it has noted is kept even when it then fails."""
+    for private in (folder.parent, folder):  # a ledger on a server may have no folder here yet
+        private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / f"{run}.json"
+    with open(folder / f"{run}.lock", "w") as lock:
+        _wait_for(lock.fileno())
+        try:
+            notes = Notes.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, ValidationError):  # the ledger has all that matters, should a power cut tear this
+            notes = Notes()
+        before = notes.model_dump_json()
+        try:
+            yield notes
+        finally:
+            if (after := notes.model_dump_json()) != before:
+                write_whole(path, [after.encode()], sync=False)
+
+
+def _wait_for(lock: int) -> None:
+    deadline = time.monotonic() + DEADLINE_SECONDS - 10
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.002)
+    raise LedgerError("another hook of this conversation has not finished")

@@ -1,0 +1,118 @@
+"""What differs between runtimes: the names and fields of events, the form of answers, and the transcript."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from planchain._errors import PlanchainError
+
+Kind = Literal["start", "turn", "call", "result", "batch", "compaction", "spawn", "stop", "end"]
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    kind: Kind
+    fields: Json
+
+    def text(self, field: str) -> str | None:
+        value = self.fields.get(field)
+        if value is not None and not isinstance(value, str):
+            raise PlanchainError(f"the event's `{field}` must be text")
+        return value or None
+
+    def required(self, field: str) -> str:
+        if (value := self.text(field)) is None:
+            raise PlanchainError(f"the event has no `{field}`")
+        return value
+
+    @property
+    def agent(self) -> str:
+        """The runtime's id of a sub-agent; empty for the main one."""
+        return self.text("agent_id") or ""
+
+    @property
+    def args(self) -> Any:
+        return self.fields.get("tool_input")
+
+    @property
+    def digest(self) -> str:
+        call = [self.required("session_id"), self.required("tool_name"), self.args]
+        return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def call_id(self) -> str:
+        return self.text("tool_use_id") or self.digest
+
+
+class Used(NamedTuple):
+    """A model's response, by a transcript, which may repeat it."""
+
+    response: str
+    model: str | None
+    tokens: int
+
+
+class Ended(NamedTuple):
+    """A call is over. `ran` and `ok` are None where the runtime does not say."""
+
+    call_id: str
+    ok: bool | None = None
+    ran: bool | None = None
+    declined: bool = False  # by a person, at the runtime's prompt
+
+
+class Runtime:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    events: ClassVar[Mapping[str, Kind]]
+    new_conversation: ClassVar[str]  # how a user starts one
+    names_agents: ClassVar[bool] = True  # its events say which sub-agent they are about
+
+    def event(self, fields: Json) -> Event:
+        name = fields.get("hook_event_name")
+        if not isinstance(name, str) or name not in self.events:
+            raise PlanchainError(f"the event's `hook_event_name` is not one of {self.title}'s {', '.join(self.events)}")
+        return Event(name, self.events[name], fields)
+
+    def verdict(self, event: Event, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
+        decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": event.name, **decision}}
+
+    def context(self, event: Event, text: str) -> Json:
+        return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
+
+    def doubt(self, event: Event) -> str | None:
+        """Why a call might not run as it would be judged."""
+        return None
+
+    def can_ask(self, event: Event) -> bool:
+        """Whether answering `ask` is sure either to reach a person or to block."""
+        return False
+
+    def may_skip_prompt(self, event: Event) -> bool:
+        return False
+
+    def result(self, event: Event) -> Ended | None:
+        """None when the transcript will tell more."""
+        raise NotImplementedError
+
+    def read_line(self, line: Json) -> Iterator[Used | Ended]:
+        """What a line of the transcript reports."""
+        raise NotImplementedError
+
+    def transcripts(self, event: Event) -> list[Path]:
+        """Those of the agent that the event is about."""
+        path = event.text("agent_transcript_path") or event.text("transcript_path")
+        return [Path(path)] if path else []
+
+    def parent(self, event: Event) -> str | None:
+        """The id of the agent that started a sub-agent, which may be empty for the main one. None if not noted."""
+        return None
+
+    def starts_agent(self, tool: str) -> bool:
+        return False

@@ -1,0 +1,32 @@
+"""A runtime's sub-agents as delegates, each below the agent that started it."""
+
+from planchain._runtimes.gate import Gate
+from planchain_schemas.errors import Malformed
+
+from .runtime import Event, Runtime
+
+Lineages = dict[str, list[tuple[str, str]]]  # by the runtime's id: a name and type, after those of the agents above
+
+
+def meet(lineages: Lineages, runtime: Runtime, event: Event) -> None:
+    if event.agent and event.agent not in lineages:
+        role = event.text("agent_type") or "agent"
+        lineages[event.agent] = [*lineages.get(runtime.parent(event) or "", []), (f"{role}-{event.agent}", role)]
+
+
+def gate_of(root: Gate, lineages: Lineages, agent: str) -> Gate:
+    gate = root
+    for name, role in lineages.get(agent, ()):
+        gate = gate.delegate(name, role=role)
+    return gate
+
+
+def untraceable(root: Gate, lineages: Lineages, runtime: Runtime, event: Event) -> Malformed | None:
+    """Where the runtime notes no parents, a narrowed agent's child would pass for the main agent's, with its scope."""
+    narrowed = any(root.planned(role) for _, role in lineages.get(event.agent, ()))
+    if narrowed and runtime.starts_agent(event.required("tool_name")) and runtime.parent(event) is None:
+        return Malformed(
+            f"{runtime.title} keeps no record of who starts a sub-agent in this conversation, "
+            "so a new one could not be held to your plan; do the work yourself"
+        )
+    return None

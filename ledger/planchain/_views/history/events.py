@@ -1,0 +1,175 @@
+"""One entry of a log, as people and programs read it."""
+
+import datetime
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from planchain_schemas.details import Call
+from planchain_schemas.errors import Malformed
+from planchain_schemas.records import (
+    Action,
+    Approval,
+    Close,
+    Delegation,
+    Erasure,
+    Outcome,
+    Plan,
+    Reanchor,
+    Refinement,
+    Request,
+    Usage,
+)
+from planchain_schemas.scope import Grant
+from planchain_verifier.auditing import check_reading, open_stamp
+from planchain_verifier.explain import describe_call, describe_rule, moment, printable
+from planchain_verifier.log import Invalid, Stored, unsafe_reopen
+from planchain_verifier.rules import Details, open_details
+
+ERASED = "erased"
+SHORT_ID = 12
+
+_EPOCH = datetime.datetime(1970, 1, 1)
+_LAST_MILLISECOND = 253_402_300_799_999
+_ENDINGS = {True: "succeeded", False: "failed", None: "ended, result unknown"}
+_PLAIN_FIELDS = ("ok", "tokens", "usd", "disposition", "approved", "via", "holder", "before")
+
+
+class Event:
+    """No signature is checked here: that is the audit's work."""
+
+    def __init__(self, stored: Stored) -> None:
+        self.stored, self.stamp = stored, open_stamp(stored.stamp)
+        try:
+            self.signed = unsafe_reopen(stored.envelope)
+        except Malformed as error:
+            raise Invalid("malformed", str(error), self.stamp.index) from None
+        self.record, self.id = self.signed.record, self.signed.id.hex()
+
+    @cached_property
+    def details(self) -> Details:
+        try:
+            details = open_details(self.record, self.stored.detail, self.stored.reading)
+            if self.stored.reading is not None:
+                check_reading(details, self.stamp)
+        except Invalid as error:
+            raise Invalid(error.code, error.cause, self.stamp.index) from None
+        return details
+
+    @property
+    def erased(self) -> bool:
+        return self.record.detail is not None and self.stored.detail is None
+
+    @property
+    def call(self) -> Call | None:
+        return self.details.detail.call if self.details.detail else None
+
+    @property
+    def why(self) -> str | None:
+        """The signer's own words, which nothing has verified."""
+        return self.details.detail.why if self.details.detail else None
+
+    @property
+    def first_question(self) -> bool:
+        """Retries of a waiting call are the same question."""
+        return self.stamp.verdict == "ask" and self.stamp.question is None
+
+    def summary(self, limit: int = 160) -> str:
+        """One line that is safe to print."""
+        return printable(self._summary(limit), limit)
+
+    def _summary(self, limit: int) -> str:
+        match record := self.record:
+            case Action():
+                return describe_call(call.tool, call.args, limit) if (call := self.call) else f"({ERASED})"
+            case Plan() | Refinement():
+                return record.scope.goal
+            case Delegation():
+                return f"to {record.name}: {record.scope.goal}"
+            case Request() | Reanchor():
+                return "; ".join(grant_terms(record.grant))
+            case Outcome():
+                return f"{record.parent.hex()[:SHORT_ID]} {ending(record)}"
+            case Usage():
+                return f"{record.tokens:,} tokens, {dollars(record.usd)}"
+            case Close():
+                return record.disposition
+            case Approval():
+                answer = f"{'approved' if record.approved else 'rejected'} {record.parent.hex()[:SHORT_ID]}"
+                return f"{answer} via {record.via}" if record.via else answer
+            case Erasure():
+                return f"details of the run's first {record.before:,} entries"
+        return "the agent and its delegates"
+
+    def plain(self) -> dict[str, Any]:
+        """For JSON, with nothing cut short. A field that does not apply is left out."""
+        record, stamp, call, detail = self.record, self.stamp, self.call, self.details.detail
+        evidence = detail.evidence if detail else ()
+        fields: dict[str, Any] = {
+            "entry": stamp.index,
+            "id": self.id,
+            "time": timestamp(stamp.time),
+            "run": record.run,
+            "agent": record.agent,
+            "kind": record.kind,
+            "verdict": stamp.verdict,
+            "code": stamp.code,
+            "observed": stamp.observed,
+            "signer": self.signed.signer,
+            "parent": None if isinstance(record, Plan) else record.parent,
+            "question": stamp.question,
+            "tool": call and call.tool,
+            "args": call and _with_digests(call.args),
+            "goal": record.scope.goal if isinstance(record, Plan | Refinement | Delegation) else None,
+            "delegate": f"{record.agent}/{record.name}" if isinstance(record, Delegation) else None,
+            "grant": grant_terms(record.grant) if isinstance(record, Request | Reanchor) else None,
+            "answers": record.answers if isinstance(record, Reanchor) else None,
+            "duration_ms": record.duration if isinstance(record, Outcome) else None,
+            **{name: vars(record).get(name) for name in _PLAIN_FIELDS},
+            "result": detail and detail.result,
+            "why": self.why,
+            "evidence": [item if isinstance(item, bytes) else item.model_dump(exclude_none=True) for item in evidence]
+            or None,
+            "context": record.context,
+            "erased": self.erased or None,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+def _with_digests(args: dict[str, Any]) -> dict[str, Any]:
+    """A hidden argument must not pass for a text of hexadecimal digits."""
+    return {name: {"$digest": value.hex()} if isinstance(value, bytes) else value for name, value in args.items()}
+
+
+def grant_terms(grant: Grant) -> list[str]:
+    terms = [f"allow {rule.kind}: {describe_rule(rule)}" for rule in grant.allow]
+    for name, step in (grant.steps or {}).items():
+        terms += [] if step.max_calls is None else [f"steps.{name}.max_calls: {step.max_calls}"]
+        terms += [f"steps.{name}.max_total.{arg}: {limit}" for arg, limit in (step.max_total or {}).items()]
+    terms += [f"budget.{name}: {limit}" for name, limit in grant.budget or () if limit is not None]
+    return terms + ([] if grant.expires is None else [f"expires: {moment(grant.expires)}"])
+
+
+def ending(outcome: Outcome) -> str:
+    return _ENDINGS[outcome.ok] + ("" if outcome.duration is None else f" after {span(outcome.duration)}")
+
+
+def timestamp(millis: int) -> str:
+    when = _EPOCH + datetime.timedelta(milliseconds=min(millis, _LAST_MILLISECOND))
+    return when.isoformat(timespec="milliseconds") + "Z"
+
+
+def span(millis: int) -> str:
+    for unit, size, least in (("d", 86_400_000, 2), ("h", 3_600_000, 2), ("min", 60_000, 2), ("s", 1000, 1)):
+        if millis >= least * size:
+            return f"{millis / size:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{millis} ms"
+
+
+def dollars(amount: int | Decimal) -> str:
+    """To the cent, unless that would show a real cost as nothing."""
+    return f"${Decimal(amount):,.2f}" if amount == 0 or amount >= Decimal("0.01") else f"${Decimal(amount):.2g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

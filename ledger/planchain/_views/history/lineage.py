@@ -1,0 +1,157 @@
+"""The records that give, narrow and end authority, and their layout as a tree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from planchain._approvals.pending import grant_changes
+from planchain._authoring.compare import Change, compare_scopes
+from planchain_schemas.records import Delegation, Plan, Reanchor, Refinement, Request
+from planchain_schemas.scope import Scope
+from planchain_verifier.explain import cause, describe_rule, flow, place
+
+from .events import Event
+from .fold import Fold
+
+KINDS = ("plan", "refinement", "delegation", "request", "reanchor", "revocation", "close")
+
+_NOTHING = Scope(goal="", delegate=0)
+_NAMES = {"reanchor": "re-anchoring", "close": "closed", "revocation": "revoked"}
+
+
+class Term(NamedTuple):
+    """One pattern or limit. `effect` is that of a `Change`, or `keeps`, or `grants`."""
+
+    effect: str
+    key: str
+    text: str
+
+
+@dataclass
+class Node:
+    event: Event
+    before: Scope = _NOTHING  # the agent's scope just before it
+    workspace: str = "/"
+    granted: tuple[str, ...] = ()
+    refusal: str | None = None
+    example: dict[str, Any] | None = None
+    answer: str | None = None  # of a request
+
+    @classmethod
+    def of(cls, event: Event, fold: Fold) -> Self:
+        """Call it before the fold has advanced past the event."""
+        record = event.record
+        if isinstance(record, Plan):
+            return cls(event, workspace=record.workspace)
+        lineage = fold.lineage(event)
+        node = cls(event, lineage.head.scope, lineage.root.workspace)
+        if isinstance(record, Request | Reanchor):
+            node.granted = tuple(grant_changes(lineage, record.grant))
+        if node.refused and (finding := fold.finding(event)):
+            node.refusal, node.example = cause(finding), finding.example
+            if finding.example and not finding.note:
+                node.refusal = f"It would allow {flow(finding.example, 200)}, which {place(finding)} does not."
+        return node
+
+    @property
+    def refused(self) -> bool:
+        return self.event.stamp.verdict == "deny"
+
+    @property
+    def name(self) -> str:
+        kind = self.event.record.kind
+        if self.refused:
+            return f"refused {'re-anchoring' if kind == 'reanchor' else kind}"
+        return _NAMES.get(kind, kind)
+
+    @property
+    def agent(self) -> str:
+        """The agent whose authority it concerns."""
+        record = self.event.record
+        return f"{record.agent}/{record.name}" if isinstance(record, Delegation) and not self.refused else record.agent
+
+    @property
+    def title(self) -> str:
+        record = self.event.record
+        if isinstance(record, Plan | Refinement | Delegation):
+            return record.scope.goal
+        return record.disposition if record.kind == "close" else self.answer or ""
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """What it drops, keeps and adds. This takes proofs, so it waits until the record is shown."""
+        record = self.event.record
+        if not isinstance(record, Plan | Refinement | Delegation):
+            return [Term("grants", "", text) for text in self.granted]
+        scope = record.scope
+        if isinstance(record, Plan):
+            return list(_root_terms(scope, self.workspace))
+        changes = [change for change in compare_scopes(self.before, scope, self.workspace) if _notable(change)]
+        if self.refused:
+            return [Term(*change[:3]) for change in changes if change.action in ("widens", "unprovable")]
+        inherited = {rule.identity() for rule in self.before.allow}
+        kept = [
+            Term("keeps", f"allow.{rule.kind}", describe_rule(rule))
+            for rule in scope.allow
+            if rule.identity() in inherited
+        ]
+        # A record that was accepted adds only what the plans above it had left to a person's approval.
+        terms = kept + [Term("narrows" if c.action == "widens" else c.action, c.key, c.text) for c in changes]
+        keys = [f"allow.{rule.kind}" for rule in (*self.before.allow, *scope.allow)] + [term.key for term in terms]
+        order = {key: position for position, key in enumerate(dict.fromkeys(keys))}
+        return sorted(terms, key=lambda term: (order[term.key], term.effect != "keeps", term.effect != "dropped"))
+
+    def plain(self) -> dict[str, Any]:
+        fields = {
+            "changes": [{"effect": effect, "key": key or None, "text": text} for effect, key, text in self.terms],
+            "refusal": self.refusal,
+            "example": self.example,
+            "answer": self.answer,
+        }
+        return self.event.plain() | {name: value for name, value in fields.items() if value is not None}
+
+
+def _notable(change: Change) -> bool:
+    """Every delegation uses up a level."""
+    return change.key != "delegate" or change.action == "widens"
+
+
+def _root_terms(scope: Scope, workspace: str) -> Iterator[Term]:
+    yield from (Term("keeps", f"allow.{rule.kind}", describe_rule(rule)) for rule in scope.allow)
+    if scope.otherwise == "ask":
+        yield Term("restricts", "otherwise", "ask")
+    else:
+        yield from (Term("restricts", f"otherwise.ask.{rule.kind}", describe_rule(rule)) for rule in scope.otherwise)
+    empty = Scope(goal="", delegate=scope.delegate)
+    yield from (
+        Term(*change[:3]) for change in compare_scopes(empty, scope.model_copy(update={"allow": ()}), workspace)
+    )
+
+
+class Placed(NamedTuple):
+    """A node in the tree. Each agent is a rail, and a delegate's rail branches to the right of its parent's."""
+
+    node: Node
+    rails: tuple[bool, ...]  # for each agent above it: whether that rail goes on below this node
+    first: bool
+    last: bool
+
+
+def tree(nodes: Sequence[Node]) -> Iterator[Placed]:
+    """Depth first, without recursion: a lineage may be hundreds of records deep."""
+    lanes: dict[str, list[Node]] = {}
+    for node in nodes:
+        lanes.setdefault(node.event.record.agent, []).append(node)
+        if node.agent != node.event.record.agent:
+            lanes[node.agent] = [node]
+    waiting: list[tuple[str, int, tuple[bool, ...]]] = [(nodes[0].agent, 0, ())] if nodes else []
+    while waiting:
+        agent, position, rails = waiting.pop()
+        node, more = lanes[agent][position], position + 1 < len(lanes[agent])
+        if more:
+            waiting.append((agent, position + 1, rails))
+        if node.agent == agent:
+            yield Placed(node, rails, position == 0, not more)
+        else:
+            waiting.append((node.agent, 0, (*rails, more)))

@@ -1,0 +1,191 @@
+"""Totals by task class and model, in one pass.
+
+A record's labels are its own `context`, then those of its agent's delegation, and so on up to the root plan.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from planchain_schemas.records import Action, Approval, Close, Delegation, Outcome, Plan, Reanchor, Revocation, Usage
+from planchain_schemas.values import Number, add
+from planchain_verifier.explain import printable
+
+from .events import Event
+
+
+class Labels(NamedTuple):
+    task_class: str | None = None
+    model: str | None = None
+
+    def under(self, context: dict[str, str] | None) -> "Labels":
+        if not context:
+            return self
+        return Labels(context.get("task_class") or self.task_class, context.get("model") or self.model)
+
+
+class Durations(Counter[int]):
+    """Milliseconds. Few are distinct, so a million take little room."""
+
+    def percentile(self, percent: int) -> int | None:
+        """By nearest rank."""
+        wanted = -(-self.total() * percent // 100)
+        for millis in sorted(self):
+            if (wanted := wanted - self[millis]) <= 0:
+                return millis
+        return None
+
+    def plain(self) -> dict[str, int | None]:
+        return {"count": self.total(), "p50": self.percentile(50), "p95": self.percentile(95)}
+
+
+@dataclass
+class Totals:
+    dispositions: Counter[str] = field(default_factory=Counter)
+    calls: Counter[str] = field(default_factory=Counter)  # by verdict
+    denials: Counter[str] = field(default_factory=Counter)  # by code
+    observed: int = 0  # allowed only because the run observes
+    widenings: int = 0
+    questions: int = 0
+    answers: Counter[str] = field(default_factory=Counter)
+    failures: int = 0
+    tokens: int = 0
+    usd: Number = 0
+    latency: Durations = field(default_factory=Durations)  # from a call's decision to its outcome
+    waits: Durations = field(default_factory=Durations)  # from a question to its answer
+
+    @property
+    def runs(self) -> int:
+        return self.dispositions.total()
+
+    def plain(self) -> dict[str, Any]:
+        return {
+            "runs": self.runs,
+            "dispositions": dict(self.dispositions.most_common()),
+            "calls": {verdict: self.calls[verdict] for verdict in ("allow", "ask", "deny")},
+            "denials": dict(self.denials.most_common()),
+            "observed": self.observed,
+            "widenings": self.widenings,
+            "questions": self.questions,
+            "approved": self.answers["approved"],
+            "rejected": self.answers["rejected"],
+            "failures": self.failures,
+            "tokens": self.tokens,
+            "usd": self.usd,
+            "latency_ms": self.latency.plain(),
+            "answer_ms": self.waits.plain(),
+        }
+
+
+@dataclass(slots=True)
+class _Question:
+    labels: Labels
+    time: int
+    needed: int
+    approvers: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class _Run:
+    agents: dict[str, Labels]
+    quorum: int
+    groups: set[Labels] = field(default_factory=set)
+    disposition: str | None = None
+
+
+class Report:
+    """Of the runs that started before `until`, and whose root plan is among the events."""
+
+    def __init__(self, events: Iterable[Event], until: int | None = None) -> None:
+        self.total, self._until = Totals(), until
+        self._groups: dict[Labels, Totals] = {}
+        self._runs: dict[str, _Run] = {}
+        self._running: dict[bytes, Labels] = {}  # allowed calls with labels of their own, until their outcome
+        self._waiting: dict[bytes, _Question] = {}
+        for event in events:
+            self._add(event)
+        for name, run in self._runs.items():
+            # A root that names no model, with every call naming one, is no row of its own.
+            root = run.agents[name]
+            for totals in (self.total, *map(self._group, {*run.groups, *[root] * bool(root.model or not run.groups)})):
+                totals.dispositions[run.disposition or "not closed"] += 1
+
+    @property
+    def groups(self) -> list[tuple[Labels, Totals]]:
+        return sorted(self._groups.items(), key=lambda group: [(label is None, label) for label in group[0]])
+
+    def plain(self) -> dict[str, Any]:
+        groups = [labels._asdict() | totals.plain() for labels, totals in self.groups]
+        return {"groups": groups, "total": self.total.plain()}
+
+    def _group(self, labels: Labels) -> Totals:
+        return self._groups.get(labels) or self._groups.setdefault(labels, Totals())
+
+    def _counting(self, run: _Run, labels: Labels) -> tuple[Totals, Totals]:
+        run.groups.add(labels)
+        return self.total, self._group(labels)
+
+    def _add(self, event: Event) -> None:
+        record, stamp = event.record, event.stamp
+        if isinstance(record, Plan) and (self._until is None or stamp.time < self._until):
+            self._runs[record.run] = _Run({record.run: Labels().under(record.context)}, record.quorum)
+        if (run := self._runs.get(record.run)) is None:
+            return
+        inherited = run.agents.get(record.agent, Labels())
+        labels = inherited.under(record.context)
+        if event.first_question:
+            self._waiting[event.signed.id] = _Question(labels, stamp.time, run.quorum)
+        if isinstance(record, Action) or event.first_question or stamp.code == "widens":
+            for totals in self._counting(run, labels):
+                _count_attempt(totals, event)
+            if stamp.verdict == "allow" and labels != inherited:
+                self._running[event.signed.id] = labels
+        elif stamp.verdict == "allow":
+            self._add_accepted(event, run, labels)
+
+    def _add_accepted(self, event: Event, run: _Run, labels: Labels) -> None:
+        match record := event.record:
+            case Delegation():
+                run.agents[f"{record.agent}/{record.name}"] = labels
+            case Outcome():
+                for totals in self._counting(run, self._running.pop(record.parent, labels)):
+                    totals.failures += record.ok is False
+                    totals.latency.update([] if record.duration is None else [record.duration])
+            case Usage():
+                for totals in self._counting(run, labels):
+                    totals.tokens, totals.usd = totals.tokens + record.tokens, add(totals.usd, record.usd)
+            case Approval() if record.approved and (question := self._waiting.get(record.parent)):
+                question.approvers += (event.signed.signer,)
+                if len(set(question.approvers)) >= question.needed:
+                    self._settle(run, record.parent, "approved", event)
+            case Approval():
+                self._settle(run, record.parent, "rejected", event)
+            case Reanchor():
+                self._settle(run, record.answers, "approved", event)
+            case Close() | Revocation() if record.agent == record.run and run.disposition is None:
+                run.disposition = (record.disposition or "closed") if isinstance(record, Close) else "revoked"
+
+    def _settle(self, run: _Run, question_id: bytes, answer: str, event: Event) -> None:
+        if question := self._waiting.pop(question_id, None):
+            for totals in self._counting(run, question.labels):
+                totals.answers[answer] += 1
+                totals.waits[event.stamp.time - question.time] += 1
+
+
+def shares(counts: Counter[str], shown: int = 8) -> str:
+    """A disposition is free text, so there may be as many as runs."""
+    common = (+counts).most_common()
+    parts = [f"{count:,} {printable(name, 100)}" for name, count in common[:shown]]
+    return ", ".join(parts + [f"{sum(count for _, count in common[shown:]):,} other"] * (len(common) > shown))
+
+
+def _count_attempt(totals: Totals, event: Event) -> None:
+    stamp = event.stamp
+    totals.questions += event.first_question
+    totals.widenings += stamp.code == "widens"
+    if isinstance(event.record, Action):
+        totals.calls[stamp.verdict] += 1
+        totals.observed += stamp.observed is not None
+        if stamp.verdict == "deny":
+            totals.denials[stamp.code] += 1

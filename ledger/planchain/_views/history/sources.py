@@ -1,0 +1,168 @@
+"""Where entries come from: a ledger, through its `Backend`, or an export. Both answer the same queries."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+from time import time
+from typing import IO, Literal, NamedTuple
+
+from planchain._errors import LedgerError, PlanchainError
+from planchain._writer.backend import Backend
+from planchain._writer.stores import Query, Row
+from planchain_verifier.auditing import Audit, audit
+from planchain_verifier.log import Export, Invalid, Stored, Trust
+
+from .events import Event
+
+
+class Assurance(NamedTuple):
+    """How far to believe what is read."""
+
+    status: Literal["live", "unverified", "verified", "self_checked", "failed"]
+    audit: Audit | None = None
+    fault: Invalid | None = None
+
+    @property
+    def sentence(self) -> str:
+        if self.audit:
+            keys = "the trust file" if self.status == "verified" else "the keys that the ledger itself names"
+            return f"Every signature, link and verdict of {self.audit.entries:,} entries holds under {keys}."
+        if self.fault:
+            return f"{self.fault}. Believe nothing that is read from this log."
+        if self.status == "live":
+            return "Read from the ledger as it stands, with no audit."
+        return "This export is unverified: anyone could have written it. Give --trust FILE to audit it."
+
+
+class Source(ABC):
+    assurance: Assurance
+    trust: Trust | None
+
+    @abstractmethod
+    def events(self, query: Query) -> Iterator[Event]:
+        """Oldest first."""
+
+    @abstractmethod
+    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
+        """The last `count` wanted entries, oldest first."""
+
+    @abstractmethod
+    def find(self, record_id: str) -> Event:
+        """The entry with this id, or with an id that starts so."""
+
+    @abstractmethod
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+        """Those of these entries that are here."""
+
+    def now(self) -> int:
+        return int(time() * 1000)
+
+    def entry(self, number: int) -> Event:
+        for event in self.events(Query(start=number, stop=number + 1)):
+            return event
+        raise PlanchainError(f"there is no entry {number} here")
+
+    def root(self, run: str) -> Event:
+        if run and (event := next(self.events(Query(run=run, kinds=("plan",))), None)):  # a store reads "" as any run
+            return event
+        raise PlanchainError(f"there is no run {run!r} here; `planchain show` lists the runs")
+
+
+class LiveSource(Source):
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.trust, self.assurance = backend, backend.trust(), Assurance("live")
+
+    def events(self, query: Query) -> Iterator[Event]:
+        return map(event_of, self.backend.rows(query))
+
+    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
+        return list(islice(filter(wanted, self.events(query._replace(newest_first=True))), count))[::-1]
+
+    def find(self, record_id: str) -> Event:
+        return event_of(self.backend.find(record_id))
+
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+        found = {}
+        for record_id in ids:
+            try:
+                found[record_id] = self.find(record_id.hex())
+            except LedgerError:
+                raise
+            except PlanchainError:
+                continue
+        return found
+
+    def now(self) -> int:
+        return self.backend.now()
+
+
+class ExportSource(Source):
+    """Each query is one pass over the file, so only one may be under way at a time."""
+
+    def __init__(self, file: IO[bytes], trust: Trust | None, *, own_keys: bool = False) -> None:
+        self._file, self.trust, self.assurance = file, trust, Assurance("unverified")
+        try:
+            self._rewound()
+        except Invalid as error:
+            if error.code == "not_an_export":
+                raise PlanchainError(error.cause) from None
+            raise
+        if trust is not None:
+            file.seek(0)
+            try:
+                self.assurance = Assurance("self_checked" if own_keys else "verified", audit(file, trust))
+            except Invalid as error:
+                self.assurance = Assurance("failed", fault=error)
+
+    def events(self, query: Query) -> Iterator[Event]:
+        fault = self.assurance.fault
+        ends = [end for end in (query.stop, fault.index if fault else None) if end is not None]
+        try:
+            for stored, _ in self._rewound().entries():
+                event = Event(stored)
+                if ends and event.stamp.index >= min(ends):
+                    return
+                if _matches(query, event):
+                    yield event
+        except Invalid:
+            if fault is None:  # otherwise the audit has named the damage, and what precedes it is worth seeing
+                raise
+
+    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
+        return list(deque(filter(wanted, self.events(query)), count))
+
+    def find(self, record_id: str) -> Event:
+        if not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
+            raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
+        found = list(islice((event for event in self.events(Query()) if event.id.startswith(record_id.lower())), 2))
+        if len(found) != 1:
+            raise PlanchainError(f"{'more than one' if found else 'no'} record has the id {record_id}")
+        return found[0]
+
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+        cited = (event for event in self.events(Query()) if event.signed.id in ids)
+        return {event.signed.id: event for event in islice(cited, len(ids))}
+
+    def _rewound(self) -> Export:
+        self._file.seek(0)
+        return Export(self._file)
+
+
+def event_of(row: Row) -> Event:
+    return Event(Stored(row.envelope, row.stamp, row.detail, row.reading))
+
+
+def _matches(query: Query, event: Event) -> bool:
+    record, stamp = event.record, event.stamp
+    return (
+        stamp.index >= query.start
+        and query.run in (None, record.run)
+        and query.agent in (None, record.agent)
+        and query.verdict in (None, stamp.verdict)
+        and (not query.kinds or record.kind in query.kinds)
+        and (query.since is None or stamp.time >= query.since)
+        and (query.until is None or stamp.time < query.until)
+        and (query.tool is None or (event.call is not None and event.call.tool == query.tool))
+    )

@@ -1,0 +1,200 @@
+"""What happened in a run: its lineage, its calls and what it spent, gathered entry by entry."""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+from planchain._writer.stores import Query
+from planchain_schemas.records import Action, Approval, Close, Erasure, Outcome, Plan, Reanchor, Revocation
+from planchain_schemas.values import Number
+from planchain_verifier.explain import cause, printable
+
+from .events import SHORT_ID, Event, ending, timestamp
+from .fold import Fold
+from .lineage import KINDS, Node
+from .sources import Source
+
+
+@dataclass(slots=True)
+class Moment:
+    """One call on a timeline. It holds no argument in full, so its size is bounded."""
+
+    number: int  # among the run's calls
+    id: str
+    time: int
+    agent: str
+    verdict: str
+    code: str
+    observed: str | None
+    call: str
+    cause: str | None
+    sequel: str | None = None  # the outcome, or a person's answer
+
+
+class Meter(NamedTuple):
+    agent: str  # whose plan sets the limit
+    name: str
+    used: Number
+    limit: Number
+
+
+class Story:
+    """Keeps the last `keep` calls, and the last `keep` that were not simply allowed."""
+
+    def __init__(self, root: Event, keep: int = 0) -> None:
+        self.root, self.plan, self.run = root, cast("Plan", root.record), root.record.run
+        self.fold = Fold(self.run)
+        self.nodes: list[Node] = []
+        self.calls: Counter[str] = Counter()  # by verdict
+        self.marks: list[tuple[str, str]] = []  # each call's agent and verdict; equal pairs are one object
+        self.disposition: str | None = None
+        self.last_time, self.next_index = root.stamp.time, root.stamp.index
+        self.erasures = 0
+        self._latest: deque[Moment] = deque(maxlen=keep)
+        self._notable: deque[Moment] = deque(maxlen=keep)
+        self._pairs: dict[tuple[str, str], tuple[str, str]] = {}
+        self._requests: dict[bytes, Node] = {}
+
+    def add(self, event: Event) -> None:
+        record, accepted = event.record, event.stamp.verdict != "deny"
+        if isinstance(record, Action):
+            self._add_call(event)
+        elif record.kind in KINDS:
+            self.nodes.append(node := Node.of(event, self.fold))
+            if record.kind == "request" and accepted:
+                self._requests[event.signed.id] = node
+        if accepted:
+            self._note(event)
+        self.fold.advance(event)
+        self.last_time, self.next_index = event.stamp.time, event.stamp.index + 1
+
+    def catch_up(self, source: Source) -> "Story":
+        for event in source.events(Query(run=self.run, start=self.next_index)):
+            self.add(event)
+        return self
+
+    def status(self, now: int) -> str:
+        lineage = self.fold.state.lineage(self.run)
+        expired = lineage.deadline is not None and now >= lineage.deadline
+        return lineage.agent.ended or ("expired" if expired else "open")
+
+    @property
+    def widenings(self) -> int:
+        return sum(node.event.stamp.code == "widens" for node in self.nodes)
+
+    @property
+    def agents(self) -> list[str]:
+        return list(dict.fromkeys(node.agent for node in self.nodes))
+
+    def timeline(self) -> list[Moment]:
+        by_number = {moment.number: moment for moment in (*self._notable, *self._latest)}
+        return [by_number[number] for number in sorted(by_number)]
+
+    def meters(self) -> list[Meter]:
+        """Every counted limit. One that a re-anchoring raised for one agent alone appears at both heights."""
+        state, found = self.fold.state, {}
+        for lineage in map(state.lineage, self.agents):
+            for plan in lineage.budgeted:
+                for name, limit in plan.scope.budget or ():
+                    if limit is not None:
+                        found[plan.id, name, limit] = Meter(
+                            plan.agent, name, getattr(state.spent(plan.id), name), limit
+                        )
+            for step in lineage.steps:
+                use = state.step_use(step.key)
+                counts = [] if step.step.max_calls is None else [("calls", use.calls, step.step.max_calls)]
+                totals = [
+                    (arg, (use.totals or {}).get(arg, 0), top) for arg, top in (step.step.max_total or {}).items()
+                ]
+                for unit, used, limit in (*counts, *totals):
+                    name = f"{step.name}: {unit}"
+                    found[step.plan.id, name, limit] = Meter(step.plan.agent, name, used, limit)
+        return list(found.values())
+
+    def plain(self, now: int) -> dict[str, Any]:
+        return {
+            "run": self.run,
+            "goal": self.plan.scope.goal,
+            "status": self.status(now),
+            "disposition": self.disposition,
+            "observing": self.plan.observe,
+            "started": timestamp(self.root.stamp.time),
+            "latest": timestamp(self.last_time),
+            "calls": {verdict: self.calls[verdict] for verdict in ("allow", "ask", "deny")},
+            "widenings": self.widenings,
+        }
+
+    def _add_call(self, event: Event) -> None:
+        stamp, agent = event.stamp, event.record.agent
+        self.calls[stamp.verdict] += 1
+        if not self._latest.maxlen:
+            return
+        pair = (agent, "observed" if stamp.observed else stamp.verdict)
+        self.marks.append(self._pairs.setdefault(pair, pair))
+        notable = pair[1] != "allow"
+        finding = self.fold.finding(event) if notable else None
+        why = cause(finding) if finding else None
+        if stamp.verdict == "allow" and stamp.question:
+            why = f"Used the approval of {stamp.question.hex()[:SHORT_ID]}."
+        moment = Moment(
+            len(self.marks),
+            event.id,
+            stamp.time,
+            agent,
+            stamp.verdict,
+            stamp.code,
+            stamp.observed,
+            event.summary(),
+            why,
+        )
+        self._latest.append(moment)
+        if notable:
+            self._notable.append(moment)
+
+    def _note(self, event: Event) -> None:
+        match record := event.record:
+            case Outcome():
+                self._answer(record.parent, ending(record))
+            case Approval():
+                via = f" via {printable(record.via, 60)}" if record.via else ""
+                self._answer(record.parent, ("approved" if record.approved else "rejected") + via)
+            case Reanchor():
+                self._answer(record.answers, "granted")
+            case Close() | Revocation() if record.agent == self.run and self.disposition is None:
+                self.disposition = record.disposition if isinstance(record, Close) else "revoked"
+            case Erasure():
+                self.erasures += 1
+
+    def _answer(self, record_id: bytes, text: str) -> None:
+        if request := self._requests.get(record_id):
+            request.answer = text
+        wanted = record_id.hex()
+        for moments in (self._latest, self._notable):
+            if moment := next((moment for moment in reversed(moments) if moment.id == wanted), None):
+                moment.sequel = text
+                return
+
+
+def told(source: Source, run: str, keep: int = 0) -> Story:
+    return Story(source.root(run), keep).catch_up(source)
+
+
+class Recent:
+    """The stories of the `count` runs that started last."""
+
+    def __init__(self, source: Source, count: int) -> None:
+        self._source, self._count = source, count
+        self._stories: dict[str, Story] = {}
+        self._next = min((root.stamp.index for root in source.newest(Query(kinds=("plan",)), count)), default=0)
+
+    def stories(self) -> list[Story]:
+        """Newest first. Each call reads only what has been logged since the last."""
+        for event in self._source.events(Query(start=self._next)):
+            if isinstance(event.record, Plan):
+                self._stories[event.record.run] = Story(event)
+                if len(self._stories) > self._count:
+                    del self._stories[next(iter(self._stories))]
+            if story := self._stories.get(event.record.run):
+                story.add(event)
+            self._next = event.stamp.index + 1
+        return list(reversed(self._stories.values()))

@@ -1,0 +1,157 @@
+"""Histories as lines for a terminal. A line is a list of parts, each a text and its style; the caller escapes them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TypeAlias
+
+from planchain_verifier.explain import moment, printable
+
+from .events import ERASED, SHORT_ID, Event, counted, dollars, span
+from .explanation import Explanation
+from .lineage import Node, tree
+from .report import Report, Totals, shares
+from .story import Story
+
+Line: TypeAlias = list[str | tuple[str, str]]
+
+_SIGNS = {
+    "dropped": ("- dropped ", "red"),
+    "narrows": ("+ ", "green"),
+    "restricts": ("! ", "yellow"),
+    "widens": ("+ wanted ", "red"),
+    "unprovable": ("? ", "red"),
+    "grants": ("+ ", "magenta"),
+    "keeps": ("= ", "dim"),
+}
+_VERDICTS = {"allow": "green", "ask": "yellow", "deny": "red"}
+_MARKS = {"request": "?", "reanchor": "▲", "close": "■", "revocation": "■"}
+
+
+def story_lines(story: Story, now: int) -> Iterator[Line]:
+    yield [(story.run, "bold"), f"  {_status(story, now)}  ", (f"started {moment(story.root.stamp.time)}", "dim")]
+    yield [_calls(story)]
+    yield []
+    for node, rails, first, last in tree(story.nodes):
+        above = "".join("│  " if goes_on else "   " for goes_on in rails)
+        lead = above[:-3] + ("├──" if rails[-1] else "└──") if first and rails else above
+        style = "red" if node.refused else "cyan"
+        mark = "✗" if node.refused else _MARKS.get(node.event.record.kind, "●")
+        name = f"{node.name} to {node.agent}" if first and rails else node.name
+        title = f": {printable(node.title, 300)}" if node.title else ""
+        yield [(lead, "dim"), (f"{mark} {name}", style), (title, "bold"), (f"  {node.event.id[:SHORT_ID]}", "dim")]
+        for line in _node_lines(node):
+            yield [(above + ("    " if last else "│   "), "dim"), *line]
+    if meters := story.meters():
+        yield []
+        for meter in meters:
+            yield [f"{meter.name}: {meter.used} of {meter.limit} used", (f"  {meter.agent}", "dim")]
+
+
+def log_line(event: Event) -> Line:
+    record, stamp = event.record, event.stamp
+    is_call = record.kind == "action"
+    word, style = (stamp.verdict, _VERDICTS[stamp.verdict]) if is_call else (record.kind, "cyan")
+    if stamp.observed:
+        note = f"  [observed: {stamp.observed}]"
+    else:
+        note = f"  [{'refused: ' * (not is_call)}{stamp.code}]" if stamp.verdict == "deny" else ""
+    return [
+        (f"{moment(stamp.time)}  {event.id[:SHORT_ID]}  ", "dim"),
+        (f"{word:<10}", style),
+        (f"  {record.agent}  ", "bold"),
+        event.summary(),
+        (note, "red"),
+    ]
+
+
+def explanation_lines(explanation: Explanation) -> Iterator[Line]:
+    event = explanation.event
+    yield [(f"{event.record.kind} {event.id}", "bold")]
+    yield [(f"entry {event.stamp.index}, for {event.record.agent}, at {moment(event.stamp.time)}", "dim")]
+    yield []
+    styles = {"Verdict": _VERDICTS[event.stamp.verdict], "Disputed": "bold red"}
+    for label, lines in explanation.facts():
+        for position, line in enumerate(lines):
+            yield [(f"{'' if position else label:<11}", "dim"), (line, styles.get(label, ""))]
+
+
+def report_lines(report: Report) -> Iterator[Line]:
+    groups = [
+        (f"{task or '(no task class)'} · {model or '(no model)'}", totals) for (task, model), totals in report.groups
+    ]
+    if len(groups) != 1:
+        groups.append(("All", report.total))
+    for position, (title, totals) in enumerate(groups):
+        if position:
+            yield []
+        yield [(printable(title, 300), "bold")]
+        for label, value in _totals(totals):
+            yield [(f"  {label:<11}", "dim"), value]
+
+
+def _totals(totals: Totals) -> Iterator[tuple[str, str]]:
+    calls = totals.calls
+    yield "runs", f"{totals.runs:,}{_shares(totals.dispositions)}"
+    yield (
+        "calls",
+        f"{calls.total():,}{_shares(Counter(allowed=calls['allow'], asked=calls['ask'], denied=calls['deny']))}",
+    )
+    yield "denials", f"{calls['deny']:,}{_shares(totals.denials)}"
+    if totals.observed:
+        yield "observed", f"{totals.observed:,} allowed only because their run observes"
+    yield "widenings", f"{totals.widenings:,} refused"
+    wait = totals.waits.percentile(50)
+    yield (
+        "questions",
+        f"{totals.questions:,}{_shares(totals.answers)}" + ("" if wait is None else f"; median wait {span(wait)}"),
+    )
+    yield "spend", f"{totals.tokens:,} tokens, {dollars(totals.usd)}"
+    median, high = totals.latency.percentile(50), totals.latency.percentile(95)
+    yield "latency", "no outcomes" if median is None or high is None else f"median {span(median)}, p95 {span(high)}"
+
+
+def _shares(counts: Counter[str]) -> str:
+    return f" ({listed})" if (listed := shares(counts)) else ""
+
+
+def run_rows(stories: list[Story], now: int) -> Iterator[list[str]]:
+    yield ["run", "started", "status", "allowed", "asked", "denied", "widenings", "goal"]
+    for story in stories:
+        counts = (*(story.calls[verdict] for verdict in ("allow", "ask", "deny")), story.widenings)
+        started, goal = moment(story.root.stamp.time), printable(story.plan.scope.goal, 80)
+        yield [story.run, started, _status(story, now), *map(str, counts), goal]
+
+
+def table_lines(rows: list[list[str]]) -> Iterator[Line]:
+    """The first row is the heading. Nothing is cut to fit a terminal, so every id can be copied."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell, 300) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        line = "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        yield [(line.rstrip(), "" if number else "dim")]
+
+
+def _status(story: Story, now: int) -> str:
+    status = story.status(now)
+    status += f" ({printable(story.disposition, 40)})" if status == "closed" and story.disposition else ""
+    return status + ", observing" * story.plan.observe
+
+
+def _calls(story: Story) -> str:
+    calls = story.calls
+    return f"{counted(calls.total(), 'call')}: {calls['allow']} allowed, {calls['ask']} asked, {calls['deny']} denied"
+
+
+def _node_lines(node: Node) -> Iterator[Line]:
+    if node.refused:
+        yield [(f"{node.event.stamp.code}: ", "red"), node.refusal or ""]
+    for (effect, key), terms in groupby(node.terms, lambda term: term[:2]):
+        sign, style = ("", "") if node.event.record.kind == "plan" else _SIGNS[effect]
+        texts = [term.text for term in terms]
+        for text in texts if effect == "grants" else [", ".join(texts)]:
+            yield [(sign + (f"{key}: " if key else ""), style), (text, "dim" if style == "dim" else "")]
+    if why := (f"({ERASED})" if node.event.erased else node.event.why):
+        yield [("why (unverified): ", "dim"), (printable(why, 300), "italic")]

@@ -1,0 +1,362 @@
+"""The keeper of a log: it judges each record and appends it, in one transaction, before anyone hears the answer.
+
+State, time and the next index are read under the store's write lock. The slow work (deriving effects, proving a
+narrowing) is done before it, and `judge` uses a proof only if the lineage is still the one that was proved.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from planchain._decision import Decision
+from planchain._effects import RecordedDisk
+from planchain._effects.attempts import derive
+from planchain._errors import LedgerError, PlanchainError, Refused, damaged
+from planchain_schemas.details import commitment
+from planchain_schemas.effects import Fault, Reading
+from planchain_schemas.errors import Malformed
+from planchain_schemas.keys import Signer
+from planchain_schemas.limits import MAX_DETAIL_BYTES
+from planchain_schemas.records import Action, Delegation, Plan, Refinement
+from planchain_schemas.stamps import Stamp, entry_bytes
+from planchain_verifier.explain import explain_call, explain_refusal
+from planchain_verifier.log import Frontier, Invalid, Trust, leaf_hash, verifier_key
+from planchain_verifier.rules import (
+    Attempt,
+    Details,
+    Lineage,
+    Proof,
+    State,
+    admit,
+    apply,
+    attempt_of,
+    decide,
+    judge,
+    prove,
+)
+
+from . import publishing
+from .backend import Answer, Stale, Submission, T
+from .stored_state import StoredState
+from .stores import Query, Row, Store
+
+ALLOWED = Decision("allow", "ok", "Allowed.")
+_RUNS_KEPT = 256
+_PAGE_ROWS = 512
+
+
+class Prepared(NamedTuple):
+    submission: Submission
+    details: Details
+    reading: bytes | None = None
+    proof: Proof | None = None
+
+
+class Keeper:
+    """A `Backend` over a store. `log_key(create)` gives the key that signs checkpoints."""
+
+    def __init__(self, store: Store, log_key: Callable[[bool], Signer], clock: Callable[[], float]) -> None:
+        self.store, self.lock = store, threading.RLock()
+        self._log_key, self._clock = log_key, clock
+        self._states: OrderedDict[str, StoredState] = OrderedDict()
+        self._generation = 0
+        self._trust: tuple[str, Trust] | None = None
+        self._trust_generation = -1
+        self._frontier: Frontier | None = None
+        self._closed = self._fork_checked = self._unscrubbed = False
+        _KEEPERS.add(self)
+        self._begin_log()
+
+    def now(self) -> int:
+        try:
+            now = int(self._clock() * 1000)
+        except Exception as error:
+            raise LedgerError(f"the clock failed: {error}") from None
+        if not 0 <= now < 2**53:
+            raise LedgerError("the clock does not give Unix seconds")
+        return now
+
+    def trust(self) -> Trust:
+        with self.lock:
+            self._catch_up()
+            return self._current_trust()
+
+    def enrol(self, owner: str) -> None:
+        """Whoever can write the store decides whom it trusts. Auditors hold their own copy of the trust file."""
+        if self.trust().name_of(owner) is None:
+            self.amend_trust(lambda trust: f"owner {owner}" if trust.name_of(owner) is None else "")
+
+    def amend_trust(self, lines: Callable[[Trust], str]) -> None:
+        with self.transaction(durable=True):
+            trust = self._current_trust()
+            self.store.set_setting("trust", Trust.parse(f"{trust.text()}\n{lines(trust)}\n").text())
+            self.forget()
+
+    def inspect(self, agent: str, look: Callable[[State], T]) -> T:
+        with self.lock:
+            self._catch_up()
+            try:
+                state = self._state(agent.partition("/")[0])
+                if agent not in state.lineages and state.agent(agent) is None:
+                    raise PlanchainError(f"there is no run {agent!r} in this ledger")
+                return look(state)
+            except (Malformed, Invalid) as error:
+                raise damaged(error) from None
+
+    def hold(self, agent: str, signer: Signer) -> None:
+        """Whoever can open the store can read it."""
+
+    def lineage(self, agent: str, *, recent: bool = False) -> Lineage:
+        state = self._states.get(agent.partition("/")[0]) if recent else None
+        if state is not None and state.generation == self._generation and (known := state.lineages.get(agent)):
+            return known
+        return self.inspect(agent, lambda state: state.lineage(agent))
+
+    def preview(self, agent: str, attempt: Attempt, length: int | None = None) -> Decision:
+        def look(state: State) -> Decision:
+            lineage = state.lineage(agent)
+            if length is not None and length != lineage.length:
+                raise Stale
+            verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=self.now())
+            if verdict.code == "ok" or verdict.finding is None:
+                return replace(ALLOWED, observed=verdict.observed) if verdict.observed else ALLOWED
+            message = explain_call(lineage, attempt, verdict.finding, verdict.question)
+            return Decision(verdict.name, verdict.code, message)
+
+        return self.inspect(agent, look)
+
+    def submit(self, submission: Submission) -> Answer:
+        prepared = self.prepare(submission)
+        with self.transaction():
+            return self.append(prepared)
+
+    def prepare(self, submission: Submission) -> Prepared:
+        """The work that needs no write lock."""
+        record, detail = submission.signed.record, submission.detail
+        if (record.detail is None) != (detail is None):
+            raise Refused("missing_detail", "a record must come with the detail that it commits to")
+        if submission.unsent and submission.reading is None:  # whoever gathered its facts found nothing to read
+            return Prepared(submission, Details(detail))
+        if isinstance(record, Plan):
+            key = os.urandom(32)
+            return Prepared(submission, Details(detail, None, commitment(key)), key)
+        if isinstance(record, Refinement | Delegation):
+            with self.lock:
+                lineage = self._admitted(submission)
+                child = self._state(record.run).candidate(submission.signed, lineage.root.workspace, lineage)
+            return Prepared(submission, Details(detail), proof=prove(lineage, record, child))
+        if not isinstance(record, Action) or detail is None or detail.call is None:
+            return Prepared(submission, Details(detail))
+        reading = submission.reading or derive(self._admitted(submission), detail.call, RecordedDisk(detail.facts))
+        if reading is None:
+            return Prepared(submission, Details(detail))
+        if len(data := reading.to_bytes()) > MAX_DETAIL_BYTES:
+            reading = Reading(salt=reading.salt, fault=Fault(code="too_large", message="It has too many effects"))
+            data = reading.to_bytes()
+        return Prepared(submission, Details(detail, reading, commitment(data)), data)
+
+    @contextlib.contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        """Any number of `append` calls, whose answers hold only once this has ended without an error."""
+        with self.lock:
+            try:
+                with self.store.writing(durable=durable):
+                    self._catch_up()
+                    yield
+            except BaseException as error:
+                self.forget()  # the cache may hold what was never committed
+                if isinstance(error, Malformed):
+                    raise damaged(error) from None
+                raise
+            if self._unscrubbed:
+                with contextlib.suppress(LedgerError):  # the commit stands, and the next one tries again
+                    self._unscrubbed = not self.store.scrub(wait=False)
+
+    def scrub(self) -> None:
+        with self.lock:
+            if not self.store.scrub(wait=True):
+                raise LedgerError(
+                    "the details are deleted, but a backup or another reader holds a copy open; "
+                    "erase again when it has finished"
+                )
+
+    def append(self, prepared: Prepared) -> Answer:
+        """Raises `Refused` or `Stale` before it has changed anything, so the transaction can go on."""
+        submission, details = prepared.submission, prepared.details
+        signed, record = submission.signed, submission.signed.record
+        if not submission.unsent and (first := self.store.row(signed.id)):
+            return Answer(signed.id, Stamp.from_bytes(first.stamp), first.message, replayed=True)
+        state, frontier = self._state(record.run), self._current_frontier()
+        try:
+            # A lineage only grows, so its length tells one from another.
+            if submission.length is not None and submission.length != state.lineage(record.agent).length:
+                raise Stale
+            stamp, finding = judge(state, signed, details, clock=self.now(), index=frontier.size, proof=prepared.proof)
+        except Invalid as error:
+            raise Refused(error.code, error.cause) from None
+        message = tool = None
+        if record.kind == "action":
+            attempt = attempt_of(details)
+            tool = attempt.tool.replace("\0", "")
+            if finding and stamp.verdict != "allow":
+                message = explain_call(state.lineage(record.agent), attempt, finding, stamp.question or signed.id)
+        elif finding:
+            message = explain_refusal(state.lineage(record.agent), record.kind, finding)
+        changes, stamp_bytes = apply(state, signed, stamp), stamp.to_bytes()
+        hashes = frontier.append(leaf_hash(entry_bytes(signed.envelope, stamp_bytes)))
+        row = Row(
+            stamp.index, signed.id, state.run, stamp.seq, record.agent, record.kind, stamp.verdict, stamp.time,
+            signed.envelope, stamp_bytes, b"".join(hashes), tool, message, submission.detail_bytes, prepared.reading,
+        )  # fmt: skip
+        self.store.append(row, [(key, cell.to_bytes()) for key, cell in changes.items()] if changes else ())
+        state.advance(signed, stamp, changes)
+        if record.kind == "plan":
+            state.key = prepared.reading
+        elif record.kind == "erasure" and stamp.verdict == "allow":
+            self.store.erase(state.run, record.before, key=record.key)
+            state.key, self._unscrubbed = None if record.key else state.key, True
+        return Answer(signed.id, stamp, message, finding.example if finding else None)
+
+    def find(self, record_id: str) -> Row:
+        if not isinstance(record_id, str) or not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
+            raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
+        low, high = (bytes.fromhex(record_id.ljust(64, digit)) for digit in "0f")
+        with self.lock:
+            self._catch_up()
+            found = self.store.ids_between(low, high, 2)
+            if len(found) == 1 and (row := self.store.row(found[0])):
+                return row
+        raise PlanchainError(f"{'more than one' if found else 'no'} record has the id {record_id}")
+
+    def rows(self, query: Query) -> Iterator[Row]:
+        """In pages, so that a slow reader holds no lock."""
+        while True:
+            with self.lock:
+                self._catch_up()
+                page = self.store.rows(query, _PAGE_ROWS)
+            if not page:
+                return
+            yield from page
+            last = page[-1].number
+            query = query._replace(stop=last) if query.newest_first else query._replace(start=last + 1)
+
+    def subtree(self, level: int, index: int) -> bytes:
+        """The hash of a complete subtree, as the Merkle proofs ask for it."""
+        with self.lock:
+            return self.store.hashes(((index + 1) << level) - 1)[32 * level : 32 * (level + 1)]
+
+    def signed_head(self) -> tuple[int, str]:
+        """The log's size and checkpoint. It is synced first, or a power cut could fork the log."""
+        with self.transaction(durable=True):
+            frontier, trust = self._current_frontier(), self._current_trust()
+            publishing.check_no_fork(self, frontier)
+            note = publishing.sign_head(trust, frontier, self._log_key(False))
+            self.store.set_setting("checkpoint", note)
+            self.store.set_setting("synced", os.urandom(8).hex())  # an unchanged note would write, and sync, nothing
+            return frontier.size, note
+
+    def checkpoint(self) -> str:
+        return publishing.checkpoint(self)
+
+    def receipt(self, record_id: str) -> bytes:
+        return publishing.receipt(self, record_id)
+
+    def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
+        return publishing.export(self, run, since)
+
+    def forget(self) -> None:
+        """Take nothing in the cache to be current."""
+        self._generation += 1
+        self._frontier = None
+
+    def close(self) -> None:
+        with self.lock:
+            self._closed = True
+            self.store.disconnect()
+
+    def _begin_log(self) -> None:
+        if self.store.setting("trust") is None:
+            with self.transaction(durable=True):
+                if self.store.setting("trust") is None:
+                    if self.store.size():
+                        raise damaged("it has entries but no trust file")
+                    key_id = self._log_key(True).key_id
+                    origin = f"planchain/{hashlib.sha256(key_id.encode() + os.urandom(16)).hexdigest()[:32]}"
+                    self.store.set_setting("trust", f"log {verifier_key(origin, key_id)}\n")
+
+    def _catch_up(self) -> None:
+        if self._closed:
+            raise LedgerError("the ledger has been closed")
+        if self.store.changed():
+            self.forget()
+
+    def _current_trust(self) -> Trust:
+        if self._trust is None or self._trust_generation != self._generation:
+            text = self.store.setting("trust") or ""
+            if self._trust is None or self._trust[0] != text:
+                self._trust = text, Trust.parse(text)
+            self._trust_generation = self._generation
+        return self._trust[1]
+
+    def _current_frontier(self) -> Frontier:
+        if self._frontier is None:
+            frontier = Frontier.load(self.subtree, self.store.size())
+            if not self._fork_checked:
+                publishing.check_no_fork(self, frontier)
+            self._frontier, self._fork_checked = frontier, True
+        return self._frontier
+
+    def _state(self, run: str) -> StoredState:
+        state = self._states.get(run)
+        if state is None:
+            state = self._states[run] = StoredState(self.store, run, self._current_trust())
+            if len(self._states) > _RUNS_KEPT:
+                self._states.popitem(last=False)
+        self._states.move_to_end(run)
+        if state.generation != self._generation:
+            state.refresh(self._current_trust())
+            state.generation = self._generation
+        return state
+
+    def _admitted(self, submission: Submission) -> Lineage:
+        """Check the signer early, so that a stranger cannot make the ledger parse or prove anything."""
+        signed = submission.signed
+        with self.lock:
+            self._catch_up()
+            try:
+                state = self._state(signed.record.run)
+                lineage = state.lineage(signed.record.agent)
+                admit(state, signed, lineage, state.last.index if state.last else 0)
+            except Invalid as error:
+                raise Refused(error.code, error.cause) from None
+            return lineage
+
+
+_KEEPERS: "weakref.WeakSet[Keeper]" = weakref.WeakSet()
+_forking: list[Keeper] = []
+_fork_lock = threading.Lock()
+
+
+def _before_fork() -> None:
+    """A connection or a file lock that crosses a fork corrupts the log, so both sides open new ones."""
+    _fork_lock.acquire()
+    _forking.extend(_KEEPERS)
+    for keeper in _forking:
+        keeper.lock.acquire()
+        keeper.store.disconnect()
+
+
+def _after_fork() -> None:
+    while _forking:
+        _forking.pop().lock.release()
+    _fork_lock.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -1,0 +1,182 @@
+"""The queries that every SQL store shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from planchain._errors import damaged
+
+from . import Query, Row, is_storable
+
+COLUMNS = ", ".join(Row._fields)
+INSERT = f"INSERT INTO entries ({COLUMNS}) VALUES {{}}"
+SET_CELLS = "INSERT INTO cells (run, key, value) VALUES {} ON CONFLICT (run, key) DO UPDATE SET value = excluded.value"
+_INSERT_ONE, _SET_CELL = INSERT.format(f"({', '.join('?' * len(Row._fields))})"), SET_CELLS.format("(?, ?, ?)")
+_SET_SETTING = (
+    "INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+)
+PAGE_BYTES = 8 * 2**20
+_HELD_BYTES = 8 * 2**20
+
+
+@dataclass(slots=True)
+class Held:
+    """What a transaction has yet to send. Sent together, a group of any size costs the same few statements."""
+
+    rows: dict[bytes, Row] = field(default_factory=dict)
+    cells: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    size: int = 0
+    absent: set[bytes] = field(default_factory=set)  # ids that the database is known not to have
+
+
+class SqlStore(ABC):
+    _held: Held | None = None
+    _CELL = "SELECT value FROM cells WHERE run = ? AND key = ?"
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        """Run one statement with `?` placeholders, and return its rows."""
+        if self._held is not None:
+            self._send_held()
+        return self._run(sql, values)
+
+    @abstractmethod
+    def _run(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        """The same, blind to what is held."""
+
+    @abstractmethod
+    def _send(self, rows: Collection[Row], cells: dict[tuple[str, str], bytes]) -> None: ...
+
+    @abstractmethod
+    def _present(self, record_ids: Sequence[bytes]) -> Iterable[tuple[bytes]]: ...
+
+    @abstractmethod
+    def stream(self, sql: str, values: Sequence[object]) -> Iterator[Any]:
+        """The same, a row at a time."""
+
+    @abstractmethod
+    def writing(self, *, durable: bool = False) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Reads that all see one moment, while others go on writing."""
+
+    def _value(self, sql: str, *values: object) -> Any:
+        found = self.execute(sql, values)
+        return found[0][0] if found else None
+
+    def _send_held(self) -> None:
+        if (held := self._held) is not None and (held.rows or held.cells):
+            self._send(held.rows.values(), held.cells)
+            self._held = Held(absent=held.absent - held.rows.keys())
+
+    def size(self) -> int:
+        return int(self._value("SELECT coalesce(max(number) + 1, 0) FROM entries"))
+
+    def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
+        if (held := self._held) is None:
+            self._run(_INSERT_ONE, row)
+        else:
+            held.rows[row.id] = row
+            held.size += len(row.envelope) + len(row.detail or b"") + len(row.reading or b"")
+        self.set_cells(row.run, cells)
+
+    def set_cells(self, run: str, cells: Iterable[tuple[str, bytes]]) -> None:
+        held = self._held
+        for key, value in cells:
+            if held is None:
+                self._run(_SET_CELL, (run, key, value))
+            else:
+                held.cells[run, key] = value
+                held.size += len(key) + len(value)
+        if held is not None and held.size > _HELD_BYTES:
+            self._send_held()
+
+    def erase(self, run: str, before: int, *, key: bool) -> None:
+        self.execute(
+            "UPDATE entries SET tool = NULL, message = NULL, detail = NULL, "
+            "reading = CASE WHEN kind = 'plan' THEN reading END "
+            "WHERE run = ? AND seq < ? AND (detail IS NOT NULL OR message IS NOT NULL)",
+            (run, before),
+        )
+        if key:
+            self.execute("UPDATE entries SET reading = NULL WHERE run = ? AND kind = 'plan'", (run,))
+
+    def scrub(self, *, wait: bool) -> bool:
+        """A database server's files are for its operator to clear."""
+        return True
+
+    def foresee(self, record_ids: Sequence[bytes]) -> None:
+        """This transaction will judge a group of records: look them up at once, and hold its writes back."""
+        self._send_held()
+        self._held = Held(absent=set(record_ids).difference(found for (found,) in self._present(record_ids)))
+
+    def row(self, record_id: bytes) -> Row | None:
+        if (held := self._held) is not None and (record_id in held.rows or record_id in held.absent):
+            return held.rows.get(record_id)
+        found = self._run(f"SELECT {COLUMNS} FROM entries WHERE id = ?", (record_id,))
+        return Row(*found[0]) if found else None
+
+    def ids_between(self, low: bytes, high: bytes, limit: int) -> list[bytes]:
+        return [
+            row[0]
+            for row in self.execute("SELECT id FROM entries WHERE id BETWEEN ? AND ? LIMIT ?", (low, high, limit))
+        ]
+
+    def rows(self, query: Query, limit: int) -> list[Row]:
+        if not is_storable(f"{query.run}{query.agent}{query.tool}"):
+            return []
+        run = query.run or (query.agent and query.agent.partition("/")[0])
+        conditions = {
+            "number >= ?": query.start,
+            "number < ?": query.stop,
+            "run = ?": run,
+            "agent = ?": query.agent,
+            "verdict = ?": query.verdict,
+            "tool = ?": query.tool,
+            "time >= ?": query.since,
+            "time < ?": query.until,
+        }
+        used = {sql: value for sql, value in conditions.items() if value is not None}
+        where = [*used, *[f"kind IN ({', '.join('?' * len(query.kinds))})"] * bool(query.kinds)]
+        # A partial index serves only a query that repeats its condition word for word.
+        where += ["verdict = 'ask'"] * (query.verdict == "ask") + ["kind = 'plan'"] * (tuple(query.kinds) == ("plan",))
+        order = "DESC" if query.newest_first else "ASC"
+        sql = f"SELECT {COLUMNS} FROM entries WHERE {' AND '.join(where)} ORDER BY number {order} LIMIT ?"
+        return self.page(sql, (*used.values(), *query.kinds, limit), order)
+
+    def page(self, sql: str, values: Sequence[object], order: str) -> list[Row]:
+        """The rows of a query, up to the first that takes them past `PAGE_BYTES`."""
+        page, size = [], 0
+        for fields in self.stream(sql, values):
+            page.append(row := Row(*fields))
+            size += len(row.detail or b"") + len(row.reading or b"")
+            if size > PAGE_BYTES:
+                break
+        return page
+
+    def last_stamp(self, run: str) -> bytes | None:
+        if not is_storable(run):
+            return None
+        stamp: bytes | None = self._value("SELECT stamp FROM entries WHERE run = ? ORDER BY number DESC LIMIT 1", run)
+        return stamp
+
+    def hashes(self, number: int) -> bytes:
+        hashes: bytes | None = self._value("SELECT hashes FROM entries WHERE number = ?", number)
+        if hashes is None:
+            raise damaged(f"entry {number} is missing")
+        return hashes
+
+    def cell(self, run: str, key: str) -> bytes | None:
+        if self._held is not None and (run, key) in self._held.cells:
+            return self._held.cells[run, key]
+        found = self._run(self._CELL, (run, key)) if is_storable(run + key) else None
+        return found[0][0] if found else None
+
+    def setting(self, name: str) -> str | None:
+        value: str | None = self._value("SELECT value FROM settings WHERE name = ?", name)
+        return value
+
+    def set_setting(self, name: str, value: str) -> None:
+        self.execute(_SET_SETTING, (name, value))

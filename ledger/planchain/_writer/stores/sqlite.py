@@ -1,0 +1,203 @@
+"""A log in one SQLite file, safe for many processes.
+
+Writers queue on a file lock, not on SQLite's own. It also covers the WAL checkpoint that a commit may run, because
+SQLite before 3.51.3 can lose commits when one connection checkpoints while another writes.
+"""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from planchain._errors import LedgerError, damaged
+from planchain._files import exists
+
+from . import Row
+from .sql import INSERT, SET_CELLS, SqlStore
+from .sqlite_causes import cause
+
+SCHEMA_VERSION = 1
+LOCK_TIMEOUT = 30.0
+_SCRUB_MILLIS = 5000  # writers wait meanwhile
+_ROWS_A_STATEMENT = 32  # the connection keeps 128 statements compiled, and each length is another
+
+
+class SqliteStore(SqlStore):
+    def __init__(self, folder: Path, *, durable: bool) -> None:
+        self.path, self._durable = folder / "ledger.db", durable
+        self._connection: sqlite3.Connection | None = None
+        self._lock_file, self._syncs_once = -1, False
+        self._version: int | None = None
+        self._reads_only = self._asked_under_lock = False
+
+    def another(self) -> "SqliteStore":
+        """The same log, for another thread."""
+        return SqliteStore(self.path.parent, durable=self._durable)
+
+    def _run(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        try:
+            return (self._connection or self._connect()).execute(sql, values).fetchall()
+        except (sqlite3.Error, OSError) as error:
+            raise self._failure(error) from None
+
+    def stream(self, sql: str, values: Sequence[object]) -> Iterator[Any]:
+        self._send_held()
+        try:
+            with contextlib.closing((self._connection or self._connect()).execute(sql, values)) as cursor:
+                yield from cursor
+        except (sqlite3.Error, OSError) as error:
+            raise self._failure(error) from None
+
+    def changed(self) -> bool:
+        if self._asked_under_lock:  # nobody else can have committed since
+            return False
+        version = self._run("PRAGMA data_version")[0][0]
+        self._asked_under_lock = self._held is not None
+        seen, self._version = self._version, version
+        return bool(seen != version)
+
+    def writing(self, *, durable: bool = False) -> Self:
+        """The store is its own context manager, since a generator would slow each decision."""
+        self._syncs_once = durable and not self._durable
+        return self
+
+    def __enter__(self) -> None:
+        if self._syncs_once:
+            self._set_sync(durable=True)
+        elif self._connection is None:
+            self.execute("SELECT 1")
+        try:
+            self._lock()
+            self._run("BEGIN IMMEDIATE")
+        except BaseException:
+            self._release()
+            raise
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self.execute("COMMIT")
+        finally:
+            self._release()
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[None]:
+        self.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self._roll_back()
+
+    def scrub(self, *, wait: bool) -> bool:
+        """`secure_delete` has zeroed the new pages. The old ones last until the WAL is written back and emptied."""
+        self.execute(f"PRAGMA busy_timeout = {_SCRUB_MILLIS * wait}")
+        self._lock()
+        try:
+            return not self.execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        finally:
+            self._unlock()
+            self.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
+
+    def disconnect(self) -> None:
+        connection, lock_file = self._connection, self._lock_file
+        self._connection, self._lock_file, self._version = None, -1, None
+        self._reads_only = False
+        if connection is not None:
+            connection.close()
+        if lock_file >= 0:
+            with contextlib.suppress(OSError):  # it is closed all the same, and held no data
+                os.close(lock_file)
+
+    def _present(self, record_ids: Sequence[bytes]) -> list[tuple[bytes]]:
+        return self._run(f"SELECT id FROM entries WHERE id IN ({', '.join('?' * len(record_ids))})", record_ids)
+
+    def _send(self, rows: Collection[Row], cells: dict[tuple[str, str], bytes]) -> None:
+        """Not `executemany`, which hands the interpreter's lock to another thread and back for each row."""
+        for sql, items in ((INSERT, list(rows)), (SET_CELLS, [(*place, value) for place, value in cells.items()])):
+            for start in range(0, len(items), _ROWS_A_STATEMENT):
+                part = items[start : start + _ROWS_A_STATEMENT]
+                places = [f"({', '.join('?' * len(part[0]))})"] * len(part)
+                self._run(sql.format(", ".join(places)), [value for item in part for value in item])
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            if not exists(self.path.parent):  # `mkdir` alone can report a failing disk as "File exists"
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock_file = os.open(self.path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
+            self._lock()  # closing any descriptor of the database would drop SQLite's locks, so create it only once
+            if not exists(self.path):
+                self.path.touch(mode=0o600)
+            self._connection = connection = sqlite3.connect(
+                self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+            )
+            connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a sync in the drive's cache
+            connection.execute("PRAGMA secure_delete = ON")  # from the start, or a page split leaves copies behind
+            self._set_sync(durable=self._durable)
+            self._migrate(connection)
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+        except BaseException:
+            self.disconnect()
+            raise
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > SCHEMA_VERSION:
+            raise LedgerError(f"{self.path} was written by a later Planchain; upgrade to open it")
+        connection.execute("PRAGMA journal_mode = WAL")
+        if version < SCHEMA_VERSION:
+            from .sqlite_migrations import migrate
+
+            migrate(connection)
+
+    def _set_sync(self, *, durable: bool) -> None:
+        self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+
+    def _lock(self) -> None:
+        """A blocking `flock` has no timeout, and a stopped process would hang every agent."""
+        pause, deadline = 0.00005, None
+        while True:
+            try:
+                return fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                deadline = deadline or time.monotonic() + LOCK_TIMEOUT
+            except OSError as error:
+                raise self._failure(error) from None
+            if time.monotonic() > deadline:
+                raise LedgerError(f"another process has held the lock on {self.path} for {LOCK_TIMEOUT:.0f} seconds")
+            time.sleep(pause)
+            pause = min(2 * pause, 0.002)
+
+    def _release(self) -> None:
+        self._held, self._asked_under_lock = None, False
+        self._roll_back()
+        if self._reads_only:  # SQLite fell back to that when it opened the file, and would never try again
+            self.disconnect()
+        elif self._connection is not None:
+            self._unlock()
+        if self._syncs_once and self._connection is not None:
+            self._set_sync(durable=False)
+
+    def _unlock(self) -> None:
+        try:
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+        except OSError:
+            self.disconnect()  # which lets go of the lock too
+
+    def _roll_back(self) -> None:
+        try:
+            if self._connection is not None and self._connection.in_transaction:
+                self._connection.execute("ROLLBACK")
+        except sqlite3.Error:
+            self.disconnect()
+
+    def _failure(self, error: Exception) -> LedgerError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        self._reads_only |= code == sqlite3.SQLITE_READONLY
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return damaged(f"{self.path}: {error}")
+        return LedgerError(f"cannot use the ledger {self.path}: {cause(error, self.path)}")

@@ -1,0 +1,137 @@
+"""The signed records. Each names the agent that it concerns and, but for a root plan, its parent."""
+
+from typing import Annotated, Literal, TypeAlias, get_args
+
+from pydantic import Field
+
+from . import cbor
+from .errors import Malformed
+from .model import AgentId, Amount, Count, Digest, Key, Many, Millis, Model, Name, Salt
+from .scope import Contract, Grant, Rule, Scope
+
+FORMAT_VERSION = 1
+RULES_VERSION = 1
+
+Label: TypeAlias = Annotated[str, Field(max_length=1024)]
+Context: TypeAlias = Annotated[dict[Name, Label], Field(max_length=32)]
+
+
+class _Record(Model):
+    version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)]
+    nonce: Salt
+    agent: AgentId  # the run's id, then the name of each delegation: PR-42/tester
+    detail: Digest | None = None
+    context: Context | None = None  # model, prompt_version, task_class, trace_id and the like
+
+    @property
+    def run(self) -> str:
+        return self.agent.partition("/")[0]
+
+
+class Plan(_Record):
+    kind: Literal["plan"]
+    agent: Name
+    scope: Scope
+    holder: Key
+    log: str  # the origin of the log that it belongs to
+    rules: Annotated[int, Field(ge=1, le=RULES_VERSION)]
+    workspace: Annotated[str, Field(pattern="^/")]  # with symlinks resolved
+    home: str | None = None  # what `~` means in a shell line
+    contracts: dict[str, Contract] | None = None
+    protected: Many[Rule] = ()  # denied even when observing
+    approvers: Many[Key] = ()  # none: the owner
+    quorum: Annotated[Count, Field(ge=1)] = 1
+    ask_unreadable: bool = False
+    observe: bool = False
+
+
+class _Child(_Record):
+    parent: Digest  # the agent's latest plan, refinement or delegation, unless said otherwise
+
+
+class Refinement(_Child):
+    kind: Literal["refinement"]
+    scope: Scope
+    keep: Many[AgentId] = ()  # delegates that it does not judge, named from this agent
+
+
+class Delegation(_Child):
+    kind: Literal["delegation"]
+    scope: Scope
+    name: Name
+    holder: Key
+
+
+class Request(_Child):
+    kind: Literal["request"]
+    grant: Grant
+
+
+class Reanchor(_Child):
+    kind: Literal["reanchor"]
+    grant: Grant
+    answers: Digest  # the request, or the waiting or refused action, that led to it
+
+
+class Action(_Child):
+    kind: Literal["action"]
+    detail: Digest
+
+
+class Outcome(_Child):
+    """Its parent is the action."""
+
+    kind: Literal["outcome"]
+    ok: bool | None = None  # None: unknown, which is not success
+    duration: Millis | None = None
+
+
+class Usage(_Child):
+    kind: Literal["usage"]
+    tokens: Count = 0
+    usd: Amount = 0
+
+
+class Close(_Child):
+    kind: Literal["close"]
+    disposition: Label
+
+
+class Approval(_Child):
+    """Its parent is the waiting action or request."""
+
+    kind: Literal["approval"]
+    approved: bool
+    via: Label | None = None  # who answered, when the key signed for them: a runtime's own prompt, say
+
+
+class Revocation(_Child):
+    """Its parent is the record that began the agent, which no refinement can outrun."""
+
+    kind: Literal["revocation"]
+
+
+class Erasure(_Child):
+    """Its parent is the root plan."""
+
+    kind: Literal["erasure"]
+    before: Count  # the details of the run's entries with a lower `seq` are deleted
+    key: bool = False  # and so is the key of the run's digests, which only an ended run can spare
+
+
+Link: TypeAlias = Plan | Refinement | Delegation
+Record: TypeAlias = Link | Request | Reanchor | Action | Outcome | Usage | Close | Approval | Revocation | Erasure
+
+_KINDS: dict[str, type[Record]] = {model.__name__.lower(): model for model in get_args(Record)}
+
+
+def parse_record(payload: bytes) -> Record:
+    fields = cbor.decode(payload)
+    if type(fields) is not dict:
+        raise Malformed("a record must be a map")
+    version, kind = fields.get("version"), fields.get("kind")
+    if type(version) is int and version > FORMAT_VERSION:
+        raise Malformed(f"the record has format version {version}, which needs a later Planchain")
+    if type(kind) is not str or kind not in _KINDS:
+        raise Malformed("the record's kind is not known")
+    return _KINDS[kind].checked(fields)

@@ -1,0 +1,151 @@
+"""CompiledPlan one call by a bare chain of records, with no ledger. It can show authority, but never history."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias, cast
+
+from planchain_schemas.effects import Fault, Reading
+from planchain_schemas.errors import Malformed, TooLarge
+from planchain_schemas.records import Delegation, Reanchor, Record
+from planchain_schemas.stamps import Code, VerdictName
+from planchain_schemas.values import MAX_INT, Value, normalise
+
+from ..log._errors import Invalid
+from ..log._signatures import Signed, open_record
+from ..log._trust import Trust
+from ..rules._apply import apply
+from ..rules._decide import decide
+from ..rules._hiding import hide
+from ..rules._judge import Details, judge
+from ..rules._lineage import Lineage
+from ..rules._narrowing import Proof
+from ..rules._state import Past, State
+from ..rules._survey import Attempt
+from ._replay import RUN_KEY_BYTES, reason
+
+# ("refund", {"amount": 5}), {"tool": "refund", "args": {"amount": 5}}, or MCP's {"name": …, "arguments": …}
+ToolCall: TypeAlias = tuple[str, Mapping[str, Any]] | Mapping[str, Any]
+
+_UNKNOWN = {
+    "revocations": "Whether the agent has since been revoked or closed.",
+    "refinements": "Whether it, or an agent above it, has since narrowed its plan.",
+    "caller": "Whether the caller holds the agent's key.",
+    "budgets": "How much of the budgets has been spent. The call was judged as if nothing had.",
+    "steps": "Which steps have been taken, and how often. The call was judged as if none had.",
+    "approvals": "Whether this call has been approved or rejected.",
+    "effects": "Which paths, URLs or commands the call reaches. Only a ledger works those out.",
+}
+
+
+@dataclass(frozen=True)
+class ChainCheck:
+    """The answer that the call would get as the first of its run. True only if that is "allow"."""
+
+    verdict: VerdictName
+    code: Code
+    agent: str
+    holder: str  # the agent's key
+    unknown: dict[str, str]  # the history that could change the answer: a stable code, and a sentence
+
+    def __bool__(self) -> bool:
+        return self.verdict == "allow"
+
+
+class Chain(State):
+    """The state of a run of which nothing is known but one agent's plans."""
+
+    def __init__(self, run: str, trust: Trust) -> None:
+        super().__init__(run, trust)
+        self.key = bytes(RUN_KEY_BYTES)  # with no history, a digest is compared with nothing
+        self.last_agent = run
+
+    def follow(self, signed: Signed[Record], *, clock: int, index: int, proved: bool = False) -> None:
+        """Take the next record, which the rules must accept. `proved` skips the proof that it narrows."""
+        record = signed.record
+        if self.past(signed.id) is not None:
+            raise Invalid("repeated", f"the {record.kind} is in the chain twice")
+        if isinstance(record, Reanchor) and self.past(record.answers) is None:
+            # What led to it is history. The owner's signature is what grants.
+            self._pasts[record.answers] = Past("action", record.agent, "deny", ())
+        proof = Proof(self.lineage(record.agent).agent.judges, None) if proved and self.last else None
+        judgement = judge(self, signed, Details(), clock=clock, index=index, proof=proof)
+        if judgement.stamp.verdict == "deny":
+            raise Invalid(judgement.stamp.code, f"the rules refuse this {record.kind}: {reason(judgement)}")
+        self.advance(signed, judgement.stamp, apply(self, signed, judgement.stamp))
+        if isinstance(record, Delegation):
+            self.last_agent = f"{record.agent}/{record.name}"
+
+
+def check_chain(chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float) -> ChainCheck:
+    """Judge a call by the last delegate of a chain of envelopes, root plan first. `now` is in Unix seconds.
+
+    Raises `Invalid`, with the record's position, unless each is rightly signed and narrows those before it.
+    """
+    tool, given = split_call(call)
+    state = None
+    for position, envelope in enumerate(chain):
+        with at_entry(position):
+            signed = open_record(envelope)
+            state = state or Chain(signed.record.run, trust)
+            # Nothing says when a record was made: expiry is left to the call, and a key that was ever distrusted fails.
+            state.follow(signed, clock=0, index=MAX_INT)
+    if state is None:
+        raise Invalid("missing_parent", "the chain is empty")
+    lineage = state.lineage(state.last_agent)
+    attempt, blind = _attempt(lineage, tool, given)
+    verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=milliseconds(now))
+    applies = {
+        "budgets": lineage.budgeted,
+        "steps": lineage.steps,
+        "approvals": verdict.name == "ask",
+        "effects": blind,
+    }
+    unknown = {code: text for code, text in _UNKNOWN.items() if applies.get(code, True)}
+    return ChainCheck(verdict.name, verdict.code, lineage.agent.id, lineage.agent.key, unknown)
+
+
+@contextmanager
+def at_entry(index: int) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(error.code, error.cause, index) from None
+
+
+def split_call(call: ToolCall) -> tuple[str, Mapping[str, Any]]:
+    """Refuses keys that it does not know: arguments under another name would otherwise go unchecked."""
+    parts: object = call
+    if isinstance(call, Mapping):
+        for tool_key, args_key in (("tool", "args"), ("name", "arguments")):
+            if tool_key in call and call.keys() <= {tool_key, args_key, "_meta"}:
+                parts = call[tool_key], call.get(args_key)
+    match parts:
+        case (str(tool), Mapping() | None as args):
+            return tool, args or {}
+    raise Invalid(
+        "wrong_call", 'a call is ("tool", {arguments}), {"tool": …, "args": …} or {"name": …, "arguments": …}'
+    )
+
+
+def normal_arguments(args: Mapping[str, Any]) -> dict[str, Value]:
+    return cast("dict[str, Value]", normalise(args))
+
+
+def milliseconds(now: float) -> int:
+    if not 0 <= now < 1e11:
+        raise ValueError(f"`now` must be in seconds since 1970, and {now!r} is not")
+    return int(now * 1000)
+
+
+def _attempt(lineage: Lineage, tool: str, given: Mapping[str, Any]) -> tuple[Attempt, bool]:
+    """The call as a ledger would judge it, and whether that takes effects which we cannot derive."""
+    try:
+        args = hide(lineage, tool, normal_arguments(given))
+    except Malformed as error:
+        fault = Fault(code="too_large" if isinstance(error, TooLarge) else "unreadable", message=str(error))
+        return Attempt(tool, {}, fault), False
+    view = lineage.tool(tool)
+    if (view.contract and view.contract.arguments) or any(view.texts_to_read(args)):
+        return Attempt(tool, args, Fault(code="unreadable", message=_UNKNOWN["effects"])), True
+    return Attempt(tool, args, reading=Reading(salt=bytes(16))), False

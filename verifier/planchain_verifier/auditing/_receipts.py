@@ -1,0 +1,174 @@
+"""Receipts: proof, for a tool's host, that one exact call was allowed and logged a moment ago.
+
+The host judges the call by its lineage again. For history (budgets, steps, approvals) it takes the ledger's word.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from planchain_schemas import cbor
+from planchain_schemas.details import Call
+from planchain_schemas.errors import Malformed
+from planchain_schemas.limits import MAX_DETAIL_BYTES, MAX_ENVELOPE_BYTES, MAX_LINEAGE
+from planchain_schemas.model import Digest, Many, Model
+from planchain_schemas.records import Action, Delegation, Plan, Reanchor, Record, Refinement
+from planchain_schemas.stamps import Stamp, entry_bytes
+
+from ..log._errors import Invalid
+from ..log._export import Stored
+from ..log._merkle import Hashes, check_inclusion, leaf_hash, prove_inclusion
+from ..log._notes import Checkpoint, parse_checkpoint, split_note
+from ..log._signatures import Signed, open_record, unsafe_reopen
+from ..log._trust import Trust
+from ..rules._decide import MAX_CLOCK_LAG
+from ..rules._hiding import digest, is_long
+from ..rules._judge import Details, Judgement, judge, open_details
+from ..rules._lineage import Lineage
+from ._chain import Chain, ToolCall, at_entry, milliseconds, normal_arguments, split_call
+from ._replay import check_reading, disagreement, open_stamp
+
+MAX_RECEIPT_ENTRIES = 16 * MAX_LINEAGE  # the agents above have records that do not judge this one
+MAX_RECEIPT_BYTES = 2 * MAX_DETAIL_BYTES + MAX_LINEAGE * MAX_ENVELOPE_BYTES
+
+
+class Proved(Model):
+    envelope: bytes
+    stamp: bytes
+    proof: Many[Digest] = ()
+
+
+class Receipt(Model):
+    receipt: Literal[1]  # the format's version
+    lineage: Annotated[Many[Proved], Field(min_length=1, max_length=MAX_RECEIPT_ENTRIES)]
+    action: Proved
+    detail: bytes
+    reading: bytes | None = None
+    checkpoint: str
+
+
+def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hashes: Hashes) -> bytes:
+    """`plans` are entries in the log's order, among them all the plans and re-anchorings of the action's run.
+
+    Those that are not of the action's lineage are left out, as is every detail but the action's own.
+    """
+    record, stamp = unsafe_reopen(action.envelope).record, open_stamp(action.stamp)
+    if not isinstance(record, Action):
+        raise Invalid("wrong_call", f"only an action has a receipt, and this is a {record.kind}", stamp.index)
+    if action.detail is None or (stamp.reading is not None and action.reading is None):
+        raise Invalid("missing_detail", "the action's detail is gone, so no receipt can show its call", stamp.index)
+    size = parse_checkpoint(split_note(checkpoint)[0]).size
+
+    def proved(stored: Stored, index: int) -> Proved:
+        proof = prove_inclusion(hashes, index=index, size=size)
+        return Proved(envelope=stored.envelope, stamp=stored.stamp, proof=tuple(proof))
+
+    lineage = []
+    for stored in plans:
+        earlier = open_stamp(stored.stamp)
+        accepted = earlier.index < stamp.index and earlier.verdict == "allow"
+        if accepted and _leads_to(unsafe_reopen(stored.envelope).record, record.agent):
+            lineage.append(proved(stored, earlier.index))
+    if len(lineage) > MAX_RECEIPT_ENTRIES:
+        raise Invalid("too_large", f"a receipt has room for {MAX_RECEIPT_ENTRIES} plans and re-anchorings", stamp.index)
+    return Receipt(
+        receipt=1,
+        lineage=tuple(lineage),
+        action=proved(action, stamp.index),
+        detail=action.detail,
+        reading=action.reading,
+        checkpoint=checkpoint,
+    ).to_bytes()
+
+
+def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, max_age: float = 60) -> str:
+    """Return the action's id if this exact call was allowed in the last `max_age` seconds, or raise `Invalid`.
+
+    `now` is in Unix seconds. To refuse a second use, keep each id until `max_age` and one more minute have passed.
+    """
+    tool, args = split_call(call)
+    contents = _decoded(receipt)
+    checkpoint, _ = trust.for_receipts().open_checkpoint(contents.checkpoint)
+    signed, stamp = _included(contents.action, checkpoint)
+    if not isinstance(signed.record, Action):
+        raise Invalid("wrong_call", f"the receipt is for a {signed.record.kind}, not for an action", stamp.index)
+    if (stamp.verdict, stamp.code) != ("allow", "ok"):
+        raise Invalid("not_allowed", f"the call was not allowed: {stamp.code}", stamp.index)
+    age = milliseconds(now) - stamp.time
+    if not -MAX_CLOCK_LAG <= age <= max_age * 1000:
+        when = f"{age // 1000} seconds ago" if age > 0 else f"{-age // 1000} seconds from now; check the clocks"
+        raise Invalid("stale", f"the call was allowed {when}", stamp.index)
+    state = _followed(contents.lineage, signed.record, stamp, checkpoint, trust)
+    with at_entry(stamp.index):
+        details = open_details(signed.record, contents.detail, contents.reading)
+        check_reading(details, stamp)
+        judgement = judge(state, signed, details, clock=stamp.time, index=stamp.index)
+    if not _history_could_allow(judgement, stamp):
+        raise disagreement(signed.record, stamp, judgement)
+    _compare(state.lineage(signed.record.agent), details, tool, args)
+    return signed.id.hex()
+
+
+def _decoded(receipt: bytes) -> Receipt:
+    if not isinstance(receipt, bytes | bytearray):
+        raise Invalid("malformed", f"a receipt is bytes, not {type(receipt).__name__}")
+    if len(receipt) > MAX_RECEIPT_BYTES:
+        raise Invalid("too_large", f"the receipt is larger than {MAX_RECEIPT_BYTES // 2**20} MiB")
+    try:
+        return Receipt.from_bytes(bytes(receipt))
+    except Malformed as error:
+        raise Invalid("malformed", f"this is not a receipt: {error}") from None
+
+
+def _included(proved: Proved, checkpoint: Checkpoint) -> tuple[Signed[Record], Stamp]:
+    stamp, leaf = open_stamp(proved.stamp), leaf_hash(entry_bytes(proved.envelope, proved.stamp))
+    check_inclusion(proved.proof, leaf=leaf, index=stamp.index, size=checkpoint.size, root=checkpoint.root)
+    return open_record(proved.envelope), stamp
+
+
+def _followed(entries: Iterable[Proved], action: Action, last: Stamp, checkpoint: Checkpoint, trust: Trust) -> Chain:
+    state, previous = Chain(action.run, trust), -1
+    for proved in entries:
+        signed, stamp = _included(proved, checkpoint)
+        if not (
+            previous < stamp.index < last.index and stamp.verdict == "allow" and _leads_to(signed.record, action.agent)
+        ):
+            raise Invalid("missing_parent", "it has no place in the action's lineage", stamp.index)
+        # The ledger may be of a later version that proves more, and each plan judges the call all the same.
+        with at_entry(stamp.index):
+            state.follow(signed, clock=stamp.time, index=stamp.index, proved=True)
+        previous = stamp.index
+    return state
+
+
+def _leads_to(record: Record, agent: str) -> bool:
+    if isinstance(record, Delegation):
+        return f"{agent}/".startswith(f"{record.agent}/{record.name}/")
+    return isinstance(record, Plan | Refinement | Reanchor) and f"{agent}/".startswith(f"{record.agent}/")
+
+
+def _history_could_allow(judgement: Judgement, claimed: Stamp) -> bool:
+    code, finding = judgement.stamp.code, judgement.finding
+    if code == "needs_approval":
+        return claimed.question is not None or (finding is not None and finding.step is not None)
+    return code in ("ok", "out_of_order")
+
+
+def _compare(lineage: Lineage, details: Details, tool: str, given: Mapping[str, Any]) -> None:
+    logged: Call | None = details.detail.call if details.detail else None
+    if logged is None or logged.fault or logged.tool != tool:
+        raise Invalid("wrong_call", f"the receipt is not for a call of {tool!r:.200}")
+    try:
+        args = normal_arguments(given)
+    except Malformed as error:
+        raise Invalid("wrong_call", f"the arguments cannot be compared: {error}") from None
+    contract = lineage.contract(tool)
+    for name in sorted(args.keys() | logged.args.keys()):
+        value, stored = args.get(name), logged.args.get(name)
+        secret = contract is not None and name in contract.secret
+        # Only what a ledger would hide: a digest that an approver could not read must not stand for a short value.
+        if type(stored) is bytes and value not in (None, stored) and (secret or is_long(value)):
+            value = digest(lineage.plans[0].id, value, secret=secret)
+        if cbor.encode(value) != cbor.encode(stored):  # `==` takes `true` for `1`
+            raise Invalid("wrong_call", f"the receipt is for another value of the argument {name!r:.200}")

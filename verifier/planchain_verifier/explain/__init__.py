@@ -1,0 +1,19 @@
+"""Verdicts, rules and state in words. Nothing here decides anything."""
+
+from .._wording import (
+    describe_call,
+    describe_effect,
+    describe_rule,
+    flow,
+    moment,
+    plain_arguments,
+    plain_constraint,
+    printable,
+)
+from ._brief import brief, spending
+from ._messages import cause, explain_call, explain_refusal, place, rules_for_tool
+
+__all__ = [
+    "brief", "cause", "describe_call", "describe_effect", "describe_rule", "explain_call", "explain_refusal", "flow",
+    "moment", "place", "plain_arguments", "plain_constraint", "printable", "rules_for_tool", "spending",
+]  # fmt: skip

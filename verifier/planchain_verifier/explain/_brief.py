@@ -1,0 +1,93 @@
+"""The plan in a few lines, to put back into a model's context each turn."""
+
+from collections.abc import Iterable, Iterator
+
+from planchain_schemas.scope import Rule
+
+from .._wording import describe_rule, printable
+from ..rules._decide import run_time, stopped
+from ..rules._lineage import CompiledStep, Lineage
+from ..rules._state import State
+from ..rules._steps import is_done
+
+_SHOWN = 30  # patterns of one kind, and steps
+
+
+def brief(state: State, agent: str, clock: int) -> str:
+    lineage, now = state.lineage(agent), run_time(state, clock)
+    goal, head = lineage.root.scope.goal, lineage.head.scope
+    lines = [f"Goal: {printable(goal, 1000)}"]
+    if head.goal != goal:
+        lines.append(f"Your part: {printable(head.goal, 1000)}")
+    if stop := stopped(state, lineage, clock):
+        return "\n".join([*lines, f"{stop.note}. Every call will be refused."])
+    lines += _section("You may", head.allow) or ["You may call no tool that needs a rule."]
+    for later in lineage.plans[lineage.plans.index(lineage.head) + 1 :]:
+        lines += _section(f"And only within what {later.agent} kept", later.scope.allow)
+    lines += _section("Needs approval", (rule for plan in lineage.asking for rule in plan.scope.ask))
+    if all(plan.scope.otherwise == "ask" for plan in lineage.plans):
+        lines.append("Anything else needs approval.")
+    lines += _section("Otherwise needs approval", lineage.head.otherwise.rules)
+    lines += _section("Never", (rule for plan in lineage.denying for rule in plan.scope.deny))
+    if steps := list(dict.fromkeys(_step(state, step) for step in lineage.steps)):
+        lines += ["Steps:", *(f"  {step}" for step in steps[:_SHOWN])]
+    if budgets := list(_budgets(state, lineage)):
+        lines.append(f"Budget: {'; '.join(budgets)}")
+    if lineage.deadline is not None:
+        hours, minutes = divmod((lineage.deadline - now) // 60_000, 60)
+        lines.append(f"Time left: {f'{hours} h ' if hours else ''}{minutes} min")
+    if waiting := sum(question.waits(lineage.agent, now) for question in state.questions(agent, now)):
+        lines.append(f"Waiting for a person: {waiting}")
+    if lineage.root.observe:
+        lines.append("This run is observed: calls outside the plan are logged, not refused.")
+    return "\n".join(lines)
+
+
+def spending(state: State, lineage: Lineage) -> Iterator[str]:
+    """Each counted limit, with how much of it is used."""
+    for step in lineage.steps:
+        yield from (f"{printable(step.name)}: {used}" for used in _step_limits(state, step))
+    yield from _budgets(state, lineage)
+
+
+def _section(title: str, rules: Iterable[Rule]) -> list[str]:
+    by_kind: dict[str, dict[str, None]] = {}
+    for rule in rules:
+        by_kind.setdefault(rule.kind, {})[describe_rule(rule)] = None
+    lines = [
+        f"  {kind}: {', '.join(list(texts)[:_SHOWN])}" + (f" and {len(texts) - _SHOWN} more" * (len(texts) > _SHOWN))
+        for kind, texts in by_kind.items()
+    ]
+    return [f"{title}:", *lines] if lines else []
+
+
+def _step(state: State, step: CompiledStep) -> str:
+    use, notes = state.step_use(step.key), list(_step_limits(state, step))
+    if any(state.step_use(closer.key).calls for closer in step.until):
+        status = "closed"
+    elif awaited := [before.name for before in step.after if not is_done(state, before)]:
+        status = f"waits for {', '.join(awaited)}"
+    elif use.done == sum(state.step_use(reset.key).calls for reset in step.reset_by):
+        status = "done"
+    else:
+        status = "not done" if use.done is None else "to do again"
+    notes += [f"once per {step.step.once_per}"] if step.step.once_per else []
+    notes += [f"until {closer.name}" for closer in step.until if status != "closed"]
+    patterns = printable(", ".join(map(describe_rule, step.step.rules)), 120)
+    return printable(f"{step.name} ({patterns}): {'; '.join([status, *notes])}", 600)
+
+
+def _step_limits(state: State, step: CompiledStep) -> Iterator[str]:
+    use = state.step_use(step.key)
+    if step.step.max_calls is not None:
+        yield f"{use.calls} of {step.step.max_calls} calls used"
+    for name, limit in (step.step.max_total or {}).items():
+        yield f"{(use.totals or {}).get(name, 0)} of {limit} {printable(name)} used"
+
+
+def _budgets(state: State, lineage: Lineage) -> Iterator[str]:
+    for plan in lineage.budgeted:
+        spent = state.spent(plan.id)
+        for name, limit in plan.scope.budget or ():
+            if limit is not None:
+                yield f"{getattr(spent, name)} of {limit} {name} used"

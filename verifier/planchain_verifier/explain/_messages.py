@@ -1,0 +1,137 @@
+"""Messages that let a model recover: what did not run, which rule of which plan stopped it, and what to do next."""
+
+from collections.abc import Sequence
+
+from planchain_schemas.effects import Effect, PathEffect
+from planchain_schemas.scope import CallRule, Rule
+
+from .._wording import describe_call, describe_effect, describe_rule, flow, printable
+from ..kinds._rule_set import RuleSet, Subject
+from ..patterns._constraints import CallEffect
+from ..rules._findings import Finding
+from ..rules._lineage import Lineage
+from ..rules._survey import Attempt
+
+_VERBS = {"read": "read", "write": "write", "fetch": "fetch", "shell": "run", "call": "call"}
+_SHOWN = 20
+_ASK_OWNER = "If the goal needs more, ask the owner for it."
+_NEXT = {
+    "revoked": "Stop, and report what is left undone.",
+    "expired": "Stop, and report what is left undone.",
+    "superseded": "Try again under the present plan.",
+    "too_large": "Split it into smaller calls.",
+    "closed": "It will not open again in this run.",
+    "over_limit": _ASK_OWNER,
+    "rejected": "Do not repeat it; find another way, or report that it is needed.",
+}
+
+
+def explain_call(lineage: Lineage, attempt: Attempt, finding: Finding, question: bytes | None = None) -> str:
+    """`question` is the id that a person must approve, if the call waits."""
+    subject, code = finding.subject, finding.code
+    what = f"`{describe_call(attempt.tool, attempt.args)}`"
+    parts = max((effect.part for effect in attempt.reading.effects), default=0) if attempt.reading else 0
+    if subject is not None and not isinstance(subject, CallEffect):
+        what = f"`{describe_effect(subject, lineage.root.workspace)}`"
+        what += f" (part {subject.part} of {parts})" if subject.part and parts > 1 else ""
+    sentences = [f"Not run: {what}.", cause(finding), "Nothing was executed."]
+    if code == "needs_approval":
+        command = f" (`planchain approve {question.hex()[:12]}`)" if question else ""
+        sentences.append(f"Once a person has approved it{command}, make exactly the same call again.")
+    elif code in ("denied", "out_of_scope") and subject is not None:
+        if attempt.reading and _only_beneath(subject, attempt.reading.effects):
+            sentences.append("It lies in a folder that the call takes whole: name narrower folders, or single files.")
+        sentences.append(_alternatives(lineage, finding, subject))
+        sentences.append(_ASK_OWNER if code == "out_of_scope" else "")
+    elif code == "out_of_order" and finding.step:
+        needed = {before.key for before in finding.step.after}
+        rules = [rule for step in lineage.steps if step.key in needed for rule in step.step.rules]
+        sentences.append(f"First do this, in a call of its own that succeeds: {_listed(rules)}.")
+    else:
+        sentences.append(_NEXT.get(code, ""))
+    return " ".join(filter(None, sentences))
+
+
+def explain_refusal(lineage: Lineage, kind: str, finding: Finding) -> str:
+    sentences = [f"The {kind} was refused."]
+    if finding.code == "widens" and finding.example and not finding.note:
+        example = finding.example
+        sentences.append(f"It would allow {printable(flow(example, 200), 600)}, which {place(finding)} does not.")
+        effect = next(name for name in _VERBS if name in example)
+        rules = [rule for rule in (finding.plan or lineage.head).scope.allow if rule.kind == effect]
+        if effect == "call":
+            rules = [*rules_for_tool(rules, example["call"])] or rules
+        sentences.append(f"That plan lets you {_VERBS[effect]}: {_listed(rules)}." if rules else "")
+    else:
+        sentences.append(cause(finding))
+    if finding.code == "widens":
+        sentences.append("Nothing has changed. Stay within that plan, or request more from the owner.")
+    return " ".join(filter(None, sentences))
+
+
+def cause(finding: Finding) -> str:
+    """One sentence on which rule of which plan decided."""
+    note = printable(finding.note.rstrip("."), 600)
+    if finding.code == "rejected" and finding.plan:
+        return "A person rejected this call."
+    if finding.code == "needs_approval":
+        return (f"{note}. " if note else "") + f"Approval is required by {place(finding)}."
+    if finding.code == "out_of_scope":
+        return f"Outside the scope of {place(finding)}."
+    if finding.code == "denied":
+        if finding.plan is None:
+            return "Denied by every plan: it could reach the ledger, the plan or the hooks that enforce it."
+        return f"Denied by {place(finding)}."
+    return f"{note} ({place(finding)})." if finding.plan else f"{note}."
+
+
+def place(finding: Finding) -> str:
+    """The plan by its goal, then the rule by its line or, failing that, by its pattern."""
+    if finding.plan is None:
+        return "the plan"
+    scope = finding.plan.scope
+    named = f'"{printable(scope.goal, 100)}"'
+    line = finding.rule.line if finding.rule else finding.step.step.line if finding.step else None
+    if scope.source and line is not None:
+        return f"{named}, {printable(scope.source)}:{line}"
+    if finding.rule:
+        return f"{named}, rule `{finding.rule.kind}: {describe_rule(finding.rule)}`"
+    return f"{named}, {printable(scope.source)}" if scope.source else named
+
+
+def _only_beneath(subject: Subject, effects: Sequence[Effect]) -> bool:
+    if not isinstance(subject, PathEffect):
+        return False
+    paths = [effect for effect in effects if isinstance(effect, PathEffect)]
+    return any(effect.beneath for effect in paths) and all(effect.path != subject.path for effect in paths)
+
+
+def _alternatives(lineage: Lineage, finding: Finding, subject: Subject) -> str:
+    kind = "call" if isinstance(subject, CallEffect) else subject.kind
+    # An ancestor's later refinement may be narrower than the agent's own plan.
+    later = lineage.plans[lineage.plans.index(lineage.head) :]
+    plan = finding.plan if finding.code == "out_of_scope" and finding.plan in later else lineage.head
+    rules = [rule for rule in (plan or lineage.head).scope.allow if rule.kind == kind]
+    if isinstance(subject, CallEffect) and (same_tool := rules_for_tool(rules, subject.tool)):
+        if finding.code == "out_of_scope":
+            return f"You may call it like this, with no other arguments: {_listed(same_tool)}."
+    elif isinstance(subject, CallEffect):
+        rules = [rule.model_copy(update={"args": None}) for rule in rules]
+    if not rules:
+        return f"This plan lets you {_VERBS[kind]} nothing."
+    but = f", but not {describe_rule(finding.rule)}" if finding.rule and lineage.head.allow.strict(subject) else ""
+    return f"You may {_VERBS[kind]}: {_listed(rules)}{but}."
+
+
+def rules_for_tool(rules: Sequence[Rule], tool: str) -> list[CallRule]:
+    bare = CallEffect(tool, {}, {}, {})
+    return [
+        rule
+        for rule in rules
+        if isinstance(rule, CallRule) and RuleSet([CallRule(kind="call", tool=rule.tool)], "/").strict(bare)
+    ]
+
+
+def _listed(rules: Sequence[Rule]) -> str:
+    texts = list(dict.fromkeys(map(describe_rule, rules)))
+    return ", ".join(texts[:_SHOWN]) + (f" and {len(texts) - _SHOWN} more" if len(texts) > _SHOWN else "")

@@ -1,0 +1,86 @@
+"""Globs over file paths."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from unicodedata import normalize
+
+from planchain_schemas.effects import PathEffect
+from planchain_schemas.errors import Malformed
+
+from ._globs import from_segments, split_glob
+from ._patterns import STARS, Matcher, Pattern, either, literal, matcher, respell, shown
+
+# Longer than any file system allows. Normalising a longer run of combining marks would take quadratic time.
+_LONGEST_FOLDED = 4096
+
+
+@lru_cache(maxsize=16)  # each rule asks about the same name
+def _decomposed(text: str) -> str:
+    return normalize("NFKD", normalize("NFKD", text).casefold())
+
+
+@lru_cache(maxsize=16)
+def _composed(text: str) -> str:
+    return normalize("NFC", normalize("NFD", text).casefold())
+
+
+# `?` counts characters, and each form counts them differently. `str` is the name as it is.
+FORMS: tuple[Callable[[str], str], ...] = (_decomposed, _composed, str.lower, str)
+
+
+class PathGlob:
+    """Its patterns match absolute paths, with the root folder written as no text."""
+
+    def __init__(self, glob: str, workspace: str) -> None:
+        if not glob or "\0" in glob:
+            raise Malformed("a path pattern cannot be empty or hold a NUL character")
+        self.source = glob
+        self._layouts = [_absolute(glob, segments, workspace) for segments in split_glob(glob, "/")]
+        self.pattern = either([from_segments(segments) for segments in self._layouts])
+        self.matches = matcher(self.pattern)
+
+    def strict(self, effect: PathEffect) -> bool:
+        return self.matches(name_of(effect.path))
+
+    def loose(self, effect: PathEffect) -> bool:
+        if self._resembles(name_of(effect.path)):
+            return True
+        return bool(effect.written) and any(self._resembles(name_of(path)) for path in effect.written)
+
+    def _resembles(self, name: str) -> bool:
+        if name.isascii():
+            return self._folded[0](name.lower())
+        if len(name) > _LONGEST_FOLDED:
+            return True
+        return any(matches(form(name)) for form, matches in zip(FORMS, self._folded, strict=True))
+
+    @cached_property
+    def loose_pattern(self) -> Pattern:
+        """Before letter case and Unicode forms are folded."""
+        return either([from_segments(segments, loose=True) for segments in self._layouts])
+
+    @cached_property
+    def _folded(self) -> list[Matcher]:
+        return [matcher(respell(self.loose_pattern, form)) for form in FORMS]
+
+
+path_glob = lru_cache(maxsize=4096)(PathGlob)
+
+
+def name_of(path: str) -> str:
+    return "" if path == "/" else path
+
+
+def _absolute(glob: str, segments: list[Pattern], workspace: str) -> list[Pattern]:
+    rooted = len(segments) > 1 and not segments[0]
+    resolved: list[Pattern] = [] if rooted else [(name,) for name in workspace.split("/") if name]
+    for segment in segments:
+        if segment == ("..",):
+            if resolved and literal(resolved.pop()) is None:
+                raise Malformed(f"{shown(glob)} has `..` after a wildcard. Name the folder that you mean")
+        elif segment and segment != (".",):
+            resolved.append(segment)
+    # People write `secrets/` for a folder and what is in it.
+    if not segments[-1] and any(segments):
+        resolved.append((STARS,))
+    return resolved

@@ -1,0 +1,111 @@
+"""Who may sign what. A record that fails here is never logged, so finding one in a log fails the audit."""
+
+from planchain_schemas.errors import Malformed
+from planchain_schemas.records import Plan, Reanchor, Record, Request
+
+from ..kinds._rule_set import RuleSet
+from ..log._errors import Invalid
+from ..log._signatures import Signed
+from ._lineage import Lineage, granting
+from ._state import SCOPED_KINDS, Past, State
+
+
+def admit_plan(state: State, signed: Signed[Record], plan: Plan, index: int) -> None:
+    if state.trust.owner(signed.signer, index) is None:
+        raise Invalid("untrusted_owner", f"the plan is signed by {signed.signer}, who is not a trusted owner")
+    if plan.log != state.trust.origin:
+        raise Invalid("wrong_log", f"the plan belongs to the log {plan.log!r}")
+    if state.last is not None:
+        raise Invalid("name_taken", f"there is already a run {plan.agent!r}")
+    if plan.holder in plan.approvers or state.trust.name_of(plan.holder) is not None:
+        raise Invalid("malformed", "the agent's key is an owner's or an approver's, so it could approve its own calls")
+    if plan.quorum > max(1, len(set(plan.approvers))):
+        raise Invalid("malformed", "the quorum is larger than the number of approvers")
+    _check_patterns(state, signed, plan.workspace)
+
+
+def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) -> None:
+    record, signer, agent = signed.record, signed.signer, lineage.agent
+    if state.trust.distrusts(signer, index):
+        raise Invalid("distrusted_key", f"the record is signed by {signer}, which is no longer trusted")
+    match record.kind:
+        case "approval":
+            waiting = _past(state, record.parent, agent.id)
+            linked = waiting is not None and waiting.verdict == "ask"
+            by_owner = is_owner(state, lineage, signer, index)
+            if waiting and waiting.kind == "request":
+                rightful = by_owner and not record.approved  # only a re-anchoring can grant it
+            else:
+                approvers = lineage.root.approvers
+                rightful = signer in approvers or (by_owner and not (approvers and record.approved))
+        case "reanchor":
+            rightful, linked = is_owner(state, lineage, signer, index), _answers_rightly(state, lineage, record)
+        case "revocation":
+            rightful = is_owner(state, lineage, signer, index) or _holds_above(state, agent.id, signer)
+            linked = record.parent == agent.first
+        case "erasure":
+            rightful, linked = is_owner(state, lineage, signer, index), record.parent == lineage.plans[0].id
+            if record.agent != state.run or state.last is None or record.before > state.last.seq + 1:
+                raise Invalid("malformed", "an erasure must name a run, and only entries that it already has")
+            if record.key and not agent.ended:
+                raise Invalid("malformed", "a run's key can be erased only once the run has ended")
+        case "outcome":
+            action = _past(state, record.parent, agent.id)
+            rightful, linked = (
+                signer == agent.key,
+                bool(action and action.kind == "action" and action.verdict == "allow"),
+            )
+        case _:
+            rightful, linked = signer == agent.key, getattr(record, "parent", None) in lineage.own
+    if not rightful:
+        raise Invalid("wrong_signer", f"{signer} has no right to sign this {record.kind} for {agent.id!r}")
+    if not linked:
+        raise Invalid("missing_parent", f"the {record.kind} names no earlier record of {agent.id!r} that it can follow")
+    if record.kind in SCOPED_KINDS:
+        _check_patterns(state, signed, lineage.root.workspace, above=lineage)
+
+
+def is_owner(state: State, lineage: Lineage, signer: str, index: int) -> bool:
+    """The run's own owner, by any of their keys: another trusted owner has no say in it."""
+    name = state.trust.owner(signer, index)
+    return name is not None and name == state.trust.name_of(lineage.owner)
+
+
+def _past(state: State, record_id: bytes, agent: str) -> Past | None:
+    past = state.past(record_id)
+    return past if past and past.agent == agent else None
+
+
+def _holds_above(state: State, agent_id: str, signer: str) -> bool:
+    while agent_id := agent_id.rpartition("/")[0]:
+        if (above := state.agent(agent_id)) and above.key == signer:
+            return True
+    return False
+
+
+def _answers_rightly(state: State, lineage: Lineage, record: Reanchor) -> bool:
+    answered = _past(state, record.answers, record.agent)
+    if answered is None or record.parent not in lineage.own:
+        return False
+    if answered.kind == "action":
+        return answered.verdict != "allow"
+    request = state.record(record.answers).record if answered.verdict == "ask" else None
+    if not isinstance(request, Request):
+        return False
+    if request.grant.to_bytes() != record.grant.to_bytes():
+        raise Invalid("malformed", "the re-anchoring does not grant exactly what was requested")
+    return request.parent == record.parent
+
+
+def _check_patterns(state: State, signed: Signed[Record], workspace: str, above: Lineage | None = None) -> None:
+    """Once accepted, a pattern that cannot be compiled would stop the run for good."""
+    record = signed.record
+    try:
+        if isinstance(record, Request | Reanchor):
+            granting(record.grant.allow, workspace)
+        else:
+            state.candidate(signed, workspace, above)
+        if isinstance(record, Plan):
+            RuleSet(record.protected, workspace)
+    except Malformed as error:
+        raise Invalid("malformed", str(error)) from None

@@ -1,0 +1,137 @@
+"""`apply`: the cells that an entry changes. It reads no detail, so the fold survives erasure."""
+
+from planchain_schemas.records import (
+    Approval,
+    Close,
+    Delegation,
+    Outcome,
+    Reanchor,
+    Record,
+    Refinement,
+    Request,
+    Revocation,
+    Usage,
+)
+from planchain_schemas.stamps import Stamp
+from planchain_schemas.values import Number, add
+
+from ..log._signatures import Signed
+from . import _cells as cells
+from ._cells import USED, Agent, Delegate, PlanRef, Question, Questions, StepUse
+from ._lineage import Lineage
+from ._state import Changes, State
+
+
+def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
+    """Pass the result to `State.advance`, once a store has it."""
+    record = signed.record
+    if record.kind == "plan":
+        return _begin(record.agent, record.holder, signed.id, ())
+    lineage = state.lineage(record.agent)
+    if record.kind == "action":
+        return _act(state, lineage, signed.id, stamp)
+    if stamp.verdict == "deny":
+        return {}
+    agent = lineage.agent
+    match record:
+        case Refinement():
+            return _refine(state, agent, signed.id, record)
+        case Delegation():
+            name = f"{agent.id}/{record.name}"
+            return _begin(name, record.holder, signed.id, agent.judges) | {
+                cells.delegate_key(agent.id, agent.delegates): Delegate(id=name),
+                **_amended(agent, delegates=agent.delegates + 1),
+            }
+        case Request():
+            return _set_question(
+                state, agent, stamp, signed.id, Question(id=signed.id, time=stamp.time, head=agent.head)
+            )
+        case Reanchor():
+            judges = tuple(PlanRef(plan=judge.plan, grants=(*judge.grants, signed.id)) for judge in agent.judges)
+            return _amended(agent, judges=judges) | _set_question(state, agent, stamp, record.answers, None)
+        case Approval():
+            return _answer(state, lineage, record, signed.signer, stamp)
+        case Outcome():
+            return _finish(state, record)
+        case Usage():
+            return _spend(state, lineage, tokens=record.tokens, usd=record.usd)
+        case Close() | Revocation():
+            ended = "closed" if isinstance(record, Close) else "revoked"
+            live = (member for member in state.branch(agent) if not member.ended)
+            return {key: cell for member in live for key, cell in _amended(member, ended=ended).items()}
+    return {}
+
+
+def _begin(name: str, holder: str, link: bytes, above: tuple[PlanRef, ...]) -> Changes:
+    agent = Agent(id=name, key=holder, first=link, head=link, judges=(*above, PlanRef(plan=link)))
+    return {cells.agent_key(name): agent, cells.holder_key(holder): USED}
+
+
+def _amended(agent: Agent, **fields: object) -> Changes:
+    return {cells.agent_key(agent.id): agent.model_copy(update=fields)}
+
+
+def _refine(state: State, agent: Agent, link: bytes, record: Refinement) -> Changes:
+    kept = tuple(f"{agent.id}/{name}/" for name in record.keep)
+    changes: Changes = {}
+    for member in state.branch(agent):
+        if not member.ended and not f"{member.id}/".startswith(kept):
+            head = link if member is agent else member.head
+            changes |= _amended(member, head=head, judges=(*member.judges, PlanRef(plan=link)))
+    return changes
+
+
+def _act(state: State, lineage: Lineage, action: bytes, stamp: Stamp) -> Changes:
+    changes: Changes = {}
+    if lineage.budgeted and stamp.verdict != "ask":
+        changes = _spend(state, lineage, **{"calls" if stamp.verdict == "allow" else "denials": 1})
+    for charge in stamp.charges:
+        use = state.step_use(key := cells.step_key(charge.plan, charge.step))
+        totals = dict(use.totals or {})
+        for name, amount in (charge.totals or {}).items():
+            totals[name] = add(totals.get(name, 0), amount)
+        calls = use.calls + charge.calls
+        changes[key] = StepUse(calls=calls, running=use.running + 1, totals=totals or None, done=use.done)
+        changes |= {cells.once_key(digest): USED for digest in charge.once}
+    if stamp.verdict == "ask" and stamp.question is None:
+        question = Question(id=action, time=stamp.time, binding=stamp.binding)
+        changes |= _set_question(state, lineage.agent, stamp, action, question)
+    elif stamp.verdict != "ask" and stamp.question is not None:  # the answer has been used
+        changes |= _set_question(state, lineage.agent, stamp, stamp.question, None)
+    return changes
+
+
+def _finish(state: State, outcome: Outcome) -> Changes:
+    changes: Changes = {cells.finished_key(outcome.parent): USED}
+    action = state.past(outcome.parent)
+    for charge in action.charges if action else ():
+        use = state.step_use(key := cells.step_key(charge.plan, charge.step))
+        done = max(charge.done, use.done or 0) if outcome.ok and charge.done is not None else use.done
+        changes[key] = use.model_copy(update={"running": use.running - 1, "done": done})
+    return changes
+
+
+def _spend(state: State, lineage: Lineage, **amounts: Number) -> Changes:
+    changes: Changes = {}
+    for plan in lineage.budgeted:
+        spent = state.spent(plan.id)
+        more = {name: add(getattr(spent, name), amount) for name, amount in amounts.items()}
+        changes[cells.spent_key(plan.id)] = spent.model_copy(update=more)
+    return changes
+
+
+def _answer(state: State, lineage: Lineage, approval: Approval, signer: str, stamp: Stamp) -> Changes:
+    question = next(item for item in state.questions(approval.agent, stamp.time) if item.id == approval.parent)
+    if not approval.approved:
+        question = question.model_copy(update={"answer": "rejected", "time": stamp.time})
+    elif question.answer is None and signer not in question.approvers:  # signing again adds no vote and no time
+        approvers = (*question.approvers, signer)
+        met = {"answer": "approved", "time": stamp.time} if len(approvers) >= lineage.root.quorum else {}
+        question = question.model_copy(update={"approvers": approvers, **met})
+    return _set_question(state, lineage.agent, stamp, question.id, question)
+
+
+def _set_question(state: State, agent: Agent, stamp: Stamp, question_id: bytes, question: Question | None) -> Changes:
+    """Add, replace or drop one question, and let the lapsed ones go."""
+    others = [item for item in state.questions(agent.id, stamp.time) if item.id != question_id]
+    return {cells.questions_key(agent.id): Questions(items=(*others, question) if question else tuple(others))}

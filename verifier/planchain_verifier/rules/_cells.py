@@ -1,0 +1,102 @@
+"""The cells of a run's state, and their keys. A store may keep them, but only as a cache of the fold."""
+
+from typing import Literal
+
+from planchain_schemas.model import Amount, Count, Digest, Many, Millis, Model
+
+ANSWER_LIFETIME = 3_600_000  # how long a question waits, and how long its answer then holds
+
+
+class PlanRef(Model):
+    """A plan that judges an agent, and the re-anchorings that amend it for that agent."""
+
+    plan: Digest
+    grants: Many[Digest] = ()
+
+
+class Agent(Model):
+    id: str
+    key: str
+    first: Digest  # the plan or delegation that began it
+    head: Digest  # its latest plan, which its next record must name
+    judges: Many[PlanRef]  # oldest first
+    delegates: Count = 0
+    ended: Literal["revoked", "closed"] | None = None
+
+
+class Delegate(Model):
+    id: str
+
+
+class Spent(Model):
+    calls: Count = 0
+    denials: Count = 0
+    tokens: Amount = 0
+    usd: Amount = 0
+
+
+class StepUse(Model):
+    calls: Count = 0
+    running: Count = 0  # allowed calls that have not reported an outcome
+    totals: dict[str, Amount] | None = None
+    done: Count | None = None  # see `Charge.done`
+
+
+class Question(Model):
+    """A call or a request that waits for a person, or whose answer has not been used."""
+
+    id: Digest
+    time: Millis  # when it was asked, then when it was answered
+    binding: Digest | None = None  # of a call
+    head: Digest | None = None  # of a request: the plan that it would amend
+    approvers: Many[str] = ()
+    answer: Literal["approved", "rejected"] | None = None
+
+    def holds(self, now: int) -> bool:
+        return now < self.time + ANSWER_LIFETIME
+
+    def waits(self, agent: Agent, now: int) -> bool:
+        return self.answer is None and self.holds(now) and self.head in (None, agent.head) and not agent.ended
+
+
+class Questions(Model):
+    items: Many[Question] = ()
+
+
+class Used(Model):
+    """Marks something that can happen once."""
+
+
+USED = Used()
+
+
+def agent_key(agent: str) -> str:
+    return f"agent/{agent}"
+
+
+def delegate_key(agent: str, position: int) -> str:
+    return f"delegate/{position}/{agent}"
+
+
+def questions_key(agent: str) -> str:
+    return f"questions/{agent}"
+
+
+def spent_key(plan: bytes) -> str:
+    return f"spent/{plan.hex()}"
+
+
+def step_key(plan: bytes, name: str) -> str:
+    return f"step/{plan.hex()}/{name}"
+
+
+def holder_key(key_id: str) -> str:
+    return f"holder/{key_id}"
+
+
+def once_key(digest: bytes) -> str:
+    return f"once/{digest.hex()}"
+
+
+def finished_key(action: bytes) -> str:
+    return f"finished/{action.hex()}"

@@ -1,0 +1,49 @@
+"""Arguments that are kept as digests: secrets, and long values that no rule reads.
+
+A digest fits only an unconstrained argument when granting and anything when restricting, so hiding never allows more.
+The salt is the root plan's id, so a retry gives the same digest and a tool's host can compute it too.
+"""
+
+import hashlib
+import hmac
+
+from planchain_schemas import cbor
+from planchain_schemas.values import Value
+
+from ._lineage import Lineage
+from ._survey import Attempt, Survey
+
+LONG_TEXT = 1024  # characters
+
+
+def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value]:
+    """The arguments as they are stored."""
+    view, stored = lineage.tool(tool), args
+    for name, value in args.items():
+        if name in view.secret or (name not in view.arguments_read and is_long(value)):
+            stored = dict(args) if stored is args else stored
+            stored[name] = digest(lineage.plans[0].id, value, secret=name in view.secret)
+    if stored is not args and not view.has_effects and _may_ask(lineage, tool, stored):
+        # A person must see what they approve, or one long item would hide a whole list of recipients.
+        return {name: stored[name] if name in view.secret else value for name, value in args.items()}
+    return stored
+
+
+def _may_ask(lineage: Lineage, tool: str, args: dict[str, Value]) -> bool:
+    survey = Survey(lineage, Attempt(tool, args))
+    return bool(survey.asks) or any(step.step.ask and step.key in survey.matches for step in lineage.steps)
+
+
+def digest(root: bytes, value: Value, *, secret: bool) -> bytes:
+    data = cbor.encode(value)
+    if secret:  # it may be short enough to guess, so it is kept as a password would be
+        return hashlib.scrypt(hashlib.sha256(data).digest(), salt=root, n=2**14, r=8, p=1, dklen=32)
+    return hmac.digest(root, data, "sha256")
+
+
+def is_long(value: Value) -> bool:
+    if type(value) is str:
+        return len(value) > LONG_TEXT
+    if type(value) is list:
+        return any(map(is_long, value))
+    return type(value) is dict and any(map(is_long, value.values()))

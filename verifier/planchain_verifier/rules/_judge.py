@@ -1,0 +1,197 @@
+"""`judge`: the stamp that a record earns. The live ledger and the audit both call it, and it changes nothing."""
+
+from typing import NamedTuple
+
+from planchain_schemas.details import Detail, commitment
+from planchain_schemas.effects import Reading
+from planchain_schemas.errors import Malformed
+from planchain_schemas.limits import MAX_DETAIL_BYTES, MAX_LINEAGE
+from planchain_schemas.records import (
+    Action,
+    Approval,
+    Close,
+    Delegation,
+    Outcome,
+    Plan,
+    Reanchor,
+    Record,
+    Refinement,
+    Request,
+    Usage,
+)
+from planchain_schemas.stamps import Stamp
+from planchain_schemas.values import is_amount
+
+from ..log._errors import Invalid
+from ..log._signatures import Signed
+from ._admission import admit, admit_plan
+from ._cells import finished_key, holder_key
+from ._decide import ALLOWED, MAX_CLOCK_LAG, Verdict, decide, refusal, run_time, stopped, superseded, too_many_waiting
+from ._findings import Finding
+from ._lineage import Lineage
+from ._narrowing import Proof, prove
+from ._state import State
+from ._steps import exhausted_budgets
+from ._survey import Attempt
+
+
+class Details(NamedTuple):
+    """What lies beside a record. `open_details` builds this from stored bytes."""
+
+    detail: Detail | None = None
+    reading: Reading | None = None
+    reading_digest: bytes | None = None  # for a root plan, the digest of its run's key
+
+
+class Judgement(NamedTuple):
+    stamp: Stamp
+    finding: Finding | None
+
+
+def open_details(record: Record, detail: bytes | None, reading: bytes | None) -> Details:
+    """Check a detail against its record. The reading is checked by the stamp that `judge` returns."""
+    if len(detail or b"") > MAX_DETAIL_BYTES or len(reading or b"") > MAX_DETAIL_BYTES:
+        raise Invalid("too_large", f"a detail is larger than {MAX_DETAIL_BYTES // 2**20} MiB")
+    if detail is not None and commitment(detail) != record.detail:
+        raise Invalid("wrong_detail", "the detail is not the one that its record commits to")
+    if reading is not None and not isinstance(record, Plan | Action):
+        raise Invalid("wrong_detail", f"a {record.kind} has no reading")
+    try:
+        return Details(
+            None if detail is None else Detail.from_bytes(detail),
+            Reading.from_bytes(reading) if reading is not None and isinstance(record, Action) else None,
+            None if reading is None else commitment(reading),
+        )
+    except Malformed as error:
+        raise Invalid("malformed", str(error)) from None
+
+
+def judge(
+    state: State, signed: Signed[Record], details: Details, *, clock: int, index: int, proof: Proof | None = None
+) -> Judgement:
+    """Raises `Invalid` for a record that has no place in the log at all."""
+    record = signed.record
+    if record.kind == "plan":
+        admit_plan(state, signed, record, index)
+        verdict = ALLOWED
+    else:
+        lineage = state.lineage(record.agent)
+        admit(state, signed, lineage, index)
+        if record.kind == "action":
+            verdict = decide(state, lineage, attempt_of(details), parent=record.parent, clock=clock)
+        elif finding := _objection(state, lineage, signed, clock, proof):
+            verdict = refusal(finding)
+        else:
+            verdict = Verdict("needs_approval") if isinstance(record, Request) else ALLOWED
+    return Judgement(_stamp(state, verdict, clock, index, details.reading_digest), verdict.finding)
+
+
+def judge_unseen(state: State, signed: Signed[Action], claimed: Stamp, *, index: int) -> Judgement:
+    """For an action whose detail is gone: take the ledger's word, except where no call could have earned it."""
+    record, clock = signed.record, clock_of(claimed)
+    lineage = state.lineage(record.agent)
+    admit(state, signed, lineage, index)
+    finding = stopped(state, lineage, clock)
+    if not lineage.root.observe:
+        finding = finding or superseded(lineage, record.parent)
+        if claimed.verdict != "deny":
+            finding = finding or next(exhausted_budgets(state, lineage), None)
+    if finding:
+        verdict = refusal(finding)
+    else:
+        steps = {(step.plan.id, step.name) for step in lineage.steps} if claimed.code == "ok" else set()
+        charges = tuple(charge for charge in claimed.charges if (charge.plan, charge.step) in steps)
+        observed = claimed.observed if lineage.root.observe else None
+        verdict = Verdict(claimed.code, None, charges, claimed.binding, claimed.question, observed)
+    return Judgement(_stamp(state, verdict, clock, index, claimed.reading), finding)
+
+
+def clock_of(stamp: Stamp) -> int:
+    """The `clock` with which to judge a logged record again."""
+    return stamp.time if stamp.clock is None else stamp.clock
+
+
+def attempt_of(details: Details) -> Attempt:
+    if details.detail is None or (call := details.detail.call) is None:
+        raise Invalid("missing_detail", "the action has no call")
+    return Attempt(call.tool, call.args, call.fault, details.detail.facts, details.reading)
+
+
+def _stamp(state: State, verdict: Verdict, clock: int, index: int, reading: bytes | None) -> Stamp:
+    now = run_time(state, clock)
+    seq = 0 if state.last is None else state.last.seq + 1
+    fields: dict[str, object] = {
+        "index": index,
+        "seq": seq,
+        "time": now,
+        "verdict": verdict.name,
+        "code": verdict.code,
+    }
+    if now - clock > MAX_CLOCK_LAG:
+        fields["clock"] = clock
+    if reading is not None:
+        fields["reading"] = reading
+    if verdict is not ALLOWED:
+        fields.update(
+            observed=verdict.observed, charges=verdict.charges, binding=verdict.binding, question=verdict.question
+        )
+    return Stamp.checked(fields)
+
+
+def _objection(
+    state: State, lineage: Lineage, signed: Signed[Record], clock: int, proof: Proof | None
+) -> Finding | None:
+    """Reports of what happened, and records that only take authority away, are heard at any time."""
+    record, now = signed.record, run_time(state, clock)
+    match record:
+        case Refinement() | Delegation():
+            finding = stopped(state, lineage, clock) or superseded(lineage, record.parent) or _full(lineage)
+            if finding := finding or (_unfit_delegate(state, lineage, record) if record.kind == "delegation" else None):
+                return finding
+            if proof is None or proof.judges != lineage.agent.judges:
+                proof = prove(lineage, record, state.candidate(signed, lineage.root.workspace, lineage))
+            return proof.finding
+        case Request():
+            finding = stopped(state, lineage, clock) or superseded(lineage, record.parent) or _full(lineage)
+            return finding or too_many_waiting(state, lineage, now)
+        case Reanchor():
+            finding = stopped(state, lineage, clock, extended_to=record.grant.expires)
+            if (answered := state.past(record.answers)) and answered.kind == "request":
+                finding = finding or _not_waiting(state, lineage, record.answers, now)
+            return finding or superseded(lineage, record.parent) or _full(lineage)
+        case Approval():
+            finding = stopped(state, lineage, clock) if record.approved else None
+            return finding or _not_waiting(state, lineage, record.parent, now)
+        case Outcome() if state.is_used(finished_key(record.parent)):
+            return Finding("superseded", "That call has already reported its outcome")
+        case Usage() if not is_amount(record.usd):
+            return Finding("too_large", "The amount has too many digits")
+        case Close() if lineage.agent.ended:
+            return stopped(state, lineage, clock)
+    return None
+
+
+def _full(lineage: Lineage) -> Finding | None:
+    if lineage.length < MAX_LINEAGE:
+        return None
+    return Finding("too_large", f"The lineage already has {MAX_LINEAGE} records; start a new run")
+
+
+def _unfit_delegate(state: State, lineage: Lineage, record: Delegation) -> Finding | None:
+    if state.agent(f"{record.agent}/{record.name}"):
+        return Finding("name_taken", f"There has already been a delegate named {record.name}; choose another name")
+    holder = record.holder
+    if state.is_used(holder_key(holder)) or holder in lineage.root.approvers or holder == lineage.owner:
+        return Finding("name_taken", "That key already has a part in this run; give the delegate a key of its own")
+    if lineage.levels == 0:
+        return Finding("too_deep", "No level of delegation is left; do the work in this agent", lineage.head)
+    return None
+
+
+def _not_waiting(state: State, lineage: Lineage, question_id: bytes, now: int) -> Finding | None:
+    question = next((item for item in state.questions(lineage.agent.id, now) if item.id == question_id), None)
+    if question is None:
+        return Finding("expired", "It no longer waits: its hour has passed, or its answer has been used")
+    if question.head is not None and (lapsed := superseded(lineage, question.head)):
+        return lapsed
+    return Finding("rejected", "It has already been rejected") if question.answer == "rejected" else None

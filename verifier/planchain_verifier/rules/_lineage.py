@@ -1,0 +1,200 @@
+"""An agent's lineage: every plan that judges it, amended by its re-anchorings and compiled for matching."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, cast
+
+from planchain_schemas.errors import Malformed
+from planchain_schemas.records import Delegation, Link, Plan, Record
+from planchain_schemas.scope import Budget, Contract, Grant, PathRule, Rule, Scope, Step, StepRef
+from planchain_schemas.values import Number
+
+from ..kinds._rule_set import REMEMBERED_TOOLS, RuleSet
+from ..log._signatures import Signed
+from ..patterns._constraints import CallEffect, collect_texts
+from ._cells import Agent, step_key
+
+_Limit = TypeVar("_Limit", bound=Number)
+_NO_RULES = RuleSet((), "/")
+
+
+class Referred(NamedTuple):
+    """A step that another one names."""
+
+    key: str
+    name: str
+    reset_by: tuple[str, ...]  # keys
+
+
+class CompiledStep(NamedTuple):
+    plan: "CompiledPlan"
+    name: str
+    key: str
+    step: Step
+    rules: RuleSet
+    after: tuple[Referred, ...]
+    reset_by: tuple[Referred, ...]
+    until: tuple[Referred, ...]
+
+
+class CompiledPlan:
+    """One plan, ready to judge. Building it raises `Malformed` for a bad pattern or step name."""
+
+    def __init__(
+        self, signed: Signed[Record], grants: Sequence[Grant], workspace: str, find: Callable[[bytes], Signed[Record]]
+    ) -> None:
+        link = cast("Link", signed.record)
+        self.id, self.parent = signed.id, None if isinstance(link, Plan) else link.parent
+        self.agent = f"{link.agent}/{link.name}" if isinstance(link, Delegation) else link.agent
+        scope = link.scope
+        for grant in grants:
+            scope = amend(scope, grant)
+        self.scope = scope
+        self.budget = {name: limit for name, limit in scope.budget or () if limit is not None}
+        self.allow = granting(scope.allow, workspace)
+        self.ask = RuleSet(scope.ask, workspace, open_args=True) if scope.ask else _NO_RULES
+        self.deny = RuleSet(scope.deny, workspace) if scope.deny else _NO_RULES
+        otherwise = () if scope.otherwise == "ask" else scope.otherwise
+        self.otherwise = RuleSet(otherwise, workspace, open_args=True) if otherwise else _NO_RULES
+
+        def refer(ref: StepRef) -> Referred:
+            plan = ref.plan or self.id
+            declaring = scope if ref.plan is None else getattr(find(plan).record, "scope", None)
+            if declaring is None or (step := (declaring.steps or {}).get(ref.name)) is None:
+                raise Malformed(f"there is no step {ref.name!r}")
+            resets = tuple(step_key(reset.plan or plan, reset.name) for reset in step.reset_by)
+            return Referred(step_key(plan, ref.name), ref.name, resets)
+
+        self.steps = tuple(
+            CompiledStep(
+                self,
+                name,
+                step_key(self.id, name),
+                step,
+                RuleSet(step.rules, workspace),
+                after=tuple(map(refer, step.after)),
+                reset_by=tuple(map(refer, step.reset_by)),
+                until=tuple(map(refer, step.until)),
+            )
+            for name, step in sorted((scope.steps or {}).items())
+        )
+
+    @cached_property
+    def allowed(self) -> dict[bytes, Rule]:
+        """The rules of `allow`, by identity."""
+        return {rule.identity(): rule for rule in self.scope.allow}
+
+
+class ToolView:
+    """What an agent's plans say of one tool, worked out once for all its calls."""
+
+    __slots__ = ("_grants", "arguments_read", "contract", "has_effects", "need_readings", "restricted", "secret")
+
+    def __init__(self, lineage: "Lineage", tool: str) -> None:
+        self.contract = contract = lineage.contract(tool)
+        self.has_effects = contract is not None and contract.gives_effects
+        self.secret = contract.secret if contract else ()
+        allowing = [plan.allow.for_tool(tool) for plan in reversed(lineage.plans)]
+        restricting = [
+            *(rules.for_tool(tool) for plan in lineage.plans for rules in (plan.deny, plan.ask, plan.otherwise)),
+            *(step.rules.for_tool(tool) for step in lineage.steps),
+        ]
+        self._grants = [[fits for fits, _ in rules.strict] for rules in allowing]
+        # Whether any rule but an `allow` could match a call by its name and arguments.
+        self.restricted = any(rules.calls for rules in restricting) or any(
+            rule.kind == "call" for rule in lineage.root.protected
+        )
+        self.need_readings = [test for rules in (*allowing, *restricting) for test in rules.need_readings]
+        # The arguments whose values can change the answer.
+        self.arguments_read = {name for rules in (*allowing, *restricting) for name in rules.arguments_read}
+        self.arguments_read.update(argument.name for argument in (contract.arguments if contract else ()))
+        for step in (compiled.step for compiled in lineage.steps):
+            self.arguments_read.update(step.max_total or (), [step.once_per] if step.once_per else ())
+
+    def all_allow(self, call: CallEffect) -> bool:
+        """Whether the call strictly matches the `allow` of every plan."""
+        args = call.args
+        for rules in self._grants:
+            for fits in rules:
+                if fits(args, call):
+                    break
+            else:
+                return False
+        return True
+
+    def texts_to_read(self, args: dict[str, Any]) -> tuple[set[str], set[str]]:
+        """The texts among the arguments that some constraint reads as a path, and as a URL."""
+        paths: set[str] = set()
+        urls: set[str] = set()
+        for test in self.need_readings:
+            collect_texts(test, args, paths, urls)
+        return paths, urls
+
+    def needs_reading(self, args: dict[str, Any]) -> bool:
+        return self.has_effects or (bool(self.need_readings) and any(self.texts_to_read(args)))
+
+
+class Lineage:
+    def __init__(self, agent: Agent, root: Signed[Plan], plans: tuple[CompiledPlan, ...]) -> None:
+        self.agent, self.root, self.owner, self.plans = agent, root.record, root.signer, plans
+        self.own = {plan.id: plan for plan in plans if plan.agent == agent.id}
+        self.head = self.own[agent.head]
+        self.deadline = min((plan.scope.expires for plan in plans if plan.scope.expires is not None), default=None)
+        depth = agent.id.count("/")
+        self.levels = max(0, min(plan.scope.delegate - depth + plan.agent.count("/") for plan in plans))
+        self.length = len(plans) + len(agent.judges[0].grants)  # every re-anchoring amends the root
+        self.denying = tuple(plan for plan in plans if plan.scope.deny)
+        self.asking = tuple(plan for plan in plans if plan.scope.ask)
+        self.budgeted = tuple(plan for plan in plans if plan.scope.budget)
+        self.steps = tuple(step for plan in plans for step in plan.steps)
+        self._tools: dict[str, ToolView] = {}
+
+    @cached_property
+    def protected(self) -> RuleSet:
+        return RuleSet(self.root.protected, self.root.workspace)
+
+    def contract(self, tool: str) -> Contract | None:
+        return self.root.contracts.get(tool) if self.root.contracts else None
+
+    def tool(self, name: str) -> ToolView:
+        if (view := self._tools.get(name)) is None:
+            view = ToolView(self, name)
+            if len(self._tools) < REMEMBERED_TOOLS:
+                self._tools[name] = view
+        return view
+
+
+def granting(rules: Sequence[Rule], workspace: str) -> RuleSet:
+    # An exception here could be undone by a child that copies the other patterns unchanged.
+    if any(isinstance(rule, PathRule) and rule.exception for rule in rules):
+        raise Malformed("`allow` cannot hold a `!` exception")
+    return RuleSet(rules, workspace)
+
+
+def amend(scope: Scope, grant: Grant) -> Scope:
+    """A grant adds to `allow` and raises the numbers that the plan has. It never sets or lifts a restriction."""
+    changed: dict[str, object] = {"allow": (*scope.allow, *_unplaced(grant.allow))}
+    if scope.expires is not None and grant.expires is not None and grant.expires > scope.expires:
+        changed.update(expires=grant.expires, lifetime=grant.lifetime)
+    if scope.budget and grant.budget:
+        raised = {name: _raised(limit, getattr(grant.budget, name)) for name, limit in scope.budget}
+        changed["budget"] = Budget(**raised)
+    if scope.steps and grant.steps:
+        changed["steps"] = steps = dict(scope.steps)
+        for name in steps.keys() & grant.steps.keys():
+            step, limits = steps[name], grant.steps[name]
+            asked = limits.max_total or {}
+            totals = step.max_total and {arg: max(limit, asked.get(arg, 0)) for arg, limit in step.max_total.items()}
+            steps[name] = step.model_copy(
+                update={"max_calls": _raised(step.max_calls, limits.max_calls), "max_total": totals}
+            )
+    return scope.model_copy(update=changed)
+
+
+def _raised(limit: _Limit | None, asked: _Limit | None) -> _Limit | None:
+    return limit if limit is None or asked is None else max(limit, asked)
+
+
+def _unplaced(rules: Iterable[Rule]) -> Iterable[Rule]:
+    """A granted rule stands on no line of the plan's file."""
+    return (rule.model_copy(update={"line": None}) for rule in rules)

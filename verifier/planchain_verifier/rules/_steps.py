@@ -1,0 +1,118 @@
+"""Steps and budgets: what a call would charge, and whether the run's history has room for it."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from planchain_schemas.limits import MAX_ONCE_VALUES
+from planchain_schemas.stamps import Charge, Code
+from planchain_schemas.values import Number, add, is_amount, subtract
+
+from ._cells import once_key
+from ._digests import keyed, one_spelling
+from ._findings import Finding
+from ._lineage import CompiledStep, Lineage, Referred
+from ._state import State
+from ._survey import Survey
+
+
+def charge_steps(state: State, survey: Survey, args: dict[str, Any]) -> tuple[list[Charge], list[Finding]]:
+    """The charge to each step that the call matches, and each way in which a step objects."""
+    charges: list[Charge] = []
+    failures: list[Finding] = []
+    for step in survey.lineage.steps:
+        if step.key in survey.matches:
+            use = _Use(state, survey, step, args)
+            charges.append(use.charge)
+            failures.extend(use.failures)
+    return charges, failures
+
+
+def is_done(state: State, step: Referred) -> bool:
+    return state.step_use(step.key).done == sum(state.step_use(reset).calls for reset in step.reset_by)
+
+
+def exhausted_budgets(state: State, lineage: Lineage) -> Iterator[Finding]:
+    for plan in lineage.budgeted:
+        spent = state.spent(plan.id)
+        for name, limit in plan.budget.items():
+            if getattr(spent, name) >= limit:
+                yield Finding("over_limit", f"The budget of {limit} {name} is used up", plan)
+
+
+class _Use:
+    """One call against one step."""
+
+    def __init__(self, state: State, survey: Survey, step: CompiledStep, args: dict[str, Any]) -> None:
+        self._state, self._matches, self._step = state, survey.matches, step
+        self.failures: list[Finding] = []
+        self._check_order()
+        self.charge = Charge(
+            plan=step.plan.id,
+            step=step.name,
+            calls=self._calls(),
+            totals=self._totals(args) or None,
+            once=self._once(args),
+            done=self._done() if step.key in survey.vouched else None,
+        )
+
+    def _fail(self, code: Code, note: str) -> None:
+        self.failures.append(Finding(code, f"Step `{self._step.name}` {note}", self._step.plan, step=self._step))
+
+    def _check_order(self) -> None:
+        for before in self._step.after:
+            if any(reset in self._matches for reset in before.reset_by):
+                self._fail("out_of_order", f"comes after `{before.name}`, which this same call would undo")
+            elif not is_done(self._state, before):
+                note = f"comes after `{before.name}`, which has not succeeded"
+                if self._state.step_use(before.key).done is not None:
+                    note += " since it was last reset"
+                if any(self._state.step_use(reset).running for reset in before.reset_by):
+                    note += "; a call that resets it has yet to report its outcome"
+                self._fail("out_of_order", note)
+        for closer in self._step.until:
+            if closer.key in self._matches or self._state.step_use(closer.key).calls:
+                self._fail("closed", f"is open only until `{closer.name}` is first used")
+
+    def _calls(self) -> int:
+        calls, limit = self._matches[self._step.key], self._step.step.max_calls
+        used = self._state.step_use(self._step.key).calls
+        if limit is not None and used + calls > limit:
+            self._fail("over_limit", f"allows {limit} in all, {used} are used, and this would add {calls}")
+        return calls
+
+    def _totals(self, args: dict[str, Any]) -> dict[str, Number]:
+        totals, used = {}, self._state.step_use(self._step.key).totals or {}
+        for name, limit in sorted((self._step.step.max_total or {}).items()):
+            amount = args.get(name)
+            if not isinstance(amount, int | Decimal) or isinstance(amount, bool) or not is_amount(amount):
+                self._fail("unreadable", f"adds up `{name}`, which must be a number of zero or more")
+                continue
+            totals[name] = amount
+            if add(used.get(name, 0), amount) > limit:
+                left = max(0, subtract(limit, used.get(name, 0)))
+                self._fail("over_limit", f"allows a total `{name}` of {limit}, and {left} is left")
+        return totals
+
+    def _once(self, args: dict[str, Any]) -> tuple[bytes, ...]:
+        if (name := self._step.step.once_per) is None:
+            return ()
+        value = args.get(name)
+        values = value if isinstance(value, list) else [value]
+        # A runtime could pass off a used value as a new one by sending its digest, which a receipt accepts for it.
+        if not 0 < len(values) <= MAX_ONCE_VALUES or any(isinstance(item, list | bytes | None) for item in values):
+            wanted = f"a value or up to {MAX_ONCE_VALUES} values, and not binary"
+            self._fail("unreadable", f"counts once per `{name}`, which must be {wanted}")
+            return ()
+        step = self._step
+        digests = sorted({keyed(self._state.key, "once", step.plan.id, step.name, one_spelling(v)) for v in values})
+        if len(digests) < len(values) or any(self._state.is_used(once_key(digest)) for digest in digests):
+            self._fail("over_limit", f"allows one call for each `{name}`, and this one has had its call")
+        return tuple(digests)
+
+    def _done(self) -> int | None:
+        """Success counts only if the call begins after every call that resets the step has finished."""
+        resets = [self._state.step_use(reset.key) for reset in self._step.reset_by]
+        if any(reset.key in self._matches for reset in self._step.reset_by) or any(use.running for use in resets):
+            return None
+        return sum(use.calls for use in resets)
