@@ -4,7 +4,7 @@ import sys
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv:
+    if sys.argv[1:2] == ["hook"]:
         # An agent waits for this before every call, and importing the rest would take longer than the decision.
         from ._runtimes.hooks.client import main as run_hook
 

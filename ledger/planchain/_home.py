@@ -17,6 +17,10 @@ def local_folder(location: str) -> Path:
     return Path(_data_folder()).resolve()
 
 
+def hooks_folder(location: str) -> Path:
+    return local_folder(location) / "hooks"
+
+
 def full_path(path: str | os.PathLike[str]) -> Path:
     try:
         return Path(path).expanduser().resolve()

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from planchain._errors import PlanchainError
+
 from .output import NO, AsJson, Location, fail, print_json, say, warn
 
 if TYPE_CHECKING:
@@ -73,25 +75,12 @@ def uninstall(runtime: Runtime, scope: Scope = "project", as_json: AsJson = Fals
     _report(change, f"{done} {change.file}.", as_json)
 
 
-def hook(
-    runtime: Runtime,
-    plan: Plan,
-    ledger: Location = None,
-    workspace: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="Where the plan's paths start. Default: the project.")
-    ] = None,
-    delegate: Delegates = None,
-    auto_allow: AutoAllow = False,
-) -> None:
+def hook() -> None:
     """Answer one hook event from standard input. The coding agent runs this; `install` sets it up.
 
     Example: planchain hook claude-code --plan plan.yaml
     """
-    from planchain._runtimes.hooks.client import main  # `__main__` goes straight there, except for the help
-
-    given = [("plan", plan), ("ledger", ledger), ("workspace", workspace), *(("delegate", d) for d in delegate or ())]
-    flags = [f"--{name}={value}" for name, value in given if value] + ["--auto-allow"] * auto_allow
-    raise typer.Exit(main([runtime, *flags]))
+    raise PlanchainError("`hook` must be the first word")  # `__main__` runs it; this only lists it in the help
 
 
 def _report(change: "Change", summary: str, as_json: bool) -> None:

@@ -26,7 +26,7 @@ from planchain._runtimes.hooks import subagents
 from planchain._runtimes.hooks.claude_code import ClaudeCode
 from planchain._runtimes.hooks.notes import Transcript
 from planchain._runtimes.hooks.prompts import wording
-from planchain._runtimes.hooks.runtime import Event, Json
+from planchain._runtimes.hooks.runtime import HookInput, Json
 from planchain._runtimes.hooks.transcripts import read_news
 
 _CLAUDE = ClaudeCode()
@@ -35,7 +35,7 @@ _FLUSH_SECONDS, _TAIL_BYTES = 2, 2**20
 
 
 class _Allowed(NamedTuple):
-    event: Event
+    event: HookInput
     call: Call
 
 
@@ -99,7 +99,7 @@ class Hooks:
         call = await run_sync(self._judge, _with(judged[0].event, final))
         return answer if call else PermissionResultDeny(message=call.message)
 
-    async def _put_question(self, event: Event, call: Call, can_use_tool: CanUseTool) -> Json:
+    async def _put_question(self, event: HookInput, call: Call, can_use_tool: CanUseTool) -> Json:
         """From inside the hook. Answering `ask` would let another hook say yes, unsigned and uncharged."""
         tool, call_id = event.required("tool_name"), event.call_id
         context = ToolPermissionContext(
@@ -123,7 +123,7 @@ class Hooks:
             output["hookSpecificOutput"]["updatedInput"] = final.args
         return output
 
-    def _judge(self, event: Event, approved: bool = False) -> Call:
+    def _judge(self, event: HookInput, approved: bool = False) -> Call:
         try:
             gate, tool, folder = self._gate(event), event.required("tool_name"), event.text("cwd")
             args = subagents.untraceable(self._root, self._lineages, _CLAUDE, event) or event.args
@@ -138,19 +138,19 @@ class Hooks:
                 self._open.setdefault(event.call_id, []).append(_Allowed(event, call))
         return call
 
-    def _use_plan_tool(self, event: Event) -> Json:
+    def _use_plan_tool(self, event: HookInput) -> Json:
         """The server cannot tell who calls it, and would act on the main agent's plan."""
         if not event.agent:
             return _CLAUDE.verdict(event, "allow", "The plan's own tools need no rule.")
         text = self._gate(event).use_plan_tool("plan_show", {})
         return _CLAUDE.verdict(event, "deny", f"Not run: only the main agent has the plan tools. Your plan:\n{text}")
 
-    def _gate(self, event: Event) -> Gate:
+    def _gate(self, event: HookInput) -> Gate:
         with self._lock:
             subagents.meet(self._lineages, _CLAUDE, event)
         return subagents.gate_of(self._root, self._lineages, event.agent)
 
-    def _count_tokens(self, event: Event) -> None:
+    def _count_tokens(self, event: HookInput) -> None:
         with self._lock:
             for path in _CLAUDE.transcripts(event):
                 news = read_news(_CLAUDE, path, self._transcripts.get(path, Transcript(agent=event.agent)), self._began)
@@ -158,7 +158,7 @@ class Hooks:
                     self._gate(event).spend(model, tokens)
                 self._transcripts[path] = news.place
 
-    def _report(self, event: Event) -> None:
+    def _report(self, event: HookInput) -> None:
         if event.kind == "result":
             ok, result = _CLAUDE.result(event).ok, event.fields.get("tool_response")
             for allowed in self._take([event.call_id]):  # another call's success must not complete this one's step
@@ -172,7 +172,7 @@ class Hooks:
                 _await_last_turn(path)
         self._count_tokens(event)
 
-    def _over(self, event: Event) -> list[str]:
+    def _over(self, event: HookInput) -> list[str]:
         if event.kind == "batch":
             return [call.get("tool_use_id") for call in event.fields.get("tool_calls", ())]
         with self._lock:
@@ -204,5 +204,5 @@ def _ends_in_an_answer(transcript: Path) -> bool:
     return False
 
 
-def _with(event: Event, args: object) -> Event:
+def _with(event: HookInput, args: object) -> HookInput:
     return _CLAUDE.event(event.fields | {"tool_input": args})

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from .runtime import Ended, Event, Json, Kind, Runtime, Used
+from .runtime import Ended, HookInput, Json, Kind, Runtime, Used
 
 _TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 _DECLINED = "The user doesn't want to proceed with this tool use."
@@ -31,15 +31,15 @@ class ClaudeCode(Runtime):
     }
     new_conversation = "/clear, or `claude --continue --fork-session` to keep the history"
 
-    def can_ask(self, event: Event) -> bool:
+    def can_ask(self, event: HookInput) -> bool:
         return event.name == "PreToolUse" and event.text("permission_mode") in ("default", "acceptEdits", "plan")
 
-    def may_skip_prompt(self, event: Event) -> bool:
+    def may_skip_prompt(self, event: HookInput) -> bool:
         """No plan speaks of leaving plan mode or the sandbox, so those stay with the user."""
         unsandboxed = isinstance(event.args, dict) and event.args.get("dangerouslyDisableSandbox")
         return event.text("permission_mode") != "plan" and not unsandboxed
 
-    def result(self, event: Event) -> Ended:
+    def result(self, event: HookInput) -> Ended:
         if event.name == "PostToolUseFailure":
             return Ended(event.call_id, ok=False, ran=True)
         response, args = event.fields.get("tool_response"), event.args
@@ -61,13 +61,13 @@ class ClaudeCode(Runtime):
                     declined = failed and str(part["content"]).startswith(_DECLINED)
                     yield Ended(part["tool_use_id"], ran=None if failed else True, declined=declined)
 
-    def transcripts(self, event: Event) -> list[Path]:
+    def transcripts(self, event: HookInput) -> list[Path]:
         paths = super().transcripts(event)
         if event.agent and not event.text("agent_transcript_path"):  # a sub-agent's calls name the main transcript
             return [path.with_suffix("") / "subagents" / f"agent-{event.agent}.jsonl" for path in paths]
         return paths
 
-    def parent(self, event: Event) -> str | None:
+    def parent(self, event: HookInput) -> str | None:
         with contextlib.suppress(OSError, ValueError, LookupError, AttributeError):
             noted = json.loads(self.transcripts(event)[0].with_suffix(".meta.json").read_bytes())
             return str(noted.get("parentAgentId", ""))

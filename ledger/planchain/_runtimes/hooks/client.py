@@ -28,6 +28,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(words: list[str]) -> int:
+    if "--help" in words:
+        _parser().print_help()
+        return 0
     for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _give_up)
     signal.alarm(DEADLINE_SECONDS)
@@ -61,15 +64,22 @@ def _give_up(number: int, _: object) -> NoReturn:
     raise SystemExit(f"no answer in {DEADLINE_SECONDS} seconds" if number == signal.SIGALRM else "the hook was stopped")
 
 
-def _options(words: list[str]) -> Options:
-    parser = _Parser(add_help=False, allow_abbrev=False)
+def _parser() -> _Parser:
+    """Not the command line's typer, which takes longer to import than a whole hook may."""
+    example = "Example: planchain hook claude-code --plan plan.yaml"
+    summary = "Answer one hook event from standard input."
+    parser = _Parser("planchain hook", description=summary, epilog=example, add_help=False, allow_abbrev=False)
     parser.add_argument("runtime", choices=RUNTIMES)
-    parser.add_argument("--plan", required=True)
-    parser.add_argument("--ledger")
-    parser.add_argument("--workspace")
-    parser.add_argument("--delegate", action="append", default=[])
+    parser.add_argument("--plan", required=True, metavar="FILE")
+    parser.add_argument("--ledger", metavar="LOCATION")
+    parser.add_argument("--workspace", metavar="FOLDER", help="where the plan's paths start; by default the project")
+    parser.add_argument("--delegate", action="append", default=[], metavar="TYPE=FILE")
     parser.add_argument("--auto-allow", action="store_true")
-    given = parser.parse_args(words)
+    return parser
+
+
+def _options(words: list[str]) -> Options:
+    given = _parser().parse_args(words)
     # A hook's own directory follows the agent's `cd`, which must not change the plan or the ledger.
     project = os.environ.get(_PROJECT.get(given.runtime, ""))
     base, ledger = project or os.getcwd(), given.ledger or default_location()

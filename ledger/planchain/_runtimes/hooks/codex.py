@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from .runtime import Ended, Event, Json, Kind, Runtime, Used
+from .runtime import Ended, HookInput, Json, Kind, Runtime, Used
 
 _STILL_RUNNING = "\nProcess running with session ID "
 
@@ -23,11 +23,11 @@ class Codex(Runtime):
     }
     new_conversation = "/new, or /fork to keep the history"
 
-    def doubt(self, event: Event) -> str | None:
+    def doubt(self, event: HookInput) -> str | None:
         remote = event.fields.get("tool_target_is_remote")
         return "its files are on another machine, where the hook cannot see them" if remote else None
 
-    def result(self, event: Event) -> Ended | None:
+    def result(self, event: HookInput) -> Ended | None:
         if event.text("tool_name") == "Bash":  # only the transcript has the exit status, and only after this event
             return None if any(path.is_file() for path in self.transcripts(event)) else Ended(event.call_id)
         response = event.fields.get("tool_response")
@@ -46,7 +46,7 @@ class Codex(Runtime):
             if _STILL_RUNNING not in header:
                 yield Ended(payload["call_id"])
 
-    def parent(self, event: Event) -> str | None:
+    def parent(self, event: HookInput) -> str | None:
         with contextlib.suppress(OSError, ValueError, LookupError), self.transcripts(event)[0].open("rb") as file:
             return str(json.loads(file.readline())["payload"]["parent_thread_id"])
         return None

@@ -12,7 +12,7 @@ from planchain_verifier.rules import State, finished_key, stopped
 
 from . import prompts, subagents
 from .notes import Notes, OpenCall, Transcript
-from .runtime import Ended, Event, Json, Runtime
+from .runtime import Ended, HookInput, Json, Runtime
 from .transcripts import read_news
 
 _PREFACE = "Planchain checks each of your tool calls against this plan, which the user has signed.\n"
@@ -26,7 +26,7 @@ class Conversation:
         self.for_user: list[str] = []
         self.waits = False  # the call was refused until someone approves it in the ledger
 
-    def hear(self, event: Event) -> Json:
+    def hear(self, event: HookInput) -> Json:
         if event.kind == "spawn":  # the runtime has yet to note who its parent is, so it is delegated to later
             return self._brief(event)
         self._meet(event)
@@ -49,7 +49,7 @@ class Conversation:
                 return self._brief(event)
         return {}
 
-    def _judge(self, event: Event) -> Json:
+    def _judge(self, event: HookInput) -> Json:
         runtime, gate, tool = self._runtime, self._gate(event.agent), event.required("tool_name")
         args = Malformed(doubt) if (doubt := runtime.doubt(event)) else event.args
         args = subagents.untraceable(self._root, self._notes.agents, runtime, event) or args
@@ -84,7 +84,7 @@ class Conversation:
         lineage = gate.run._lineage()
         return not lineage.root.observe and not ((contract := lineage.contract(tool)) and contract.harmless)
 
-    def _brief(self, event: Event) -> Json:
+    def _brief(self, event: HookInput) -> Json:
         return self._runtime.context(event, _PREFACE + self._root.run.brief())
 
     def _advice(self, *, once: bool) -> str | None:
@@ -100,7 +100,7 @@ class Conversation:
         kept = "this conversation keeps the plan that it began with"
         return f"{notes.plan_path} has changed, but {kept}. To use the new one, {anew}."
 
-    def _meet(self, event: Event) -> None:
+    def _meet(self, event: HookInput) -> None:
         subagents.meet(self._notes.agents, self._runtime, event)
         for path in self._runtime.transcripts(event):
             self._notes.transcripts.setdefault(str(path), Transcript(agent=event.agent))
@@ -121,11 +121,11 @@ class Conversation:
                 )
             notes.transcripts[path] = news.place
 
-    def _end(self, ended: Ended, event: Event | None = None) -> None:
+    def _end(self, ended: Ended, event: HookInput | None = None) -> None:
         if call := next((call for call in self._notes.calls if call.call_id == ended.call_id), None):
             self._close(call, ended, event)
 
-    def _close(self, call: OpenCall, ended: Ended, event: Event | None = None) -> None:
+    def _close(self, call: OpenCall, ended: Ended, event: HookInput | None = None) -> None:
         gate, result = self._gate(call.agent), event.fields.get("tool_response") if event else None
         edited = event if event and event.digest != call.digest else None
         try:
@@ -142,7 +142,7 @@ class Conversation:
                 raise
         self._notes.calls.remove(call)
 
-    def _is_over(self, event: Event) -> Callable[[OpenCall], bool]:
+    def _is_over(self, event: HookInput) -> Callable[[OpenCall], bool]:
         """Which calls cannot still be running, now that this has happened."""
         if event.kind == "batch":
             batch = {call.get("tool_use_id") for call in event.fields.get("tool_calls", ())}

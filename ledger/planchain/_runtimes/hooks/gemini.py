@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from .runtime import Ended, Event, Json, Kind, Runtime, Used
+from .runtime import Ended, HookInput, Json, Kind, Runtime, Used
 
 # The shell tool appends such lines to the output. A command can print them too, but cannot keep them out.
 _FAILED = re.compile(r"^(Exit Code|Signal): ", re.MULTILINE)
@@ -28,10 +28,10 @@ class Gemini(Runtime):
     new_conversation = "/clear"
     names_agents = False
 
-    def verdict(self, event: Event, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
+    def verdict(self, event: HookInput, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
         return {"decision": verdict, "reason": reason}
 
-    def doubt(self, event: Event) -> str | None:
+    def doubt(self, event: HookInput) -> str | None:
         """Its file tools guess at what a path was meant to be, after the hook has seen it."""
         if not isinstance(args := event.args, dict) or event.required("tool_name").startswith("mcp_"):
             return None
@@ -44,7 +44,7 @@ class Gemini(Runtime):
                 return "there is no such file, and Gemini CLI would look for one elsewhere; give its absolute path"
         return None
 
-    def result(self, event: Event) -> Ended:
+    def result(self, event: HookInput) -> Ended:
         response = event.fields.get("tool_response")
         if not isinstance(response, dict):
             return Ended(event.call_id)
@@ -58,7 +58,7 @@ class Gemini(Runtime):
     def read_line(self, line: Json) -> Iterator[Used]:
         yield Used(line["id"], line["model"], line["tokens"]["total"])
 
-    def transcripts(self, event: Event) -> list[Path]:
+    def transcripts(self, event: HookInput) -> list[Path]:
         """Sub-agents count as the main agent, so their transcripts are its own too."""
         paths, session = super().transcripts(event), event.required("session_id")
         return [*paths, *(child for path in paths for child in sorted((path.parent / session).glob("*.jsonl")))]

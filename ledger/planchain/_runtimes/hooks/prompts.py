@@ -18,7 +18,7 @@ from planchain_schemas.records import Action
 from planchain_verifier.rules import State, Survey
 
 from .notes import OpenCall
-from .runtime import Event
+from .runtime import HookInput
 
 HELD = (
     "Not run: another call that counts towards the same limits of the plan is waiting for the user's answer. "
@@ -34,7 +34,7 @@ def wording(decision: Decision) -> str:
     )
 
 
-def touches_a_step(run: Run, event: Event) -> bool:
+def touches_a_step(run: Run, event: HookInput) -> bool:
     lineage = run._lineage()
     if not lineage.steps:
         return False
@@ -43,7 +43,7 @@ def touches_a_step(run: Run, event: Event) -> bool:
     return bool(unreadable or Survey(lineage, attempt).matches)
 
 
-def must_wait(run: Run, event: Event, prompts: Sequence[OpenCall]) -> bool:
+def must_wait(run: Run, event: HookInput, prompts: Sequence[OpenCall]) -> bool:
     def rest_is_reserved(state: State) -> bool:
         budgets = ((plan.scope.budget, state.spent(plan.id)) for plan in state.lineage(run.id).budgeted)
         return any(limit and limit.calls and spent.calls + len(prompts) >= limit.calls for limit, spent in budgets)
@@ -60,7 +60,7 @@ def log_no(gate: Gate, call: OpenCall, via: str) -> None:
         _repeat(gate, call.record, call_id=call.call_id)
 
 
-def log_yes(gate: Gate, call: OpenCall, via: str, edited: Event | None) -> str:
+def log_yes(gate: Gate, call: OpenCall, via: str, edited: HookInput | None) -> str:
     """Approve and charge a call that has run. Gives the id of the allowed action."""
     question = call.record
     if edited:  # the prompt lets the user change the call, and the log must have the one that ran

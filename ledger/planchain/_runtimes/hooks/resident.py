@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from planchain._home import local_folder
+from planchain._home import hooks_folder
 
 from .exchange import DEADLINE_SECONDS, READY, Options
 
@@ -29,10 +29,6 @@ def idle_seconds() -> int:
     if not text.isdecimal():
         raise ValueError(f"PLANCHAIN_HOOK_IDLE must be a whole number of seconds, not {text!r}")
     return int(text)
-
-
-def hooks_folder(ledger: str) -> Path:
-    return local_folder(ledger) / "hooks"
 
 
 def private_folder(ledger: str) -> Path:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from planchain._api.ledger import Ledger
 from planchain._errors import Denied, PlanchainError, Refused
-from planchain._home import default_location, local_folder
+from planchain._home import default_location, hooks_folder, local_folder
 from planchain._plans import RootPlan, load_root
 from planchain._runtimes.gate import Gate, read_arguments
 from planchain_schemas.errors import Malformed
@@ -29,8 +29,7 @@ from .conversation import Conversation
 from .exchange import Options, Reply, failure
 from .gemini import Gemini
 from .notes import Notes, held_notes
-from .resident import hooks_folder
-from .runtime import Event, Json, Runtime
+from .runtime import HookInput, Json, Runtime
 
 RUNTIMES: dict[str, Runtime] = {runtime.name: runtime for runtime in (ClaudeCode(), Codex(), Gemini())}
 _catching_warnings = threading.Lock()
@@ -54,7 +53,7 @@ def check_delegates(runtime: Runtime, delegates: Mapping[str, str]) -> None:
         raise PlanchainError(f"{runtime.title} does not say which sub-agent makes a call, so --delegate cannot hold")
 
 
-def _output(runtime: Runtime, options: Options, event: Event) -> Json:
+def _output(runtime: Runtime, options: Options, event: HookInput) -> Json:
     check_delegates(runtime, options.delegates)
     with Ledger(options.ledger) as ledger, _conversation(options, event) as (run_id, notes):
         for_user = []
@@ -81,7 +80,7 @@ def _output(runtime: Runtime, options: Options, event: Event) -> Json:
 
 
 @contextlib.contextmanager
-def _conversation(options: Options, event: Event) -> Iterator[tuple[str, Notes]]:
+def _conversation(options: Options, event: HookInput) -> Iterator[tuple[str, Notes]]:
     """A user's settings and a project's may each name a plan. Both must hold, so the second has a run of its own."""
     session, folder = event.required("session_id"), hooks_folder(options.ledger)
     run_id = f"{options.runtime}-{session if re.fullmatch(r'[A-Za-z0-9_.-]{1,80}', session) else _short(session)}"
@@ -93,7 +92,7 @@ def _conversation(options: Options, event: Event) -> Iterator[tuple[str, Notes]]
         yield second, notes
 
 
-def _begin(ledger: Ledger, run_id: str, notes: Notes, options: Options, event: Event) -> list[str]:
+def _begin(ledger: Ledger, run_id: str, notes: Notes, options: Options, event: HookInput) -> list[str]:
     """Sign the plan. Gives the warnings for the user."""
     path, began = _path(options, options.plan), time.time()
     digest = _plan_digest(path)

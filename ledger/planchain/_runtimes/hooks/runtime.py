@@ -14,7 +14,9 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Event:
+class HookInput:
+    """What a runtime writes to a hook's standard input."""
+
     name: str
     kind: Kind
     fields: Json
@@ -73,31 +75,31 @@ class Runtime:
     new_conversation: ClassVar[str]  # how a user starts one
     names_agents: ClassVar[bool] = True  # its events say which sub-agent they are about
 
-    def event(self, fields: Json) -> Event:
+    def event(self, fields: Json) -> HookInput:
         name = fields.get("hook_event_name")
         if not isinstance(name, str) or name not in self.events:
             raise PlanchainError(f"the event's `hook_event_name` is not one of {self.title}'s {', '.join(self.events)}")
-        return Event(name, self.events[name], fields)
+        return HookInput(name, self.events[name], fields)
 
-    def verdict(self, event: Event, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
+    def verdict(self, event: HookInput, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
         decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": event.name, **decision}}
 
-    def context(self, event: Event, text: str) -> Json:
+    def context(self, event: HookInput, text: str) -> Json:
         return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
 
-    def doubt(self, event: Event) -> str | None:
+    def doubt(self, event: HookInput) -> str | None:
         """Why a call might not run as it would be judged."""
         return None
 
-    def can_ask(self, event: Event) -> bool:
+    def can_ask(self, event: HookInput) -> bool:
         """Whether answering `ask` is sure either to reach a person or to block."""
         return False
 
-    def may_skip_prompt(self, event: Event) -> bool:
+    def may_skip_prompt(self, event: HookInput) -> bool:
         return False
 
-    def result(self, event: Event) -> Ended | None:
+    def result(self, event: HookInput) -> Ended | None:
         """None when the transcript will tell more."""
         raise NotImplementedError
 
@@ -105,12 +107,12 @@ class Runtime:
         """What a line of the transcript reports."""
         raise NotImplementedError
 
-    def transcripts(self, event: Event) -> list[Path]:
+    def transcripts(self, event: HookInput) -> list[Path]:
         """Those of the agent that the event is about."""
         path = event.text("agent_transcript_path") or event.text("transcript_path")
         return [Path(path)] if path else []
 
-    def parent(self, event: Event) -> str | None:
+    def parent(self, event: HookInput) -> str | None:
         """The id of the agent that started a sub-agent, which may be empty for the main one. None if not noted."""
         return None
 

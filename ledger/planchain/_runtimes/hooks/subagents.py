@@ -3,12 +3,12 @@
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
 
-from .runtime import Event, Runtime
+from .runtime import HookInput, Runtime
 
 Lineages = dict[str, list[tuple[str, str]]]  # by the runtime's id: a name and type, after those of the agents above
 
 
-def meet(lineages: Lineages, runtime: Runtime, event: Event) -> None:
+def meet(lineages: Lineages, runtime: Runtime, event: HookInput) -> None:
     if event.agent and event.agent not in lineages:
         role = event.text("agent_type") or "agent"
         lineages[event.agent] = [*lineages.get(runtime.parent(event) or "", []), (f"{role}-{event.agent}", role)]
@@ -21,7 +21,7 @@ def gate_of(root: Gate, lineages: Lineages, agent: str) -> Gate:
     return gate
 
 
-def untraceable(root: Gate, lineages: Lineages, runtime: Runtime, event: Event) -> Malformed | None:
+def untraceable(root: Gate, lineages: Lineages, runtime: Runtime, event: HookInput) -> Malformed | None:
     """Where the runtime notes no parents, a narrowed agent's child would pass for the main agent's, with its scope."""
     narrowed = any(root.planned(role) for _, role in lineages.get(event.agent, ()))
     if narrowed and runtime.starts_agent(event.required("tool_name")) and runtime.parent(event) is None:
