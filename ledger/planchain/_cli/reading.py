@@ -93,13 +93,13 @@ def log(
         )
         if run and not follow:
             source.root(run.partition("/")[0])
-        event = None
-        for event in chosen.follow(source, last) if follow else chosen.read(source, last):
+        entry = None
+        for entry in chosen.follow(source, last) if follow else chosen.read(source, last):
             if as_json:
-                print_json(event.plain())
+                print_json(entry.plain())
             else:
-                _print([log_line(event)])
-        if event is None:
+                _print([log_line(entry)])
+        if entry is None:
             _note("No entry matches.")
 
 
@@ -121,7 +121,7 @@ def explain(
     if (id is None) == (entry is None):
         raise PlanchainError("give either an ID or --entry N; `planchain log` lists the ids")
     with _reading(location, export, trust) as source:
-        found = explanation.explain(source, source.find(id or "") if entry is None else source.entry(entry))
+        found = explanation.explain(source, source.find(id or "") if entry is None else source.at(entry))
         if as_json:
             print_json(found.plain() | {"assurance": source.assurance.status})
         else:
@@ -161,7 +161,7 @@ def report(
             if source.assurance.fault:
                 raise source.assurance.fault
         else:
-            totals = Report(source.events(query._replace(until=None)), query.until)
+            totals = Report(source.entries(query._replace(until=None)), query.until)
         if as_json:
             print_json(totals.plain() | {"assurance": source.assurance.status})
         elif not html:

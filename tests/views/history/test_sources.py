@@ -113,7 +113,7 @@ def test_an_export_that_changes_after_its_audit_is_read_as_it_was(drift, fleet, 
     (export := tmp_path / "log.export").write_bytes(drift.export.read_bytes())
     with _reading(None, export, drift.trust) as source:
         export.write_bytes(fleet.export.read_bytes())
-        assert {event.record.run for event in source.events(Query())} == {"PR-42"}
+        assert {entry.record.run for entry in source.entries(Query())} == {"PR-42"}
 
 
 def test_a_wrong_allow_is_disputed_even_with_no_audit(tmp_path):

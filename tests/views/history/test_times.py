@@ -1,7 +1,7 @@
 import pytest
 
 from planchain import PlanchainError
-from planchain._views.history.events import timestamp
+from planchain._views.history.entries import timestamp
 from planchain._views.history.times import read_time
 from support.stories import START
 

@@ -78,11 +78,11 @@ def build_console(desk: Desk, url: str) -> tuple[FastAPI, str]:
             return page("run", waiting=waiting, own=own[:INBOX_ROWS], story=story, now=desk.source.now())
 
     @routes.get("/entry")
-    def entry(id: str) -> Response:
-        event = desk.source.find(id)
-        if event.stamp.verdict == "ask" and (question := desk.question(event.id)):
-            return page("question", question=question, grantable=desk.grantable(event.id))
-        return page("entry", explanation=explain(desk.source, event), grantable=desk.grantable(event.id))
+    def entry_page(id: str) -> Response:
+        entry = desk.source.find(id)
+        if entry.stamp.verdict == "ask" and (question := desk.question(entry.id)):
+            return page("question", question=question, grantable=desk.grantable(entry.id))
+        return page("entry", explanation=explain(desk.source, entry), grantable=desk.grantable(entry.id))
 
     @routes.post("/answer")
     def answer(request: Request) -> Response:

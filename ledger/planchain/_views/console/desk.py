@@ -16,7 +16,7 @@ from planchain._approvals.pending import Pending, describe_pending
 from planchain._approvals.similar import Offer, offer_similar
 from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._plans import render
-from planchain._views.history.sources import LiveSource, event_of
+from planchain._views.history.sources import LiveSource, entry_of
 from planchain._views.history.story import Recent, Story, told
 from planchain._views.pages import drawing
 from planchain._writer.drafts import accepted
@@ -86,10 +86,10 @@ class Desk:
     def question(self, record_id: str) -> Question | None:
         """None once it no longer waits."""
         row = question_row(self._backend, record_id)
-        asked, event = open_record(row.envelope), event_of(row)
+        asked, entry = open_record(row.envelope), entry_of(row)
         if (asked.id, asked.record.agent) != (row.id, row.agent):
             raise LedgerError("the ledger gave a record that is not the one that it named")
-        args = event.call.args if event.call else {}
+        args = entry.call.args if entry.call else {}
         if (pending := describe_pending(self._backend, row)) is None:
             return None
         grant = flow(render(asked.record.grant), _WHOLE) if isinstance(asked.record, Request) else None

@@ -12,7 +12,7 @@ from planchain_verifier.kinds import Subject
 from planchain_verifier.patterns import CallEffect
 from planchain_verifier.rules import Finding, Lineage, attempt_of
 
-from .events import ERASED, SHORT_ID, Event, ending
+from .entries import ERASED, SHORT_ID, LogEntry, ending
 from .fold import Fold
 from .lineage import KINDS, Node, Term
 from .sources import Source
@@ -30,28 +30,28 @@ class Fact(NamedTuple):
 
 @dataclass
 class Explanation:
-    event: Event
+    entry: LogEntry
     names: dict[str, str] = field(default_factory=dict)  # key → who holds it
-    authority: list[Event] = field(default_factory=list)  # every record that judged it, the owner's plan first
+    authority: list[LogEntry] = field(default_factory=list)  # every record that judged it, the owner's plan first
     rules: list[str] = field(default_factory=list)
     message: str | None = None  # what the agent was told
     dispute: str | None = None
     effects: list[str] = field(default_factory=list)
     node: Node | None = None
-    about: Event | None = None  # what an outcome or an answer concerns
-    evidence: list[Event | Cited | bytes] = field(default_factory=list)  # bytes: an id that is not here
-    answers: list[Event] = field(default_factory=list)
-    retry: Event | None = None  # the call that used the answer
-    outcome: Event | None = None
+    about: LogEntry | None = None  # what an outcome or an answer concerns
+    evidence: list[LogEntry | Cited | bytes] = field(default_factory=list)  # bytes: an id that is not here
+    answers: list[LogEntry] = field(default_factory=list)
+    retry: LogEntry | None = None  # the call that used the answer
+    outcome: LogEntry | None = None
 
     def facts(self, limit: int = 2000) -> list[Fact]:
         """`limit` is for each argument and reason."""
-        event, call, stamp, retry = self.event, self.event.call, self.event.stamp, self.retry
+        entry, call, stamp, retry = self.entry, self.entry.call, self.entry.stamp, self.retry
         observed = f"; only observed, and would have been {stamp.observed}" if stamp.observed else ""
-        is_root, terms = isinstance(event.record, Plan), self.node.terms if self.node else []
+        is_root, terms = isinstance(entry.record, Plan), self.node.terms if self.node else []
         facts = {
-            "Call": [call.tool] if call else [f"({ERASED})"] * isinstance(event.record, Action),
-            "Record": [] if isinstance(event.record, Action) else [event.summary(limit)],
+            "Call": [call.tool] if call else [f"({ERASED})"] * isinstance(entry.record, Action),
+            "Record": [] if isinstance(entry.record, Action) else [entry.summary(limit)],
             "Concerns": [_brief(self.about)] if self.about else [],
             "Arguments": [
                 f"{flow(name, limit)}: {flow(value, limit)}" for name, value in (call.args if call else {}).items()
@@ -62,47 +62,47 @@ class Explanation:
             "Disputed": [self.dispute] if self.dispute else [],
             "Rule": _capped(self.rules),
             "Authority": [f"{_brief(link)}, signed by {self.holder(link)}" for link in self.authority],
-            "Signed by": [self.holder(event)],
+            "Signed by": [self.holder(entry)],
             "Reasons": list(self._reasons(limit)),
             "Evidence": [_cited(item) for item in self.evidence],
             "Answered": [self._answered(answer) for answer in self.answers],
             "Retried": [f"{retry.id[:SHORT_ID]} at {moment(retry.stamp.time)}: {retry.stamp.verdict}"] if retry else [],
             "Outcome": self._outcome(),
-            "Context": [f"{name}: {value}" for name, value in (event.record.context or {}).items()],
+            "Context": [f"{name}: {value}" for name, value in (entry.record.context or {}).items()],
         }
         return [Fact(label, lines) for label, lines in facts.items() if lines]
 
-    def holder(self, event: Event) -> str:
-        key = event.signed.signer
+    def holder(self, entry: LogEntry) -> str:
+        key = entry.signed.signer
         return f"{self.names[key]} ({key[:16]}…{key[-4:]})" if key in self.names else key
 
     def plain(self) -> dict[str, Any]:
-        def signed(event: Event) -> dict[str, Any]:
-            return event.plain() | {"signed_by": self.names.get(event.signed.signer)}
+        def signed(entry: LogEntry) -> dict[str, Any]:
+            return entry.plain() | {"signed_by": self.names.get(entry.signed.signer)}
 
-        return (self.node or self.event).plain() | {
-            "signed_by": self.names.get(self.event.signed.signer),
+        return (self.node or self.entry).plain() | {
+            "signed_by": self.names.get(self.entry.signed.signer),
             "effects": self.effects,
             "rules": self.rules,
             "message": self.message,
             "dispute": self.dispute,
             "authority": [signed(link) for link in self.authority],
-            "cites": [item.plain() for item in self.evidence if isinstance(item, Event)],
+            "cites": [item.plain() for item in self.evidence if isinstance(item, LogEntry)],
             "answered": [signed(answer) for answer in self.answers],
             "retry": self.retry and self.retry.plain(),
             "outcome": self.outcome and self.outcome.plain(),
         }
 
     def _reasons(self, limit: int) -> Iterator[str]:
-        for event in (self.event, *reversed(self.authority)):
-            whose = _AUTHORS.get(event.record.kind, "agent")
-            about = "" if event is self.event else f" for the {event.record.kind} {event.id[:SHORT_ID]}"
-            if event.erased:
+        for entry in (self.entry, *reversed(self.authority)):
+            whose = _AUTHORS.get(entry.record.kind, "agent")
+            about = "" if entry is self.entry else f" for the {entry.record.kind} {entry.id[:SHORT_ID]}"
+            if entry.erased:
                 yield f"({ERASED}){about}"
-            elif event.why:
-                yield f"the {whose}'s words{about}, unverified: {flow(event.why, limit)}"
+            elif entry.why:
+                yield f"the {whose}'s words{about}, unverified: {flow(entry.why, limit)}"
 
-    def _answered(self, answer: Event) -> str:
+    def _answered(self, answer: LogEntry) -> str:
         record = answer.record
         verb = "granted" if not isinstance(record, Approval) else "approved" if record.approved else "rejected"
         via = f"; answered through {record.via}" if isinstance(record, Approval) and record.via else ""
@@ -114,58 +114,58 @@ class Explanation:
             detail = self.outcome.details.detail
             digest = [f"result SHA-256 {detail.result.hex()}"] if detail and detail.result else []
             return [f"{ending(record)}, as the agent reported", *digest]
-        if not isinstance(self.event.record, Action):
+        if not isinstance(self.entry.record, Action):
             return []
-        return ["none reported" if (self.retry or self.event).stamp.verdict == "allow" else "not allowed to run"]
+        return ["none reported" if (self.retry or self.entry).stamp.verdict == "allow" else "not allowed to run"]
 
 
-def explain(source: Source, event: Event) -> Explanation:
-    record, stamp = event.record, event.stamp
-    explanation, fold, links = Explanation(event), Fold(record.run), {}
-    question = stamp.question or event.signed.id
-    for earlier in source.events(Query(run=record.run, stop=stamp.index)):
+def explain(source: Source, entry: LogEntry) -> Explanation:
+    record, stamp = entry.record, entry.stamp
+    explanation, fold, links = Explanation(entry), Fold(record.run), {}
+    question = stamp.question or entry.signed.id
+    for earlier in source.entries(Query(run=record.run, stop=stamp.index)):
         if earlier.record.kind in KINDS:
             links[earlier.signed.id] = earlier
         _follow(explanation, earlier, question)
         fold.advance(earlier)
     if record.kind in KINDS:
-        explanation.node = Node.of(event, fold)
+        explanation.node = Node.of(entry, fold)
     if not isinstance(record, Plan):
-        lineage = fold.lineage(event)
+        lineage = fold.lineage(entry)
         judges = lineage.agent.judges
         ids = dict.fromkeys((*(judge.plan for judge in judges), *(grant for judge in judges for grant in judge.grants)))
         explanation.authority = sorted((links[link] for link in ids), key=lambda link: link.stamp.index)
         _judge_again(explanation, fold, lineage)
-    explanation.names = _names(source, [*explanation.authority, event])
+    explanation.names = _names(source, [*explanation.authority, entry])
     if isinstance(record, Action | Request):
         kinds = ("approval", "reanchor", "outcome", *["action"] * (stamp.verdict == "ask"))
-        for later in source.events(Query(agent=record.agent, start=stamp.index + 1, kinds=kinds)):
+        for later in source.entries(Query(agent=record.agent, start=stamp.index + 1, kinds=kinds)):
             _follow(explanation, later, question)
             if explanation.outcome:
                 break
     about = record.parent if isinstance(record, Outcome | Approval) else getattr(record, "answers", None)
-    cited = event.details.detail.evidence if event.details.detail else ()
+    cited = entry.details.detail.evidence if entry.details.detail else ()
     found = source.gather({item for item in (about, *cited) if isinstance(item, bytes)})
     explanation.about = found.get(about) if about else None
     explanation.evidence = [found.get(item, item) if isinstance(item, bytes) else item for item in cited]
     return explanation
 
 
-def _follow(explanation: Explanation, event: Event, question: bytes) -> None:
-    record, subject = event.record, explanation.event
+def _follow(explanation: Explanation, entry: LogEntry, question: bytes) -> None:
+    record, subject = entry.record, explanation.entry
     if (isinstance(record, Approval) and record.parent == question) or (
         isinstance(record, Reanchor) and record.answers == question
     ):
-        explanation.answers.append(event)
-    elif event.stamp.question == question and event.stamp.verdict != "ask":
-        explanation.retry = event
+        explanation.answers.append(entry)
+    elif entry.stamp.question == question and entry.stamp.verdict != "ask":
+        explanation.retry = entry
     elif isinstance(record, Outcome) and record.parent == (explanation.retry or subject).signed.id:
-        explanation.outcome = explanation.outcome or event
+        explanation.outcome = explanation.outcome or entry
 
 
 def _judge_again(explanation: Explanation, fold: Fold, lineage: Lineage) -> None:
-    event, stamp = explanation.event, explanation.event.stamp
-    if (judgement := fold.judgement(event)) is None:
+    entry, stamp = explanation.entry, explanation.entry.stamp
+    if (judgement := fold.judgement(entry)) is None:
         explanation.rules = ["It cannot be judged again since an erasure, so the verdict is the ledger's word."]
         return
     ours, finding = judgement
@@ -173,14 +173,14 @@ def _judge_again(explanation: Explanation, fold: Fold, lineage: Lineage) -> None
         explanation.dispute = f"the rules give {ours.verdict} ({ours.code}), which is not what the ledger stamped"
     if finding:
         explanation.rules = [explanation.node.refusal or cause(finding) if explanation.node else cause(finding)]
-    if not isinstance(event.record, Action):
+    if not isinstance(entry.record, Action):
         return
-    attempt, workspace = attempt_of(event.details), lineage.root.workspace
+    attempt, workspace = attempt_of(entry.details), lineage.root.workspace
     reading, contract = attempt.reading, lineage.contract(attempt.tool)
     subjects: list[Subject] = list(reading.effects if reading else ())
     explanation.effects = [describe_effect(effect, workspace, 2000) for effect in subjects]
     if finding and ours.verdict != "allow":
-        explanation.message = explain_call(lineage, attempt, finding, stamp.question or event.signed.id)
+        explanation.message = explain_call(lineage, attempt, finding, stamp.question or entry.signed.id)
     if finding:
         explanation.rules += _matched(finding, workspace)
         return
@@ -211,14 +211,14 @@ def _allowed_by(lineage: Lineage, subject: Subject) -> str | None:
     return f"Allowed by `{rule.kind}: {describe_rule(rule)}` in {where}."
 
 
-def _names(source: Source, events: list[Event]) -> dict[str, str]:
+def _names(source: Source, entries: list[LogEntry]) -> dict[str, str]:
     names: dict[str, str] = {}
-    for event in events:
-        record = event.record
+    for entry in entries:
+        record = entry.record
         if isinstance(record, Plan):
             names |= dict.fromkeys(record.approvers, "an approver")
-            names |= {event.signed.signer: "the owner", record.holder: f"the agent {record.agent}"}
-        elif record.kind == "delegation" and event.stamp.verdict != "deny":
+            names |= {entry.signed.signer: "the owner", record.holder: f"the agent {record.agent}"}
+        elif record.kind == "delegation" and entry.stamp.verdict != "deny":
             names[record.holder] = f"the agent {record.agent}/{record.name}"
     for key, name in source.trust.owners.items() if source.trust else ():
         names[key] = "the owner" if name == key else f"the owner {name}"
@@ -230,12 +230,12 @@ def _term(term: Term, is_root: bool) -> str:
     return stated if is_root or not term.key else f"{term.effect} {stated}"
 
 
-def _brief(event: Event) -> str:
-    return f"{event.id[:SHORT_ID]} {event.record.kind}: {event.summary()}"
+def _brief(entry: LogEntry) -> str:
+    return f"{entry.id[:SHORT_ID]} {entry.record.kind}: {entry.summary()}"
 
 
-def _cited(item: Event | Cited | bytes) -> str:
-    if isinstance(item, Event):
+def _cited(item: LogEntry | Cited | bytes) -> str:
+    if isinstance(item, LogEntry):
         return f"{_brief(item)} ({item.stamp.verdict})"
     if isinstance(item, bytes):
         return f"{item.hex()[:SHORT_ID]}, which is not among these entries"

@@ -11,7 +11,7 @@ from planchain_verifier.auditing import Runs
 from planchain_verifier.log import Invalid, Trust
 from planchain_verifier.rules import Finding, Judgement, Lineage, apply, clock_of, judge
 
-from .events import Event
+from .entries import LogEntry
 
 
 class _UnsafeTrust(Trust):
@@ -28,45 +28,45 @@ class Fold:
     def __init__(self, run: str) -> None:
         self.state = Runs(_UnsafeTrust()).state(run)
 
-    def lineage(self, event: Event) -> Lineage:
-        with _fitting(event):
-            return self.state.lineage(event.record.agent)
+    def lineage(self, entry: LogEntry) -> Lineage:
+        with _fitting(entry):
+            return self.state.lineage(entry.record.agent)
 
-    def judgement(self, event: Event) -> Judgement | None:
+    def judgement(self, entry: LogEntry) -> Judgement | None:
         """Ask before `advance`. None for a root plan, and for a call that cannot be judged since an erasure."""
-        record, stamp = event.record, event.stamp
+        record, stamp = entry.record, entry.stamp
         if isinstance(record, Plan):
             return None
         if isinstance(record, Action):
-            no_reading = stamp.reading is not None and event.stored.reading is None
-            if event.erased or no_reading:
+            no_reading = stamp.reading is not None and entry.stored.reading is None
+            if entry.erased or no_reading:
                 return None
-        with _fitting(event):
+        with _fitting(entry):
             try:
-                return judge(self.state, event.signed, event.details, clock=clock_of(stamp), index=stamp.index)
+                return judge(self.state, entry.signed, entry.details, clock=clock_of(stamp), index=stamp.index)
             except Invalid as error:
                 if error.code == "missing_detail" and self.state.key is None:
                     return None
                 raise
 
-    def finding(self, event: Event) -> Finding | None:
-        judgement = self.judgement(event)
+    def finding(self, entry: LogEntry) -> Finding | None:
+        judgement = self.judgement(entry)
         return judgement.finding if judgement else None
 
-    def advance(self, event: Event) -> None:
-        with _fitting(event):
-            self.state.advance(event.signed, event.stamp, apply(self.state, event.signed, event.stamp))
-        if isinstance(event.record, Plan):
-            self.state.key = event.stored.reading
+    def advance(self, entry: LogEntry) -> None:
+        with _fitting(entry):
+            self.state.advance(entry.signed, entry.stamp, apply(self.state, entry.signed, entry.stamp))
+        if isinstance(entry.record, Plan):
+            self.state.key = entry.stored.reading
 
 
 @contextmanager
-def _fitting(event: Event) -> Iterator[None]:
+def _fitting(entry: LogEntry) -> Iterator[None]:
     """The fold is written for entries that were judged, and an unaudited log may hold anything."""
     try:
         yield
     except Invalid as error:
-        raise Invalid(error.code, error.cause, event.stamp.index) from None
+        raise Invalid(error.code, error.cause, entry.stamp.index) from None
     except (ArithmeticError, AttributeError, LookupError, StopIteration, ValueError):
-        cause = f"this {event.record.kind} cannot follow the entries before it; audit the log"
-        raise Invalid("malformed", cause, event.stamp.index) from None
+        cause = f"this {entry.record.kind} cannot follow the entries before it; audit the log"
+        raise Invalid("malformed", cause, entry.stamp.index) from None

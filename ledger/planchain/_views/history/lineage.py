@@ -11,7 +11,7 @@ from planchain_schemas.records import Delegation, Plan, Reanchor, Refinement, Re
 from planchain_schemas.scope import Scope
 from planchain_verifier.explain import cause, describe_rule, flow, place
 
-from .events import Event
+from .entries import LogEntry
 from .fold import Fold
 
 KINDS = ("plan", "refinement", "delegation", "request", "reanchor", "revocation", "close")
@@ -30,7 +30,7 @@ class Term(NamedTuple):
 
 @dataclass
 class Node:
-    event: Event
+    entry: LogEntry
     before: Scope = _NOTHING  # the agent's scope just before it
     workspace: str = "/"
     granted: tuple[str, ...] = ()
@@ -39,16 +39,16 @@ class Node:
     answer: str | None = None  # of a request
 
     @classmethod
-    def of(cls, event: Event, fold: Fold) -> Self:
-        """Call it before the fold has advanced past the event."""
-        record = event.record
+    def of(cls, entry: LogEntry, fold: Fold) -> Self:
+        """Call it before the fold has advanced past the entry."""
+        record = entry.record
         if isinstance(record, Plan):
-            return cls(event, workspace=record.workspace)
-        lineage = fold.lineage(event)
-        node = cls(event, lineage.head.scope, lineage.root.workspace)
+            return cls(entry, workspace=record.workspace)
+        lineage = fold.lineage(entry)
+        node = cls(entry, lineage.head.scope, lineage.root.workspace)
         if isinstance(record, Request | Reanchor):
             node.granted = tuple(grant_changes(lineage, record.grant))
-        if node.refused and (finding := fold.finding(event)):
+        if node.refused and (finding := fold.finding(entry)):
             node.refusal, node.example = cause(finding), finding.example
             if finding.example and not finding.note:
                 node.refusal = f"It would allow {flow(finding.example, 200)}, which {place(finding)} does not."
@@ -56,11 +56,11 @@ class Node:
 
     @property
     def refused(self) -> bool:
-        return self.event.stamp.verdict == "deny"
+        return self.entry.stamp.verdict == "deny"
 
     @property
     def name(self) -> str:
-        kind = self.event.record.kind
+        kind = self.entry.record.kind
         if self.refused:
             return f"refused {'re-anchoring' if kind == 'reanchor' else kind}"
         return _NAMES.get(kind, kind)
@@ -68,12 +68,12 @@ class Node:
     @property
     def agent(self) -> str:
         """The agent whose authority it concerns."""
-        record = self.event.record
+        record = self.entry.record
         return f"{record.agent}/{record.name}" if isinstance(record, Delegation) and not self.refused else record.agent
 
     @property
     def title(self) -> str:
-        record = self.event.record
+        record = self.entry.record
         if isinstance(record, Plan | Refinement | Delegation):
             return record.scope.goal
         return record.disposition if record.kind == "close" else self.answer or ""
@@ -81,7 +81,7 @@ class Node:
     @cached_property
     def terms(self) -> list[Term]:
         """What it drops, keeps and adds. This takes proofs, so it waits until the record is shown."""
-        record = self.event.record
+        record = self.entry.record
         if not isinstance(record, Plan | Refinement | Delegation):
             return [Term("grants", "", text) for text in self.granted]
         scope = record.scope
@@ -109,7 +109,7 @@ class Node:
             "example": self.example,
             "answer": self.answer,
         }
-        return self.event.plain() | {name: value for name, value in fields.items() if value is not None}
+        return self.entry.plain() | {name: value for name, value in fields.items() if value is not None}
 
 
 def _notable(change: Change) -> bool:
@@ -142,8 +142,8 @@ def tree(nodes: Sequence[Node]) -> Iterator[Placed]:
     """Depth first, without recursion: a lineage may be hundreds of records deep."""
     lanes: dict[str, list[Node]] = {}
     for node in nodes:
-        lanes.setdefault(node.event.record.agent, []).append(node)
-        if node.agent != node.event.record.agent:
+        lanes.setdefault(node.entry.record.agent, []).append(node)
+        if node.agent != node.entry.record.agent:
             lanes[node.agent] = [node]
     waiting: list[tuple[str, int, tuple[bool, ...]]] = [(nodes[0].agent, 0, ())] if nodes else []
     while waiting:

@@ -12,7 +12,7 @@ from planchain_schemas.records import Action, Approval, Close, Delegation, Outco
 from planchain_schemas.values import Number, add
 from planchain_verifier.explain import printable
 
-from .events import Event
+from .entries import LogEntry
 
 
 class Labels(NamedTuple):
@@ -95,16 +95,16 @@ class _Run:
 
 
 class Report:
-    """Of the runs that started before `until`, and whose root plan is among the events."""
+    """Of the runs that started before `until`, and whose root plan is among the entries."""
 
-    def __init__(self, events: Iterable[Event], until: int | None = None) -> None:
+    def __init__(self, entries: Iterable[LogEntry], until: int | None = None) -> None:
         self.total, self._until = Totals(), until
         self._groups: dict[Labels, Totals] = {}
         self._runs: dict[str, _Run] = {}
         self._running: dict[bytes, Labels] = {}  # allowed calls with labels of their own, until their outcome
         self._waiting: dict[bytes, _Question] = {}
-        for event in events:
-            self._add(event)
+        for entry in entries:
+            self._add(entry)
         for name, run in self._runs.items():
             # A root that names no model, with every call naming one, is no row of its own.
             root = run.agents[name]
@@ -126,26 +126,26 @@ class Report:
         run.groups.add(labels)
         return self.total, self._group(labels)
 
-    def _add(self, event: Event) -> None:
-        record, stamp = event.record, event.stamp
+    def _add(self, entry: LogEntry) -> None:
+        record, stamp = entry.record, entry.stamp
         if isinstance(record, Plan) and (self._until is None or stamp.time < self._until):
             self._runs[record.run] = _Run({record.run: Labels().under(record.context)}, record.quorum)
         if (run := self._runs.get(record.run)) is None:
             return
         inherited = run.agents.get(record.agent, Labels())
         labels = inherited.under(record.context)
-        if event.first_question:
-            self._waiting[event.signed.id] = _Question(labels, stamp.time, run.quorum)
-        if isinstance(record, Action) or event.first_question or stamp.code == "widens":
+        if entry.first_question:
+            self._waiting[entry.signed.id] = _Question(labels, stamp.time, run.quorum)
+        if isinstance(record, Action) or entry.first_question or stamp.code == "widens":
             for totals in self._counting(run, labels):
-                _count_attempt(totals, event)
+                _count_attempt(totals, entry)
             if stamp.verdict == "allow" and labels != inherited:
-                self._running[event.signed.id] = labels
+                self._running[entry.signed.id] = labels
         elif stamp.verdict == "allow":
-            self._add_accepted(event, run, labels)
+            self._add_accepted(entry, run, labels)
 
-    def _add_accepted(self, event: Event, run: _Run, labels: Labels) -> None:
-        match record := event.record:
+    def _add_accepted(self, entry: LogEntry, run: _Run, labels: Labels) -> None:
+        match record := entry.record:
             case Delegation():
                 run.agents[f"{record.agent}/{record.name}"] = labels
             case Outcome():
@@ -156,21 +156,21 @@ class Report:
                 for totals in self._counting(run, labels):
                     totals.tokens, totals.usd = totals.tokens + record.tokens, add(totals.usd, record.usd)
             case Approval() if record.approved and (question := self._waiting.get(record.parent)):
-                question.approvers += (event.signed.signer,)
+                question.approvers += (entry.signed.signer,)
                 if len(set(question.approvers)) >= question.needed:
-                    self._settle(run, record.parent, "approved", event)
+                    self._settle(run, record.parent, "approved", entry)
             case Approval():
-                self._settle(run, record.parent, "rejected", event)
+                self._settle(run, record.parent, "rejected", entry)
             case Reanchor():
-                self._settle(run, record.answers, "approved", event)
+                self._settle(run, record.answers, "approved", entry)
             case Close() | Revocation() if record.agent == record.run and run.disposition is None:
                 run.disposition = (record.disposition or "closed") if isinstance(record, Close) else "revoked"
 
-    def _settle(self, run: _Run, question_id: bytes, answer: str, event: Event) -> None:
+    def _settle(self, run: _Run, question_id: bytes, answer: str, entry: LogEntry) -> None:
         if question := self._waiting.pop(question_id, None):
             for totals in self._counting(run, question.labels):
                 totals.answers[answer] += 1
-                totals.waits[event.stamp.time - question.time] += 1
+                totals.waits[entry.stamp.time - question.time] += 1
 
 
 def shares(counts: Counter[str], shown: int = 8) -> str:
@@ -180,11 +180,11 @@ def shares(counts: Counter[str], shown: int = 8) -> str:
     return ", ".join(parts + [f"{sum(count for _, count in common[shown:]):,} other"] * (len(common) > shown))
 
 
-def _count_attempt(totals: Totals, event: Event) -> None:
-    stamp = event.stamp
-    totals.questions += event.first_question
+def _count_attempt(totals: Totals, entry: LogEntry) -> None:
+    stamp = entry.stamp
+    totals.questions += entry.first_question
     totals.widenings += stamp.code == "widens"
-    if isinstance(event.record, Action):
+    if isinstance(entry.record, Action):
         totals.calls[stamp.verdict] += 1
         totals.observed += stamp.observed is not None
         if stamp.verdict == "deny":

@@ -8,7 +8,7 @@ from planchain._errors import PlanchainError
 from planchain._writer.stores import Query
 from planchain_schemas.records import Record
 
-from .events import Event
+from .entries import LogEntry
 from .sources import Source
 from .times import read_time
 
@@ -22,19 +22,19 @@ class Selection(NamedTuple):
     query: Query
     name: str | None = None  # an agent's own name, in any run and at any depth
 
-    def wanted(self, event: Event) -> bool:
-        return self.name in (None, event.record.agent.rpartition("/")[2])
+    def wanted(self, entry: LogEntry) -> bool:
+        return self.name in (None, entry.record.agent.rpartition("/")[2])
 
-    def read(self, source: Source, last: int | None = None) -> Iterator[Event]:
+    def read(self, source: Source, last: int | None = None) -> Iterator[LogEntry]:
         if last is None:
-            return filter(self.wanted, source.events(self.query))
+            return filter(self.wanted, source.entries(self.query))
         return iter(source.newest(self.query, last, self.wanted))
 
-    def follow(self, source: Source, last: int | None = None) -> Iterator[Event]:
+    def follow(self, source: Source, last: int | None = None) -> Iterator[LogEntry]:
         """For ever. Each poll reads only what is new, however few entries match."""
         start = 0
         while True:
-            size = max((event.stamp.index + 1 for event in source.newest(Query(start=start), 1)), default=start)
+            size = max((entry.stamp.index + 1 for entry in source.newest(Query(start=start), 1)), default=start)
             if size > start:
                 yield from self._replace(query=self.query._replace(start=start, stop=size)).read(source, last)
             start, last = size, None

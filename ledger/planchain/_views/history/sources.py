@@ -14,7 +14,7 @@ from planchain._writer.stores import Query, Row
 from planchain_verifier.auditing import Audit, audit
 from planchain_verifier.log import Export, Invalid, Stored, Trust
 
-from .events import Event
+from .entries import LogEntry
 
 
 class Assurance(NamedTuple):
@@ -41,32 +41,32 @@ class Source(ABC):
     trust: Trust | None
 
     @abstractmethod
-    def events(self, query: Query) -> Iterator[Event]:
+    def entries(self, query: Query) -> Iterator[LogEntry]:
         """Oldest first."""
 
     @abstractmethod
-    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
+    def newest(self, query: Query, count: int, wanted: Callable[[LogEntry], bool] = bool) -> list[LogEntry]:
         """The last `count` wanted entries, oldest first."""
 
     @abstractmethod
-    def find(self, record_id: str) -> Event:
+    def find(self, record_id: str) -> LogEntry:
         """The entry with this id, or with an id that starts so."""
 
     @abstractmethod
-    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, LogEntry]:
         """Those of these entries that are here."""
 
     def now(self) -> int:
         return int(time() * 1000)
 
-    def entry(self, number: int) -> Event:
-        for event in self.events(Query(start=number, stop=number + 1)):
-            return event
+    def at(self, number: int) -> LogEntry:
+        for entry in self.entries(Query(start=number, stop=number + 1)):
+            return entry
         raise PlanchainError(f"there is no entry {number} here")
 
-    def root(self, run: str) -> Event:
-        if run and (event := next(self.events(Query(run=run, kinds=("plan",))), None)):  # a store reads "" as any run
-            return event
+    def root(self, run: str) -> LogEntry:
+        if run and (entry := next(self.entries(Query(run=run, kinds=("plan",))), None)):  # a store reads "" as any run
+            return entry
         raise PlanchainError(f"there is no run {run!r} here; `planchain show` lists the runs")
 
 
@@ -74,16 +74,16 @@ class LiveSource(Source):
     def __init__(self, backend: Backend) -> None:
         self.backend, self.trust, self.assurance = backend, backend.trust(), Assurance("live")
 
-    def events(self, query: Query) -> Iterator[Event]:
-        return map(event_of, self.backend.rows(query))
+    def entries(self, query: Query) -> Iterator[LogEntry]:
+        return map(entry_of, self.backend.rows(query))
 
-    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
-        return list(islice(filter(wanted, self.events(query._replace(newest_first=True))), count))[::-1]
+    def newest(self, query: Query, count: int, wanted: Callable[[LogEntry], bool] = bool) -> list[LogEntry]:
+        return list(islice(filter(wanted, self.entries(query._replace(newest_first=True))), count))[::-1]
 
-    def find(self, record_id: str) -> Event:
-        return event_of(self.backend.find(record_id))
+    def find(self, record_id: str) -> LogEntry:
+        return entry_of(self.backend.find(record_id))
 
-    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, LogEntry]:
         found = {}
         for record_id in ids:
             try:
@@ -116,46 +116,46 @@ class ExportSource(Source):
             except Invalid as error:
                 self.assurance = Assurance("failed", fault=error)
 
-    def events(self, query: Query) -> Iterator[Event]:
+    def entries(self, query: Query) -> Iterator[LogEntry]:
         fault = self.assurance.fault
         ends = [end for end in (query.stop, fault.index if fault else None) if end is not None]
         try:
             for stored, _ in self._rewound().entries():
-                event = Event(stored)
-                if ends and event.stamp.index >= min(ends):
+                entry = LogEntry(stored)
+                if ends and entry.stamp.index >= min(ends):
                     return
-                if _matches(query, event):
-                    yield event
+                if _matches(query, entry):
+                    yield entry
         except Invalid:
             if fault is None:  # otherwise the audit has named the damage, and what precedes it is worth seeing
                 raise
 
-    def newest(self, query: Query, count: int, wanted: Callable[[Event], bool] = bool) -> list[Event]:
-        return list(deque(filter(wanted, self.events(query)), count))
+    def newest(self, query: Query, count: int, wanted: Callable[[LogEntry], bool] = bool) -> list[LogEntry]:
+        return list(deque(filter(wanted, self.entries(query)), count))
 
-    def find(self, record_id: str) -> Event:
+    def find(self, record_id: str) -> LogEntry:
         if not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
             raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
-        found = list(islice((event for event in self.events(Query()) if event.id.startswith(record_id.lower())), 2))
+        found = list(islice((entry for entry in self.entries(Query()) if entry.id.startswith(record_id.lower())), 2))
         if len(found) != 1:
             raise PlanchainError(f"{'more than one' if found else 'no'} record has the id {record_id}")
         return found[0]
 
-    def gather(self, ids: Collection[bytes]) -> dict[bytes, Event]:
-        cited = (event for event in self.events(Query()) if event.signed.id in ids)
-        return {event.signed.id: event for event in islice(cited, len(ids))}
+    def gather(self, ids: Collection[bytes]) -> dict[bytes, LogEntry]:
+        cited = (entry for entry in self.entries(Query()) if entry.signed.id in ids)
+        return {entry.signed.id: entry for entry in islice(cited, len(ids))}
 
     def _rewound(self) -> Export:
         self._file.seek(0)
         return Export(self._file)
 
 
-def event_of(row: Row) -> Event:
-    return Event(Stored(row.envelope, row.stamp, row.detail, row.reading))
+def entry_of(row: Row) -> LogEntry:
+    return LogEntry(Stored(row.envelope, row.stamp, row.detail, row.reading))
 
 
-def _matches(query: Query, event: Event) -> bool:
-    record, stamp = event.record, event.stamp
+def _matches(query: Query, entry: LogEntry) -> bool:
+    record, stamp = entry.record, entry.stamp
     return (
         stamp.index >= query.start
         and query.run in (None, record.run)
@@ -164,5 +164,5 @@ def _matches(query: Query, event: Event) -> bool:
         and (not query.kinds or record.kind in query.kinds)
         and (query.since is None or stamp.time >= query.since)
         and (query.until is None or stamp.time < query.until)
-        and (query.tool is None or (event.call is not None and event.call.tool == query.tool))
+        and (query.tool is None or (entry.call is not None and entry.call.tool == query.tool))
     )

@@ -9,7 +9,7 @@ from planchain_schemas.records import Action, Approval, Close, Erasure, Outcome,
 from planchain_schemas.values import Number
 from planchain_verifier.explain import cause, printable
 
-from .events import SHORT_ID, Event, ending, timestamp
+from .entries import SHORT_ID, LogEntry, ending, timestamp
 from .fold import Fold
 from .lineage import KINDS, Node
 from .sources import Source
@@ -41,7 +41,7 @@ class Meter(NamedTuple):
 class Story:
     """Keeps the last `keep` calls, and the last `keep` that were not simply allowed."""
 
-    def __init__(self, root: Event, keep: int = 0) -> None:
+    def __init__(self, root: LogEntry, keep: int = 0) -> None:
         self.root, self.plan, self.run = root, cast("Plan", root.record), root.record.run
         self.fold = Fold(self.run)
         self.nodes: list[Node] = []
@@ -55,22 +55,22 @@ class Story:
         self._pairs: dict[tuple[str, str], tuple[str, str]] = {}
         self._requests: dict[bytes, Node] = {}
 
-    def add(self, event: Event) -> None:
-        record, accepted = event.record, event.stamp.verdict != "deny"
+    def add(self, entry: LogEntry) -> None:
+        record, accepted = entry.record, entry.stamp.verdict != "deny"
         if isinstance(record, Action):
-            self._add_call(event)
+            self._add_call(entry)
         elif record.kind in KINDS:
-            self.nodes.append(node := Node.of(event, self.fold))
+            self.nodes.append(node := Node.of(entry, self.fold))
             if record.kind == "request" and accepted:
-                self._requests[event.signed.id] = node
+                self._requests[entry.signed.id] = node
         if accepted:
-            self._note(event)
-        self.fold.advance(event)
-        self.last_time, self.next_index = event.stamp.time, event.stamp.index + 1
+            self._note(entry)
+        self.fold.advance(entry)
+        self.last_time, self.next_index = entry.stamp.time, entry.stamp.index + 1
 
     def catch_up(self, source: Source) -> "Story":
-        for event in source.events(Query(run=self.run, start=self.next_index)):
-            self.add(event)
+        for entry in source.entries(Query(run=self.run, start=self.next_index)):
+            self.add(entry)
         return self
 
     def status(self, now: int) -> str:
@@ -80,7 +80,7 @@ class Story:
 
     @property
     def widenings(self) -> int:
-        return sum(node.event.stamp.code == "widens" for node in self.nodes)
+        return sum(node.entry.stamp.code == "widens" for node in self.nodes)
 
     @property
     def agents(self) -> list[str]:
@@ -124,35 +124,35 @@ class Story:
             "widenings": self.widenings,
         }
 
-    def _add_call(self, event: Event) -> None:
-        stamp, agent = event.stamp, event.record.agent
+    def _add_call(self, entry: LogEntry) -> None:
+        stamp, agent = entry.stamp, entry.record.agent
         self.calls[stamp.verdict] += 1
         if not self._latest.maxlen:
             return
         pair = (agent, "observed" if stamp.observed else stamp.verdict)
         self.marks.append(self._pairs.setdefault(pair, pair))
         notable = pair[1] != "allow"
-        finding = self.fold.finding(event) if notable else None
+        finding = self.fold.finding(entry) if notable else None
         why = cause(finding) if finding else None
         if stamp.verdict == "allow" and stamp.question:
             why = f"Used the approval of {stamp.question.hex()[:SHORT_ID]}."
         moment = Moment(
             len(self.marks),
-            event.id,
+            entry.id,
             stamp.time,
             agent,
             stamp.verdict,
             stamp.code,
             stamp.observed,
-            event.summary(),
+            entry.summary(),
             why,
         )
         self._latest.append(moment)
         if notable:
             self._notable.append(moment)
 
-    def _note(self, event: Event) -> None:
-        match record := event.record:
+    def _note(self, entry: LogEntry) -> None:
+        match record := entry.record:
             case Outcome():
                 self._answer(record.parent, ending(record))
             case Approval():
@@ -189,12 +189,12 @@ class Recent:
 
     def stories(self) -> list[Story]:
         """Newest first. Each call reads only what has been logged since the last."""
-        for event in self._source.events(Query(start=self._next)):
-            if isinstance(event.record, Plan):
-                self._stories[event.record.run] = Story(event)
+        for entry in self._source.entries(Query(start=self._next)):
+            if isinstance(entry.record, Plan):
+                self._stories[entry.record.run] = Story(entry)
                 if len(self._stories) > self._count:
                     del self._stories[next(iter(self._stories))]
-            if story := self._stories.get(event.record.run):
-                story.add(event)
-            self._next = event.stamp.index + 1
+            if story := self._stories.get(entry.record.run):
+                story.add(entry)
+            self._next = entry.stamp.index + 1
         return list(reversed(self._stories.values()))

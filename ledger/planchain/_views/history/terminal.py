@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from planchain_verifier.explain import moment, printable
 
-from .events import ERASED, SHORT_ID, Event, counted, dollars, span
+from .entries import ERASED, SHORT_ID, LogEntry, counted, dollars, span
 from .explanation import Explanation
 from .lineage import Node, tree
 from .report import Report, Totals, shares
@@ -36,10 +36,10 @@ def story_lines(story: Story, now: int) -> Iterator[Line]:
         above = "".join("│  " if goes_on else "   " for goes_on in rails)
         lead = above[:-3] + ("├──" if rails[-1] else "└──") if first and rails else above
         style = "red" if node.refused else "cyan"
-        mark = "✗" if node.refused else _MARKS.get(node.event.record.kind, "●")
+        mark = "✗" if node.refused else _MARKS.get(node.entry.record.kind, "●")
         name = f"{node.name} to {node.agent}" if first and rails else node.name
         title = f": {printable(node.title, 300)}" if node.title else ""
-        yield [(lead, "dim"), (f"{mark} {name}", style), (title, "bold"), (f"  {node.event.id[:SHORT_ID]}", "dim")]
+        yield [(lead, "dim"), (f"{mark} {name}", style), (title, "bold"), (f"  {node.entry.id[:SHORT_ID]}", "dim")]
         for line in _node_lines(node):
             yield [(above + ("    " if last else "│   "), "dim"), *line]
     if meters := story.meters():
@@ -48,8 +48,8 @@ def story_lines(story: Story, now: int) -> Iterator[Line]:
             yield [f"{meter.name}: {meter.used} of {meter.limit} used", (f"  {meter.agent}", "dim")]
 
 
-def log_line(event: Event) -> Line:
-    record, stamp = event.record, event.stamp
+def log_line(entry: LogEntry) -> Line:
+    record, stamp = entry.record, entry.stamp
     is_call = record.kind == "action"
     word, style = (stamp.verdict, _VERDICTS[stamp.verdict]) if is_call else (record.kind, "cyan")
     if stamp.observed:
@@ -57,20 +57,20 @@ def log_line(event: Event) -> Line:
     else:
         note = f"  [{'refused: ' * (not is_call)}{stamp.code}]" if stamp.verdict == "deny" else ""
     return [
-        (f"{moment(stamp.time)}  {event.id[:SHORT_ID]}  ", "dim"),
+        (f"{moment(stamp.time)}  {entry.id[:SHORT_ID]}  ", "dim"),
         (f"{word:<10}", style),
         (f"  {record.agent}  ", "bold"),
-        event.summary(),
+        entry.summary(),
         (note, "red"),
     ]
 
 
 def explanation_lines(explanation: Explanation) -> Iterator[Line]:
-    event = explanation.event
-    yield [(f"{event.record.kind} {event.id}", "bold")]
-    yield [(f"entry {event.stamp.index}, for {event.record.agent}, at {moment(event.stamp.time)}", "dim")]
+    entry = explanation.entry
+    yield [(f"{entry.record.kind} {entry.id}", "bold")]
+    yield [(f"entry {entry.stamp.index}, for {entry.record.agent}, at {moment(entry.stamp.time)}", "dim")]
     yield []
-    styles = {"Verdict": _VERDICTS[event.stamp.verdict], "Disputed": "bold red"}
+    styles = {"Verdict": _VERDICTS[entry.stamp.verdict], "Disputed": "bold red"}
     for label, lines in explanation.facts():
         for position, line in enumerate(lines):
             yield [(f"{'' if position else label:<11}", "dim"), (line, styles.get(label, ""))]
@@ -147,11 +147,11 @@ def _calls(story: Story) -> str:
 
 def _node_lines(node: Node) -> Iterator[Line]:
     if node.refused:
-        yield [(f"{node.event.stamp.code}: ", "red"), node.refusal or ""]
+        yield [(f"{node.entry.stamp.code}: ", "red"), node.refusal or ""]
     for (effect, key), terms in groupby(node.terms, lambda term: term[:2]):
-        sign, style = ("", "") if node.event.record.kind == "plan" else _SIGNS[effect]
+        sign, style = ("", "") if node.entry.record.kind == "plan" else _SIGNS[effect]
         texts = [term.text for term in terms]
         for text in texts if effect == "grants" else [", ".join(texts)]:
             yield [(sign + (f"{key}: " if key else ""), style), (text, "dim" if style == "dim" else "")]
-    if why := (f"({ERASED})" if node.event.erased else node.event.why):
+    if why := (f"({ERASED})" if node.entry.erased else node.entry.why):
         yield [("why (unverified): ", "dim"), (printable(why, 300), "italic")]

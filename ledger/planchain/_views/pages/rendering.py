@@ -7,7 +7,7 @@ from importlib.resources import files
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from planchain._views.history.events import SHORT_ID, counted, dollars, span
+from planchain._views.history.entries import SHORT_ID, counted, dollars, span
 from planchain._views.history.report import shares
 from planchain_verifier.explain import moment, printable
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from planchain._errors import PlanchainError
 from planchain._files import write_whole
-from planchain._views.history.events import Event
+from planchain._views.history.entries import LogEntry
 from planchain._views.history.report import Report
 from planchain._views.history.sources import Source
 from planchain._views.history.story import Story
@@ -19,11 +19,11 @@ def write_report(path: Path, source: Source, query: Query) -> Report:
     roots = source.newest(query._replace(kinds=("plan",)), drawing.RUNS)
     stories = {root.record.run: Story(root, drawing.CALLS) for root in reversed(roots)}
 
-    def told() -> Iterator[Event]:
-        for event in source.events(query._replace(until=None)):
-            if story := stories.get(event.record.run):
-                story.add(event)
-            yield event
+    def told() -> Iterator[LogEntry]:
+        for entry in source.entries(query._replace(until=None)):
+            if story := stories.get(entry.record.run):
+                story.add(entry)
+            yield entry
 
     report = Report(told(), query.until)
     page = _page(list(stories.values()), assurance=source.assurance, query=query, now=source.now(), report=report)

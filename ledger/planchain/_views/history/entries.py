@@ -35,7 +35,7 @@ _ENDINGS = {True: "succeeded", False: "failed", None: "ended, result unknown"}
 _PLAIN_FIELDS = ("ok", "tokens", "usd", "disposition", "approved", "via", "holder", "before")
 
 
-class Event:
+class LogEntry:
     """No signature is checked here: that is the audit's work."""
 
     def __init__(self, stored: Stored) -> None:
