@@ -15,8 +15,8 @@ from planchain_verifier import Invalid, Trust, audit, check_receipt
 
 CORPUS = Path(__file__).parent / "v1/corpus"
 TRUST = Trust.parse((CORPUS / "trust.txt").read_text())
-STOPPED = 1_800_020_702  # the clock after the last entry
-ENTRIES = 1091
+STOPPED = 1_800_024_301  # the clock after the last entry
+ENTRIES = 1105
 CODES = {
     "plan": "ok",
     "refinement": "ok expired superseded too_large widens",
@@ -60,7 +60,7 @@ def refund(order, amount):
 
 def test_the_whole_log_verifies(files):
     result = audited(files, files / "log.export")
-    assert (result.entries, result.calls) == (ENTRIES, {"allow": 328, "ask": 32, "deny": 120})
+    assert (result.entries, result.calls) == (ENTRIES, {"allow": 329, "ask": 34, "deny": 124})
     # A `widens` that can no longer be shown passes the audit, and is counted here.
     assert ": 4." in result.unchecked["unprovable"]
 
@@ -83,7 +83,7 @@ def test_the_export_that_was_made_with_later_unicode_data_verifies():
         ("longest-shown", 1_800_000_000, ("note", {"text": "a" * 1024})),
         ("hidden", 1_800_000_000, ("note", {"text": ["a", {"b": "a" * 1025}]})),
         ("approved", 1_800_007_800, ("pay", {"n": 60})),
-        ("delegate", 1_800_018_602, ("b", {})),
+        ("delegate", 1_800_022_201, ("b", {})),
         ("refund", STOPPED, refund(1, 12.5)),
     ],
 )

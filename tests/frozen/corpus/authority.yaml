@@ -52,6 +52,10 @@ quorum:
     - [approve, bob]
     - [wait, 1]
     - [approve, cy]
+    - [wait, 3599]
+    - [needs_approval, call, a]
+    - [approve, bob]
+    - [approve, cy]
     - [ok, call, a]
     - [needs_approval, call, a]
     - [approve, ann]
@@ -156,6 +160,7 @@ erased:
 broken-chain:
   plan: {allow: {call: [a, b]}, delegate: 3}
   script:
+    - [ok, refine, {}]
     - [ok, delegate, helper]
     - [ok, refine, {allow: {call: [a]}, delegate: 1, deny: {call: [d]}}]
     - [as, helper]

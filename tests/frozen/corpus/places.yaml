@@ -3,7 +3,7 @@ paths:
   plan: {tools: {read: {read: v}}, allow: {read: "/**"}}
   grid:
     kind: read
-    patterns: ["**", "*", /, "/*", src, src/, "{src/,x}", "{/,x}", "{a**b,x}/b.py", "{x,{y,sr}}c", "src/*.py", "src/**/*.py", "src/**/**/b.py", "src/?.py", "src/a*a",
+    patterns: ["**", "*", /, "/*", src, src/, "{src/,x}", "/{etc/,x}", "/../../etc/*", "src/{,x}/a.py", "src/a.p{y,/}", "{/,x}", "{a**b,x}/b.py", "{x,{y,sr}}c", "src/*.py", "src/**/*.py", "src/**/**/b.py", "src/?.py", "src/a*a",
       "s**y", "src?a.py", "**/.env", .env, "./src/../out//*", "../*", "~/notes/**", "/etc/*", "{src,out/x}/**",
       "src/{,deep/}?.py", "src/{.,deep}/a.py", "src/{..,deep}/.env", "{**,x}/key", "{x,{y,src/deep}}/b.py", "secrets/**",
       !join [["{,a}", 8], src/a.py], "src/{x,*/b.py}", "alias/**", "SRC/A.py", ["**/.env*", "!**/.env.example", "!out/**"],
@@ -19,8 +19,8 @@ folders:
     allow:
       read: "**"
       write: ["out/**", "src/*.py", ".claude/**"]
-      call: {upload: {v: {path: "/**"}}, keep: {v: {each: {fields: {p: {path: "out/**"}}}}}, skip: {v: {not: {path: "secrets/**"}}}}
-    ask: {write: ["src/**", "!src/a.py"]}
+      call: {upload: {v: {path: "/**"}, from: {path: "/**", optional: true}}, keep: {v: {each: {fields: {p: {path: "out/**"}}}}}, skip: {v: {not: {path: "secrets/**"}}}}
+    ask: {write: ["src/**", "!src/a.py", "!src/closed/**"]}
     deny: {read: ["**/.env", "secrets/**", "!secrets/public", "blend/ok.txt"], call: {upload: {v: {path: "secrets/**"}}}}
     steps: {reads: {read: "**/*.py"}, deep: {read: "src/deep/*"}, top: {read: "src/a*"}}
   script:
@@ -38,12 +38,14 @@ folders:
     - [needs_approval, call, write, {v: src/b.py}]
     - [needs_approval, call, write, {v: src/deep/b.py}]
     - [out_of_scope, call, write, {v: OUT/a}]
+    - [out_of_scope, call, write, {v: src/closed/a}]
     - [denied, call, write, {v: .claude/settings.json}]
     - [unreadable, call, write, {v: ""}]
     - [ok, call, patch, {v: "*** Begin Patch\n*** Add File: out/new\n+x\n*** End Patch"}]
     - [ok, call, upload, {v: out/a.txt}]
     - [denied, call, upload, {v: alias/key}]
     - [denied, call, upload, {v: ../ledger/keys/owner.pem}]
+    - [denied, call, upload, {v: ../ledger/keys/owner.pem, from: .}]
     - [denied, call, upload, {v: 7}]
     - [denied, call, upload, {v: ""}]
     - [ok, call, keep, {v: [{p: out/a}, {p: out/b}]}]

@@ -174,6 +174,7 @@ words:
       - git $X.py
       - git "-a$A" status "$X"
       - git stash list "$X"
+      - git stash drop a "$X"
       - git a b c "$X" && git stash list a "$X"
       - git remotes a "$X" && git stash drop "$X"
       - CI="1$X" B=2 git push
@@ -210,7 +211,7 @@ words:
 lines:
   plan:
     tools: {bash: {shell: command}}
-    allow: {read: "**", write: "out/**", shell: [cd, echo, git, timeout, python, planchain]}
+    allow: {read: "**", write: "out/**", shell: [cd, echo, git, timeout, python, planchain, make test, CI=* tox]}
     ask: {shell: git push}
     deny: {shell: [git reset, git clean]}
     unreadable: ask
@@ -222,6 +223,8 @@ lines:
     - [denied, sh, timeout 5 git clean]
     - [denied, sh, python -m planchain approve 1]
     - [ok, sh, planchain show]
+    - [out_of_scope, sh, make]
+    - [out_of_scope, sh, tox]
     - [needs_approval, sh, git push]
     - [needs_approval, sh, echo a > $OUT]
     - [approve]

@@ -82,7 +82,7 @@ amounts:
     - [over_limit, call, once, {id: " 1.0\n"}]
     - [over_limit, call, once, {id: [2, "١"]}]
     - [over_limit, call, once, {id: [2, "2e0"]}]
-    - [ok, call, once, {id: [true, false, " a ", A, "1_0", "+011", "-0", NaN, Infinity, "1e999", "0x1", {a: ["1", true]}]}]
+    - [ok, call, once, {id: [true, false, " a ", A, "1_0", "+011", "-0", NaN, Infinity, "1e999", "0x1", {a: ["1", true], b: " 2"}]}]
     - [over_limit, call, once, {id: "true"}]
     - [ok, call, once, {id: [!join [["0", 399], "7"], !join [["0", 400], "7"]]}]
     - [ok, call, twice, {id: 1}]

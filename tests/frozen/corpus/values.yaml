@@ -37,6 +37,8 @@ kinds:
       - {not: {fields: {mode: fast}}}
       - {fields: {mode: fast, n: 5}}
       - [inbox, 7]
+      - [inbox, {max: 5, optional: true}]
+      - {each: {max: 5}, not: {min: 7}}
       - [{min: 5, equals: 6}, {equals: 1, min: 5}, {glob: "x*"}]
       - {glob: "i*", regex: "a"}
       - {not: 7, each: {min: 6}}
@@ -49,7 +51,7 @@ globs:
   grid:
     kind: value
     patterns: [{glob: "*"}, {glob: "a*"}, {glob: "*a"}, {glob: "ab*ba"}, {glob: "a**a"}, {glob: "a?a"}, {glob: "*b*"},
-      {glob: "a*b*a"}, {glob: "{a,ab{a,ba}}"}, {glob: "a{,b}a"}, {glob: "{a,b}{a,b}{a,b}{a,b}"}, {glob: "a,b"},
+      {glob: "a*b*a"}, {glob: "{a,ab{a,ba}}"}, {glob: "a{,b}a"}, {glob: "{a,b}{a,b}{a,b}{a,b}"}, {glob: "a,b"}, {glob: "?,b"},
       {glob: '\*\?\{\}\,\!\\'}, {glob: 'a\b'}, {glob: "[a]{}"}, {glob: "a.?"}, {glob: ""},
       {glob: !join [["{", 16], a, ["}", 16]]}, {glob: !join [["a", 8191], "*"]}, {regex: !join [["a?", 4096]]},
       {regex: "a.a"}, {regex: "a|ab"}, {regex: "(?i)ABA"}, {regex: '\w+'}, {regex: '\pL+'}]
@@ -115,10 +117,10 @@ arguments:
         log_in: {user: robot, password: any}
         note: {text: any}
         read_note: {text: {glob: "a*"}}
-    ask: {call: {publish: {to: world}}}
+    ask: {call: {publish: {to: world}, ajar: {c: {min: 5}}}}
     deny: {call: {get_secret: any, "search_*": {q: {glob: "*password*"}}, save: {mode: force}}}
     otherwise: {ask: {call: {maybe: {a: 1}}}}
-    steps: {saves: {call: [save], write: "**"}, thoughts: {call: [think]}}
+    steps: {saves: {call: [save], write: "**"}, thoughts: {call: [think]}, either: {call: {either: [{a: 1}, {b: 2}]}}}
   script:
     - [ok, call, get_page, {x: 1}]
     - [denied, call, get_secret]
@@ -129,6 +131,7 @@ arguments:
     - [out_of_scope, call, closed, {a: 1, c: 1}]
     - [out_of_scope, call, closed, {b: 1}]
     - [ok, call, ajar, {a: 1, c: 1}]
+    - [needs_approval, call, ajar, {a: 1, c: "1"}]
     - [ok, call, either, {b: 2}]
     - [out_of_scope, call, either, {a: 1, b: 2}]
     - [ok, call, log_in, {user: robot, password: "0451"}]
