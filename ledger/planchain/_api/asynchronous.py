@@ -2,14 +2,13 @@
 
 import asyncio
 import functools
-import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from planchain._approvals.pending import Pending
 from planchain._decision import Decision
 
-from .guard import POLL_SECONDS
+from .guard import wait_async
 from .ledger import Ledger
 from .run import Run
 
@@ -68,12 +67,7 @@ class AsyncRun:
 
     async def wait(self, waiting: Decision | Pending | str, timeout: float) -> bool:
         """As `Run.wait`. It holds no thread while it waits, and can be cancelled."""
-        deadline = time.monotonic() + timeout
-        while not await asyncio.to_thread(self.sync.wait, waiting, 0):
-            if (left := deadline - time.monotonic()) <= 0:
-                return False
-            await asyncio.sleep(min(POLL_SECONDS, left))
-        return True
+        return await wait_async(self.sync, waiting, timeout)
 
 
 class AsyncLedger:

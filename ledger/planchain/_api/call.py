@@ -3,18 +3,25 @@
 import contextlib
 import warnings
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from planchain._decision import Decision
 from planchain._errors import ApprovalNeeded, Denied
 
 from .spans import ToolSpan
 
-if TYPE_CHECKING:
-    from .run import Run
-
 T = TypeVar("T")
 Succeeded = Callable[[Any], bool | None]
+
+
+class Caller(Protocol):
+    """What a call needs of its `Run`."""
+
+    @property
+    def id(self) -> str: ...
+    def authorize(self, tool: str, args: dict[str, Any], /) -> Decision: ...
+    def wait(self, waiting: Any, timeout: float, /) -> bool: ...
+    def finish(self, decision: Decision, ok: bool | None, result: object, /) -> None: ...
 
 
 def exited_well(result: object) -> bool:
@@ -26,7 +33,7 @@ def exited_well(result: object) -> bool:
 class Call:
     """True only when the tool may run now. Then either `run` it, or `finish` when the runtime has."""
 
-    def __init__(self, run: "Run", tool: str, decision: Decision, call_id: str | None = None) -> None:
+    def __init__(self, run: Caller, tool: str, decision: Decision, call_id: str | None = None) -> None:
         self.tool, self.decision, self._run = tool, decision, run
         self.span = ToolSpan(tool, run.id, decision, call_id)
         self._open = bool(decision)
@@ -83,11 +90,14 @@ class Call:
         if self._open:
             self._open = False
             self.span.end(error if ok is False else None)
-            report(self._run, self.decision, ok, result, tool=self.tool)
+            with warn_on_failure(f"the outcome of {self.tool} was not logged"):
+                self._run.finish(self.decision, ok, result)
 
 
-def report(run: "Run", action: Decision | str, ok: bool | None, result: object, *, tool: str = "a call") -> None:
+@contextlib.contextmanager
+def warn_on_failure(what: str) -> Iterator[None]:
+    """For what follows a decision, where raising would lose a tool's result or hide its error."""
     try:
-        run.finish(action, ok, result)
-    except Exception as error:  # the tool has run, and raising would lose its result or hide its error
-        warnings.warn(f"the outcome of {tool} was not logged: {error}", stacklevel=2)
+        yield
+    except Exception as error:
+        warnings.warn(f"{what}: {error}", stacklevel=3)

@@ -5,18 +5,15 @@ import contextvars
 import functools
 import inspect
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Callable, Generator
+from typing import Any
 
 from planchain._decision import Decision
 from planchain._errors import Denied, PlanchainError
 from planchain_schemas import cbor
 from planchain_schemas.values import normalise
 
-from .call import Call, exited_well
-
-if TYPE_CHECKING:
-    from .run import Run
+from .call import Call, Caller, exited_well
 
 POLL_SECONDS = 0.1
 
@@ -27,7 +24,7 @@ _CHANGED = "Not run: its arguments were changed while it was being judged. Nothi
 class Guard:
     def __init__(
         self,
-        run: "Run",
+        run: Caller,
         function: Callable[..., Any],
         name: str | None,
         wait: float,
@@ -43,25 +40,25 @@ class Guard:
         function = self._function
 
         def plain(*args: Any, **kwargs: Any) -> Any:
-            call = self._permit(self._bind(args, kwargs))
+            call = self._decide(bind(self._signature, args, kwargs))
             with call.reporting_failure(), call.span.current():
                 result = function(*args, **kwargs)
             # The work may only begin when the result is awaited or iterated, and success must not be logged early.
             if inspect.iscoroutine(result):
-                return self._awaited(call, result)
+                return call.run_async(lambda: result, self._outcome)
             if inspect.isgenerator(result):
                 return self._iterated(call, result)
-            return self._report(call, result)
+            return call.run(lambda: result, self._outcome)
 
         async def awaiting(*args: Any, **kwargs: Any) -> Any:
-            call = await self._permit_async(self._bind(args, kwargs))
+            call = await self._decide_async(bind(self._signature, args, kwargs))
             return await call.run_async(lambda: function(*args, **kwargs), self._outcome)
 
         def iterating(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             return (yield from plain(*args, **kwargs))
 
         async def streaming(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-            call = await self._permit_async(self._bind(args, kwargs))
+            call = await self._decide_async(bind(self._signature, args, kwargs))
             with call.reporting_failure():
                 async with contextlib.aclosing(function(*args, **kwargs)) as items:
                     async for item in items:
@@ -75,40 +72,19 @@ class Guard:
             return functools.wraps(function)(streaming)
         return functools.wraps(function)(iterating if inspect.isgeneratorfunction(function) else plain)
 
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Defaults count as sent: what is judged is what runs."""
-        bound = self._signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        named: dict[str, Any] = {}
-        for position, (name, value) in enumerate(bound.arguments.items()):
-            kind = self._signature.parameters[name].kind
-            if kind is inspect.Parameter.VAR_KEYWORD:
-                if twice := named.keys() & value.keys():
-                    raise TypeError(f"{self._name}() got two values for {min(twice)!r}")
-                named |= value
-            elif kind is inspect.Parameter.VAR_POSITIONAL:
-                named[name] = value or None
-            elif position or name not in ("self", "cls") or type(value) in (*_SCALARS, list, dict):
-                named[name] = value
-        return named
-
-    def _permit(self, args: dict[str, Any]) -> Call:
+    def _decide(self, args: dict[str, Any]) -> Call:
         deadline = time.monotonic() + self._wait
         judged, decision = _snapshot(args), self._run.authorize(self._name, args)
         while decision.verdict == "ask" and (left := deadline - time.monotonic()) > 0:
-            if not self._run.wait(decision, left):
-                break
-            judged, decision = _snapshot(args), self._run.authorize(self._name, args)
+            if self._run.wait(decision, left):
+                judged, decision = _snapshot(args), self._run.authorize(self._name, args)
         return self._unchanged(decision, judged, args)
 
-    async def _permit_async(self, args: dict[str, Any]) -> Call:
-        import asyncio
-
+    async def _decide_async(self, args: dict[str, Any]) -> Call:
         deadline = time.monotonic() + self._wait
         judged, decision = _snapshot(args), await self._authorize_async(args)
         while decision.verdict == "ask" and (left := deadline - time.monotonic()) > 0:
-            await asyncio.sleep(min(POLL_SECONDS, left))  # not in a thread, so that it can be cancelled
-            if await asyncio.to_thread(self._run.wait, decision, 0):
+            if await wait_async(self._run, decision, left):
                 judged, decision = _snapshot(args), await self._authorize_async(args)
         return self._unchanged(decision, judged, args)
 
@@ -137,12 +113,6 @@ class Guard:
     def _iterated(self, call: Call, items: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         with call.reporting_failure():
             result = yield from items
-        return self._report(call, result)
-
-    async def _awaited(self, call: Call, work: Awaitable[Any]) -> Any:
-        return await call.run_async(lambda: work, self._outcome)
-
-    def _report(self, call: Call, result: Any) -> Any:
         return call.run(lambda: result, self._outcome)
 
     def _outcome(self, result: Any) -> bool | None:
@@ -153,6 +123,36 @@ class Guard:
             return bool(self._succeeded(result))
         started = hasattr(type(result), "add_done_callback") or getattr(result, "returncode", 0) is None
         return None if started else exited_well(result)
+
+
+async def wait_async(run: Caller, waiting: object, timeout: float) -> bool:
+    """As `Run.wait`, but it holds no thread while it waits, and can be cancelled."""
+    import asyncio
+
+    deadline = time.monotonic() + timeout
+    while not await asyncio.to_thread(run.wait, waiting, 0):
+        if (left := deadline - time.monotonic()) <= 0:
+            return False
+        await asyncio.sleep(min(POLL_SECONDS, left))
+    return True
+
+
+def bind(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Defaults count as sent: what is judged is what runs."""
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    named: dict[str, Any] = {}
+    for position, (name, value) in enumerate(bound.arguments.items()):
+        kind = signature.parameters[name].kind
+        if kind is inspect.Parameter.VAR_KEYWORD:
+            if twice := named.keys() & value.keys():
+                raise TypeError(f"the tool got two values for {min(twice)!r}")
+            named |= value
+        elif kind is inspect.Parameter.VAR_POSITIONAL:
+            named[name] = value or None
+        elif position or name not in ("self", "cls") or type(value) in (*_SCALARS, list, dict):
+            named[name] = value
+    return named
 
 
 def _snapshot(args: dict[str, Any]) -> bytes | None:

@@ -55,7 +55,7 @@ class Ledger:
 
     def start(
         self,
-        plan: PlanSource,
+        plan: PlanSource | RootPlan,
         *,
         id: str | None = None,
         workspace: str | os.PathLike[str] | None = None,
@@ -64,17 +64,7 @@ class Ledger:
         context: Context | None = None,
     ) -> Run:
         """Sign a plan, from a file or a mapping, as the owner. Relative paths in it start at `workspace`."""
-        return self._start(load_root(plan, self._backend.now()), id, workspace, why, evidence, context)
-
-    def _start(
-        self,
-        root: RootPlan,
-        id: str | None,
-        workspace: str | os.PathLike[str] | None,
-        why: str | None = None,
-        evidence: Evidence | None = None,
-        context: Context | None = None,
-    ) -> Run:
+        root = plan if isinstance(plan, RootPlan) else load_root(plan, self._backend.now())
         run_id = f"run-{secrets.token_hex(6)}" if id is None else check_name(id, "a run")
         folder = full_path(workspace or ".")
         if not folder.is_dir():

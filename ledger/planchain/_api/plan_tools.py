@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from planchain._approvals.pending import Pending
 from planchain._errors import PlanchainError, PlanError
-
-if TYPE_CHECKING:
-    from .run import Run
 
 _PATTERNS = (
     'Patterns by kind, for example {"read": ["src/**"], "write": ["src/api/**"], "shell": ["pytest", "git diff"], '
@@ -39,13 +37,13 @@ class PlanTool:
             return f"Not done: {error}"
 
 
-def plan_tools(run: "Run") -> list[PlanTool]:
+def plan_tools(brief: Callable[[], str], narrow: Callable[..., None], ask: Callable[..., Pending]) -> list[PlanTool]:
     def refine(arguments: Mapping[str, Any]) -> str:
-        run.refine(_plan(arguments), why=arguments["why"])
-        return f"The plan is refined.\n{run.brief()}"
+        narrow(_plan(arguments), why=arguments["why"])
+        return f"The plan is refined.\n{brief()}"
 
     def request(arguments: Mapping[str, Any]) -> str:
-        pending = run.request(_plan(arguments), why=arguments["why"])
+        pending = ask(_plan(arguments), why=arguments["why"])
         return (
             f"Request {pending.id[:12]} waits for the owner (`planchain approve {pending.id[:12]}`). It would: "
             f"{'; '.join(pending.changes) or 'change nothing'}. Nothing is granted yet. Tell the user, and go on "
@@ -58,7 +56,7 @@ def plan_tools(run: "Run") -> list[PlanTool]:
             "plan_show",
             "Show your plan: the original goal, what you may do now, what is done and what is left.",
             _schema(),
-            lambda _: run.brief(),
+            lambda _: brief(),
         ),
         PlanTool(
             "plan_refine",

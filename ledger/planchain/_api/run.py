@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
@@ -25,6 +24,7 @@ from planchain_schemas.values import normalise, number
 from planchain_verifier.explain import brief
 from planchain_verifier.rules import Lineage, Question, State
 
+from .call import warn_on_failure
 from .guard import POLL_SECONDS, Guard
 from .plan_tools import PlanTool, plan_tools
 
@@ -254,7 +254,7 @@ class Run:
 
     def tools(self) -> list[PlanTool]:
         """Tools to give the model, with JSON schemas: see the plan, refine it, request more."""
-        return plan_tools(self)
+        return plan_tools(self.brief, self.refine, self.request)
 
     def _lineage(self) -> Lineage:
         return self._backend.lineage(self._id)
@@ -282,10 +282,10 @@ class Run:
         return send(self._backend, kind, self._signer(), detail, agent=self._id, parent=lineage.agent.head, **fields)
 
     def _check_kept(self, keep: tuple[str, ...]) -> None:
-        def strangers(state: State) -> list[str]:
+        def not_delegates(state: State) -> list[str]:
             return [name for name in keep if state.agent(f"{self._id}/{name}") is None]
 
-        if keep and (unknown := self._backend.inspect(self._id, strangers)):
+        if keep and (unknown := self._backend.inspect(self._id, not_delegates)):
             raise PlanError(f"`keep` names {unknown[0]!r}, which is not a delegate of {self._id}")
 
     def _is_waiting(self, question: str) -> bool:
@@ -295,11 +295,9 @@ class Run:
     def _announce(self, answer: Answer) -> None:
         if (on_pending := self._session.on_pending) is None:
             return
-        try:
+        with warn_on_failure("on_pending failed"):  # the question is logged and waits all the same
             if pending := describe_pending(self._backend, self._backend.find(answer.id.hex())):
                 on_pending(pending)
-        except Exception as error:  # the question is logged and waits all the same
-            warnings.warn(f"on_pending failed: {error!r}", stacklevel=3)
 
 
 def unavailable(error: Exception) -> Decision:

@@ -78,7 +78,7 @@ def _gateway(
     else:
         root = load_root(plan_source(plan), ledger._backend.now())
         root = dataclasses.replace(root, contracts=root.contracts | {READ_FILE: FILE_CONTRACT})
-        run = ledger._start(root, None, workspace, context={"runtime": "mcp"})
+        run = ledger.start(root, workspace=workspace, context={"runtime": "mcp"})
     console(stderr=True).print(text(f"Planchain guards this server under the run {run.id}."))
     try:
         with contextlib.closing(Gateway(Gate(run, "mcp"), elicit=elicit)) as gateway:

@@ -12,14 +12,15 @@ import json
 import re
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
-from planchain._api.call import Call, report
+from planchain._api.call import Call, warn_on_failure
 from planchain._api.run import Folder, Run, unavailable
 from planchain._approvals.answers import draft_answer
 from planchain._decision import Decision
 from planchain._errors import PlanchainError, Refused
+from planchain._plans import PlanSource
 from planchain._writer.drafts import Context, accepted, labels
 from planchain._writer.stores import Query, Row
 from planchain_schemas.errors import Malformed
@@ -30,10 +31,7 @@ from planchain_verifier.explain import printable
 from planchain_verifier.log import unsafe_reopen
 from planchain_verifier.rules import ANSWER_LIFETIME
 
-if TYPE_CHECKING:
-    from planchain._plans import PlanSource
-
-Delegates = Mapping[str, "PlanSource"]
+Delegates = Mapping[str, PlanSource]
 
 
 def read_arguments(text: str | bytes) -> dict[str, Any] | Malformed:
@@ -59,6 +57,10 @@ def needs_framework(extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ImportError(f"{error}; run `pip install 'planchain[{extra}]'`", name=error.name) from error
+
+
+def labels_of(row: Row) -> Mapping[str, str]:
+    return unsafe_reopen(row.envelope).record.context or {}
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -127,32 +129,24 @@ class Gate:
 
     def reject(self, tool: str, *, call_id: str, via: str) -> str:
         """Log a person's no to a paused call, and return the text for the model."""
-        try:
+        with warn_on_failure(f"the rejection of {tool} was not logged"):
             if row := next(iter(self._pauses(tool, call_id)), None):
                 self.answer(row.id.hex(), approved=False, via=via)
-        except Exception as error:
-            warnings.warn(f"the rejection of {tool} was not logged: {error}", stacklevel=2)
         return (
             f"Not run: `{printable(tool, 100)}`. A person rejected this call. Nothing was executed. "
             "Do not repeat it; find another way, or report that it is needed."
         )
 
-    def waiting_calls(self) -> list[tuple[str, str]]:
-        """The tool and call id of each call that still waits, for a runtime that does not announce a person's no."""
-        backend, agent = self.run._backend, self.run.id
-        try:
+    def log_rejections(self, is_rejected: Callable[[str, str], bool], *, via: str) -> None:
+        """For a runtime that does not announce a person's no. `is_rejected` takes a waiting call's tool and id."""
+        backend, own = self.run._backend, self.run.id
+        with warn_on_failure("the waiting calls could not be read"):
             since = backend.now() - ANSWER_LIFETIME
-            asked = Query(run=agent.partition("/")[0], agent=agent, kinds=("action",), verdict="ask", since=since)
-            return [
-                (row.tool, call_id)
-                for row in list(backend.rows(asked))
-                if row.tool
-                and (call_id := (unsafe_reopen(row.envelope).record.context or {}).get("call_id"))
-                and self.run._is_waiting((Stamp.from_bytes(row.stamp).question or row.id).hex())
-            ]
-        except Exception as error:
-            warnings.warn(f"the waiting calls could not be read: {error}", stacklevel=2)
-            return []
+            asked = Query(run=own.partition("/")[0], agent=own, kinds=("action",), verdict="ask", since=since)
+            for row in list(backend.rows(asked)):
+                call_id, question = labels_of(row).get("call_id"), Stamp.from_bytes(row.stamp).question or row.id
+                if row.tool and call_id and is_rejected(row.tool, call_id) and self.run._is_waiting(question.hex()):
+                    self.reject(row.tool, call_id=call_id, via=via)
 
     def can_approve(self) -> bool:
         """Whether a yes given here would be enough: the key is at hand, the plan names it, and the quorum is one."""
@@ -169,19 +163,12 @@ class Gate:
         """Sign a person's answer to a waiting call; `via` says who gave it, and where. False if it does not count."""
         if approved and not self.can_approve():
             return False
-        try:
+        # `Refused`: it no longer waits, or is not this key's to answer.
+        with warn_on_failure(f"the answer to {question[:12]} was not logged"), contextlib.suppress(Refused):
             backend, via = self.run._backend, printable(via, 1000)
             accepted(backend.submit(draft_answer(backend, question, self._signer(), approved=approved, via=via)))
-        except Refused:  # it no longer waits, or is not this key's to answer
-            return False
-        except Exception as error:
-            warnings.warn(f"the answer to {question[:12]} was not logged: {error}", stacklevel=2)
-            return False
-        return True
-
-    def finish(self, action: str, ok: bool | None, result: object = None) -> None:
-        """Log the outcome of a call that another process asked about. In this one, `Call.finish` does it."""
-        report(self.run, action, ok, result)
+            return True
+        return False
 
     def use_plan_tool(self, name: str, args: Mapping[str, Any] | Malformed) -> str:
         """One of `run.tools()`, on this agent's own plan: a sub-agent must not act on its parent's."""
@@ -197,11 +184,9 @@ class Gate:
     def spend(self, model: str | None, tokens: int | None, usd: float | None = None) -> None:
         """Log model use, as far as the runtime reports it."""
         self.model = model or self.model
-        try:
-            if tokens or usd:
+        if tokens or usd:
+            with warn_on_failure("model use was not logged"):
                 self.run.spend(tokens=tokens or 0, usd=usd or 0, context=self._labels())
-        except Exception as error:
-            warnings.warn(f"model use was not logged: {error}", stacklevel=2)
 
     def planned(self, name: str | None) -> str | None:
         """A sub-agent's key in `delegates`. People type those, so `code_reviewer` stands for `Code-Reviewer` too."""
@@ -229,7 +214,7 @@ class Gate:
             child.refusal = unavailable(error)
         return self._delegates.setdefault(name, child) if child.refusal is None else child
 
-    def _plan_for(self, name: str) -> "PlanSource | None":
+    def _plan_for(self, name: str) -> PlanSource | None:
         if (key := self.planned(name)) is not None:
             return self.plans[key]
         if close := difflib.get_close_matches(name[:MAX_NAME], self.plans, n=1, cutoff=0.8):
@@ -240,7 +225,7 @@ class Gate:
             )
         return None
 
-    def _delegated(self, name: str, plan: "PlanSource | None") -> Run:
+    def _delegated(self, name: str, plan: PlanSource | None) -> Run:
         agent = f"{self.run.id}/{name}"
         with self._lock:
             if self.run._backend.inspect(self.run.id, lambda state: state.agent(agent)) is None:
@@ -277,7 +262,7 @@ class Gate:
         query = Query(run=self.run.id.partition("/")[0], agent=self.run.id, tool=tool, newest_first=True)
         logged = labels({"call_id": call_id})  # a long one is cut, such as one that holds a thought's signature
         for row in self.run._backend.rows(query):
-            context = unsafe_reopen(row.envelope).record.context or {}
+            context = labels_of(row)
             if logged and logged.items() <= context.items():
                 yield row, context
 

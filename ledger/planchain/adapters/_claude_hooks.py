@@ -5,7 +5,6 @@ import copy
 import json
 import threading
 import time
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from claude_agent_sdk import (
     ToolPermissionContext,
 )
 
-from planchain._api.call import Call
+from planchain._api.call import Call, warn_on_failure
 from planchain._api.run import unavailable
 from planchain._runtimes.gate import Gate
 from planchain._runtimes.hooks import subagents
@@ -65,10 +64,8 @@ class Hooks:
         return {} if call else _CLAUDE.verdict(event, "deny", call.message)
 
     async def after(self, fields: Any, *_: object) -> Any:
-        try:
+        with warn_on_failure("outcomes or model use were not logged"):
             await run_sync(self._report, _CLAUDE.event(fields))
-        except Exception as error:
-            warnings.warn(f"outcomes or model use were not logged: {error}", stacklevel=1)
         return {}
 
     def watching(self, hook: HookCallback) -> HookCallback:

@@ -20,12 +20,12 @@ from planchain._api.run import unavailable
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
 
-from ._hosting import Running, acting, misfit, running, setting, warn_unjudged, with_defaults
+from ._shared import Running, acting, invalid_arguments, running, setting, warn_unjudged, with_defaults
 
 VIA = "whoever resumed the LangGraph interrupt"
 
 
-class Lookout(BaseCallbackHandler):
+class UnjudgedWarner(BaseCallbackHandler):
     """Nested agents and subgraphs inherit no middleware, but they do inherit callbacks."""
 
     raise_error = True
@@ -37,8 +37,8 @@ class Lookout(BaseCallbackHandler):
             warn_unjudged(serialized["name"], "it was called by a nested agent or a node that is not guarded")
 
 
-_lookout: ContextVar[Lookout | None] = ContextVar("planchain_lookout", default=None)
-register_configure_hook(_lookout, inheritable=True, handle_class=Lookout)
+_warner: ContextVar[UnjudgedWarner | None] = ContextVar("planchain_warner", default=None)
+register_configure_hook(_warner, inheritable=True, handle_class=UnjudgedWarner)
 
 
 class GraphCall:
@@ -88,7 +88,7 @@ class GraphCall:
         # A pause inside restarts this tool, and an approval of it would not cover the second start.
         may_pause = self._may_pause and self._alone and self._answer is None
         this = Running(self._gate, self._tool, self._id, self._own, may_pause)
-        with setting(running, this), setting(_lookout, Lookout()):
+        with setting(running, this), setting(_warner, UnjudgedWarner()):
             try:
                 yield
             except GraphBubbleUp:  # a pause or a handoff, which is no failure
@@ -164,7 +164,7 @@ class GraphCall:
             given = node._inject_tool_args(call, self._request.runtime, tool)["args"]
             parsed: Any = tool._parse_input(dict(given), self._id)
         except (ValidationError, v1.ValidationError) as error:
-            return misfit(error.errors())
+            return invalid_arguments(error.errors())
         if tool.args_schema is None:  # a subclass of `BaseTool`, whose own method has the defaults
             parsed = with_defaults(tool._run, with_defaults(tool._arun, parsed))
         hidden = {*injected.all_injected_keys, injected.runtime}

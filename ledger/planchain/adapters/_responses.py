@@ -1,7 +1,7 @@
 """The tool calls in a Chat Completions, Responses or Messages result, and the form that each wants its answers in."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from planchain._errors import PlanchainError
@@ -9,17 +9,10 @@ from planchain._runtimes.gate import read_arguments
 from planchain._runtimes.hooks.claude_code import _TOKENS
 from planchain_schemas.errors import Malformed
 
-from ._hosting import warn_unjudged
+from ._shared import warn_unjudged
 
 Json = dict[str, Any]
 _BUILT_IN = "it is one of the provider's built-in tools, which this loop does not run"
-
-
-class Asked(NamedTuple):
-    id: str
-    name: str
-    arguments: Json | Malformed
-    kind: str
 
 
 class Result(NamedTuple):
@@ -27,11 +20,28 @@ class Result(NamedTuple):
     failed: bool = False
 
 
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: Json | Malformed
+    kind: str
+
+    def reply(self, result: Result) -> Json:
+        if self.kind == "tool_use":
+            return {"type": "tool_result", "tool_use_id": self.id, "content": result.text, "is_error": result.failed}
+        if self.kind.endswith("_call"):
+            return {"type": f"{self.kind}_output", "call_id": self.id, "output": result.text}
+        return {"role": "tool", "tool_call_id": self.id, "content": result.text}
+
+
 class Turn(NamedTuple):
     model: str | None
     tokens: int | None
-    calls: list[Asked]
-    reply: Callable[[list[Result]], list[Json]]
+    calls: list[ToolCall]
+
+    def reply(self, results: list[Result]) -> list[Json]:
+        items = [call.reply(result) for call, result in zip(self.calls, results, strict=True)]
+        return [{"role": "user", "content": items}] if items and self.calls[0].kind == "tool_use" else items
 
 
 def read_turn(response: Any) -> Turn:
@@ -56,12 +66,7 @@ def _chat(response: Json) -> Turn:
     if message.get("function_call"):
         raise PlanchainError("the completion has a `function_call`; offer the functions as `tools`")
     calls = [_openai_call(call["id"], call[call["type"]], call["type"]) for call in message.get("tool_calls") or ()]
-
-    def reply(results: list[Result]) -> list[Json]:
-        pairs = zip(calls, results, strict=True)
-        return [{"role": "tool", "tool_call_id": call.id, "content": result.text} for call, result in pairs]
-
-    return Turn(response.get("model"), (response.get("usage") or {}).get("total_tokens"), calls, reply)
+    return Turn(response.get("model"), (response.get("usage") or {}).get("total_tokens"), calls)
 
 
 def _responses(response: Json) -> Turn:
@@ -71,12 +76,7 @@ def _responses(response: Json) -> Turn:
             calls.append(_openai_call(item["call_id"], item, item["type"]))
         elif item["type"].endswith(("_call", "_approval_request")) and item["type"] != "tool_search_call":
             warn_unjudged(item.get("name") or item["type"], _BUILT_IN)
-
-    def reply(results: list[Result]) -> list[Json]:
-        pairs = zip(calls, results, strict=True)
-        return [{"type": f"{call.kind}_output", "call_id": call.id, "output": result.text} for call, result in pairs]
-
-    return Turn(response.get("model"), (response.get("usage") or {}).get("total_tokens"), calls, reply)
+    return Turn(response.get("model"), (response.get("usage") or {}).get("total_tokens"), calls)
 
 
 def _messages(response: Json) -> Turn:
@@ -86,25 +86,17 @@ def _messages(response: Json) -> Turn:
             cut = response.get("stop_reason") == "max_tokens" and block is response["content"][-1]
             # Half of a call's input still parses, and would run.
             arguments = Malformed("the call was cut off by `max_tokens`") if cut else _copied(block["input"])
-            calls.append(Asked(block["id"], block["name"], arguments, block["type"]))
+            calls.append(ToolCall(block["id"], block["name"], arguments, block["type"]))
         elif block["type"].endswith("_tool_use"):
             warn_unjudged(block["name"], _BUILT_IN)
-
-    def reply(results: list[Result]) -> list[Json]:
-        content = [
-            {"type": "tool_result", "tool_use_id": call.id, "content": result.text, "is_error": result.failed}
-            for call, result in zip(calls, results, strict=True)
-        ]
-        return [{"role": "user", "content": content}] if content else []
-
     usage = response.get("usage") or {}
-    return Turn(response.get("model"), sum(usage.get(name) or 0 for name in _TOKENS), calls, reply)
+    return Turn(response.get("model"), sum(usage.get(name) or 0 for name in _TOKENS), calls)
 
 
-def _openai_call(call_id: str, call: Json, kind: str) -> Asked:
+def _openai_call(call_id: str, call: Json, kind: str) -> ToolCall:
     name = ".".join(filter(None, (call.get("namespace"), call["name"])))
     arguments = {"input": call["input"]} if kind.startswith("custom") else read_arguments(call["arguments"])
-    return Asked(call_id, name, arguments, kind)
+    return ToolCall(call_id, name, arguments, kind)
 
 
 def _copied(arguments: object) -> Json | Malformed:

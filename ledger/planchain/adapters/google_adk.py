@@ -13,7 +13,7 @@ from planchain._runtimes.gate import Delegates, Gate, needs_framework
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 
-from ._hosting import Running, acting, admit_hosted, caller, running, warn_unjudged, with_defaults
+from ._shared import Running, acting, caller, check_hosted, running, warn_unjudged, with_defaults
 
 with needs_framework("google-adk"):
     from google.adk.agents import BaseAgent, LlmAgent
@@ -83,7 +83,7 @@ class PlanPlugin(BasePlugin):
         ]
         if getattr(callback_context._invocation_context.agent, "code_executor", None):
             hosted.append("code_execution")
-        await asyncio.to_thread(lambda: admit_hosted(self._gate(callback_context), hosted))
+        await asyncio.to_thread(lambda: check_hosted(self._gate(callback_context), hosted))
         llm_request.append_tools(self._plan_tools)
 
     async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:

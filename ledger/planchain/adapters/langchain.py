@@ -12,7 +12,7 @@ from planchain._errors import PlanchainError
 from planchain._runtimes.gate import Delegates, Gate, needs_framework
 from planchain_schemas.keys import Signer
 
-from ._hosting import acting, admit_hosted, running, setting
+from ._shared import acting, check_hosted, running, setting
 
 with needs_framework("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -23,7 +23,7 @@ with needs_framework("langchain"):
     from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
     from langgraph.pregel import Pregel
 
-    from ._langgraph_calls import GraphCall, Lookout
+    from ._langgraph_calls import GraphCall, UnjudgedWarner
 
 __all__ = ["PlanMiddleware", "guard"]
 
@@ -62,7 +62,7 @@ class PlanMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        self._admit(request)
+        self._check_hosted(request)
         with setting(_metered, True):
             response = handler(request)
         self._spend(response)
@@ -71,15 +71,15 @@ class PlanMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        await asyncio.to_thread(self._admit, request)
+        await asyncio.to_thread(self._check_hosted, request)
         with setting(_metered, True):
             response = await handler(request)
         await asyncio.to_thread(self._spend, response)
         return response
 
-    def _admit(self, request: ModelRequest[Any]) -> None:
+    def _check_hosted(self, request: ModelRequest[Any]) -> None:
         if hosted := _hosted(request.tools):
-            admit_hosted(acting(self._gate, get_config().get("metadata", {}).get("lc_agent_name")), hosted)
+            check_hosted(acting(self._gate, get_config().get("metadata", {}).get("lc_agent_name")), hosted)
 
     def _spend(self, response: ModelResponse[Any]) -> None:
         for message in response.result:
@@ -102,17 +102,17 @@ def guard(
     if not any(isinstance(node.bound, ToolNode) for node in graph.nodes.values()):
         raise PlanchainError("the graph has no ToolNode; guard its subgraphs, or each function with `@run.guard`")
     agent = graph.name if graph.name != _UNNAMED else None
-    meter = _Meter(gate, agent)
+    usage_logger = _UsageLogger(gate, agent)
     nodes = {
         name: node.copy(
             {
                 "bound": _guard_node(node.bound, gate, agent) if isinstance(node.bound, ToolNode) else node.bound,
-                "metadata": {**(node.metadata or {}), "planchain_meter": meter.label},
+                "metadata": {**(node.metadata or {}), "planchain_usage_logger": usage_logger.label},
             }
         )
         for name, node in graph.nodes.items()
     }
-    return cast(Guardable, graph.copy({"nodes": nodes}).with_config(callbacks=[meter]))
+    return cast(Guardable, graph.copy({"nodes": nodes}).with_config(callbacks=[usage_logger]))
 
 
 def _guard_node(original: ToolNode, gate: Gate, graph: str | None) -> ToolNode:
@@ -154,7 +154,7 @@ class _NodeHooks:
         return GraphCall(self._gate, request, alone=alone, messages_key=key, graph=self._graph)
 
 
-class _Meter(Lookout):
+class _UsageLogger(UnjudgedWarner):
     """Logs a graph's model calls, except those that a guarded graph or a middleware further in logs."""
 
     def __init__(self, gate: Gate, name: str | None) -> None:
@@ -162,11 +162,11 @@ class _Meter(Lookout):
         self._calls: dict[uuid.UUID, Gate] = {}
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: uuid.UUID, **details: Any) -> None:
-        if (details.get("metadata") or {}).get("planchain_meter") == self.label and not _metered.get():
+        if (details.get("metadata") or {}).get("planchain_usage_logger") == self.label and not _metered.get():
             # One of this graph's own tools may call a model, and is no sub-agent for that.
             outer = running.get()
             gate = outer.gate if outer and outer.source is self._own else acting(self._own, self._name)
-            admit_hosted(gate, _hosted((details.get("invocation_params") or {}).get("tools") or ()))
+            check_hosted(gate, _hosted((details.get("invocation_params") or {}).get("tools") or ()))
             self._calls[run_id] = gate
 
     def on_llm_end(self, response: LLMResult, *, run_id: uuid.UUID, **details: Any) -> None:

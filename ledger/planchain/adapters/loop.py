@@ -10,7 +10,7 @@ from typing import Any
 import pydantic_core
 
 from planchain._api.call import Call
-from planchain._api.guard import Guard
+from planchain._api.guard import bind
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run
 from planchain._approvals.pending import Pending, describe_pending
@@ -20,7 +20,7 @@ from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 from planchain_verifier.explain import printable
 
-from ._responses import Asked, Result, Turn, read_turn
+from ._responses import Result, ToolCall, Turn, read_turn
 
 __all__ = ["GuardedTools", "guard"]
 
@@ -57,7 +57,7 @@ class GuardedTools:
 
     def __init__(self, functions: dict[str, _Function], gate: Gate, confirm: _Confirm | None) -> None:
         self._functions, self._gate, self._confirm = functions, gate, confirm
-        self._binders = {name: Guard(gate.run, function, name, 0, None) for name, function in functions.items()}
+        self._signatures = {name: inspect.signature(function) for name, function in functions.items()}
 
     def results(self, response: Any) -> list[Any]:
         """Log a response's tokens, and run its allowed calls in order. Gives what to send back: empty without calls.
@@ -83,50 +83,46 @@ class GuardedTools:
         self._gate.spend(turn.model, turn.tokens)
         return turn
 
-    def _answer(self, asked: Asked) -> Result:
+    def _answer(self, asked: ToolCall) -> Result:
         call = self._ask(asked)
         if isinstance(call, Call) and self._confirm and (pending := self._question(call)):
-            call = self._settle(asked, self._confirm(pending))
-        if isinstance(call, Result):
-            return call
-        if not call:
-            return Result(call.message, failed=True)
+            call = self._apply_answer(asked, self._confirm(pending))
+        if isinstance(call, Result) or not call:
+            return _without_running(call)
         try:
             return Result(_text(call.run(lambda: _finished(self._work(asked)()))))
         except Exception as error:
             return _failure(asked, error)
 
-    async def _answer_async(self, asked: Asked) -> Result:
+    async def _answer_async(self, asked: ToolCall) -> Result:
         call = await asyncio.to_thread(self._ask, asked)
         if isinstance(call, Call) and self._confirm and (pending := await asyncio.to_thread(self._question, call)):
             answer = await _awaited(functools.partial(self._confirm, pending))
-            call = await asyncio.to_thread(self._settle, asked, answer)
-        if isinstance(call, Result):
-            return call
-        if not call:
-            return Result(call.message, failed=True)
+            call = await asyncio.to_thread(self._apply_answer, asked, answer)
+        if isinstance(call, Result) or not call:
+            return _without_running(call)
         try:
             return Result(_text(await call.run_async(lambda: _awaited(self._work(asked)))))
         except Exception as error:
             return _failure(asked, error)
 
-    def _ask(self, asked: Asked) -> Call | Result:
+    def _ask(self, asked: ToolCall) -> Call | Result:
         if isinstance(tool := self._functions.get(asked.name), PlanTool):
             return Result(self._gate.use_plan_tool(tool.name, asked.arguments))
         return self._gate.ask(asked.name, self._received(asked), call_id=asked.id)
 
-    def _received(self, asked: Asked) -> dict[str, Any] | Malformed:
+    def _received(self, asked: ToolCall) -> dict[str, Any] | Malformed:
         """What the function will be given, defaults included."""
         if asked.name not in self._functions:
             return Malformed(f"there is no such tool; the tools are: {', '.join(self._functions)}")
         if isinstance(asked.arguments, Malformed):
             return asked.arguments
         try:
-            return asked.arguments | self._binders[asked.name]._bind((), asked.arguments)
+            return asked.arguments | bind(self._signatures[asked.name], (), asked.arguments)
         except TypeError as error:
             return Malformed(f"the arguments do not fit the tool: {error}")
 
-    def _work(self, asked: Asked) -> Callable[[], Any]:
+    def _work(self, asked: ToolCall) -> Callable[[], Any]:
         if isinstance(fault := self._received(asked), Malformed):  # an observed run allows even this
             raise fault
         assert not isinstance(asked.arguments, Malformed)
@@ -142,12 +138,16 @@ class GuardedTools:
         except PlanchainError:  # it goes on waiting
             return None
 
-    def _settle(self, asked: Asked, answer: object) -> Call | Result:
+    def _apply_answer(self, asked: ToolCall, answer: object) -> Call | Result:
         if not isinstance(answer, bool):  # the text "no" is true
             raise PlanchainError(f"`confirm` must return True or False, not {type(answer).__name__}")
         if answer:
             return self._gate.resume(asked.name, self._received(asked), call_id=asked.id, via=_VIA)
         return Result(self._gate.reject(asked.name, call_id=asked.id, via=_VIA), failed=True)
+
+
+def _without_running(call: Call | Result) -> Result:
+    return call if isinstance(call, Result) else Result(call.message, failed=True)
 
 
 def _name(tool: object) -> str:
@@ -175,7 +175,7 @@ def _text(result: object) -> str:
         return repr(result)
 
 
-def _failure(asked: Asked, error: Exception) -> Result:
+def _failure(asked: ToolCall, error: Exception) -> Result:
     """Raising would lose the results of the calls before it."""
     logging.getLogger("planchain").warning("the tool %s failed", printable(asked.name, 100), exc_info=error)
     return Result(f"The tool failed: {type(error).__name__}: {error}", failed=True)

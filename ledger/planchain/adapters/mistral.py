@@ -10,12 +10,11 @@ from planchain._api.call import Call
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._errors import PlanchainError
-from planchain._runtimes.gate import Delegates, Gate, needs_framework, read_arguments
+from planchain._runtimes.gate import Delegates, Gate, labels_of, needs_framework, read_arguments
 from planchain._writer.stores import Query
 from planchain_schemas.keys import Signer
-from planchain_verifier.log import unsafe_reopen
 
-from ._hosting import Running, acting, admit_hosted, running, setting, warn_unjudged, with_defaults
+from ._shared import Running, acting, check_hosted, running, setting, warn_unjudged, with_defaults
 
 with needs_framework("mistral"):
     from mistralai.client.beta import Beta
@@ -88,13 +87,13 @@ class _Guarded:
         if run_ctx.agent_id:
             agents = Beta(self._conversations.sdk_configuration).agents
             tools = (await agents.get_async(agent_id=run_ctx.agent_id)).tools
-        await asyncio.to_thread(admit_hosted, gate, _hosted(tools or ()))
+        await asyncio.to_thread(check_hosted, gate, _hosted(tools or ()))
         for tool in self._plan_tools:
             declared = Function(name=tool.name, description=tool.description, parameters=tool.parameters)
             run_ctx._callable_tools[tool.name] = RunFunction(tool.name, tool, FunctionTool(function=declared))
         context = _Context(run_ctx, gate)
         if isinstance(inputs, list):
-            await asyncio.to_thread(context.hear, inputs)
+            await asyncio.to_thread(context.read_answers, inputs)
         return _Turn(self._conversations, context)
 
 
@@ -119,16 +118,14 @@ class _Context:
         gate: Gate = self.gate
         return gate.delegate(agent_id) if isinstance(agent_id, str) and agent_id != self.inner.agent_id else gate
 
-    def hear(self, inputs: list[Any]) -> None:
+    def read_answers(self, inputs: list[Any]) -> None:
         """A rejection never reaches the context, and says nothing of its call but the id."""
         for answer in inputs:
             if isinstance(answer, DeferredToolCallConfirmation):
                 author = (answer.function_call.id or "").partition(_BY)[2] or answer.function_call.agent_id
                 self.confirmed[answer.tool_call_id] = self.gate_of(author)
             elif isinstance(answer, DeferredToolCallRejection):
-                gate, tool = self._asker(answer.tool_call_id)
-                if gate:
-                    gate.reject(tool, call_id=answer.tool_call_id, via=_VIA)
+                self._reject(answer.tool_call_id)
 
     @contextlib.contextmanager
     def joining_pause(self) -> Iterator[None]:
@@ -196,17 +193,14 @@ class _Context:
             return DeferredToolCallEntry(entry)
         return (gate, call) if call else call.message
 
-    def _asker(self, call_id: str) -> tuple[Gate | None, str]:
-        """The agent and the tool of a call that the plan asked about."""
+    def _reject(self, call_id: str) -> None:
+        """As the agent that the plan asked about: this one, or the target of a handoff."""
         own = self.gate.run.id
         for row in self.gate.run._backend.rows(Query(run=own.partition("/")[0], verdict="ask", newest_first=True)):
-            if row.tool and (unsafe_reopen(row.envelope).record.context or {}).get("call_id") == call_id:
-                if row.agent == own:
-                    return self.gate, row.tool
-                parent, _, name = row.agent.rpartition("/")
-                if parent == own:
-                    return self.gate.delegate(name), row.tool
-        return None, ""
+            parent, _, name = row.agent.rpartition("/")
+            if row.tool and own in (row.agent, parent) and labels_of(row).get("call_id") == call_id:
+                self.gate_of(None if row.agent == own else name).reject(row.tool, call_id=call_id, via=_VIA)
+                return
 
 
 class _Turn:

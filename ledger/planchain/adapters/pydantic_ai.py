@@ -13,7 +13,7 @@ from planchain._api.run import Run, unavailable
 from planchain._runtimes.gate import Delegates, Gate, needs_framework
 from planchain_schemas.keys import Signer
 
-from ._hosting import Running, acting, admit_hosted, running, setting, warn_unjudged
+from ._shared import Running, acting, check_hosted, running, setting, warn_unjudged
 
 with needs_framework("pydantic-ai"):
     from pydantic_ai import Agent, ApprovalRequired, CallDeferred, RunContext, Tool, ToolFailed
@@ -75,7 +75,7 @@ class PlanCapability(AbstractCapability[Any]):
             elif tool.name not in self._judged and tool.tool_kind not in _HARMLESS:
                 warn_unjudged(tool.name, "another capability adds or renames it outside this one")
         hosted = [tool.kind for tool in offered.native_tools if tool.kind not in _NOT_HOSTED]
-        await asyncio.to_thread(admit_hosted, self._gate, hosted)
+        await asyncio.to_thread(check_hosted, self._gate, hosted)
         return request_context
 
     async def before_model_request(

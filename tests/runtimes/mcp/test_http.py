@@ -278,7 +278,7 @@ def test_events_read_the_same_wherever_the_stream_is_cut(end, monkeypatch):
     meant = [("a\u2028\x0c\n b".encode(), (b"id: 1",)), (b"", (b": alive",)), (b"c", (b"event: m",))]
     for cut in range(len(stream)):
         assert read_events(stream[:cut], stream[cut:]) == meant
-    assert read_events(*(events.Event(*event).encode() for event in meant)) == meant
+    assert read_events(*(events.ServerSentEvent(*event).encode() for event in meant)) == meant
     monkeypatch.setattr(events, "MAX_MESSAGE_BYTES", 20)
     with pytest.raises(ValueError, match="larger than"):
         read_events(stream)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from planchain._runtimes.mcp import listing
-from planchain._runtimes.mcp.connection import Passage
+from planchain._runtimes.mcp.connection import Outgoing
 from runtimes.mcp.wire import CALL, refusal
 
 AMBIGUOUS = {
@@ -50,8 +50,8 @@ def test_an_unreadable_call_is_logged_and_explained_to_the_model(wire):
 
 
 def test_the_server_gets_the_number_that_was_judged(wire):
-    passage = wire().send(CALL.replace(b":5", b":50.00000000000000000001"))
-    assert json.dumps(passage.to_server["params"]["arguments"]) == '{"amount": 50.0}'
+    outgoing = wire().send(CALL.replace(b":5", b":50.00000000000000000001"))
+    assert json.dumps(outgoing.to_server["params"]["arguments"]) == '{"amount": 50.0}'
 
 
 def test_a_key_in_another_case_cannot_slip_past_a_deny_rule(wire):
@@ -97,7 +97,7 @@ def test_everything_else_passes_through_untouched(wire):
         {"method": "notifications/progress", "params": {"progress": 1}},
         {"id": 1, "result": {"roots": []}},
     ):
-        assert wire.send(message) == Passage(to_server={"jsonrpc": "2.0", **message})
+        assert wire.send(message) == Outgoing(to_server={"jsonrpc": "2.0", **message})
     for data in (b'{"id": 1, "method": "roots/list"}', b'{"id": 1, "result": {"exact": 0.10000000000000000001}}'):
         assert wire.connection.from_server(data) == data
     assert wire.stage.rows("action") == []

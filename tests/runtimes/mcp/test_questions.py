@@ -3,20 +3,20 @@
 import pytest
 
 from planchain._runtimes.mcp import outcomes
-from planchain._runtimes.mcp.connection import Passage
+from planchain._runtimes.mcp.connection import Outgoing
 from runtimes.mcp.wire import DONE, META, MODERN, NEEDS_INPUT, YES, Wire, refusal, state_of
 
 
 def test_rounds_of_input_are_one_action_with_one_outcome(wire):
     wire = wire(budget={"calls": 1})
-    passage = wire.refund(50)
+    outgoing = wire.refund(50)
     for _ in range(2):
-        state = wire.serve(passage, NEEDS_INPUT)["result"]["requestState"]
-        passage = wire.refund(50, requestState=state, inputResponses={"why": YES})
-        assert passage.to_server["params"]["requestState"] == "the server's"
-        assert passage.to_server["params"]["inputResponses"] == {"why": YES}
+        state = wire.serve(outgoing, NEEDS_INPUT)["result"]["requestState"]
+        outgoing = wire.refund(50, requestState=state, inputResponses={"why": YES})
+        assert outgoing.to_server["params"]["requestState"] == "the server's"
+        assert outgoing.to_server["params"]["inputResponses"] == {"why": YES}
     assert wire.stage.outcomes() == []
-    wire.serve(passage, DONE)
+    wire.serve(outgoing, DONE)
     assert (len(wire.stage.rows("action")), wire.stage.outcomes()) == (1, [True])
     assert "Not run" in refusal(wire.refund(50, requestState=state))
 
@@ -44,7 +44,7 @@ def test_a_round_that_nobody_returns_to_ends_unknown(wire, monkeypatch):
     wire.serve(wire.refund(2), NEEDS_INPUT)
     assert wire.stage.outcomes() == [None]
     wire.gateway.close()
-    monkeypatch.setattr(outcomes, "INPUT_SECONDS", -1)
+    monkeypatch.setattr(wire.gateway._pauses, "_seconds", -1)
     wire.serve(wire.refund(3), NEEDS_INPUT)
     assert wire.stage.outcomes() == [None] * 3
 
@@ -53,9 +53,9 @@ def test_our_question_and_then_the_servers_use_one_approval(wire):
     wire = wire()
     asked = wire.refund(80)
     assert '{"amount": 80}' in asked.to_client[0]["result"]["inputRequests"]["planchain"]["params"]["message"]
-    passage = wire.refund(80, requestState=state_of(asked), inputResponses={"planchain": YES})
-    assert passage.to_server["params"].keys() == {"name", "arguments", "_meta"}
-    state = wire.serve(passage, NEEDS_INPUT)["result"]["requestState"]
+    outgoing = wire.refund(80, requestState=state_of(asked), inputResponses={"planchain": YES})
+    assert outgoing.to_server["params"].keys() == {"name", "arguments", "_meta"}
+    state = wire.serve(outgoing, NEEDS_INPUT)["result"]["requestState"]
     wire.serve(wire.refund(80, requestState=state), DONE)
     assert (len(wire.stage.rows("action", "allow")), wire.stage.outcomes()) == (1, [True])
     assert state_of(wire.refund(80, requestState=state_of(asked), inputResponses={"planchain": YES}))
@@ -90,5 +90,5 @@ def test_a_yes_after_the_call_was_cancelled_runs_nothing(wire):
     wire.request("initialize", capabilities={"elicitation": {}})
     question = wire.refund(80, _meta={}).question
     wire.send({"method": "notifications/cancelled", "params": {"requestId": 2}})
-    assert wire.send({"id": question, "result": YES}) == Passage()
+    assert wire.send({"id": question, "result": YES}) == Outgoing()
     assert wire.stage.rows("approval") == []

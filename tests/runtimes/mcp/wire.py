@@ -4,7 +4,7 @@ import itertools
 import json
 
 from planchain._runtimes.gate import Gate
-from planchain._runtimes.mcp.connection import Connection, Passage
+from planchain._runtimes.mcp.connection import Connection, Outgoing
 from planchain._runtimes.mcp.gateway import Gateway
 from planchain._runtimes.mcp.messages import Rejected, parse
 
@@ -27,7 +27,7 @@ class Wire:
             data = message if isinstance(message, bytes) else json.dumps({"jsonrpc": "2.0", **message}).encode()
             return self.connection.from_client(parse(data))
         except Rejected as rejected:
-            return Passage([self.connection.reject(rejected)])
+            return Outgoing([self.connection.reject(rejected)])
 
     def request(self, method, **params):
         return self.send({"id": next(self.ids), "method": method, "params": params})
@@ -38,8 +38,8 @@ class Wire:
     def refund(self, amount, **params):
         return self.call("refund", {"amount": amount}, **{"_meta": MODERN, **params})
 
-    def serve(self, passage, result=None, **more):
-        response = {"jsonrpc": "2.0", "id": passage.to_server["id"], **(more or {"result": result})}
+    def serve(self, outgoing, result=None, **more):
+        response = {"jsonrpc": "2.0", "id": outgoing.to_server["id"], **(more or {"result": result})}
         return json.loads(self.connection.from_server(json.dumps(response).encode()))
 
     def list(self, *names, **schemas):
@@ -48,11 +48,11 @@ class Wire:
         return [tool["name"] for tool in listed if not tool["name"].startswith("plan_")]
 
 
-def refusal(passage):
-    assert passage.to_server is None
-    return json.dumps(passage.to_client[-1])
+def refusal(outgoing):
+    assert outgoing.to_server is None
+    return json.dumps(outgoing.to_client[-1])
 
 
-def state_of(passage):
-    assert passage.to_server is None
-    return passage.to_client[0]["result"]["requestState"]
+def state_of(outgoing):
+    assert outgoing.to_server is None
+    return outgoing.to_client[0]["result"]["requestState"]

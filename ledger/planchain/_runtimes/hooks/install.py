@@ -105,7 +105,7 @@ def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> None:
         return
     with tempfile.TemporaryDirectory() as folder, Ledger(folder, durability="process") as ledger:
         with catch_warnings(action="ignore", category=UserWarning):  # of a ledger in the workspace
-            run = ledger._start(root, "trial", None)
+            run = ledger.start(root, id="trial")
         for number, path in enumerate(delegates.values()):
             try:
                 run.delegate(str(number), path)

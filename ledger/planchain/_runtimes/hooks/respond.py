@@ -102,7 +102,7 @@ def _begin(ledger: Ledger, run_id: str, notes: Notes, options: Options, event: H
         warnings.simplefilter("always", UserWarning)
         try:
             context = {"runtime": options.runtime, "model": event.text("model")}
-            ledger._start(root, id=run_id, workspace=workspace, context=context)
+            ledger.start(root, id=run_id, workspace=workspace, context=context)
         except Refused as error:
             if error.code != "name_taken":  # only the notes were lost, and the run goes on with what it has spent
                 raise

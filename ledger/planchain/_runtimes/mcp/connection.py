@@ -12,7 +12,7 @@ from typing import NamedTuple
 from planchain._api.run import unavailable
 
 from . import listing
-from .gateway import OURS, Forward, Gateway, Question
+from .gateway import OURS, Elicitation, Forward, Gateway
 from .messages import (
     CALL,
     INTERNAL_ERROR,
@@ -32,7 +32,7 @@ from .outcomes import MAX_OPEN
 _LIST_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
 
 
-class Passage(NamedTuple):
+class Outgoing(NamedTuple):
     to_client: Sequence[Json] = ()  # these go first
     to_server: Json | None = None
     question: str | None = None  # the id of the client's response that the request now waits for
@@ -41,33 +41,33 @@ class Passage(NamedTuple):
 class Connection:
     def __init__(self, gateway: Gateway, session: str = "") -> None:
         self.session, self._gateway = session, gateway
-        self._hello: Json = {}
+        self._handshake: Json = {}
         self._under_way: dict[str, Forward | Json] = {}  # by id as text: some servers answer 1 with "1"
         self._given_up: dict[str, None] = {}  # the ids of those that the server may still answer, oldest first
-        self._questions: dict[str, tuple[Json, Question]] = {}
+        self._questions: dict[str, tuple[Json, Elicitation]] = {}
         self._listeners: set[str | int] = set()  # subscriptions that want to hear when the tools change
         self._listed_under: object = None
         self._lock = threading.Lock()
 
-    def from_client(self, message: Json) -> Passage:
+    def from_client(self, message: Json) -> Outgoing:
         with self._lock:
             if "method" not in message:
-                return self._hear_response(message)
+                return self._take_response(message)
             if "id" not in message:
                 if message["method"] == "notifications/cancelled":
                     self._abandon(member(message, "params").get("requestId"), None)
-                return Passage(to_server=message)
+                return Outgoing(to_server=message)
             key = str(message["id"])
             if key in self._under_way or key in self._given_up:  # the answer to one would pass for the other's
-                return Passage([failure(message, INVALID_REQUEST, "Planchain: this request id is still in use")])
+                return Outgoing([failure(message, INVALID_REQUEST, "Planchain: this request id is still in use")])
             if len(self._under_way) >= MAX_OPEN:
-                return Passage([failure(message, INVALID_REQUEST, f"Planchain: {MAX_OPEN} requests are under way")])
+                return Outgoing([failure(message, INVALID_REQUEST, f"Planchain: {MAX_OPEN} requests are under way")])
             if message["method"] in (CALL, READ):
                 return self._judge(message)
             if message["method"] == "initialize":
-                self._hello = member(message, "params")
+                self._handshake = member(message, "params")
             self._under_way[key] = message
-            return Passage(to_server=message)
+            return Outgoing(to_server=message)
 
     def reject(self, rejected: Rejected) -> Json:
         message = rejected.message
@@ -104,25 +104,25 @@ class Connection:
             self._gateway.tasks.close(self.session)
         return requests
 
-    def _judge(self, request: Json, question: Question | None = None, reply: Json | None = None) -> Passage:
+    def _judge(self, request: Json, question: Elicitation | None = None, reply: Json | None = None) -> Outgoing:
         try:
-            step = self._gateway.judge(request, self._hello, question.paused if question else None, reply)
+            step = self._gateway.judge(request, self._handshake, question.paused if question else None, reply)
         except Exception as error:
-            return Passage([tool_text(request, unavailable(error).message)])
+            return Outgoing([tool_text(request, unavailable(error).message)])
         if isinstance(step, Forward):
             self._under_way[str(request["id"])] = step
-            return Passage(self._news(request), step.request)
-        if isinstance(step, Question):
+            return Outgoing(self._list_changes(request), step.request)
+        if isinstance(step, Elicitation):
             self._under_way[str(request["id"])] = request
-            self._questions[step.elicitation["id"]] = (request, step)
-            return Passage([step.elicitation], question=step.elicitation["id"])
-        return Passage([*self._news(request), step])
+            self._questions[step.request["id"]] = (request, step)
+            return Outgoing([step.request], question=step.request["id"])
+        return Outgoing([*self._list_changes(request), step])
 
-    def _hear_response(self, response: Json) -> Passage:
+    def _take_response(self, response: Json) -> Outgoing:
         if not is_ours(response):
-            return Passage(to_server=response)
+            return Outgoing(to_server=response)
         if (asked := self._questions.pop(response["id"], None)) is None:  # its call was cancelled meanwhile
-            return Passage()
+            return Outgoing()
         request, question = asked
         self._under_way.pop(str(request["id"]), None)
         return self._judge(request, question, member(response, "result"))
@@ -145,7 +145,7 @@ class Connection:
     def _answered(self, sent: Forward | Json, response: Json) -> Json:
         gateway = self._gateway
         if isinstance(sent, Forward):
-            return gateway.settle(self.session, sent, response)
+            return gateway.log_response(self.session, sent, response)
         self._listeners.discard(sent["id"])
         if sent["method"] in ("initialize", "server/discover"):
             return listing.introduce(sent, response)
@@ -170,7 +170,7 @@ class Connection:
             if member(params, "notifications").get("toolsListChanged") and isinstance(listener, str | int):
                 self._listeners.add(listener)
 
-    def _news(self, request: Json) -> list[Json]:
+    def _list_changes(self, request: Json) -> list[Json]:
         """Tell the client if a refinement or a grant has come since it last listed the tools."""
         try:
             if self._listed_under in (None, self._gateway.gate.run._lineage().agent.judges):

@@ -8,7 +8,7 @@ from planchain_schemas.errors import TooLarge
 from .messages import MAX_MESSAGE_BYTES, TOO_LARGE
 
 
-class Event(NamedTuple):
+class ServerSentEvent(NamedTuple):
     data: bytes = b""
     others: tuple[bytes, ...] = ()  # its remaining lines: `id`, `event`, `retry` and comments
 
@@ -21,7 +21,7 @@ class Event(NamedTuple):
         return b"\n".join([*self.others, *data]) + b"\n\n"
 
 
-async def read_events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Event]:
+async def read_events(chunks: AsyncIterator[bytes]) -> AsyncIterator[ServerSentEvent]:
     data: list[bytes] = []
     others: list[bytes] = []
     line, size, ended_in_cr, first = bytearray(), 0, False, True
@@ -44,5 +44,5 @@ async def read_events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Event]:
             # A comment that keeps the stream alive need not be followed by a blank line.
             if not whole or (not name and not data and len(others) == 1):
                 if data or others:
-                    yield Event(b"\n".join(data), tuple(others))
+                    yield ServerSentEvent(b"\n".join(data), tuple(others))
                 data, others, size = [], [], 0

@@ -14,7 +14,7 @@ from planchain_schemas.errors import Malformed
 from planchain_verifier.explain import printable
 
 from .messages import CALL, META, Json, answer, is_modern, member, tool_text
-from .outcomes import Paused, Pauses, Tasks, finish, task_in
+from .outcomes import INPUT_SECONDS, OpenCalls, Paused, Tasks, finish, task_in
 from .subjects import Subject, resource_subject, tool_subject
 
 OURS = "planchain-"  # starts each id and state that the gateway makes up
@@ -35,10 +35,10 @@ class Forward(NamedTuple):
     paused: Paused  # the call, and how to know it again if the server asks for input
 
 
-class Question(NamedTuple):
+class Elicitation(NamedTuple):
     """In the earlier era, a request of our own that the client answers while its call stays open."""
 
-    elicitation: Json
+    request: Json
     paused: Paused
 
 
@@ -47,7 +47,7 @@ class Gateway:
         self.gate, self._elicit = gate, elicit
         self.plan_tools = {tool.name: tool for tool in gate.run.tools()}
         self.schemas: dict[str, Json] = {}
-        self.tasks, self._pauses = Tasks(), Pauses()
+        self.tasks, self._pauses = Tasks(), OpenCalls(INPUT_SECONDS)  # the second by `requestState`
 
     def remember(self, tools: list[Json]) -> None:
         for tool in tools:
@@ -55,11 +55,11 @@ class Gateway:
                 self.schemas[tool["name"]] = member(tool, "inputSchema")
 
     def judge(
-        self, request: Json, hello: Json, paused: Paused | None = None, reply: Json | None = None
-    ) -> Forward | Question | Json:
-        """Forward the request, ask about it, or answer it. `hello` has the `initialize` parameters, if any.
+        self, request: Json, handshake: Json, paused: Paused | None = None, reply: Json | None = None
+    ) -> Forward | Elicitation | Json:
+        """Forward the request, ask about it, or answer it. `handshake` has the `initialize` parameters, if any.
 
-        `reply` is the client's to the `Question` that `paused` came with.
+        `reply` is the client's to the `Elicitation` that `paused` came with.
         """
         given = member(request, "params")
         if request["method"] == CALL and (tool := self.plan_tools.get(str(given.get("name")))):
@@ -69,12 +69,14 @@ class Gateway:
         fingerprint = _fingerprint(subject)
         paused = paused or self._pauses.take(given.get("requestState"))
         if paused and paused.fingerprint == fingerprint and paused.call.waits:
-            via = f"a form in the MCP client {_client_name(request, hello)}"
+            via = f"a form in the MCP client {_client_name(request, handshake)}"
             with _clients_trace(request):
-                heard = self._hear(subject, paused.call_id, reply or member(given, "inputResponses", _QUESTION), via)
-            if isinstance(heard, str):
-                return tool_text(request, heard)
-            return Forward(request, paused._replace(call=heard)) if heard else tool_text(request, heard.message)
+                decided = self._apply_reply(
+                    subject, paused.call_id, reply or member(given, "inputResponses", _QUESTION), via
+                )
+            if isinstance(decided, str):
+                return tool_text(request, decided)
+            return Forward(request, paused._replace(call=decided)) if decided else tool_text(request, decided.message)
         if paused and paused.fingerprint == fingerprint and self.gate.check(*subject).code in _ALREADY_PAID:
             resumed = {"requestState": paused.server_state, "inputResponses": given.get("inputResponses")}
             request["params"] |= {name: value for name, value in resumed.items() if value is not None}
@@ -84,7 +86,7 @@ class Gateway:
         call_id = _call_id(request)
         with _clients_trace(request):
             judged = Paused(fingerprint, call_id, call := self.gate.ask(*subject, call_id=call_id))
-        if call.waits and self._elicit and _has_forms(request, hello) and self.gate.can_approve():
+        if call.waits and self._elicit and _has_forms(request, handshake) and self.gate.can_approve():
             return self._ask(request, subject, judged)
         return Forward(request, judged) if call else tool_text(request, call.message)
 
@@ -95,14 +97,14 @@ class Gateway:
             call.finish(False, error="not_delivered")
         return tool_text(request, f"Not run: {cause}. Nothing was executed." if call else call.message)
 
-    def settle(self, session: str, forwarded: Forward, response: Json) -> Json:
+    def log_response(self, session: str, forwarded: Forward, response: Json) -> Json:
         """Log what the server answered, before the client can act on it."""
         paused, result = forwarded.paused, member(response, "result")
         if result.get("resultType") == "input_required":
             self._pauses.add(state := _new_id(), paused._replace(server_state=result.get("requestState")))
             return response | {"result": result | {"requestState": state}}
         if task := task_in(forwarded.request, result):
-            self.tasks.add(session, str(task.get("taskId")), paused.call)
+            self.tasks.add(str(task.get("taskId")), paused, session)
             self.tasks.note_status(session, task)
         else:
             finish(paused.call, response)
@@ -124,18 +126,18 @@ class Gateway:
             params["arguments"] = subject.args
         return request | {"params": params}, subject
 
-    def _ask(self, request: Json, subject: Subject, paused: Paused) -> Question | Json:
+    def _ask(self, request: Json, subject: Subject, paused: Paused) -> Elicitation | Json:
         shown = json.dumps(subject.args, ensure_ascii=False)
         rest = "\n`planchain pending --json` has the rest." if len(shown) > MAX_SHOWN else ""
         text = f"{question_of(paused.call.decision)}\n{printable(subject.tool)} {printable(shown, MAX_SHOWN)}{rest}"
         elicitation = {"method": "elicitation/create", "params": {"message": text, "requestedSchema": _FORM}}
         if not is_modern(request):
-            return Question({"jsonrpc": "2.0", "id": _new_id(), **elicitation}, paused)
+            return Elicitation({"jsonrpc": "2.0", "id": _new_id(), **elicitation}, paused)
         self._pauses.add(state := _new_id(), paused)
         inputs = {"inputRequests": {_QUESTION: elicitation}, "requestState": state}
         return answer(request, {"resultType": "input_required", **inputs})
 
-    def _hear(self, subject: Subject, call_id: str, reply: Json, via: str) -> Call | str:
+    def _apply_reply(self, subject: Subject, call_id: str, reply: Json, via: str) -> Call | str:
         ticked = member(reply, "content").get("approve") if reply.get("action") == "accept" else None
         if ticked is True:
             return self.gate.resume(*subject, call_id=call_id, via=via)
@@ -159,16 +161,16 @@ def _call_id(request: Json) -> str:
     return printable(given, 100) if isinstance(given, str) else _new_id()
 
 
-def _about_client(request: Json, hello: Json, modern: str, earlier: str) -> Json:
-    return member(request, "params", "_meta", META + modern) if is_modern(request) else member(hello, earlier)
+def _about_client(request: Json, handshake: Json, modern: str, earlier: str) -> Json:
+    return member(request, "params", "_meta", META + modern) if is_modern(request) else member(handshake, earlier)
 
 
-def _client_name(request: Json, hello: Json) -> str:
-    return printable(str(_about_client(request, hello, "clientInfo", "clientInfo").get("name", "(unnamed)")), 100)
+def _client_name(request: Json, handshake: Json) -> str:
+    return printable(str(_about_client(request, handshake, "clientInfo", "clientInfo").get("name", "(unnamed)")), 100)
 
 
-def _has_forms(request: Json, hello: Json) -> bool:
-    modes = _about_client(request, hello, "clientCapabilities", "capabilities").get("elicitation")
+def _has_forms(request: Json, handshake: Json) -> bool:
+    modes = _about_client(request, handshake, "clientCapabilities", "capabilities").get("elicitation")
     return isinstance(modes, dict) and (not modes or "form" in modes)
 
 

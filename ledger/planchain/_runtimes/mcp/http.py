@@ -19,8 +19,8 @@ from planchain._http.server.serve import configure
 from planchain_schemas.errors import TooLarge
 
 from . import headers
-from .connection import Connection, Passage, is_ours
-from .events import Event, read_events
+from .connection import Connection, Outgoing, is_ours
+from .events import ServerSentEvent, read_events
 from .gateway import Gateway
 from .messages import (
     HEADER_MISMATCH,
@@ -141,12 +141,12 @@ class _Exchange:
                 answers.put_nowait(message)
             await self._reply.whole(202, b"")
             return
-        passage = await asyncio.to_thread(self._connection.from_client, message)
+        outgoing = await asyncio.to_thread(self._connection.from_client, message)
         if "id" not in message:
             self._proxy.wake(self._connection)
-        opened = "method" in message and "id" in message and (passage.to_server or passage.question)
+        opened = "method" in message and "id" in message and (outgoing.to_server or outgoing.question)
         try:
-            await self._while_connected(self._carry(passage))
+            await self._while_connected(self._deliver(outgoing))
         finally:
             if opened and not (self._resumable and self._connection.session):
                 await asyncio.to_thread(self._connection.abandon, message["id"], self._ok)
@@ -166,22 +166,22 @@ class _Exchange:
         while (await self._request.receive())["type"] != "http.disconnect":
             pass
 
-    async def _carry(self, passage: Passage) -> None:
-        if passage.to_server is None and passage.question is None and len(passage.to_client) == 1:
-            await self._reply.whole(200, encode(passage.to_client[0]))
+    async def _deliver(self, outgoing: Outgoing) -> None:
+        if outgoing.to_server is None and outgoing.question is None and len(outgoing.to_client) == 1:
+            await self._reply.whole(200, encode(outgoing.to_client[0]))
             return
-        if passage.question is not None:
-            key = (self._connection.session, passage.question)
+        if outgoing.question is not None:
+            key = (self._connection.session, outgoing.question)
             self._proxy.waiting[key] = answers = asyncio.Queue[Json]()
             try:
-                await self._reply.event(Event(encode(passage.to_client[0])))
+                await self._reply.event(ServerSentEvent(encode(outgoing.to_client[0])))
                 response = await answers.get()
             finally:
                 del self._proxy.waiting[key]
-            passage = await asyncio.to_thread(self._connection.from_client, response)
-        for message in passage.to_client:
-            await self._reply.event(Event(encode(message)))
-        await (self._reply.end() if passage.to_server is None else self._forward(passage.to_server))
+            outgoing = await asyncio.to_thread(self._connection.from_client, response)
+        for message in outgoing.to_client:
+            await self._reply.event(ServerSentEvent(encode(message)))
+        await (self._reply.end() if outgoing.to_server is None else self._forward(outgoing.to_server))
 
     async def _forward(self, message: Json | None) -> None:
         proxy, sent = self._proxy, httpx.Headers(headers.for_server(self._request.headers))
@@ -251,14 +251,14 @@ class _Reply:
 
     async def whole(self, status: int, body: bytes, kind: str = _JSON) -> None:
         if self.started:
-            body = Event(b"\n".join(body.splitlines())).encode()
+            body = ServerSentEvent(b"\n".join(body.splitlines())).encode()
         await self._start(status, kind)
         await self.end(body)
 
     async def start_events(self) -> None:
         await self._start(200, _EVENTS)
 
-    async def event(self, event: Event) -> None:
+    async def event(self, event: ServerSentEvent) -> None:
         await self.start_events()
         await self._send({"type": "http.response.body", "body": event.encode(), "more_body": True})
 

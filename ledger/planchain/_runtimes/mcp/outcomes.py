@@ -1,8 +1,8 @@
 """How a call ended, which a server may say at once, after asking the client for input, or through a task."""
 
+import math
 import threading
 import time
-from collections import OrderedDict
 from typing import NamedTuple
 
 from planchain._api.call import Call
@@ -22,72 +22,53 @@ class Paused(NamedTuple):
     server_state: object = None
 
 
-class Pauses:
-    """By the `requestState` that the client was given, which counts once."""
+class OpenCalls:
+    """Calls that wait, by a key that counts once. One that is given up is logged with an unknown outcome."""
 
-    def __init__(self) -> None:
-        self._paused: OrderedDict[str, tuple[float, Paused]] = OrderedDict()
-        self._lock = threading.Lock()
+    def __init__(self, seconds: float = math.inf) -> None:
+        self._seconds, self._lock = seconds, threading.RLock()
+        self._calls: dict[tuple[str, str], tuple[float, Paused]] = {}  # the oldest comes first
 
-    def add(self, state: str, paused: Paused) -> None:
+    def add(self, key: str, paused: Paused, session: str = "") -> None:
         with self._lock:
-            self._paused[state] = (time.monotonic() + INPUT_SECONDS, paused)
-        self._give_up(keep=MAX_OPEN)
+            if earlier := self.take(key, session):
+                earlier.call.finish(None)
+            self._calls[session, key] = (time.monotonic() + self._seconds, paused)
+            self._trim()
 
-    def take(self, state: object) -> Paused | None:
-        self._give_up(keep=MAX_OPEN)
+    def take(self, key: object, session: str = "") -> Paused | None:
         with self._lock:
-            found = self._paused.pop(state, None) if isinstance(state, str) else None
+            self._trim()
+            found = self._calls.pop((session, str(key)), None)
         return found[1] if found else None
-
-    def close(self) -> None:
-        self._give_up(keep=0)
-
-    def _give_up(self, keep: int) -> None:
-        """A call that never reports would keep every step that it resets from being done again."""
-        with self._lock:
-            while len(self._paused) > keep or (
-                self._paused and next(iter(self._paused.values()))[0] < time.monotonic()
-            ):
-                _, (_, paused) = self._paused.popitem(last=False)
-                paused.call.finish(None)
-
-
-class Tasks:
-    """Calls that the server has turned into tasks, by session and task id."""
-
-    def __init__(self) -> None:
-        self._calls: OrderedDict[tuple[str, str], Call] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def add(self, session: str, task: str, call: Call) -> None:
-        with self._lock:
-            if earlier := self._calls.pop((session, task), None):
-                earlier.finish(None)
-            self._calls[session, task] = call
-            if len(self._calls) > MAX_OPEN:
-                self._calls.popitem(last=False)[1].finish(None)
-
-    def note_status(self, session: str, task: Json) -> None:
-        """A completed task may hold a tool's error. The earlier era keeps that for `tasks/result`."""
-        if task.get("status") in ("failed", "cancelled"):
-            if call := self._take(session, task):
-                call.finish(False, task.get("error"), error=f"task_{task['status']}")
-        elif task.get("status") == "completed" and "result" in task:
-            self.note_result(session, task, task)
-
-    def note_result(self, session: str, task: Json, response: Json) -> None:
-        if call := self._take(session, task):
-            finish(call, response)
 
     def close(self, session: str | None = None) -> None:
         with self._lock:
             for key in [key for key in self._calls if session in (None, key[0])]:
-                self._calls.pop(key).finish(None)
+                self._calls.pop(key)[1].call.finish(None)
 
-    def _take(self, session: str, task: Json) -> Call | None:
-        with self._lock:
-            return self._calls.pop((session, str(task.get("taskId"))), None)
+    def _trim(self) -> None:
+        """A call that never reports would keep every step that it resets from being done again."""
+        while (oldest := next(iter(self._calls), None)) is not None:
+            if len(self._calls) <= MAX_OPEN and self._calls[oldest][0] >= time.monotonic():
+                return
+            self._calls.pop(oldest)[1].call.finish(None)
+
+
+class Tasks(OpenCalls):
+    """Calls that the server has turned into tasks, by task id."""
+
+    def note_status(self, session: str, task: Json) -> None:
+        """A completed task may hold a tool's error. The earlier era keeps that for `tasks/result`."""
+        if task.get("status") in ("failed", "cancelled"):
+            if paused := self.take(task.get("taskId"), session):
+                paused.call.finish(False, task.get("error"), error=f"task_{task['status']}")
+        elif task.get("status") == "completed" and "result" in task:
+            self.note_result(session, task, task)
+
+    def note_result(self, session: str, task: Json, response: Json) -> None:
+        if paused := self.take(task.get("taskId"), session):
+            finish(paused.call, response)
 
 
 def task_in(request: Json, result: Json) -> Json:

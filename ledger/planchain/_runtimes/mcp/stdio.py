@@ -14,7 +14,7 @@ from typing import IO
 from planchain._errors import PlanchainError
 from planchain_verifier.explain import printable
 
-from .connection import Connection, Passage
+from .connection import Connection, Outgoing
 from .gateway import Gateway
 from .messages import INTERNAL_ERROR, MAX_MESSAGE_BYTES, TOO_LARGE, Rejected, encode, failure, parse
 
@@ -79,14 +79,14 @@ class _Relay:
             try:
                 if line is None:
                     raise Rejected(TOO_LARGE)
-                passage = self._connection.from_client(parse(line))
+                outgoing = self._connection.from_client(parse(line))
             except Rejected as rejected:
-                passage = Passage([self._connection.reject(rejected)])
-            for message in passage.to_client:
+                outgoing = Outgoing([self._connection.reject(rejected)])
+            for message in outgoing.to_client:
                 self._tell(encode(message))
-            if passage.to_server is not None:
+            if outgoing.to_server is not None:
                 with contextlib.suppress(BrokenPipeError):  # the other thread sees the server stop
-                    self._to_server.write(encode(passage.to_server) + b"\n")
+                    self._to_server.write(encode(outgoing.to_server) + b"\n")
                     self._to_server.flush()
         with contextlib.suppress(BrokenPipeError):
             self._to_server.close()

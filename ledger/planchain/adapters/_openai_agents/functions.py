@@ -22,13 +22,13 @@ from pydantic import ValidationError
 from planchain._api.call import Call, exited_well
 from planchain._api.plan_tools import PlanTool
 from planchain._runtimes.gate import read_arguments
-from planchain.adapters._hosting import misfit
+from planchain.adapters._shared import invalid_arguments
 from planchain_schemas.errors import Malformed
 from planchain_schemas.values import normalise
 
 from . import internals
-from .checkpoint import Checkpoint, GetGate, resolved
 from .internals import Invoke
+from .tool_check import GetGate, ToolCheck, resolved
 
 _mcp_succeeded: weakref.WeakKeyDictionary[object, bool] = weakref.WeakKeyDictionary()  # by the call's context
 
@@ -37,17 +37,17 @@ class GuardedFunction:
     """A guardrail refuses the call, since only its text may break a tool's output schema. The body then runs it."""
 
     def __init__(self, tool: FunctionTool, gate: GetGate) -> None:
-        screens = tool.tool_input_guardrails or []
-        self._checkpoint = Checkpoint(gate, tool.qualified_name, tool.needs_approval, screened=bool(screens))
-        self._permits: weakref.WeakKeyDictionary[object, tuple[Call, str]] = weakref.WeakKeyDictionary()
+        guardrails = tool.tool_input_guardrails or []
+        self._check = ToolCheck(gate, tool.qualified_name, tool.needs_approval, may_stop=bool(guardrails))
+        self._allowed: weakref.WeakKeyDictionary[object, tuple[Call, str]] = weakref.WeakKeyDictionary()
         self.tool, self._never_pauses = tool, tool.needs_approval is False
-        self.tool = internals.replace_body(tool, self._adopt)
+        self.tool = internals.replace_body(tool, self._wrap_body)
         self.tool.needs_approval = self._pauses
-        self.tool.tool_input_guardrails = [*screens, ToolInputGuardrail(self._screen, name="planchain")]
+        self.tool.tool_input_guardrails = [*guardrails, ToolInputGuardrail(self._guardrail, name="planchain")]
 
-    async def spare_a_pause(self, context: RunContextWrapper[Any], item: ToolApprovalItem, call_id: str) -> None:
+    async def avoid_pause(self, context: RunContextWrapper[Any], item: ToolApprovalItem, call_id: str) -> None:
         """The SDK pauses, without consulting us, on blank or broken arguments. Only the plan's question is put."""
-        gate, name, args = self._checkpoint.gate, self._checkpoint.name, self._arguments(item.arguments or "")
+        gate, name, args = self._check.gate, self._check.name, self._arguments(item.arguments or "")
         if context.is_tool_approved(name, call_id) is not None:  # a standing answer, so there will be no pause
             return
         if (await asyncio.to_thread(lambda: gate().check(name, args))).verdict == "ask":
@@ -55,32 +55,32 @@ class GuardedFunction:
         elif self._never_pauses:
             context.approve_tool(item)  # on to the guardrail, where this yes answers no question
 
-    def _adopt(self, body: Invoke) -> Invoke:
+    def _wrap_body(self, body: Invoke) -> Invoke:
         self._body, self._schema = body, internals.schema_of(self.tool, body)
         return self._run
 
     async def _pauses(self, context: RunContextWrapper[Any], sent: dict[str, Any], call_id: str) -> bool:
         if internals.agent_of(self.tool) and internals.has_begun(context, call_id):
             return False
-        return await self._checkpoint.pauses(context, sent, call_id, self._arguments(json.dumps(sent)))
+        return await self._check.pauses(context, sent, call_id, self._arguments(json.dumps(sent)))
 
-    async def _screen(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+    async def _guardrail(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
         context = data.context
-        if not self._checkpoint.is_pausing(context.tool_call_id):  # a setting runs guardrails before a pause
+        if not self._check.is_pausing(context.tool_call_id):  # a setting runs guardrails before a pause
             text = context.tool_arguments
-            call = await self._checkpoint.permit(context, context.tool_call_id, self._arguments(text))
+            call = await self._check.decide(context, context.tool_call_id, self._arguments(text))
             if not call:
                 return ToolGuardrailFunctionOutput.reject_content(call.message)
-            self._permits[context] = (call, text)
+            self._allowed[context] = (call, text)
         return ToolGuardrailFunctionOutput.allow()
 
     async def _run(self, context: ToolContext[Any], text: str) -> Any:
-        if permit := self._permits.pop(context, None):
-            call, text = permit
+        if allowed := self._allowed.pop(context, None):
+            call, text = allowed
         elif internals.paused_inside(context):  # it was charged before the pause
             return await self._body(context, text)
         else:
-            call = await self._checkpoint.permit(context, context.tool_call_id, self._arguments(text))
+            call = await self._check.decide(context, context.tool_call_id, self._arguments(text))
         return await call.run_async(lambda: self._body(context, text), lambda result: self._outcome(context, result))
 
     def _outcome(self, context: ToolContext[Any], result: object) -> bool | None:
@@ -97,8 +97,8 @@ class GuardedFunction:
 
 def is_guarded(tool: Tool) -> bool:
     """By its guardrail, since the SDK copies some tools."""
-    screens = (screen.guardrail_function for screen in getattr(tool, "tool_input_guardrails", None) or ())
-    return any(isinstance(getattr(screen, "__self__", None), GuardedFunction) for screen in screens)
+    guardrails = (guardrail.guardrail_function for guardrail in getattr(tool, "tool_input_guardrails", None) or ())
+    return any(isinstance(getattr(guardrail, "__self__", None), GuardedFunction) for guardrail in guardrails)
 
 
 def _received(schema: FuncSchema, sent: dict[str, Any]) -> dict[str, Any] | Malformed:
@@ -107,7 +107,7 @@ def _received(schema: FuncSchema, sent: dict[str, Any]) -> dict[str, Any] | Malf
     try:
         values = model.model_validate(sent)
     except ValidationError as error:
-        return misfit(error.errors())
+        return invalid_arguments(error.errors())
     except Exception as error:  # from a validator of the tool's
         return Malformed(f"the tool could not read its arguments ({type(error).__name__})")
     received = {}

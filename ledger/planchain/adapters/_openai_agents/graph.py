@@ -25,9 +25,9 @@ from planchain._errors import PlanchainError
 from planchain._runtimes.gate import Gate
 
 from . import internals, natives
-from .checkpoint import GetGate
 from .functions import plan_function
-from .seat import Guarded, Seat, guarded_class
+from .guarded_agent import GateHooks, GuardedAgent, guarded_class
+from .tool_check import GetGate
 
 MAX_AGENTS = 1000
 Copies = dict[int, Agent[Any]]  # by the id of the original
@@ -42,16 +42,16 @@ class _Route(NamedTuple):
     inside: Copies  # the agents-as-tools that it is within, so that recursion ends
 
 
-class _Place(NamedTuple):
+class _Node(NamedTuple):
     original: Agent[Any]
     agent: Agent[Any]  # its copy
-    seat: Seat
+    hooks: GateHooks
     route: _Route
 
 
 def guard_graph(agent: Agent[Any], gate: Gate) -> Agent[Any]:
     graph = _Graph(gate)
-    root = graph.finish(graph.place(agent, lambda: gate, _Route((), {}, {}, {})))
+    root = graph.finish(graph.add(agent, lambda: gate, _Route((), {}, {}, {})))
     if (unknown := gate.plans.keys() - map(gate.planned, graph.delegate_names)) and not graph.is_open:
         known = ", ".join(sorted(graph.delegate_names)) or "none"
         raise PlanchainError(f"`delegates` names {min(unknown)!r}, which is no sub-agent; the sub-agents are: {known}")
@@ -61,11 +61,11 @@ def guard_graph(agent: Agent[Any], gate: Gate) -> Agent[Any]:
 class _Graph:
     def __init__(self, gate: Gate) -> None:
         self._root, self._size = gate, 0
-        self._unfinished: deque[_Place] = deque()
+        self._unfinished: deque[_Node] = deque()
         self.delegate_names: set[str] = set()
         self.is_open = False  # a handoff will choose its agent later
 
-    def place(self, original: Agent[Any], gate: GetGate, route: _Route) -> _Place:
+    def add(self, original: Agent[Any], gate: GetGate, route: _Route) -> _Node:
         _check_agent(original)
         self._size += 1
         if self._size > MAX_AGENTS:
@@ -73,40 +73,40 @@ class _Graph:
         agent = copy.copy(original)
         kind: type = type(original)
         agent.__class__ = guarded_class(kind)
-        agent.hooks = seat = Seat(gate, original.hooks)
+        agent.hooks = hooks = GateHooks(gate, original.hooks)
         internals.tell_apart(agent, route.steps)
-        self._unfinished.append(place := _Place(original, agent, seat, route))
-        return place
+        self._unfinished.append(node := _Node(original, agent, hooks, route))
+        return node
 
-    def finish(self, first: _Place) -> Agent[Any]:
+    def finish(self, first: _Node) -> Agent[Any]:
         while self._unfinished:
-            place = self._unfinished.popleft()
-            beside = self._beside(place)
-            place.agent.tools = [self._tool(place, tool) for tool in place.original.tools]
-            place.agent.handoffs = [self._handoff(place, beside, item) for item in place.original.handoffs]
-            place.seat.guarded = [*place.agent.tools, *place.agent.handoffs]
+            node = self._unfinished.popleft()
+            beside = self._beside(node)
+            node.agent.tools = [self._tool(node, tool) for tool in node.original.tools]
+            node.agent.handoffs = [self._handoff(node, beside, item) for item in node.original.handoffs]
+            node.hooks.guarded = [*node.agent.tools, *node.agent.handoffs]
         return first.agent
 
-    def _beside(self, place: _Place) -> Copies:
+    def _beside(self, node: _Node) -> Copies:
         """From a narrowed agent, a handoff leads sideways only to one that has a plan of its own."""
         planned = self._root.planned
-        narrowed = planned(place.original.name)
-        return {key: agent for key, agent in place.route.beside.items() if not narrowed or planned(agent.name)}
+        narrowed = planned(node.original.name)
+        return {key: agent for key, agent in node.route.beside.items() if not narrowed or planned(agent.name)}
 
-    def _delegate(self, parent: _Place, original: Agent[Any], route: _Route) -> _Place:
+    def _delegate(self, parent: _Node, original: Agent[Any], route: _Route) -> _Node:
         self.delegate_names.add(name := original.name)
-        return self.place(original, lambda: parent.seat.gate().delegate(name), route)
+        return self.add(original, lambda: parent.hooks.gate().delegate(name), route)
 
-    def _handoff(self, place: _Place, beside: Copies, item: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
+    def _handoff(self, node: _Node, beside: Copies, item: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
         original = item if isinstance(item, Handoff) else handoff(item)
         guarded, target = copy.copy(original), internals.target_of(original)
-        above = place.route.above | {id(place.original): place.agent}
-        route = _Route((*place.route.steps, original.tool_name), above, beside, place.route.inside)
+        above = node.route.above | {id(node.original): node.agent}
+        route = _Route((*node.route.steps, original.tool_name), above, beside, node.route.inside)
         if target is None:
             self.is_open = True
         else:
             if (known := above.get(id(target)) or beside.get(id(target))) is None:
-                known = beside[id(target)] = self._delegate(place, target, route).agent
+                known = beside[id(target)] = self._delegate(node, target, route).agent
             internals.set_target(guarded, known)
 
         async def hand_over(context: RunContextWrapper[Any], text: str) -> Agent[Any]:
@@ -114,19 +114,19 @@ class _Graph:
             if known := above.get(id(chosen)) or beside.get(id(chosen)):
                 return known
             late = _Graph(self._root)
-            return late.finish(late._delegate(place, chosen, route))
+            return late.finish(late._delegate(node, chosen, route))
 
         guarded.on_invoke_handoff = hand_over
         return guarded
 
-    def _tool(self, place: _Place, tool: Tool | PlanTool) -> Tool:
-        gate = place.seat.gate
+    def _tool(self, node: _Node, tool: Tool | PlanTool) -> Tool:
+        gate = node.hooks.gate
         if isinstance(tool, PlanTool):
             return plan_function(tool, gate)
         if isinstance(tool, FunctionTool) and not internals.runs_codex(tool):
             if inner := internals.agent_of(tool):
-                tool = internals.with_agent(tool, self._tool_agent(place, inner, tool.qualified_name))
-            return place.seat.guard_function(tool)
+                tool = internals.with_agent(tool, self._tool_agent(node, inner, tool.qualified_name))
+            return node.hooks.guard_function(tool)
         if isinstance(tool, ShellTool) and tool.executor is not None:
             return natives.guard_shell(tool, tool.executor, gate)
         if isinstance(tool, ApplyPatchTool):
@@ -136,11 +136,11 @@ class _Graph:
         if isinstance(tool, ToolSearchTool | ProgrammaticToolCallingTool):  # they only find and call the others
             return tool
         raise PlanchainError(
-            f"the tool {getattr(tool, 'name', tool)} ({type(tool).__name__}) of the agent {place.agent.name} acts "
+            f"the tool {getattr(tool, 'name', tool)} ({type(tool).__name__}) of the agent {node.agent.name} acts "
             "where Planchain cannot stop it; remove it, or do its work in a function tool or a local MCP server"
         )
 
-    def _tool_agent(self, parent: _Place, original: Agent[Any], tool: str) -> Agent[Any]:
+    def _tool_agent(self, parent: _Node, original: Agent[Any], tool: str) -> Agent[Any]:
         inside = dict(parent.route.inside)
         if id(original) not in inside:
             route = _Route((*parent.route.steps, tool), {}, {}, inside)
@@ -151,7 +151,7 @@ class _Graph:
 def _check_agent(agent: Agent[Any]) -> None:
     if not isinstance(agent, Agent):
         raise PlanchainError(f"the first argument must be an Agent, not {type(agent).__name__}")
-    if isinstance(agent, Guarded):
+    if isinstance(agent, GuardedAgent):
         raise PlanchainError(f"the agent {agent.name} is guarded already; guard only the first agent, once")
     if isinstance(agent, SandboxAgent):
         raise PlanchainError(f"the agent {agent.name} is a SandboxAgent, whose own tools Planchain cannot stop")

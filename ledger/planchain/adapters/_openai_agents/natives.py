@@ -17,7 +17,7 @@ from agents.tool_context import ToolContext
 
 from planchain._errors import PlanchainError
 
-from .checkpoint import Checkpoint, GetGate, resolved
+from .tool_check import GetGate, ToolCheck, resolved
 
 _Native = TypeVar("_Native", ShellTool, CustomTool, ApplyPatchTool)
 
@@ -27,38 +27,38 @@ def guard_shell(tool: ShellTool, executor: Callable[..., Any], gate: GetGate) ->
         return {"commands": list(action.commands)}
 
     async def execute(request: ShellCommandRequest) -> Any:
-        call = await checkpoint.permit(request.ctx_wrapper, request.data.call_id, arguments(request.data.action))
+        call = await check.decide(request.ctx_wrapper, request.data.call_id, arguments(request.data.action))
         return await call.run_async(lambda: resolved(executor(request)), _all_exited_well)
 
-    guarded, checkpoint = _pausing(tool, gate, arguments)
+    guarded, check = _pausing(tool, gate, arguments)
     guarded.executor = execute
     return guarded
 
 
 def guard_custom(tool: CustomTool, gate: GetGate) -> CustomTool:
     async def invoke(context: ToolContext[Any], text: str) -> Any:
-        call = await checkpoint.permit(context, context.tool_call_id, {"input": text})
+        call = await check.decide(context, context.tool_call_id, {"input": text})
         return await call.run_async(lambda: resolved(tool.on_invoke_tool(context, text)))
 
-    guarded, checkpoint = _pausing(tool, gate, lambda text: {"input": text})
+    guarded, check = _pausing(tool, gate, lambda text: {"input": text})
     guarded.on_invoke_tool = invoke
     return guarded
 
 
 def guard_patch(tool: ApplyPatchTool, gate: GetGate) -> ApplyPatchTool:
-    guarded, checkpoint = _pausing(tool, gate, _change, piecemeal=True)
-    guarded.editor = _Editor(tool, checkpoint)
+    guarded, check = _pausing(tool, gate, _change, piecemeal=True)
+    guarded.editor = _Editor(tool, check)
     return guarded
 
 
 class _Editor:
-    def __init__(self, tool: ApplyPatchTool, checkpoint: Checkpoint) -> None:
-        self._editor, self._checkpoint = tool.editor, checkpoint
+    def __init__(self, tool: ApplyPatchTool, check: ToolCheck) -> None:
+        self._editor, self._check = tool.editor, check
 
     async def _apply(self, operation: ApplyPatchOperation) -> Any:
         if operation.ctx_wrapper is None or operation.call_id is None:
             raise PlanchainError("Not run: the SDK did not say which call this change belongs to.")
-        call = await self._checkpoint.permit(operation.ctx_wrapper, operation.call_id, _change(operation))
+        call = await self._check.decide(operation.ctx_wrapper, operation.call_id, _change(operation))
         return await call.run_async(lambda: resolved(getattr(self._editor, operation.type)(operation)), _was_applied)
 
     create_file = update_file = delete_file = _apply
@@ -66,17 +66,17 @@ class _Editor:
 
 def _pausing(
     tool: _Native, gate: GetGate, arguments: Callable[[Any], dict[str, Any]], *, piecemeal: bool = False
-) -> tuple[_Native, Checkpoint]:
+) -> tuple[_Native, ToolCheck]:
     """A `piecemeal` call has parts that may never run, so none is charged before its turn."""
 
-    checkpoint = Checkpoint(gate, tool.name, tool.needs_approval, screened=piecemeal)
+    check = ToolCheck(gate, tool.name, tool.needs_approval, may_stop=piecemeal)
 
     async def pauses(context: RunContextWrapper[Any], sent: object, call_id: str) -> bool:
-        return await checkpoint.pauses(context, sent, call_id, arguments(sent))
+        return await check.pauses(context, sent, call_id, arguments(sent))
 
     guarded = copy.copy(tool)
     guarded.needs_approval = pauses
-    return guarded, checkpoint
+    return guarded, check
 
 
 def _change(operation: ApplyPatchOperation) -> dict[str, Any]:

@@ -22,18 +22,18 @@ async def resolved(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-class Checkpoint:
-    """One tool of one agent. `own` is the tool's `needs_approval`; `screened` says that its guardrails may stop it."""
+class ToolCheck:
+    """One tool of one agent. `own` is the tool's `needs_approval`; `may_stop` says that its guardrails may stop it."""
 
-    def __init__(self, gate: GetGate, name: str, own: bool | Callable[..., Any], *, screened: bool = False) -> None:
-        self.gate, self.name, self._own, self._screened = gate, name, own, screened
+    def __init__(self, gate: GetGate, name: str, own: bool | Callable[..., Any], *, may_stop: bool = False) -> None:
+        self.gate, self.name, self._own, self._may_stop = gate, name, own, may_stop
 
     async def pauses(self, context: RunContextWrapper[Any], sent: object, call_id: str, args: Any) -> bool:
         """`sent` is the call as the SDK shows it to `needs_approval`, and `args` as the plan sees it."""
         own = bool(await resolved(self._own(context, sent, call_id)) if callable(self._own) else self._own)
 
         def ask() -> Call | None:
-            if (own or self._screened) and self.gate().check(self.name, args):
+            if (own or self._may_stop) and self.gate().check(self.name, args):
                 return None  # it is charged only once nothing else can stop it
             return self.gate().ask(self.name, args, call_id=call_id)
 
@@ -48,7 +48,7 @@ class Checkpoint:
         decided = _decided.get({}).get((self, call_id))
         return decided is not None and decided[1] is None
 
-    async def permit(self, context: RunContextWrapper[Any], call_id: str, args: Any) -> Call:
+    async def decide(self, context: RunContextWrapper[Any], call_id: str, args: Any) -> Call:
         judged, call = _decided.get({}).pop((self, call_id), (None, None))
         if call is not None and (not call or judged == args):
             return call

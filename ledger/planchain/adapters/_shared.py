@@ -61,13 +61,13 @@ def with_defaults(function: Callable[..., Any], args: Mapping[str, Any]) -> dict
     return {**{each.name: each.default for each in parameters if each.default is not each.empty}, **args}
 
 
-def misfit(faults: Sequence[Mapping[str, Any]]) -> Malformed:
+def invalid_arguments(faults: Sequence[Mapping[str, Any]]) -> Malformed:
     """From the `errors()` of pydantic's `ValidationError`."""
     listed = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults[:5])
     return Malformed(f"the arguments do not fit the tool ({listed})")
 
 
-def admit_hosted(gate: Gate, tools: Iterable[str]) -> None:
+def check_hosted(gate: Gate, tools: Iterable[str]) -> None:
     """No call of these reaches a hook, so the only choice is whether the model is offered them."""
     for tool in tools:
         if not (decision := gate.check(tool, {})):

@@ -11,13 +11,13 @@ from planchain._errors import PlanchainError
 from planchain._runtimes.gate import read_arguments
 from planchain_schemas.errors import Malformed
 
-from .checkpoint import VIA, GetGate
 from .functions import GuardedFunction, is_guarded, watch_errors
 from .internals import can_parse
+from .tool_check import VIA, GetGate
 
 
-class Seat(AgentHooks[Any]):
-    """An agent's place in the lineage. It is kept as the agent's hooks, which `clone` carries over."""
+class GateHooks(AgentHooks[Any]):
+    """An agent's gate and guarded tools. They are kept in its hooks, which `clone` carries over."""
 
     def __init__(self, gate: GetGate, own: AgentHooks[Any] | None) -> None:
         self.gate, self._own = gate, own or AgentHooks()
@@ -37,7 +37,7 @@ class Seat(AgentHooks[Any]):
                 function = self._functions.get(f"{item.namespace}.{item.name}") or self._functions.get(item.name)
                 approval = ToolApprovalItem(agent, item, tool_name=item.name, tool_namespace=item.namespace)
                 if function:
-                    await function.spare_a_pause(context, approval, item.call_id)
+                    await function.avoid_pause(context, approval, item.call_id)
 
     def guard_function(self, tool: FunctionTool) -> FunctionTool:
         function = self._functions[tool.qualified_name] = GuardedFunction(tool, self.gate)
@@ -45,37 +45,36 @@ class Seat(AgentHooks[Any]):
 
     def log_rejections(self, context: RunContextWrapper[Any]) -> None:
         """The SDK answers a rejected call without telling its tool."""
-        gate = self.gate()
-        for tool, call_id in gate.waiting_calls():
-            if context.is_tool_approved(tool, call_id) is False:
-                gate.reject(tool, call_id=call_id, via=VIA)
+        self.gate().log_rejections(lambda tool, call_id: context.is_tool_approved(tool, call_id) is False, via=VIA)
 
 
-class Guarded(Agent[Any]):
+class GuardedAgent(Agent[Any]):
     """The SDK asks an agent for its tools before each turn, and when a run is resumed."""
 
     async def get_mcp_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
         for server in self.mcp_servers:
             watch_errors(server)
         tools = await super().get_mcp_tools(run_context)
-        return [self._seat().guard_function(tool) for tool in tools if isinstance(tool, FunctionTool)]
+        return [self._gate_hooks().guard_function(tool) for tool in tools if isinstance(tool, FunctionTool)]
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
-        await asyncio.to_thread(self._seat().log_rejections, run_context)
+        await asyncio.to_thread(self._gate_hooks().log_rejections, run_context)
         tools = await super().get_all_tools(run_context)
-        known = set(map(id, self._seat().guarded))
+        known = set(map(id, self._gate_hooks().guarded))
         if extra := [tool.name for tool in tools if id(tool) not in known and not is_guarded(tool)]:
             raise PlanchainError(f"the agent {self.name} adds the tool {extra[0]} as it runs; list it in `tools`")
         return tools
 
-    def _seat(self) -> Seat:
-        seat = self.hooks
-        if not isinstance(seat, Seat) or not set(map(id, [*self.tools, *self.handoffs])) <= set(map(id, seat.guarded)):
+    def _gate_hooks(self) -> GateHooks:
+        hooks = self.hooks
+        if not isinstance(hooks, GateHooks) or not set(map(id, [*self.tools, *self.handoffs])) <= set(
+            map(id, hooks.guarded)
+        ):
             raise PlanchainError(
                 f"the tools, handoffs or hooks of the agent {self.name} were changed after `guard`; "
                 "change the original, and guard it again"
             )
-        return seat
+        return hooks
 
 
 def _is_plain(arguments: str) -> bool:
@@ -84,4 +83,4 @@ def _is_plain(arguments: str) -> bool:
 
 @functools.cache
 def guarded_class(original: type) -> type:
-    return Guarded if original is Agent else type(original.__name__, (Guarded, original), {})
+    return GuardedAgent if original is Agent else type(original.__name__, (GuardedAgent, original), {})
