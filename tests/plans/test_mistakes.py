@@ -7,17 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
+from pydantic import TypeAdapter
 from ruamel.yaml import YAML
 
 from planchain import PlanError
 from planchain._plans import constraints as _constraints
 from planchain._plans import load as _load
 from planchain._plans import load_root
-from planchain._plans import rules as _rules
 from planchain._plans import steps as _steps
 from planchain._plans import tools as _contracts
 from planchain._plans.document import parse_document
+from planchain._plans.kinds import NOTATIONS
 from planchain_schemas.keys import did_key
+from planchain_schemas.scope import Rule
 from support.plans import EXAMPLES, NOW, TEMPLATES, write
 
 SCHEMA = json.loads(files("planchain_schemas").joinpath("plan.schema.json").read_text())
@@ -161,10 +163,14 @@ def test_the_schema_has_the_loaders_keys():
     assert top.keys() == set(_load.KEYS)
     assert top["use"]["anyOf"][0]["enum"] == _contracts.shipped_names()
     assert top["budget"]["properties"].keys() == set(_steps.BUDGET_KEYS)
-    assert defined["patterns"]["properties"].keys() == set(_rules.KINDS)
+    assert defined["patterns"]["properties"].keys() == set(NOTATIONS)
     assert defined["step"]["properties"].keys() == set(_steps.STEP_KEYS)
     assert defined["contract"]["properties"].keys() == {*_contracts.ROLES, "secret", "harmless"}
     assert defined["constraint"]["anyOf"][-1]["properties"].keys() == set(_constraints.KEYS)
+
+
+def test_every_kind_of_rule_has_a_notation():
+    assert NOTATIONS.keys() == TypeAdapter(Rule).json_schema()["discriminator"]["mapping"].keys()
 
 
 def test_a_mapping_gets_the_path_of_keys():
@@ -252,7 +258,7 @@ DATA = st.recursive(
 )
 PLACES = [
     *((key,) for key in _load.KEYS),
-    *(("allow", kind) for kind in _rules.KINDS),
+    *(("allow", kind) for kind in NOTATIONS),
     *(("allow", "call", "t", "a", key) for key in _constraints.KEYS),
     *(("steps", "s", key) for key in _steps.STEP_KEYS),
     *(("tools", "t", key) for key in _contracts.ROLES),

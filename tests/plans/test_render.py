@@ -5,9 +5,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from planchain import PlanError
-from planchain._plans import load_root, render, render_yaml
+from planchain._plans import load_root, render
 from planchain._plans.document import parse_document
-from planchain._plans.render import render_contract, yaml_flow
+from planchain._plans.render import render_contract, yaml_flow, yaml_lines
 from support.plans import EXAMPLES, NOW, TEMPLATES, said, write
 
 TRICKY = st.sampled_from(["any", "ANY", "inherit", "true", "null", "~", "1.0", "007", "a, b", "a: b", "#a", "<<", "!a"])
@@ -28,6 +28,10 @@ PATTERNS = st.one_of(
     st.builds(dict, fetch=TEXT.map("a.example/{}".format)),
     st.builds(dict, call=st.dictionaries(TEXT, st.dictionaries(TEXT, CONSTRAINT, max_size=2), max_size=2)),
 )
+
+
+def render_yaml(scope):
+    return "\n".join(yaml_lines(render(scope)))
 
 
 @settings(max_examples=500)

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from planchain._errors import PlanchainError, Refused
-from planchain._plans.generalise import call_constraints, command_rule, fetch_rule, path_rules
+from planchain._plans.generalise import call_constraints, effect_rules
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import send
-from planchain_schemas.effects import FetchEffect, PathEffect, ShellEffect
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Action, Reanchor
 from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule
@@ -80,12 +79,7 @@ def _rules(lineage: Lineage, attempt: Attempt) -> Iterator[Rule]:
         for effect in (reading.effects if reading else ())
         if getattr(effect, "beneath", None) or not all(plan.allow.strict(effect) for plan in lineage.plans)
     ]
-    for kind in ("read", "write"):
-        if paths := [effect for effect in missing if isinstance(effect, PathEffect) and effect.kind == kind]:
-            yield from path_rules(paths, root.workspace, root.home)
-    urls = (fetch_rule(effect) for effect in missing if isinstance(effect, FetchEffect))
-    commands = (command_rule(effect) for effect in missing if isinstance(effect, ShellEffect))
-    yield from dict.fromkeys(rule for rule in (*urls, *commands) if rule)
+    yield from effect_rules(missing, root.workspace, root.home)
 
 
 def _call_rule(lineage: Lineage, call: CallEffect, secret: Sequence[str]) -> CallRule:

@@ -6,11 +6,12 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from planchain._plans import render
-from planchain._plans.generalise import call_constraints, command_rule, fetch_rule, holds_long_code, path_rules
+from planchain._plans.generalise import call_constraints, effect_rules, holds_long_code
+from planchain._plans.kinds import NOTATIONS
 from planchain._plans.render import render_contract, render_rules, yaml_flow, yaml_lines
 from planchain._plans.tools import shipped, shipped_names
 from planchain_schemas.details import Call
-from planchain_schemas.effects import Effect, FetchEffect, PathEffect, Reading, ShellEffect
+from planchain_schemas.effects import Effect, PathEffect, Reading
 from planchain_schemas.errors import Malformed
 from planchain_schemas.records import Plan
 from planchain_schemas.scope import Contract, Rule
@@ -100,9 +101,12 @@ class _Seen:
         self.notes.setdefault(heading, {})[text] = None
 
     def allow_lines(self) -> Iterator[str]:
-        for kind in ("read", "write", "fetch", "shell"):
+        for kind in NOTATIONS:
             effects = [effect for effect in self.effects if effect.kind == kind]
-            rules = RuleSet(self._rules(effects), self.root.workspace)
+            drafted = effect_rules(effects, self.root.workspace, self.root.home)
+            rules = RuleSet(
+                list(filter(_is_valid, drafted)), self.root.workspace
+            )  # one that another covers gets no use
             uses: Counter[Rule] = Counter()
             for effect in effects:
                 if rule := rules.strict(effect):
@@ -120,18 +124,6 @@ class _Seen:
             notes = {name: "any value: narrow it if you can" for name, value in arguments.items() if value == "any"}
             yield comment(_times(len(calls)), "    ")
             yield from tool_lines(escape_glob(tool), arguments, notes)
-
-    def _rules(self, effects: Sequence[Effect]) -> list[Rule]:
-        """The widest first, so that one which another covers gets no use and is left out."""
-        paths = [effect for effect in effects if isinstance(effect, PathEffect)]
-        urls = {fetch_rule(effect) for effect in effects if isinstance(effect, FetchEffect)}
-        commands = {command_rule(effect) for effect in effects if isinstance(effect, ShellEffect)}
-        rules: list[Rule] = [
-            *path_rules(paths, self.root.workspace, self.root.home),
-            *sorted(filter(None, urls), key=lambda rule: (rule.url.removesuffix("/**"), not rule.url.endswith("/**"))),
-            *sorted(filter(None, commands), key=lambda rule: (rule.words, rule.exact)),
-        ]
-        return list(filter(_is_valid, rules))
 
 
 def _is_valid(rule: Rule) -> bool:

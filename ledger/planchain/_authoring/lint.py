@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, assert_never
 
 from planchain._plans import RootPlan
 from planchain._plans.generalise import INTERPRETERS
+from planchain._plans.kinds import NOTATIONS
 from planchain._plans.node import code
 from planchain_schemas.effects import ShellEffect
 from planchain_schemas.scope import CallRule, Constraint, FetchRule, PathRule, Rule, Scope, ShellRule, Step
@@ -16,12 +17,6 @@ from planchain_verifier.patterns import literal, parse_glob, spellings
 
 _LAUNCHERS = ("uv run", "poetry run", "pipx run", "npm exec", "docker run", "docker exec", "kubectl exec")
 _INLINE = ("python -c", "python3 -c", "node -e", "ruby -e", "perl -e", "php -r", "uv run python")
-_ROLES_GIVING = {
-    "read": {"read", "shell", "patch"},
-    "write": {"write", "shell", "patch"},
-    "fetch": {"fetch", "shell"},
-    "shell": {"shell"},
-}
 _FEW_NAMES = 256
 
 
@@ -97,7 +92,7 @@ def _within(rule: Rule, sets: Sequence[RuleSet], workspace: str) -> bool:
 def _never_applies(plan: RootPlan, section: str, rule: Rule, siblings: Sequence[Rule]) -> str | None:
     roles = {argument.role for contract in plan.contracts.values() for argument in contract.arguments}
     if not isinstance(rule, CallRule):
-        if not roles & _ROLES_GIVING[rule.kind]:
+        if roles.isdisjoint(NOTATIONS[rule.kind].roles):
             return f"no tool has a contract with a `{rule.kind}` effect. Add one under `tools` or `use`"
         others = (other for other in siblings if isinstance(other, PathRule) and other.kind == rule.kind)
         if isinstance(rule, PathRule) and rule.exception and all(other.exception for other in others):
@@ -131,6 +126,8 @@ def _slip(section: str, rule: Rule) -> str | None:
             return "matches a word that has a colon. Leave `:*` out: further words are free"
         if not granting and len(rule.words) > 1 and rule.words[-1] == "*":
             return "misses the command with no further word. Leave the last `*` out"
+    elif not isinstance(rule, CallRule):
+        assert_never(rule)
     return None
 
 

@@ -3,7 +3,7 @@
 from .document import PlanSource
 from .grant import load_grant
 from .load import RootPlan, load_child, load_root
-from .render import render, render_yaml
+from .render import render
 from .tests import PlanTest
 
-__all__ = ["PlanSource", "PlanTest", "RootPlan", "load_child", "load_grant", "load_root", "render", "render_yaml"]
+__all__ = ["PlanSource", "PlanTest", "RootPlan", "load_child", "load_grant", "load_root", "render"]

@@ -38,19 +38,16 @@ def read_document(source: PlanSource) -> Node:
         return _Copier().copy(source, "", 0)
     if not isinstance(source, str | os.PathLike):
         raise PlanError(f"a plan is a path or a mapping, not {type(source).__name__}")
-    return parse_document(read_text(Path(source)), os.fspath(source))
-
-
-def read_text(path: Path) -> str:
-    file = printable(str(path))
+    path, file = Path(source), printable(str(Path(source)))
     try:
         with path.open(encoding="utf-8-sig") as stream:
-            return stream.read(MAX_BYTES + 1)
+            text = stream.read(MAX_BYTES + 1)
     except UnicodeDecodeError:
         raise PlanError("the file is not UTF-8 text", file=file, hint="save it as UTF-8") from None
     except (OSError, ValueError) as error:
         hint = "give the path of a plan file, or a mapping" if "\n" in str(path) else None
         raise PlanError(f"cannot be read ({getattr(error, 'strerror', error)})", file=file, hint=hint) from None
+    return parse_document(text, os.fspath(source))
 
 
 def parse_document(text: str, file: str | None = None) -> Node:
@@ -99,22 +96,25 @@ def _syntax_error(error: Any, lines: list[str], file: str | None) -> PlanError:
 
 
 class _Counter:
-    values = 0
+    values = characters = 0
 
-    def count(self, place: Node, values: int, depth: int) -> None:
-        self.values += values
+    def count(self, place: Node, depth: int) -> None:
+        self.values += 1
         if self.values > MAX_VALUES:
             raise place.error(f"the plan holds more than {MAX_VALUES:,} values")
         if depth > MAX_DEPTH:
             raise place.error(f"the plan is nested more than {MAX_DEPTH} levels deep")
 
+    def measure(self, place: Node, value: object, how: str = "") -> None:
+        self.characters += len(value) if isinstance(value, str) else 0
+        if self.characters > MAX_BYTES:
+            raise place.error(f"{how}the plan is larger than {MAX_BYTES // 2**20} MiB")
+
 
 class _Copier(_Counter):
-    characters = 0
-
     def copy(self, value: Any, keys: str, depth: int) -> Node:
         place = Node(None, keys=keys)
-        self.count(place, 1, depth)
+        self.count(place, depth)
         if isinstance(value, Mapping):
             entries = {}
             for key, item in value.items():
@@ -135,15 +135,13 @@ class _Copier(_Counter):
             raise place.error(str(error)) from None
         if not (copied is None or isinstance(copied, int | Decimal | str)):
             raise place.error(f"a plan cannot hold a value of type {type(value).__name__}")
-        self.characters += len(copied) if isinstance(copied, str) else 0
-        if self.characters > MAX_BYTES:
-            raise place.error(f"the plan is larger than {MAX_BYTES // 2**20} MiB")
+        self.measure(place, copied)
         return copied
 
 
 class _Composer(_Counter):
     def __init__(self, events: Iterator[Any], file: str | None) -> None:
-        self.events, self.file, self.line, self.characters = events, file, 1, 0
+        self.events, self.file, self.line = events, file, 1
         self.anchors: dict[str, Node] = {}
 
     def document(self) -> Node:
@@ -163,7 +161,7 @@ class _Composer(_Counter):
                 raise place.error(f"YAML reads {code('*' + event.anchor)} as an alias", _QUOTE_IT)
             self.recount(self.anchors[event.anchor], place, depth)
             return self.anchors[event.anchor]
-        self.count(place, 1, depth)
+        self.count(place, depth)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise place.error(f"YAML reads {code(event.tag)} as a tag", _QUOTE_IT)
         if kind == "Scalar":
@@ -182,11 +180,8 @@ class _Composer(_Counter):
 
     def recount(self, node: Node, place: Node, depth: int) -> None:
         """An alias counts as all that it stands for, so a small file cannot unfold into a huge plan."""
-        self.count(place, 1, depth)
-        value = node.value
-        self.characters += len(value) if isinstance(value, str) else 0
-        if self.characters > MAX_BYTES:
-            raise place.error(f"with its aliases written out, the plan is larger than {MAX_BYTES // 2**20} MiB")
+        self.count(place, depth)
+        self.measure(place, value := node.value, "with its aliases written out, ")
         for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
             self.recount(child, place, depth + 1)
 

@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, assert_never
 
-from planchain_schemas.effects import FetchEffect, PathEffect, ShellEffect, Word
-from planchain_schemas.scope import OTHER_ARGUMENTS, Constraint, FetchRule, PathRule, ShellRule
+from planchain_schemas.effects import Effect, FetchEffect, PathEffect, ShellEffect, Word
+from planchain_schemas.scope import OTHER_ARGUMENTS, Constraint, FetchRule, PathRule, Rule, ShellRule
 from planchain_verifier.patterns import escape_glob
 from planchain_verifier.rules import LONG_TEXT
 
@@ -35,6 +35,26 @@ _ELSEWHERE = re.compile(r"(ssh|su|psql|mysql|sqlite3|mongosh|redis-cli|(docker\S
 _ONLY_PRETENDS = re.compile(r"--?(h|help|check|noop|dry-?run)(=.*)?")
 _CODE_NAME = re.compile(r"(.*_)?(command|cmd|script|code|sql)", re.IGNORECASE)
 _SQL = re.compile(r"\s*(select\s|insert\s+into\s|update\s+\S+\s+set\s|delete\s+from\s)", re.IGNORECASE)
+
+
+def effect_rules(effects: Sequence[Effect], workspace: str, home: str | None) -> list[Rule]:
+    """By kind, and within a kind the widest first."""
+    paths: dict[str, list[PathEffect]] = {}
+    urls, commands = set(), set()
+    for effect in effects:
+        if isinstance(effect, PathEffect):
+            paths.setdefault(effect.kind, []).append(effect)
+        elif isinstance(effect, FetchEffect):
+            urls.add(fetch_rule(effect))
+        elif isinstance(effect, ShellEffect):
+            commands.add(command_rule(effect))
+        else:
+            assert_never(effect)
+    return [
+        *(rule for kind in sorted(paths) for rule in path_rules(paths[kind], workspace, home)),
+        *sorted(filter(None, urls), key=lambda rule: (rule.url.removesuffix("/**"), not rule.url.endswith("/**"))),
+        *sorted(filter(None, commands), key=lambda rule: (rule.words, rule.exact)),
+    ]
 
 
 def path_rules(effects: Sequence[PathEffect], workspace: str, home: str | None) -> list[PathRule]:

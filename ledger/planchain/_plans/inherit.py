@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, FetchRule, PathRule, Rule, Scope, ShellRule
+from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, PathRule, Rule, Scope
 from planchain_verifier.narrowing import (
     MAX_WORK,
     CallIndex,
@@ -19,20 +19,12 @@ from planchain_verifier.narrowing import (
 from planchain_verifier.patterns import escape_glob, glob_matcher, literal, parse_glob, path_glob, spellings
 
 from .constraints import ANY
+from .kinds import Inherit, everything
 from .node import Node, code
-from .rules import MAX_RULES, Inherit
+from .rules import MAX_RULES
 
 MAX_SECONDS = 10  # of this thread's processor time
 _MOST_NAMES = 256  # that braces are spelled out into
-
-_EVERYTHING: tuple[Rule, ...] = (
-    PathRule(kind="read", glob="/**"),
-    PathRule(kind="write", glob="/**"),
-    FetchRule(kind="fetch", url="https://*/**"),
-    FetchRule(kind="fetch", url="http://*/**"),
-    ShellRule(kind="shell", words=("*",)),
-    CallRule(kind="call", tool="*"),
-)  # `otherwise: ask`, as patterns from which one kind can be kept
 
 
 class Granted(NamedTuple):
@@ -52,15 +44,15 @@ def distinct(rules: Iterable[Rule]) -> tuple[Rule, ...]:
 
 class Parent:
     def __init__(self, scope: Scope, workspace: str, document: Node) -> None:
-        otherwise = scope.otherwise if scope.otherwise == "ask" else _unplaced(scope.otherwise)
-        self.granted = Granted(_unplaced(scope.allow), _unplaced(scope.ask), otherwise)
+        otherwise = scope.otherwise if scope.otherwise == "ask" else unplaced(scope.otherwise)
+        self.granted = Granted(unplaced(scope.allow), unplaced(scope.ask), otherwise)
         self._workspace, self._document, self._deadline = workspace, document, time.thread_time() + MAX_SECONDS
 
     def fill(self, stated: Iterable[Rule | Inherit]) -> Granted:
         allow: list[Rule] = []
         ask: list[Rule] = []
         otherwise: list[Rule] = []
-        theirs = [_Part(_EVERYTHING if rules == "ask" else rules, self._workspace) for rules in self.granted]
+        theirs = [_Part(everything() if rules == "ask" else rules, self._workspace) for rules in self.granted]
         for item in stated:
             if isinstance(item, Inherit):
                 for ours, part in zip((allow, ask, otherwise), theirs, strict=True):
@@ -154,5 +146,5 @@ def _shared_tools(ours: str, theirs: str) -> list[str] | None:
     return None if names_overlap(ours, theirs) else []
 
 
-def _unplaced(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+def unplaced(rules: Iterable[Rule]) -> tuple[Rule, ...]:
     return tuple(rule.model_copy(update={"line": None}) for rule in rules)

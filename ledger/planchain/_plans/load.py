@@ -18,8 +18,9 @@ from planchain_verifier.rules import Lineage
 from .document import PlanSource, read_document
 from .expiry import Expiry, read_expiry
 from .inherit import Granted, Parent, distinct
+from .kinds import NOTATIONS, Inherit
 from .node import Node, code
-from .rules import KINDS, Inherit, RuleReader
+from .rules import RuleReader
 from .steps import read_budget, read_steps
 from .tests import PlanTest, read_tests
 from .tools import read_contracts
@@ -53,20 +54,13 @@ def load_root(source: PlanSource, now: int, *, use: str | None = None) -> RootPl
     contracts = read_contracts(fields.get("use"), fields.get("tools"), use)
     home = os.path.expanduser("~")
     reader = RuleReader(contracts, None if home == "~" else home)
-    expiry = read_expiry(fields["expires"], now) if "expires" in fields else Expiry()
-    scope = Scope(
-        goal=_goal(fields["goal"]),
-        source=_source(document),
-        allow=stated_rules(reader, fields["allow"], "a root plan") if "allow" in fields else (),
-        ask=reader.restricting(fields.get("ask")),
-        deny=reader.restricting(fields.get("deny")),
-        otherwise=_otherwise(fields["otherwise"], reader) if "otherwise" in fields else (),
-        steps=read_steps(fields.get("steps"), reader),
-        budget=read_budget(fields.get("budget")),
-        expires=expiry.expires,
-        lifetime=expiry.lifetime,
-        delegate=fields["delegate"].count() if "delegate" in fields else ROOT_LEVELS,
+    granted = Granted(
+        stated_rules(reader, fields["allow"], "a root plan") if "allow" in fields else (),
+        reader.restricting(fields.get("ask")),
+        _otherwise(fields["otherwise"], reader) if "otherwise" in fields else (),
     )
+    expiry = read_expiry(fields["expires"], now) if "expires" in fields else Expiry()
+    scope = _scope(document, reader, granted, expiry, levels=ROOT_LEVELS)
     check_size(document, scope, *contracts.values())
     approvers = _approvers(fields.get("approvers"))
     return RootPlan(
@@ -85,10 +79,7 @@ def load_child(
     source: PlanSource | None, lineage: Lineage, now: int, *, delegation: bool
 ) -> tuple[Scope, tuple[str, ...]]:
     """A refinement's or delegation's scope, filled in from its parent, and the delegates that it keeps."""
-    return child_of(read_document({} if source is None else source), lineage, now, delegation=delegation)
-
-
-def child_of(document: Node, lineage: Lineage, now: int, *, delegation: bool) -> tuple[Scope, tuple[str, ...]]:
+    document = read_document({} if source is None else source)
     fields = top_fields(document)
     for key in ROOT_KEYS:
         if key in fields:
@@ -99,26 +90,14 @@ def child_of(document: Node, lineage: Lineage, now: int, *, delegation: bool) ->
     reader = RuleReader(lineage.root.contracts or {}, lineage.root.home)
     granted = _granted(fields, reader, Parent(lineage.head.scope, lineage.root.workspace, document))
     expiry = _child_expiry(fields.get("expires"), lineage, now)
-    scope = Scope(
-        goal=_goal(fields["goal"]) if "goal" in fields else lineage.head.scope.goal,
-        source=_source(document),
-        allow=granted.allow,
-        ask=granted.ask,
-        deny=reader.restricting(fields.get("deny")),
-        otherwise=granted.otherwise,
-        steps=read_steps(fields.get("steps"), reader, lineage.plans),
-        budget=read_budget(fields.get("budget")),
-        expires=expiry.expires,
-        lifetime=expiry.lifetime,
-        delegate=fields["delegate"].count() if "delegate" in fields else max(0, lineage.levels - delegation),
-    )
+    scope = _scope(document, reader, granted, expiry, levels=max(0, lineage.levels - delegation), above=lineage)
     check_size(document, scope)
     return scope, tuple(map(_kept_delegate, fields["keep"].items())) if "keep" in fields else ()
 
 
 def top_fields(document: Node) -> dict[str, Node]:
     for key, node in document.entries("a plan: a map with keys such as `goal` and `allow`").items():
-        if key.lower() in KINDS:
+        if key.lower() in NOTATIONS:
             raise node.key_error(code(key), "it belongs under `allow`, `ask` or `deny`: indent it")
     return document.fields(KEYS)
 
@@ -137,6 +116,22 @@ def check_size(document: Node, *parts: Model) -> None:
     if size > MAX_ENVELOPE_BYTES:
         problem = f"the plan would take {size:,} bytes, and a signed record holds {MAX_ENVELOPE_BYTES:,}"
         raise document.error(problem, "join patterns with `*` or `{a,b}`")
+
+
+def _scope(
+    document: Node, reader: RuleReader, granted: Granted, expiry: Expiry, *, levels: int, above: Lineage | None = None
+) -> Scope:
+    fields = top_fields(document)
+    return Scope(
+        goal=above.head.scope.goal if above and "goal" not in fields else _goal(fields["goal"]),
+        source=printable(Path(document.file).name) if document.file else None,
+        deny=reader.restricting(fields.get("deny")),
+        steps=read_steps(fields.get("steps"), reader, above.plans if above else ()),
+        budget=read_budget(fields.get("budget")),
+        delegate=fields["delegate"].count() if "delegate" in fields else levels,
+        **granted._asdict(),
+        **expiry._asdict(),
+    )
 
 
 def _granted(fields: Mapping[str, Node], reader: RuleReader, parent: Parent) -> Granted:
@@ -168,10 +163,6 @@ def _goal(node: Node) -> str:
     if not (goal := node.text("a sentence").strip()):
         raise node.error("the goal is empty", "say what the run is for")
     return goal
-
-
-def _source(document: Node) -> str | None:
-    return printable(Path(document.file).name) if document.file else None
 
 
 def _kept_delegate(node: Node) -> str:

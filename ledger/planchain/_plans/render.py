@@ -1,18 +1,17 @@
 """From the signed form back to a plan file. Loading what is rendered gives the same rules."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from planchain_schemas.scope import Argument, CallRule, Contract, FetchRule, Grant, Limits, PathRule, Rule, Scope, Step
-from planchain_verifier.explain import flow, moment, plain_arguments
+from planchain_schemas.scope import Argument, Contract, Grant, Limits, Rule, Scope, Step
+from planchain_verifier.explain import flow, moment
 
-from .rules import KINDS
+from .kinds import NOTATIONS, one_or_many
 from .steps import ORDER
 
 WIDTH = 100
 
-_KEYWORDS = ("any", "inherit")
 _PLAIN = re.compile(r"[A-Za-z_]([\w./-]| (?=[\w./-]))*", re.ASCII)
 _NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")  # to YAML 1.2, or to editors that know 1.1
 
@@ -36,19 +35,8 @@ def render(plan: Scope | Grant) -> dict[str, Any]:
     )
 
 
-def render_yaml(plan: Scope | Grant) -> str:
-    return "".join(line + "\n" for line in yaml_lines(render(plan)))
-
-
-def render_rules(rules: Iterable[Rule]) -> dict[str, Any]:
-    kinds: dict[str, list[Any]] = {kind: [] for kind in KINDS}
-    tools: dict[str, list[Any]] = {}
-    for rule in rules:
-        if isinstance(rule, CallRule):
-            tools.setdefault(rule.tool, []).append(plain_arguments(rule.args))
-        else:
-            kinds[rule.kind].append(_pattern(rule))
-    return _stated(**kinds | {"call": {tool: _one_or_many(maps) for tool, maps in tools.items()}})
+def render_rules(rules: Sequence[Rule]) -> dict[str, Any]:
+    return _stated(**{kind: form.write([r for r in rules if r.kind == kind]) for kind, form in NOTATIONS.items()})
 
 
 def render_contract(contract: Contract) -> dict[str, Any]:
@@ -56,7 +44,7 @@ def render_contract(contract: Contract) -> dict[str, Any]:
     for argument in contract.arguments:
         roles.setdefault(argument.role, []).append(_argument(argument))
     stated = _stated(**roles, secret=list(contract.secret))
-    return {key: _one_or_many(items) for key, items in stated.items()} | _stated(harmless=contract.harmless or None)
+    return {key: one_or_many(items) for key, items in stated.items()} | _stated(harmless=contract.harmless or None)
 
 
 def yaml_lines(data: Mapping[str, Any], indent: str = "") -> Iterator[str]:
@@ -92,30 +80,11 @@ def _escaped(char: str) -> str:
     return char if char.isprintable() and char != "\\" else char.encode("unicode_escape").decode()
 
 
-def _pattern(rule: Rule) -> Any:
-    if isinstance(rule, PathRule):
-        means_more = rule.glob.startswith(("!", "~")) or rule.glob.lower() in _KEYWORDS
-        return "!" * rule.exception + "./" * means_more + rule.glob
-    if isinstance(rule, FetchRule):
-        return rule.url
-    assert not isinstance(rule, CallRule)
-    text = " ".join(map(_shell_word, rule.words))
-    if text.lower() in _KEYWORDS:
-        text = f"'{text}'"
-    return {"exact": text} if rule.exact else text
-
-
-def _shell_word(word: str) -> str:
-    if word and not re.search(r"""[\s;&|<>'"\\]|^!""", word):
-        return word
-    return "'" + word.replace("'", "'\\''") + "'"
-
-
 def _step(step: Limits) -> dict[str, Any]:
     numbers = _stated(max_calls=step.max_calls, max_total=step.max_total)
     if not isinstance(step, Step):
         return numbers
-    order = {key: _one_or_many([reference.name for reference in getattr(step, key)]) for key in ORDER}
+    order = {key: one_or_many([reference.name for reference in getattr(step, key)]) for key in ORDER}
     rest = _stated(once_per=step.once_per, **order, otherwise="ask" if step.ask else None)
     return render_rules(step.rules) | numbers | rest
 
@@ -131,10 +100,6 @@ def _argument(argument: Argument) -> Any:
 def _time(millis: int) -> str:
     whole = moment(millis)
     return f"{whole[:-1]}.{millis % 1000:03}Z" if millis % 1000 else whole
-
-
-def _one_or_many(items: list[Any]) -> Any:
-    return items[0] if len(items) == 1 else items
 
 
 def _stated(**values: Any) -> dict[str, Any]:

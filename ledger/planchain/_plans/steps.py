@@ -6,15 +6,17 @@ from typing import Any
 
 from planchain_schemas.limits import MAX_NAME
 from planchain_schemas.model import NAME_PATTERN
-from planchain_schemas.scope import Budget, CallRule, Rule, Step, StepRef
+from planchain_schemas.scope import Budget, CallRule, Step, StepRef
 from planchain_verifier.rules import CompiledPlan
 
+from .inherit import unplaced
+from .kinds import NOTATIONS
 from .node import Node, code, suggest
-from .rules import KINDS, RuleReader, secret_error
+from .rules import RuleReader, secret_error
 
 LIMITS = ("max_calls", "max_total")
 ORDER = ("after", "reset_by", "until")
-STEP_KEYS = (*KINDS, *LIMITS, "once_per", *ORDER, "otherwise")
+STEP_KEYS = (*NOTATIONS, *LIMITS, "once_per", *ORDER, "otherwise")
 BUDGET_KEYS = tuple(Budget.model_fields)
 
 
@@ -44,11 +46,11 @@ def read_steps(node: Node | None, reader: RuleReader, above: Sequence[CompiledPl
         if len(name) > MAX_NAME or not re.fullmatch(NAME_PATTERN, name):
             raise item.key_error(f"{code(name)} cannot name a step", f"use 1 to {MAX_NAME} characters, without `/`")
         fields = item.fields(STEP_KEYS, "a step such as {shell: [pytest], max_calls: 5}")
-        rules = reader.of_kinds({kind: fields[kind] for kind in fields if kind in KINDS})
+        rules = reader.of_kinds({kind: fields[kind] for kind in fields if kind in NOTATIONS})
         if not rules and name in earlier:
-            rules = tuple(rule.model_copy(update={"line": None}) for rule in earlier[name][1].rules)
+            rules = unplaced(earlier[name][1].rules)
         if not rules:
-            raise item.key_error(f"step {code(name)} has no pattern", "add `read`, `write`, `fetch`, `shell` or `call`")
+            raise item.key_error(f"step {code(name)} has no pattern", f"add one of {', '.join(map(code, NOTATIONS))}")
         order: dict[str, Any] = {key: _references(fields[key], declared) for key in ORDER if key in fields}
         steps[name] = step = Step(
             rules=rules,
@@ -74,13 +76,9 @@ def _references(node: Node, declared: Mapping[str, bytes | None]) -> tuple[StepR
 
 
 def _check_secrets(node: Node, step: Step, reader: RuleReader) -> None:
-    counted = {*(step.max_total or ()), step.once_per}
     for rule in step.rules:
         for tool, name in reader.secrets(rule.tool if isinstance(rule, CallRule) else "*"):
-            if name in counted and _can_match(rule, tool, reader):
+            roles = {argument.role for argument in reader.contracts[tool].arguments}
+            can_match = rule.kind == "call" or roles & {rule.kind, "shell", "patch"}
+            if can_match and name in (*(step.max_total or ()), step.once_per):
                 raise secret_error(node, tool, name)
-
-
-def _can_match(rule: Rule, tool: str, reader: RuleReader) -> bool:
-    roles = {argument.role for argument in reader.contracts[tool].arguments}
-    return rule.kind == "call" or rule.kind in roles or bool(roles & {"shell", "patch"})
