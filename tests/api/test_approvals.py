@@ -145,7 +145,7 @@ def test_granting_a_shell_line_keeps_its_subcommand(ledger, start):
 def test_a_grant_that_would_not_help_is_not_signed(ledger, start, section, code):
     run = start(**{section: PUSH})
     assert refusal(ledger.grant, run.authorize("push").id) == code
-    assert run._lineage().records == 1
+    assert run._lineage().length == 1
 
 
 def test_a_model_can_correct_itself_from_what_the_plan_tools_say(ledger, start):
