@@ -33,8 +33,12 @@ def write_whole(path: Path, chunks: Iterable[bytes], *, replace: bool = True, sy
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
     if sync:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,5 +1,6 @@
 """Where a ledger's files lie when the user names no place."""
 
+import ipaddress
 import os
 from pathlib import Path
 
@@ -34,3 +35,10 @@ def _data_folder() -> str:
     import platformdirs
 
     return platformdirs.user_data_dir("planchain")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -168,7 +168,7 @@ def test_headers_have_a_limit(server):
 
 
 def test_a_body_of_unstated_length_has_the_same_limit(server, run, monkeypatch):
-    monkeypatch.setattr("planchain._http.server.gate.MAX_BODY_BYTES", 4096)
+    monkeypatch.setattr("planchain._http.server.routes.MAX_BODY_BYTES", 4096)
     assert server.ask((run._signer(), "shop"), "/v1/records", iter([b" " * 3000] * 2))[0] == 413
     assert server.ask((run._signer(), "shop"), "/v1/records", iter([body_of(action(run))]))[0] == 200
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from planchain._errors import PlanchainError
-from planchain._files import exists, write_whole
+from planchain._files import exists, sync_folder, write_whole
 from planchain._keys.folder import KeyFolder, LocalKey, public_half
 from planchain._writer.keeper import Keeper
 from planchain._writer.stores import Query
@@ -115,7 +115,7 @@ class Rotation:
             return self._keys.path(self._name)
         if not exists(self._new):
             self._keys.save(LocalKey(), self._new, passphrase())
-            _sync(self._keys.folder)
+            sync_folder(self._keys.folder)
         return self._new
 
     def switch(self) -> None:
@@ -129,7 +129,7 @@ class Rotation:
         """The old key is put aside, not deleted: a ledger that was left out may still know no other."""
         retired = self._keys.folder / "retired" / f"{self._name}-{self.old.removeprefix('did:key:')}.pem"
         retired.parent.mkdir(mode=0o700, exist_ok=True)
-        _sync(self._keys.folder)
+        sync_folder(self._keys.folder)
         for draft in self._old.parent.glob(".*"):  # copies of keys that a crash has left
             draft.unlink()
         _move(self._old, retired)
@@ -177,13 +177,5 @@ def _check_no_agent(keeper: Keeper, key_id: str) -> None:
 
 def _move(source: Path, target: Path) -> None:
     os.replace(source, target)
-    _sync(target.parent)
-    _sync(source.parent)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_folder(target.parent)
+    sync_folder(source.parent)

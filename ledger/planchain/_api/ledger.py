@@ -15,9 +15,9 @@ from planchain._files import write_whole
 from planchain._home import default_location, full_path, local_folder
 from planchain._keys.folder import KeyFolder
 from planchain._plans import PlanSource, RootPlan, load_root
+from planchain._publishing.backend import sizes_of
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import Context, Evidence, accepted, check_name, labels, reasons, send
-from planchain._writer.publishing import sizes_of
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import RULES_VERSION, Plan, Revocation
 

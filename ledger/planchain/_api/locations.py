@@ -6,8 +6,8 @@ from pathlib import Path
 
 from planchain._errors import PlanchainError
 from planchain._keys.folder import KeyFolder
+from planchain._publishing.backend import LocalBackend
 from planchain._writer.backend import Backend
-from planchain._writer.keeper import Keeper
 from planchain._writer.stores.opening import open_store
 from planchain_schemas.keys import Signer
 
@@ -24,4 +24,4 @@ def open_backend(
         # Taken for a folder, it would make a local ledger that its user believes to be the server's.
         raise PlanchainError(f"{location} looks like a server; write https://{location}, or ./{location} for a folder")
     store = open_store(location if "://" in location else str(keys.folder.parent), durable=durable)
-    return Keeper(store, lambda create: keys.named("log", create=create), clock)
+    return LocalBackend(store, lambda create: keys.named("log", create=create), clock)

@@ -24,7 +24,7 @@ def console_(
 
     Example: planchain console --key approver.pem
     """
-    from planchain._http.wire import is_loopback
+    from planchain._home import is_loopback
     from planchain._writer.stores.opening import needs_extra
 
     with needs_extra("server"):

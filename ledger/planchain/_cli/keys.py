@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -231,7 +232,7 @@ def _own_keeper(location: str | None) -> "contextlib.AbstractContextManager[Keep
     return _keeper(location)
 
 
-def _keepers_that_trust(stack: contextlib.ExitStack, places: list[str], key_id: str) -> list["Keeper"]:
+def _keepers_that_trust(stack: contextlib.ExitStack, places: list[str], key_id: str) -> Sequence["Keeper"]:
     """Those named, and the ledger in the keys' own folder, which would otherwise be left without its key."""
     from planchain._admin.rotation import is_log_key
 

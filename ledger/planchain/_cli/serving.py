@@ -18,7 +18,7 @@ from .output import AsJson, done, print_json, say, warn
 
 if TYPE_CHECKING:
     from planchain._keys.folder import KeyFolder
-    from planchain._writer.keeper import Keeper
+    from planchain._publishing.backend import LocalBackend
     from planchain._writer.stores.postgres import PostgresStore
     from planchain._writer.stores.sqlite import SqliteStore
 
@@ -63,7 +63,7 @@ def serve(
 
     Example: planchain serve --port 8750
     """
-    from planchain._http.wire import is_loopback
+    from planchain._home import is_loopback
     from planchain._keys.folder import LocalKey
     from planchain._writer.stores.opening import needs_extra
 
@@ -279,11 +279,11 @@ def _store(location: str | None, *, create: bool = False) -> Iterator["SqliteSto
 
 
 @contextlib.contextmanager
-def _keeper(location: str | None) -> Iterator["Keeper"]:
-    from planchain._writer.keeper import Keeper
+def _keeper(location: str | None) -> Iterator["LocalBackend"]:
+    from planchain._publishing.backend import LocalBackend
 
     with _store(location) as store:
-        yield Keeper(store, lambda create: _keys(location).named("log", create=create), time.time)
+        yield LocalBackend(store, lambda create: _keys(location).named("log", create=create), time.time)
 
 
 commands = [serve, migrate, backup, restore]

@@ -72,7 +72,7 @@ def add(
 
     Example: planchain witness add audit.example+5c1f09e2+BKx… https://witness.audit.example
     """
-    from planchain._http.witness.asking import line_to
+    from planchain._publishing.asking import line_to
     from planchain_verifier.log import WITNESS_KEY, NoteKey
 
     if (added := NoteKey.parse(key)).kind != WITNESS_KEY:

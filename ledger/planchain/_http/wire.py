@@ -5,7 +5,6 @@ Bytes are written as base64url. Unknown fields are ignored, so that either side 
 
 import base64
 import hashlib
-import ipaddress
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -135,10 +134,3 @@ class Pass(NamedTuple):
 
 def body_digest(body: bytes) -> str:
     return hashlib.sha256(body).hexdigest()
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -1,10 +1,11 @@
 """What `Ledger` and `Run` need of a log, whether it is kept in this process or by a server."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from planchain._decision import Decision
-from planchain._errors import LedgerError
+from planchain._errors import LedgerError, PlanchainError
 from planchain_schemas.details import Detail
 from planchain_schemas.effects import Reading
 from planchain_schemas.keys import Signer
@@ -41,6 +42,12 @@ class Answer(NamedTuple):
     message: str | None = None
     example: dict[str, Any] | None = None
     replayed: bool = False
+
+
+def check_id(record_id: str) -> str:
+    if not isinstance(record_id, str) or not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
+        raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
+    return record_id.lower()
 
 
 class Backend(Protocol):

@@ -7,11 +7,10 @@ narrowing) is done before it, and `judge` uses a proof only if the lineage is st
 import contextlib
 import hashlib
 import os
-import re
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ from planchain_schemas.limits import MAX_DETAIL_BYTES
 from planchain_schemas.records import Action, Delegation, Plan, Refinement
 from planchain_schemas.stamps import Stamp, entry_bytes
 from planchain_verifier.explain import explain_call, explain_refusal
-from planchain_verifier.log import Frontier, Invalid, Trust, leaf_hash, verifier_key
+from planchain_verifier.log import Frontier, Invalid, Trust, leaf_hash, sign_checkpoint, verifier_key
 from planchain_verifier.rules import (
     Attempt,
     Details,
@@ -42,8 +41,8 @@ from planchain_verifier.rules import (
     prove,
 )
 
-from . import publishing
-from .backend import Answer, Stale, Submission, T
+from .backend import Answer, Stale, Submission, T, check_id
+from .forks import check_no_fork
 from .stored_state import StoredState
 from .stores import Query, Row, Store
 
@@ -60,7 +59,7 @@ class Prepared(NamedTuple):
 
 
 class Keeper:
-    """A `Backend` over a store. `log_key(create)` gives the key that signs checkpoints."""
+    """`log_key(create)` gives the key that signs checkpoints."""
 
     def __init__(self, store: Store, log_key: Callable[[bool], Signer], clock: Callable[[], float]) -> None:
         self.store, self.lock = store, threading.RLock()
@@ -225,9 +224,7 @@ class Keeper:
         return Answer(signed.id, stamp, message, finding.example if finding else None)
 
     def find(self, record_id: str) -> Row:
-        if not isinstance(record_id, str) or not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
-            raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
-        low, high = (bytes.fromhex(record_id.ljust(64, digit)) for digit in "0f")
+        low, high = (bytes.fromhex(check_id(record_id).ljust(64, digit)) for digit in "0f")
         with self.lock:
             self._catch_up()
             found = self.store.ids_between(low, high, 2)
@@ -256,20 +253,16 @@ class Keeper:
         """The log's size and checkpoint. It is synced first, or a power cut could fork the log."""
         with self.transaction(durable=True):
             frontier, trust = self._current_frontier(), self._current_trust()
-            publishing.check_no_fork(self, frontier)
-            note = publishing.sign_head(trust, frontier, self._log_key(False))
+            check_no_fork(self.store, self.subtree, frontier)
+            key = self._log_key(False)
+            if verifier_key(trust.origin, key.key_id) not in trust.text():
+                raise LedgerError(f"{key.key_id} is not a key of the log {trust.origin}")
+            if key.key_id in trust.distrusted:
+                raise LedgerError(f"the log key {key.key_id} is distrusted; put its successor in its place")
+            note = sign_checkpoint(trust.origin, frontier.size, frontier.root(), key)
             self.store.set_setting("checkpoint", note)
             self.store.set_setting("synced", os.urandom(8).hex())  # an unchanged note would write, and sync, nothing
             return frontier.size, note
-
-    def checkpoint(self) -> str:
-        return publishing.checkpoint(self)
-
-    def receipt(self, record_id: str) -> bytes:
-        return publishing.receipt(self, record_id)
-
-    def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
-        return publishing.export(self, run, since)
 
     def forget(self) -> None:
         """Take nothing in the cache to be current."""
@@ -309,7 +302,7 @@ class Keeper:
         if self._frontier is None:
             frontier = Frontier.load(self.subtree, self.store.size())
             if not self._fork_checked:
-                publishing.check_no_fork(self, frontier)
+                check_no_fork(self.store, self.subtree, frontier)
             self._frontier, self._fork_checked = frontier, True
         return self._frontier
 

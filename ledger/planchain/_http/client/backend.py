@@ -1,12 +1,15 @@
 """`RemoteBackend`: the `Backend` of `Ledger("https://…")`. It decides nothing: every verdict is the server's."""
 
 import contextlib
+import functools
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from planchain._decision import Decision
-from planchain._errors import LedgerError, PlanchainError, Refused
+from planchain._errors import LedgerError, Refused
 from planchain._http.wire import (
     RECORDS,
     STALE,
@@ -20,7 +23,7 @@ from planchain._http.wire import (
     body_digest,
 )
 from planchain._keys.folder import KeyFolder
-from planchain._writer.backend import Answer, Stale, Submission, T
+from planchain._writer.backend import Answer, Stale, Submission, T, check_id
 from planchain._writer.stores import Query, Row, is_storable
 from planchain_schemas import cbor
 from planchain_schemas.details import Detail
@@ -36,18 +39,24 @@ from planchain_verifier.rules import Attempt, Lineage, State
 
 from .client import Client, NotFound, Unauthorized
 from .credentials import Credential, Credentials, Holder, Sight
-from .memory import keep
 from .state import RemoteState
 
 _NAME = re.compile(NAME_PATTERN)
 
 
+@dataclass
+class _Seen:
+    """What the server last showed of one agent."""
+
+    lineage: Lineage | None = None
+    idle: deque[RemoteState] = field(default_factory=lambda: deque(maxlen=1))
+
+
 class RemoteBackend:
     def __init__(self, url: str, keys: KeyFolder, clock: Callable[[], float], owner: Signer | None) -> None:
         self._client, self._credentials = Client(url, clock), Credentials(keys, owner)
-        self._states: dict[str, RemoteState] = {}
-        self._standings: dict[str, Lineage] = {}
-        self._agents: dict[str, str] = {}  # by record id, to know which key may read it
+        self._seen: Callable[[str], _Seen] = functools.lru_cache(1024)(lambda _: _Seen())
+        self._agents: deque[tuple[str, str]] = deque(maxlen=2048)  # of recent records, to know which key may read one
 
     def now(self) -> int:
         return self._client.now()
@@ -71,9 +80,8 @@ class RemoteBackend:
         return self._inspect(agent, look, "run")
 
     def lineage(self, agent: str, *, recent: bool = False) -> Lineage:
-        if not recent or (lineage := self._standings.get(agent)) is None:
-            lineage = self._inspect(agent, lambda state: state.lineage(agent), "agent")
-            keep(self._standings, agent, lineage)
+        if not recent or (lineage := self._seen(agent).lineage) is None:
+            lineage = self._seen(agent).lineage = self._inspect(agent, lambda state: state.lineage(agent), "agent")
         return lineage
 
     def preview(self, agent: str, attempt: Attempt, length: int | None = None) -> Decision:
@@ -90,7 +98,7 @@ class RemoteBackend:
         record = signed.record
         body = SignedRecord(record=signed.envelope, detail=submission.detail_bytes, lineage=submission.length)
         if isinstance(record, Refinement | Reanchor):
-            self._standings.pop(record.agent, None)
+            self._seen(record.agent).lineage = None
         with self._minding_lineage(record.agent):
             writers = self._credentials.for_writing(log, record.agent, signed.signer)
             reply, _ = self._client.call(RECORDS, writers, body=body.encoded())
@@ -101,8 +109,7 @@ class RemoteBackend:
                 raise Malformed("it is for another record")
         except Malformed as error:
             raise LedgerError(f"the answer of {self._client.name} cannot be used: {error}") from None
-        keep(self._agents, (stamp.question or signed.id).hex(), record.agent)
-        keep(self._agents, stamped.id, record.agent)
+        self._agents.extend([(known.hex(), record.agent) for known in (signed.id, stamp.question) if known])
         if isinstance(record, Plan | Delegation) and stamp.verdict == "allow":
             begun = record.agent if isinstance(record, Plan) else f"{record.agent}/{record.name}"
             self._credentials.note(log, begun, record.holder)
@@ -110,7 +117,7 @@ class RemoteBackend:
         return Answer(signed.id, stamp, stamped.message, example or None, stamped.replayed and not reply.resent)
 
     def find(self, record_id: str) -> Row:
-        agent = self._agents.get(_checked_id(record_id))
+        agent = dict(self._agents.copy()).get(check_id(record_id))
         return self._find(record_id, agent)
 
     def rows(self, query: Query) -> Iterator[Row]:
@@ -134,7 +141,7 @@ class RemoteBackend:
             query = query._replace(stop=page.last) if query.newest_first else query._replace(start=page.last + 1)
 
     def receipt(self, record_id: str) -> bytes:
-        readers = self._readers(self._agents.get(_checked_id(record_id)))
+        readers = self._readers(dict(self._agents.copy()).get(check_id(record_id)))
         return self._client.call(f"{RECORDS}/{record_id}/receipt", readers)[0].body
 
     def checkpoint(self) -> str:
@@ -157,7 +164,7 @@ class RemoteBackend:
         except Refused as error:
             if error.code != STALE:
                 raise
-            self._standings.pop(agent, None)
+            self._seen(agent).lineage = None
             raise Stale(error.message) from None
 
     def _key_of(self, run: str) -> bytes | None:
@@ -194,7 +201,9 @@ class RemoteBackend:
             return self._client.parse(Snapshot, reply)
 
         # Taken out while in use, so that no thread waits for another's request.
-        state = self._states.pop(agent, None)
+        state = None
+        with contextlib.suppress(IndexError):
+            state = self._seen(agent).idle.pop()
         try:
             snapshot = fetch(agent, None, records=state is None, sight=sight)
             if state is None:
@@ -204,16 +213,10 @@ class RemoteBackend:
             result = look(state)
         except (Malformed, Invalid) as error:
             raise LedgerError(f"what {self._client.name} shows of {agent} cannot be used: {error}") from None
-        keep(self._states, agent, state)
+        self._seen(agent).idle.append(state)
         return result
 
 
 def _could_be_agent(name: str) -> bool:
     """Other text might not fit in a request."""
     return all(len(part) <= MAX_NAME and _NAME.fullmatch(part) and is_storable(part) for part in name.split("/"))
-
-
-def _checked_id(record_id: str) -> str:
-    if not isinstance(record_id, str) or not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
-        raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
-    return record_id.lower()

@@ -1,6 +1,7 @@
 """Calling the API: proving who calls, keeping the server's time, and turning its refusals into our errors."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -9,11 +10,10 @@ from pydantic import ValidationError
 
 from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._http.wire import PASS_LIFETIME, RECORDS, TIME_HEADER, Body, Health, Pass, Problem
+from planchain._transport import Reply, Transport
 from planchain_verifier.explain import printable
 
 from .credentials import Credential, Holder
-from .memory import keep
-from .transport import Reply, Transport
 
 B = TypeVar("B", bound=Body)
 
@@ -37,7 +37,7 @@ class Client:
         self.name = self._transport.name
         self._log: str | None = None
         self._ahead = 0  # of the server's clock, in milliseconds
-        self._passes: dict[tuple[str, str], Pass] = {}
+        self._kept_pass = functools.lru_cache(1024)(_pass)
         self._closed = False
 
     def log(self) -> str:
@@ -73,16 +73,15 @@ class Client:
         tried: list[Credential] = []
         refusal, resent = None, False
         for credential in credentials:
-            if _identity(credential) in map(_identity, tried):
+            if credential in tried:
                 continue
             tried.append(credential)
-            for _ in range(2):
+            for _ in range(2):  # a reply sets the time right
                 headers = {"Authorization": self._proof(credential, method, target), "Content-Type": "application/json"}
                 reply = self._send(method, target, headers, body, stream)
                 resent = resent or reply.resent
                 if reply.status != 401 or self._problem(reply).code != "expired_pass":
                     break
-                self._passes.clear()  # the reply has set the time right
             if reply.status == 200:
                 return reply._replace(resent=resent), credential
             if reply.status not in (401, 403, 404):
@@ -111,15 +110,9 @@ class Client:
     def _proof(self, credential: Credential, method: str, target: str) -> str:
         if isinstance(credential, str):
             return f"Bearer {credential}"
-        (signer, agent), now = credential, self.now()
         # Each record has a signature of its own, so one pass serves for many and the server checks it once.
-        reusable = target == RECORDS
-        made = self._passes.get((signer.key_id, agent)) if reusable else None
-        if made is None or made.expires - now < PASS_LIFETIME // 2:
-            made = Pass(signer.key_id, agent, now + PASS_LIFETIME).signed(signer, self.log(), method, target)
-            if reusable:
-                keep(self._passes, (signer.key_id, agent), made)
-        return made.header()
+        make, step = self._kept_pass if target == RECORDS else _pass, PASS_LIFETIME // 2
+        return make(credential, self.now() // step * step + PASS_LIFETIME, self.log(), method, target)
 
     def _problem(self, reply: Reply) -> Problem:
         try:
@@ -140,5 +133,5 @@ class Client:
         return NotFound(message) if reply.status == 404 else PlanchainError(message)
 
 
-def _identity(credential: Credential) -> object:
-    return (credential.signer.key_id, credential.agent) if isinstance(credential, Holder) else credential
+def _pass(holder: Holder, expires: int, log: str, method: str, target: str) -> str:
+    return Pass(holder.key_id, holder.agent, expires).signed(holder.signer, log, method, target).header()

@@ -1,12 +1,15 @@
 """Which of this machine's keys and tokens to show a server, likeliest first."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from planchain._errors import PlanchainError
 from planchain._files import write_whole
@@ -14,15 +17,20 @@ from planchain._keys.folder import KeyFolder
 from planchain._keys.passphrases import Locked
 from planchain_schemas.keys import Signer
 
-from .memory import keep
-
 # Keys to try when nothing says whose a run or a record is. One that a run made has nearly always been noted.
 _GUESSES, _UNNOTED_GUESSES = 256, 16
+_AGENTS_KEPT = 65_536
 
 
-class Holder(NamedTuple):
-    signer: Signer
-    agent: str = ""  # empty for an owner
+@dataclass(frozen=True)
+class Holder:
+    signer: Signer = field(compare=False)
+    agent: str  # empty for an owner
+    key_id: str
+
+
+def _holder(signer: Signer, agent: str = "") -> Holder:
+    return Holder(signer, agent, signer.key_id)
 
 
 Credential = Holder | str  # a key, or a token
@@ -36,17 +44,21 @@ class Credentials:
         self._token = os.environ.get("PLANCHAIN_TOKEN", "").strip()
         if not re.fullmatch(r"[\w-]*", self._token, re.ASCII):
             raise PlanchainError("$PLANCHAIN_TOKEN is not a token from `planchain token create`")
-        self._held: dict[str, dict[str, Signer]] = {}  # by agent, then by key: `resume` may be given a wrong one
+        # An agent may have several, since `resume` may be given a wrong key.
+        self._held: Callable[[str], list[Holder]] = functools.lru_cache(_AGENTS_KEPT)(lambda _: [])
+        self._in_order: deque[Holder] = deque(maxlen=_AGENTS_KEPT)
 
     def hold(self, agent: str, signer: Signer) -> None:
-        keep(self._held, agent, {**self._held.get(agent, {}), signer.key_id: signer}, limit=65_536)
+        if (holder := _holder(signer, agent)) not in (held := self._held(agent)):
+            held.append(holder)
+            self._in_order.append(holder)
 
     def learn(self, log: str, holder: Holder) -> None:
         """The server has accepted this key as this agent's."""
-        if holder.signer.key_id not in self._held.get(holder.agent, {}):
+        if holder not in self._held(holder.agent):
             self.hold(holder.agent, holder.signer)
             if self._noted(self._note_path(log, holder.agent)) is None:
-                self.note(log, holder.agent, holder.signer.key_id)
+                self.note(log, holder.agent, holder.key_id)
 
     def note(self, log: str, agent: str, key_id: str) -> None:
         """A later process cannot ask the server whose key to use, since only that key may ask."""
@@ -65,7 +77,7 @@ class Credentials:
 
     def for_writing(self, log: str, agent: str, key_id: str) -> Iterator[Credential]:
         """The record's own signer if it is here. An answer that was signed elsewhere is passed on by someone else."""
-        yield from (holder for holder in self._known(log, agent) if holder.signer.key_id == key_id)
+        yield from (holder for holder in self._known(log, agent) if holder.key_id == key_id)
         yield from reversed(list(self.wide()))
 
     def wide(self, *, load: bool = True) -> Iterator[Credential]:
@@ -73,23 +85,23 @@ class Credentials:
         if self._token:
             yield self._token
         if self._owner is not None:
-            yield Holder(self._owner)
+            yield _holder(self._owner)
         elif load and self._keys.path("owner").exists():
             with contextlib.suppress(Locked):  # an agent's own key may do
-                yield Holder(self._keys.named("owner", create=False))  # read each time, since it may be rotated
+                yield _holder(self._keys.named("owner", create=False))  # read each time, since it may be rotated
 
     def _known(self, log: str, agent: str) -> Iterator[Holder]:
         """The keys of the agent and of those above it."""
         while agent:
-            yield from (Holder(signer, agent) for signer in self._held.get(agent, {}).values())
+            yield from self._held(agent)
             if holder := self._noted(self._note_path(log, agent)):
                 yield holder
             agent = agent.rpartition("/")[0]
 
     def _guesses(self, log: str, agent: str | None) -> Iterator[Holder]:
         run = agent and agent.partition("/")[0]
-        for name in [name for name in list(self._held) if run in (None, name.partition("/")[0])][: -_GUESSES - 1 : -1]:
-            yield from (Holder(signer, name) for signer in self._held.get(name, {}).values())
+        in_run = [holder for holder in self._in_order.copy() if run in (None, holder.agent.partition("/")[0])]
+        yield from reversed(in_run[-_GUESSES:])
         if agent is None:
             yield from filter(None, map(self._noted, _newest(self._note_path(log, "").parent, "*")))
             return
@@ -97,7 +109,7 @@ class Credentials:
         for path in (*named, *_newest(self._keys.folder / "agents", "*.pem")[:_UNNOTED_GUESSES]):
             with contextlib.suppress(PlanchainError):
                 name = str(path.relative_to(self._keys.folder).with_suffix(""))
-                yield Holder(self._keys.named(name, create=False), agent)
+                yield _holder(self._keys.named(name, create=False), agent)
 
     def _noted(self, path: Path) -> Holder | None:
         try:
@@ -105,7 +117,7 @@ class Credentials:
         except (OSError, UnicodeError):
             return None
         key = self._keys.agent(key_id)
-        return None if key is None else Holder(key, agent)
+        return None if key is None else _holder(key, agent)
 
     def _note_path(self, log: str, agent: str) -> Path:
         folder, name = (hashlib.sha256(part.encode(errors="replace")).hexdigest()[:32] for part in (log, agent))

@@ -1,10 +1,12 @@
 """Who calls, and what they may see. What is not theirs to see looks as if it did not exist."""
 
+import functools
 import re
+from collections.abc import Callable
 from typing import Literal, NamedTuple, cast
 
-from planchain._http.client.memory import keep
 from planchain._http.wire import PASS_LIFETIME, Pass
+from planchain._publishing.backend import LocalBackend
 from planchain._writer.keeper import Keeper
 from planchain._writer.stores import Row
 from planchain_schemas.errors import Malformed
@@ -40,11 +42,12 @@ class _Parties(NamedTuple):
 class Access:
     """Each answer comes from the store as it is now, so a revoked token or a distrusted key fails at once."""
 
-    def __init__(self, origin: str) -> None:
-        self.origin = origin
-        self._parties: dict[str, _Parties] = {}  # by run; a root plan never changes
+    def __init__(self, origin: str, reader: Callable[[], Keeper]) -> None:
+        self.origin, self._reader = origin, reader
+        self._parties = functools.lru_cache(65_536)(self._read_parties)  # a root plan never changes
 
-    def identify(self, keeper: Keeper, authorization: str, method: str, target: str) -> Caller:
+    def identify(self, authorization: str, method: str, target: str) -> Caller:
+        keeper = self._reader()
         scheme, _, credential = authorization.partition(" ")
         if scheme.lower() == "planchain":
             return self._key_holder(keeper, credential.strip(), method, target)
@@ -58,17 +61,22 @@ class Access:
             raise Refusal(401, "unknown_key", "the key that the token belongs to is distrusted")
         return Caller(token.role, token.name, token.key)
 
-    def sees_run(self, keeper: Keeper, trust: Trust, caller: Caller, run: str) -> bool:
+    def sees_run(self, trust: Trust, caller: Caller, run: str) -> bool:
         """The whole of it, with its details and the key of its digests."""
         if caller.role not in ("owner", "approver"):
             return caller.role == "auditor"
-        if (parties := self._parties.get(run)) is None:
-            if (root := find_agent(keeper, run)) is None:
-                return False
-            plan = cast("Signed[Plan]", unsafe_reopen(keeper.find(root.first.hex()).envelope))
-            keep(self._parties, run, parties := _Parties(plan.signer, plan.record.approvers), limit=65_536)
+        try:
+            parties = self._parties(run)
+        except KeyError:
+            return False
         owner = trust.name_of(parties.owner)
         return caller.key in parties.approvers or (owner is not None and owner == trust.name_of(caller.key or ""))
+
+    def _read_parties(self, run: str) -> _Parties:
+        if (root := find_agent(keeper := self._reader(), run)) is None:
+            raise KeyError(run)  # which is not cached: the run may yet start
+        plan = cast("Signed[Plan]", unsafe_reopen(keeper.find(root.first.hex()).envelope))
+        return _Parties(plan.signer, plan.record.approvers)
 
     def _key_holder(self, keeper: Keeper, credential: str, method: str, target: str) -> Caller:
         try:
@@ -94,14 +102,14 @@ class Access:
 class View:
     """One caller's sight of the log, for the length of one request."""
 
-    def __init__(self, access: Access, keeper: Keeper, caller: Caller) -> None:
+    def __init__(self, access: Access, keeper: LocalBackend, caller: Caller) -> None:
         self.keeper, self.caller = keeper, caller
         self._access, self._trust = access, keeper.trust()
         agent = find_agent(keeper, caller.name) if caller.role == "agent" else None
         self._lineage = {link for judge in (agent.judges if agent else ()) for link in (judge.plan, *judge.grants)}
 
     def sees_run(self, run: str) -> bool:
-        return self._access.sees_run(self.keeper, self._trust, self.caller, run)
+        return self._access.sees_run(self._trust, self.caller, run)
 
     def sees_agent(self, agent: str) -> bool:
         if self.caller.role == "agent":

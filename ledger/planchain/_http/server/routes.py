@@ -1,16 +1,22 @@
-"""The routes. By the time one is reached, the gate has identified the caller and read the body."""
+"""The routes. By the time one is reached, the caller has been identified."""
 
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware import Middleware
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.telemetry import TelemetryConfig
 from prometheus_client import generate_latest
 from starlette.exceptions import HTTPException
 
 from planchain._http.wire import (
+    MAX_BODY_BYTES,
     RECORDS,
     Body,
     Entry,
@@ -30,11 +36,14 @@ from planchain_verifier.log import MAX_EXTENSIONS
 
 from . import reading
 from .access import Caller, Refusal, Role, View
-from .gate import Gate, describe_errors, problem
+from .admission import Admission, read_body
+from .responses import Reporting, problem
 from .service import Service
 
 # FastAPI's own spans and logs could carry what callers send.
 NO_TELEMETRY: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+
+LARGE_BODY, LARGE_BODIES_AT_ONCE = 2**20, 4
 
 _TEXT = r"^[^\x00]*$"
 Text = Annotated[str | None, Query(pattern=_TEXT)]
@@ -63,7 +72,7 @@ class Binary(Response):
     media_type = "application/octet-stream"
 
 
-def build_app(service: Service, rate: float) -> Gate:
+def build_app(service: Service, rate: float) -> FastAPI:
     app = FastAPI(
         title="Planchain",
         version=version("planchain"),
@@ -73,23 +82,14 @@ def build_app(service: Service, rate: float) -> Gate:
         responses=_PROBLEMS,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda _: service.running(),
-        exception_handlers={RequestValidationError: _bad_input, HTTPException: _no_route, Exception: _to_the_gate},
+        middleware=[Middleware(Reporting, service), Middleware(Admission, service, rate)],
+        exception_handlers={RequestValidationError: problem, HTTPException: problem},
         telemetry=NO_TELEMETRY,
     )
-
-    @app.post(RECORDS, response_model=Stamped, openapi_extra=_private(SignedRecord))
-    async def submit(request: Request) -> Response:
-        """Judge and log a signed record. Sent again, it gets its first answer and charges nothing."""
-        caller = _caller(request, ("agent", "owner", "approver"))
-        submission, stamped = await service.submit(caller, request.scope["planchain.body"])
-        kind = submission.signed.record.kind
-        request.scope["planchain.notes"].update(kind=kind, id=stamped.id, code=stamped.code)
-        return _json(stamped)
-
     _add_private_routes(app, service)
     _add_public_routes(app, service)
     app.openapi()["components"]["securitySchemes"] = _SCHEMES
-    return Gate(app, submit, service, rate)
+    return app
 
 
 def _add_public_routes(app: FastAPI, service: Service) -> None:
@@ -114,15 +114,36 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
     def view(request: Request, roles: tuple[Role, ...] = _READERS) -> View:
         return service.view(_caller(request, roles))
 
+    large_bodies = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
+
+    @contextlib.asynccontextmanager
+    async def body_of(request: Request) -> AsyncIterator[bytes]:
+        is_large = int(request.headers.get("content-length", MAX_BODY_BYTES)) > LARGE_BODY
+        async with large_bodies if is_large else contextlib.nullcontext():
+            yield await read_body(request, MAX_BODY_BYTES)
+
+    @app.post(RECORDS, response_model=Stamped, openapi_extra=_private(SignedRecord))
+    async def submit(request: Request) -> Response:
+        """Judge and log a signed record. Sent again, it gets its first answer and charges nothing."""
+        async with body_of(request) as body:
+            submission, stamped = await service.submit(_caller(request, ("agent", "owner", "approver")), body)
+        request.state.notes.update(kind=submission.signed.record.kind, id=stamped.id, code=stamped.code)
+        return _json(stamped)
+
     @app.post("/v1/check", response_model=Previewed, openapi_extra=_private(Trial))
-    def check(
+    async def check(
         request: Request, sha256: Annotated[str, Query(description="Of the body, so that a pass covers it.")]
     ) -> Response:
         """What a call would be answered, neither logged nor charged."""
-        seen, body = view(request, ("agent", "owner")), request.scope["planchain.body"]
-        if sha256.lower() != body_digest(body):
-            raise Refusal(400, "bad_input", "sha256 is not the digest of the body")
-        return _json(reading.preview(seen, Trial.model_validate_json(body)))
+
+        def preview(body: bytes) -> Previewed:
+            seen = view(request, ("agent", "owner"))
+            if sha256.lower() != body_digest(body):
+                raise Refusal(400, "bad_input", "sha256 is not the digest of the body")
+            return reading.preview(seen, Trial.model_validate_json(body))
+
+        async with body_of(request) as body:
+            return _json(await run_in_threadpool(preview, body))
 
     @app.get("/v1/state", response_model=Snapshot, openapi_extra=_private())
     def state(
@@ -181,7 +202,7 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
 
 
 def _caller(request: Request, roles: tuple[Role, ...]) -> Caller:
-    caller: Caller = request.scope["planchain.caller"]
+    caller: Caller = request.user
     if caller.role not in roles:
         raise Refusal(403, "forbidden", f"this is for the roles {', '.join(roles)}; the caller's is {caller.role}")
     return caller
@@ -200,17 +221,3 @@ def _private(body: type[Body] | None = None) -> dict[str, Any]:
 
 def _json(body: Body) -> Response:
     return Response(body.encoded(), media_type="application/json")
-
-
-async def _to_the_gate(_: Request, error: Exception) -> Response:
-    raise error
-
-
-async def _bad_input(_: Request, error: RequestValidationError) -> Response:
-    return problem(Refusal(400, "bad_input", describe_errors(error.errors())))
-
-
-async def _no_route(_: Request, error: HTTPException) -> Response:
-    response = problem(Refusal(error.status_code, "no_route", "there is no such route; /openapi.json lists them"))
-    response.headers.update(error.headers or {})
-    return response

@@ -16,7 +16,6 @@ from .telemetry import LibraryLog, log
 
 SHUTDOWN_SECONDS = 20
 MAX_HEADER_BYTES = 2**17
-ARRIVED = "planchain.arrived"  # in a request's state: all of it is here, so reading its body cannot block
 
 
 class BoundedHeaders(HttpToolsProtocol):
@@ -37,10 +36,6 @@ class BoundedHeaders(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._gathered = 0
         super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        self.scope["state"][ARRIVED] = True
-        super().on_message_complete()
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from planchain._approvals.pending import list_pending
 from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._http.wire import SignedRecord, Stamped
+from planchain._publishing.backend import LocalBackend
 from planchain._writer.backend import Submission, T
-from planchain._writer.keeper import Keeper, Prepared
+from planchain._writer.keeper import Prepared
 from planchain._writer.stores.opening import open_store
 from planchain_schemas import cbor
 from planchain_schemas.keys import Signer
@@ -45,14 +46,14 @@ class Service:
         store = open_store(location)
         if sealed := store.setting("sealed"):
             raise PlanchainError(f"this ledger takes no more entries: {sealed}")
-        self._readers = [Keeper(store.another(), log_key, clock) for _ in range(_READERS)]
+        self._readers = [LocalBackend(store.another(), log_key, clock) for _ in range(_READERS)]
         self._next_reader = itertools.cycle(self._readers)
-        self.keeper, self.metrics, self._webhooks = Keeper(store, log_key, clock), Metrics(), webhooks
+        self.keeper, self.metrics, self._webhooks = LocalBackend(store, log_key, clock), Metrics(), webhooks
         self._writer = Writer(self.keeper, store.foresee, self.metrics.committed)
         self._signing, self._publishers = asyncio.Lock(), ThreadPoolExecutor(_PUBLISHERS, "planchain-publisher")
         self._head: _Head | None = None
         self.keeper.signed_head()  # a replica with the wrong log key stops here
-        self.access = Access(self.keeper.trust().origin)
+        self.access = Access(self.keeper.trust().origin, self.reader)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -72,7 +73,7 @@ class Service:
             for keeper in (self.keeper, *self._readers):
                 keeper.close()
 
-    def reader(self) -> Keeper:
+    def reader(self) -> LocalBackend:
         return next(self._next_reader)
 
     def view(self, caller: Caller) -> View:

@@ -1,6 +1,5 @@
 """Prometheus metrics, and a log of one JSON object a line. Neither holds an argument, a reason or a secret."""
 
-import asyncio
 import contextlib
 import functools
 import json
@@ -40,29 +39,12 @@ class Metrics:
 
 
 def log(event: str, **fields: object) -> None:
-    _write([{"time": round(time.time(), 3), "event": event, **fields}])
+    _write(json.dumps({"time": round(time.time(), 3), "event": event, **fields}))
 
 
-class RequestLog:
-    """The lines of one turn of the event loop are written together, since a write costs more than its line."""
-
-    def __init__(self) -> None:
-        self._events: list[dict[str, object]] = []
-
-    def add(self, route: str, status: int, seconds: float, notes: dict[str, object]) -> None:
-        if not self._events:
-            asyncio.get_running_loop().call_soon(self._flush)
-        when, ms = round(time.time(), 3), round(seconds * 1000, 1)
-        self._events.append({"time": when, "event": "request", "route": route, "status": status, "ms": ms, **notes})
-
-    def _flush(self) -> None:
-        events, self._events = self._events, []
-        _write(events)
-
-
-def _write(events: list[dict[str, object]]) -> None:
+def _write(line: str) -> None:
     with contextlib.suppress(OSError):  # a full disk or a closed pipe must not take a logged decision's answer away
-        sys.stderr.write("\n".join(map(json.dumps, events)) + "\n")
+        sys.stderr.write(f"{line}\n")
 
 
 def log_fault(error: BaseException) -> None:

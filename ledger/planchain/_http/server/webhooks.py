@@ -6,6 +6,7 @@ A payload is thin: whoever may see the call's arguments reads them with their ow
 import asyncio
 import base64
 import datetime
+import functools
 import hmac
 import json
 import random
@@ -16,8 +17,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from planchain._errors import PlanchainError
-from planchain._http.client.memory import keep
-from planchain._http.wire import is_loopback
+from planchain._home import is_loopback
 from planchain_verifier.rules import ANSWER_LIFETIME
 
 from .telemetry import Metrics, log
@@ -49,13 +49,10 @@ class Webhooks:
             )
         self._client = httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False, timeout=_TIMEOUT)
         self._deliveries: set[asyncio.Task[None]] = set()
-        self._announced: dict[str, None] = {}
+        self.announce = functools.lru_cache(65_536)(self._announce)  # an agent can send one record many times
         self._sending = asyncio.Semaphore(_AT_ONCE)
 
-    def announce(self, metrics: Metrics, log_name: str, record_id: str, kind: str, agent: str, asked: int) -> None:
-        if record_id in self._announced:  # an agent can send one record any number of times
-            return
-        keep(self._announced, record_id, None, limit=65_536)
+    def _announce(self, metrics: Metrics, log_name: str, record_id: str, kind: str, agent: str, asked: int) -> None:
         if len(self._deliveries) >= MAX_UNDELIVERED:
             metrics.webhooks.labels("dropped").inc()
             return

@@ -1,1 +1,1 @@
-"""C2SP witnesses: asking them to cosign a log's checkpoints, and being one."""
+"""Being a C2SP witness."""

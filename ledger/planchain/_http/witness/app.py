@@ -1,7 +1,5 @@
 """A witness's two routes, as c2sp.org/tlog-witness has them. Nobody needs a credential: the log's signature is one."""
 
-import time
-
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -10,7 +8,7 @@ from starlette.routing import Route
 
 from planchain._errors import LedgerError
 from planchain._http.server.access import Refusal
-from planchain._http.server.gate import Buckets, read_body
+from planchain._http.server.admission import buckets, read_body
 from planchain._http.server.telemetry import log
 from planchain_verifier.log import MAX_REQUEST_BYTES, SIZE_TYPE, Addition, Invalid
 
@@ -21,14 +19,14 @@ _STATUS = {"wrong_log": 404, "bad_signature": 403, "bad_proof": 422}
 
 
 def build_app(witness: Witness) -> Starlette:
-    addresses = Buckets(RATE)
+    addresses = buckets(RATE)
 
     def admit(request: Request) -> None:
-        addresses.take(request.client and request.client.host, time.monotonic())
+        addresses(request.client and request.client.host).take()
 
     async def add_checkpoint(request: Request) -> Response:
         admit(request)
-        addition = Addition.parse(await read_body(request.receive, MAX_REQUEST_BYTES))
+        addition = Addition.parse(await read_body(request, MAX_REQUEST_BYTES))
         try:
             line = await run_in_threadpool(witness.add, addition)
         except Behind as behind:

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
-from planchain._http.wire import is_loopback
+from planchain._home import is_loopback
 
 from .messages import CALL, HEADER_MISMATCH, READ, Json, Rejected, member
 

@@ -13,7 +13,7 @@ from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
 from planchain._errors import PlanchainError
-from planchain._http.wire import is_loopback
+from planchain._home import is_loopback
 
 MAX_FORM_BYTES = 256 * 1024  # an agent's id may be long
 

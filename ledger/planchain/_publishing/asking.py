@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 
 from planchain._errors import PlanchainError
-from planchain._http.client.transport import Reply, Transport
+from planchain._transport import Reply, Transport
 from planchain_verifier.log import (
     MAX_NOTE_BYTES,
     MAX_SIGNATURES,
@@ -104,7 +104,8 @@ class Round:
             return f"failed: {reply}"
         if reply.status == 200:
             return self._take(key, reply.body)
-        told = reply.status == 409 and reply.headers.get_content_type() == SIZE_TYPE
+        media_type = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
+        told = reply.status == 409 and media_type == SIZE_TYPE
         if not (told and re.fullmatch(rb"[0-9]{1,19}\n", reply.body)) or (seen := int(reply.body)) == old_sizes[-1]:
             return _REFUSALS.get(reply.status, f"answered with status {reply.status}")
         if seen > self._size:

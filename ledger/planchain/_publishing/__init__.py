@@ -1,0 +1,1 @@
+"""What leaves a log for others to check: checkpoints with their cosignatures, receipts and exports."""
