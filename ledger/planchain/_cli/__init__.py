@@ -3,12 +3,15 @@
 Exit status: 0 yes, 1 no, 2 bad input, 3 needs approval.
 """
 
+import contextlib
 import functools
-import importlib
+import importlib.metadata
+import inspect
 import itertools
 import pkgutil
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
 
 import typer
@@ -19,16 +22,23 @@ from planchain._keys.passphrases import allow_prompts
 from planchain_schemas.errors import Malformed
 from planchain_verifier.log import Invalid
 
-from .output import BAD_INPUT, NO, fail, warn
+from .output import AS_JSON, BAD_INPUT, NO, fail, warn
 
 _ORDER = ("authoring", "demo", "agent", "approvals", "auditing")  # of the help; the others follow
+_WITHOUT_JSON = ("hook", "serve")
+_JSON_OPTION = inspect.Parameter(
+    "as_json",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[bool, typer.Option("--json", help="Print JSON.")],
+)
 _UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
     allow_prompts()
-    build_app()(prog_name="planchain")
+    build_app(*sys.argv[1:2])(prog_name="planchain")
 
 
 class _Commands(TyperGroup):
@@ -40,37 +50,39 @@ class _Commands(TyperGroup):
         except _UsageError as error:
             if not as_json:
                 raise
-            fail(error.format_message(), BAD_INPUT, as_json, code="bad_input")
+            with _printing_errors(as_json):
+                raise PlanchainError(error.format_message()) from None
 
 
-def build_app() -> typer.Typer:
+def build_app(wanted: str | None = None) -> typer.Typer:
+    """Imports are slow, so it stops at the module that has the `wanted` command."""
     app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_planchain)
-    found = sorted(module.name for module in pkgutil.iter_modules(__path__))
-    for name in dict.fromkeys((*(name for name in _ORDER if name in found), *found)):
-        module = importlib.import_module(f"{__name__}.{name}")
-        _add(app, getattr(module, "commands", ()), getattr(module, "PANEL", None))
-        for group, (summary, commands) in getattr(module, "groups", {}).items():
+    for name in dict.fromkeys((*_ORDER, *sorted(module.name for module in pkgutil.iter_modules(__path__)))):
+        module = vars(importlib.import_module(f"{__name__}.{name}"))
+        names = _add(app, module.get("commands", ()), module.get("PANEL"))
+        for group, (summary, commands) in module.get("groups", {}).items():
             if isinstance(summary, str):
                 nested = typer.Typer(help=summary, no_args_is_help=True)
             else:  # what the group does when no command follows
-                nested = typer.Typer(callback=_without_tracebacks(summary), invoke_without_command=True)
+                nested = typer.Typer(callback=_as_command(summary), invoke_without_command=True)
             _add(nested, commands, None)
-            app.add_typer(nested, name=group, rich_help_panel=getattr(module, "PANEL", None))
+            app.add_typer(nested, name=group, rich_help_panel=module["PANEL"])
+        if wanted in names:
+            break
     return app
 
 
-def _add(app: typer.Typer, commands: list[Callable[..., None]] | tuple[()], panel: str | None) -> None:
-    for command in commands:
-        name = command.__name__.strip("_").replace("_", "-")
-        app.command(name, rich_help_panel=panel)(_without_tracebacks(command))
+def _add(app: typer.Typer, commands: Iterable[Callable[..., None]], panel: str | None) -> list[str]:
+    named = {command.__name__.strip("_"): command for command in commands}
+    for name, command in named.items():
+        app.command(name, rich_help_panel=panel)(_as_command(command))
+    return list(named)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"planchain {version('planchain')}")
+        print(f"planchain {importlib.metadata.version('planchain')}")
         raise typer.Exit
 
 
@@ -82,28 +94,39 @@ def _planchain(
     """Sign an agent's plan, refuse the calls that leave it, and audit the log offline. Try `planchain demo`."""
 
 
-def _without_tracebacks(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def guarded(**options: Any) -> None:
-        as_json = bool(options.get("as_json"))
-        try:
-            command(**options)
-        except Refused as error:
-            fail(error.message, NO, as_json, code=error.code, example=error.example)
-        except Invalid as error:
-            fail(str(error), NO, as_json, code=error.code, entry=error.index)
-        except PlanError as error:
-            fail(str(error), BAD_INPUT, as_json, code="plan_error", file=error.file, line=error.line)
-        except LedgerError as error:
-            fail(str(error), NO, as_json, code="unavailable")
-        except (PlanchainError, Malformed) as error:
-            fail(str(error), BAD_INPUT, as_json, code="bad_input")
-        except UnicodeError as error:
-            fail(f"the input is not UTF-8 text: {error}", BAD_INPUT, as_json, code="bad_input")
-        except BrokenPipeError:
-            raise  # typer ends quietly, as after `| head`
-        except OSError as error:
-            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            fail(cause, BAD_INPUT, as_json, code="bad_input")
+def _as_command(function: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(function)
+    def command(as_json: bool = False, **options: Any) -> None:
+        with _printing_errors(as_json):
+            function(**options)
 
-    return guarded
+    if function.__name__ not in _WITHOUT_JSON:
+        own = inspect.signature(function).parameters.values()
+        command.__signature__ = inspect.Signature([*own, _JSON_OPTION])  # type: ignore[attr-defined]
+    return command
+
+
+@contextlib.contextmanager
+def _printing_errors(as_json: bool) -> Iterator[None]:
+    before = AS_JSON.set(as_json)
+    try:
+        yield
+    except Refused as error:
+        fail(error.message, NO, code=error.code, example=error.example)
+    except Invalid as error:
+        fail(str(error), NO, code=error.code, entry=error.index)
+    except PlanError as error:
+        fail(str(error), BAD_INPUT, code="plan_error", file=error.file, line=error.line)
+    except LedgerError as error:
+        fail(str(error), NO, code="unavailable")
+    except (PlanchainError, Malformed) as error:
+        fail(str(error), BAD_INPUT, code="bad_input")
+    except UnicodeError as error:
+        fail(f"the input is not UTF-8 text: {error}", BAD_INPUT, code="bad_input")
+    except BrokenPipeError:
+        raise  # typer ends quietly, as after `| head`
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        fail(cause, BAD_INPUT, code="bad_input")
+    finally:
+        AS_JSON.reset(before)

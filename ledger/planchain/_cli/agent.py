@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from planchain._errors import PlanchainError
+from planchain._views.history.terminal import VERDICT_STYLES, pending_lines
 
-from .approvals import show_pending
-from .inputs import KeyOption, json_object, labels, open_ledger, plan_source
-from .output import NEEDS_APPROVAL, STATUS, STYLE, AsJson, Location, done, print_json, say
+from .inputs import json_object, labels, plan_source
+from .locations import KeyOption, Location, open_ledger
+from .output import NEEDS_APPROVAL, STATUS, done, emit, say, say_lines
 
 PANEL = "Run an agent"
 
@@ -30,7 +31,6 @@ def start(
     context: Context = None,
     key: KeyOption = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Sign a plan as its owner, and print the new run's id.
 
@@ -39,7 +39,7 @@ def start(
     with open_ledger(ledger, key, create=True) as opened:
         source = plan_source(plan)
         run = opened.start(source, id=id, workspace=workspace, why=why, evidence=evidence, context=labels(context))
-    done(run.id, as_json, run=run.id)
+    done(run.id, run=run.id)
 
 
 def refine(
@@ -49,7 +49,6 @@ def refine(
     evidence: Evidence = None,
     context: Context = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Narrow an agent's plan for good.
 
@@ -57,7 +56,7 @@ def refine(
     """
     with open_ledger(ledger) as opened:
         opened.resume(run).refine(plan_source(plan), why=why, evidence=evidence, context=labels(context))
-    done(f"Refined {run}.", as_json, run=run)
+    done(f"Refined {run}.", run=run)
 
 
 def delegate(
@@ -69,7 +68,6 @@ def delegate(
     evidence: Evidence = None,
     context: Context = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Give part of an agent's scope to a new one, and print its id.
 
@@ -78,7 +76,7 @@ def delegate(
     source = None if plan is None else plan_source(plan)
     with open_ledger(ledger) as opened:
         child = opened.resume(run).delegate(name, source, to, why=why, evidence=evidence, context=labels(context))
-    done(child.id, as_json, run=child.id)
+    done(child.id, run=child.id)
 
 
 def authorize(
@@ -90,7 +88,6 @@ def authorize(
     evidence: Evidence = None,
     context: Context = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Judge, charge and log one call. Exits with 0 to allow, 1 to deny and 3 when it needs approval.
 
@@ -101,14 +98,12 @@ def authorize(
         decision = opened.resume(run).authorize(
             tool, arguments, why=why, evidence=evidence, context=labels(context), directory=start
         )
-    if as_json:
-        print_json(decision)
-    else:
-        say((decision.verdict, STYLE[decision.verdict]), " ", decision.id[:12])
-        if not decision:
-            say(decision.message)
-        elif decision.observed:
-            say(f"Only observed: the plan's answer would be {decision.observed}.")
+    emit(decision)
+    say((decision.verdict, VERDICT_STYLES[decision.verdict]), " ", decision.id[:12])
+    if not decision:
+        say(decision.message)
+    elif decision.observed:
+        say(f"Only observed: the plan's answer would be {decision.observed}.")
     raise typer.Exit(STATUS[decision.verdict])
 
 
@@ -117,7 +112,6 @@ def finish(
     ok: Annotated[bool, typer.Option("--ok/--failed", help="Whether the call succeeded.")] = True,
     result: Annotated[str | None, typer.Option(help="What it returned. Only a digest is kept.")] = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Log how an allowed call ended.
 
@@ -126,7 +120,7 @@ def finish(
     with open_ledger(ledger) as opened:
         row = opened._backend.find(id)
         opened.resume(row.agent).finish(id, ok, result)
-    done(f"Logged that {id} {'succeeded' if ok else 'failed'}.", as_json, id=row.id, ok=ok)
+    done(f"Logged that {id} {'succeeded' if ok else 'failed'}.", id=row.id, ok=ok)
 
 
 def request(
@@ -136,7 +130,6 @@ def request(
     evidence: Evidence = None,
     context: Context = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Ask the owner for more scope. Exits with 3, as the request then waits.
 
@@ -144,10 +137,8 @@ def request(
     """
     with open_ledger(ledger) as opened:
         pending = opened.resume(run).request(plan_source(more), why=why, evidence=evidence, context=labels(context))
-    if as_json:
-        print_json(pending)
-    else:
-        show_pending(pending)
+    emit(pending)
+    say_lines(pending_lines(pending))
     raise typer.Exit(NEEDS_APPROVAL)
 
 
@@ -157,7 +148,6 @@ def spend(
     usd: Annotated[str, typer.Option(metavar="AMOUNT", help="What they cost.")] = "0",
     context: Context = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Report model use against the budget.
 
@@ -169,28 +159,25 @@ def spend(
         raise PlanchainError(f"--usd takes a number such as 0.02, not {usd!r}") from None
     with open_ledger(ledger) as opened:
         opened.resume(run).spend(tokens=tokens, usd=cost, context=labels(context))
-    done(f"Logged {tokens} tokens and {cost} usd.", as_json, run=run, tokens=tokens, usd=cost)
+    done(f"Logged {tokens} tokens and {cost} usd.", run=run, tokens=tokens, usd=cost)
 
 
-def brief(run: RunId, ledger: Location = None, as_json: AsJson = False) -> None:
+def brief(run: RunId, ledger: Location = None) -> None:
     """Print an agent's goal, what it may do now and what is left.
 
     Example: planchain brief PR-42
     """
     with open_ledger(ledger) as opened:
         summary = opened.resume(run).brief()
-    if as_json:
-        return print_json({"run": run, "brief": summary})
+    emit({"run": run, "brief": summary})
     for line in summary.split("\n"):
         say(line)
-    return None
 
 
 def close(
     run: RunId,
     disposition: Annotated[str, typer.Argument(help="How the work ended.")] = "done",
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """End an agent whose work is over, and its delegates.
 
@@ -198,19 +185,17 @@ def close(
     """
     with open_ledger(ledger) as opened:
         opened.resume(run).close(disposition)
-    done(f"Closed {run}.", as_json, run=run, disposition=disposition)
+    done(f"Closed {run}.", run=run, disposition=disposition)
 
 
-def revoke(
-    run: RunId, why: Why = None, key: KeyOption = None, ledger: Location = None, as_json: AsJson = False
-) -> None:
+def revoke(run: RunId, why: Why = None, key: KeyOption = None, ledger: Location = None) -> None:
     """Stop an agent and everything delegated from it, as the owner.
 
     Example: planchain revoke PR-42/tester
     """
     with open_ledger(ledger, key) as opened:
         opened.revoke(run, why=why)
-    done(f"Revoked {run} and its delegates.", as_json, run=run)
+    done(f"Revoked {run} and its delegates.", run=run)
 
 
 commands = [start, authorize, finish, refine, delegate, request, spend, brief, close, revoke]

@@ -1,23 +1,22 @@
 """Commands that hand a log to an auditor, and the auditor's own."""
 
 import contextlib
+import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from planchain_verifier.auditing import Audit, audit
 from planchain_verifier.explain import moment
-from planchain_verifier.log import Invalid
+from planchain_verifier.log import Invalid, cosigning_times
 
-from .inputs import open_ledger, output_file, read_checkpoints, read_trust
-from .output import NO, AsJson, Location, console, done, print_json, say
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-    from planchain_verifier.auditing import Audit
+from .inputs import output_file, read_checkpoints, read_trust
+from .locations import Location, open_ledger
+from .output import NO, done, emit, print_file, progress_bar, say
 
 PANEL = "Audit"
 _WORTH_A_POOL = 4 * 2**20  # bytes of export; below that, starting processes takes longer than the signatures
@@ -31,7 +30,6 @@ def export(
         typer.Option(metavar="FILE", help="With --run: prove that the log extends this checkpoint. May be repeated."),
     ] = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Write the log, or one run, as a file that anyone can verify offline.
 
@@ -39,14 +37,13 @@ def export(
     """
     with open_ledger(ledger) as opened:
         opened.export(output_file(file), run=run, checkpoints=read_checkpoints(checkpoint))
-    done(f"Wrote {file}. Check it with: planchain verify {file} --trust TRUST_FILE", as_json, file=str(file))
+    done(f"Wrote {file}. Check it with: planchain verify {file} --trust TRUST_FILE", file=str(file))
 
 
 def prove(
     id: Annotated[str, typer.Argument(help="An allowed call's id, or its first 8 or more digits.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: ID.receipt")] = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Write a receipt: one allowed call, its lineage and their inclusion proofs, for the tool's host to check.
 
@@ -55,25 +52,27 @@ def prove(
     with open_ledger(ledger) as opened:
         receipt, file = opened._backend.receipt(id), output or Path(f"{id}.receipt")
         opened._write(output_file(file), [receipt])
-    done(f"Wrote {file}, {len(receipt):,} bytes.", as_json, file=str(file), bytes=len(receipt))
+    done(f"Wrote {file}, {len(receipt):,} bytes.", file=str(file), bytes=len(receipt))
 
 
-def trust(ledger: Location = None, as_json: AsJson = False) -> None:
+def trust(ledger: Location = None) -> None:
     """Print the public keys that an auditor needs.
 
     Example: planchain trust > trust.txt
     """
     with open_ledger(ledger, create=ledger is None) as opened:
-        _print_file("trust", opened.trust(), as_json)
+        content = opened.trust()
+    print_file(content, trust=content)
 
 
-def checkpoint(ledger: Location = None, as_json: AsJson = False) -> None:
+def checkpoint(ledger: Location = None) -> None:
     """Print the log's signed head. Keep it elsewhere, and a later audit can tell that nothing was rolled back.
 
     Example: planchain checkpoint > monday.checkpoint
     """
     with open_ledger(ledger) as opened:
-        _print_file("checkpoint", opened.checkpoint(), as_json)
+        content = opened.checkpoint()
+    print_file(content, checkpoint=content)
 
 
 def verify(
@@ -86,35 +85,28 @@ def verify(
         bool, typer.Option("--allow-missing", help="Accept details absent with no erasure.")
     ] = False,
     jobs: Annotated[int | None, typer.Option(min=1, max=64, help="Processes to use. Default: one a core.")] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Check every signature, link and decision in an export, offline.
 
     Example: planchain verify log.export --trust trust.txt --checkpoint monday.checkpoint
     """
-    from planchain_verifier.auditing import audit
-    from planchain_verifier.log import cosigning_times
 
     keys, earlier = read_trust(trust), read_checkpoints(checkpoint)
     size = file.stat().st_size
     try:
-        with file.open("rb") as stream, _pool(jobs, size) as pool, _progress_bar(size) as progress:
+        with file.open("rb") as stream, _pool(jobs, size) as pool, progress_bar(size) as progress:
             result = audit(
                 stream, keys, checkpoints=earlier, allow_missing=allow_missing, progress=progress, executor=pool
             )
     except Invalid as error:
-        if as_json:
-            print_json({"ok": False, "code": error.code, "entry": error.index, "error": str(error)})
-        else:
-            say(("Failed: ", "bold red"), str(error))
+        emit({"ok": False, "code": error.code, "entry": error.index, "error": str(error)})
+        say(("Failed: ", "bold red"), str(error))
         raise typer.Exit(NO) from None
-    if as_json:
-        print_json({"ok": True, **vars(result)})
-    else:
-        show_audit(result, cosigning_times(result.checkpoint, keys.witnesses))
+    emit({"ok": True, **vars(result)})
+    show_audit(result, cosigning_times(result.checkpoint, keys.witnesses))
 
 
-def show_audit(result: "Audit", cosigned: Mapping[str, int] | None = None) -> None:
+def show_audit(result: Audit, cosigned: Mapping[str, int] | None = None) -> None:
     scope = f"the run {result.run}" if result.run else f"{result.runs} run{'s' * (result.runs != 1)}"
     calls = "{allow} allowed, {ask} asked, {deny} denied".format(**result.calls)
     say(("Verified: ", "bold green"), f"{result.entries} entries of {scope}; calls: {calls}.")
@@ -124,37 +116,16 @@ def show_audit(result: "Audit", cosigned: Mapping[str, int] | None = None) -> No
         say(("Not checked: ", "yellow"), sentence)
 
 
-def _print_file(name: str, content: str, as_json: bool) -> None:
-    if as_json:
-        print_json({name: content})
-    else:
-        typer.echo(content.encode(), nl=False)  # signed bytes, whatever the terminal's encoding
-
-
 @contextlib.contextmanager
-def _pool(jobs: int | None, size: int) -> Iterator["Executor | None"]:
+def _pool(jobs: int | None, size: int) -> Iterator[Executor | None]:
     # The replay keeps one core busy, and three more keep ahead of it.
     jobs = jobs or (min(4, os.cpu_count() or 1) if size > _WORTH_A_POOL else 1)
     if jobs == 1:
         yield None
         return
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
 
     with ProcessPoolExecutor(jobs - 1, multiprocessing.get_context("spawn")) as pool:
         yield pool
-
-
-@contextlib.contextmanager
-def _progress_bar(size: int) -> Iterator[Callable[[int, int], object] | None]:
-    if not console(stderr=True).is_terminal:
-        yield None
-        return
-    from rich.progress import Progress
-
-    with Progress(console=console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Verifying", total=size or None)
-        yield lambda entries, read: bar.update(task, completed=read, description=f"Verifying entry {entries:,}")
 
 
 commands = [export, trust, checkpoint, verify, prove]

@@ -1,22 +1,30 @@
 """Commands for a plan's author. Only `learn` opens a ledger."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from planchain._authoring.drafting import read_template
+from planchain._authoring.from_tools import draft_from_tools
+from planchain._authoring.learn import draft_from_calls, relocated
+from planchain._authoring.lint import lint_plan
+from planchain._authoring.trial import explain, run_tests, try_child
 from planchain._errors import PlanchainError
+from planchain._plans import load_root, render
+from planchain._views.history.terminal import VERDICT_STYLES
+from planchain._writer.backend import Backend
+from planchain._writer.stores import Query
+from planchain_schemas.details import Call, Detail
+from planchain_schemas.effects import Reading
+from planchain_schemas.stamps import Stamp
 from planchain_verifier.explain import flow
 
-from .inputs import json_object, open_ledger
-from .output import NO, STATUS, STYLE, YES, AsJson, Location, print_json, say, warn
-
-if TYPE_CHECKING:
-    from planchain._writer.backend import Backend
-    from planchain_schemas.details import Call
-    from planchain_schemas.effects import Reading
+from .inputs import json_object
+from .locations import Location, open_ledger
+from .output import NO, STATUS, YES, done, emit, print_file, say, warn
 
 PANEL = "Write a plan"
 
@@ -41,18 +49,15 @@ def init(
     from_tools: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draft it from MCP, OpenAI or Anthropic tool schemas.")
     ] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Write a first plan, with comments. It never overwrites a file.
 
     Example: planchain init --template coding
     """
-    from planchain._authoring.drafting import read_template
-    from planchain._authoring.from_tools import draft_from_tools
 
     if template and from_tools:
         raise PlanchainError("give --template or --from-tools, not both")
-    _deliver(draft_from_tools(from_tools) if from_tools else read_template(template or "first"), path, as_json)
+    _deliver(draft_from_tools(from_tools) if from_tools else read_template(template or "first"), path)
 
 
 def check(
@@ -60,45 +65,38 @@ def check(
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     args: Annotated[str, typer.Argument(metavar="ARGS_JSON", help="Its arguments; - reads them from stdin.")] = "{}",
     workspace: Workspace = Path(),
-    as_json: AsJson = False,
 ) -> None:
     """Explain what a plan says of one call, effect by effect. Nothing runs, and nothing is logged.
 
     Example: planchain check plan.yaml bash '{"command": "git status"}'
     """
-    from planchain._authoring.trial import explain
 
     decision, effects = explain(plan, tool, json_object(args, "the arguments"), workspace)
-    if as_json:
-        answer = {name: getattr(decision, name) for name in ("verdict", "code", "message", "observed")}
-        print_json(answer | {"effects": [effect._asdict() for effect in effects]})
-    else:
-        for effect in effects:
-            say((f"{effect.verdict:5}", STYLE[effect.verdict]), f"  {effect.effect}")
-            steps = f"; counts for {', '.join(effect.steps)}" if effect.steps else ""
-            say((f"       {_place(plan, effect.line) if effect.line else ''}{effect.reason}{steps}", "dim"))
-        say((f"{decision.verdict} ({decision.code})", f"bold {STYLE[decision.verdict]}"), f": {decision.message}")
+    answer = {name: getattr(decision, name) for name in ("verdict", "code", "message", "observed")}
+    emit(answer | {"effects": [effect._asdict() for effect in effects]})
+    for effect in effects:
+        say((f"{effect.verdict:5}", VERDICT_STYLES[effect.verdict]), f"  {effect.effect}")
+        steps = f"; counts for {', '.join(effect.steps)}" if effect.steps else ""
+        say((f"       {_place(plan, effect.line) if effect.line else ''}{effect.reason}{steps}", "dim"))
+    say((f"{decision.verdict} ({decision.code})", f"bold {VERDICT_STYLES[decision.verdict]}"), f": {decision.message}")
     raise typer.Exit(STATUS[decision.verdict])
 
 
-def test(plan: PlanFile, workspace: Workspace = Path(), as_json: AsJson = False) -> None:
+def test(plan: PlanFile, workspace: Workspace = Path()) -> None:
     """Run the plan's `tests`. Exits with 1 if one fails.
 
     Example: planchain test plan.yaml
     """
-    from planchain._authoring.trial import run_tests
 
     results = list(run_tests(plan, workspace))
     failed = sum(result.failure is not None for result in results)
-    if as_json:
-        tests = [{"name": result.title, "line": result.test.line, "failure": result.failure} for result in results]
-        print_json({"passed": len(results) - failed, "failed": failed, "tests": tests})
-    else:
-        for result in results:
-            say(("FAIL" if result.failure else "ok  ", "red" if result.failure else "green"), f"  {result.title}")
-            if result.failure:
-                say(f"      {_place(plan, result.test.line)}{result.failure}")
-        say((f"{len(results) - failed} passed, {failed} failed", "bold"))
+    tests = [{"name": result.title, "line": result.test.line, "failure": result.failure} for result in results]
+    emit({"passed": len(results) - failed, "failed": failed, "tests": tests})
+    for result in results:
+        say(("FAIL" if result.failure else "ok  ", "red" if result.failure else "green"), f"  {result.title}")
+        if result.failure:
+            say(f"      {_place(plan, result.test.line)}{result.failure}")
+    say((f"{len(results) - failed} passed, {failed} failed", "bold"))
     raise typer.Exit(NO if failed else YES)
 
 
@@ -106,25 +104,20 @@ def lint(
     plan: PlanFile,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
     workspace: Workspace = Path(),
-    as_json: AsJson = False,
 ) -> None:
     """Look for likely mistakes. Exits with 1 if a rule can never apply.
 
     Example: planchain lint plan.yaml
     """
-    from planchain._authoring.lint import lint_plan
-    from planchain._plans import load_root
 
     now = int(time.time() * 1000)
     remarks = lint_plan(load_root(plan, now), str(workspace.resolve()), now)
     errors = sum(remark.level == "error" for remark in remarks)
-    if as_json:
-        print_json({"errors": errors, "warnings": len(remarks) - errors, "remarks": [r._asdict() for r in remarks]})
-    else:
-        for remark in remarks:
-            level = (f"{remark.level}: ", "red" if remark.level == "error" else "yellow")
-            say(_place(plan, remark.line), level, remark.message)
-        say((f"errors: {errors}, warnings: {len(remarks) - errors}", "bold"))
+    emit({"errors": errors, "warnings": len(remarks) - errors, "remarks": [r._asdict() for r in remarks]})
+    for remark in remarks:
+        level = (f"{remark.level}: ", "red" if remark.level == "error" else "yellow")
+        say(_place(plan, remark.line), level, remark.message)
+    say((f"errors: {errors}, warnings: {len(remarks) - errors}", "bold"))
     raise typer.Exit(NO if errors or (strict and remarks) else YES)
 
 
@@ -133,29 +126,25 @@ def diff(
     child: Annotated[Path, typer.Argument(metavar="CHILD", help="A refinement of it.")],
     delegation: Annotated[bool, typer.Option("--delegation", help="Read the child as a delegation.")] = False,
     workspace: Workspace = Path(),
-    as_json: AsJson = False,
 ) -> None:
     """Show what a child plan drops or adds. Exits with 1 if a ledger would refuse it.
 
     Example: planchain diff plan.yaml tester.yaml
     """
-    from planchain._authoring.trial import try_child
 
     refusal, changes = try_child(parent, child, workspace, delegation=delegation)
-    if as_json:
-        refused = {"code": refusal.code, "message": refusal.message, "example": refusal.example} if refusal else {}
-        print_json({"narrows": not refusal, "code": "ok", **refused, "changes": [item._asdict() for item in changes]})
+    refused = {"code": refusal.code, "message": refusal.message, "example": refusal.example} if refusal else {}
+    emit({"narrows": not refusal, "code": "ok", **refused, "changes": [item._asdict() for item in changes]})
+    for change in changes:
+        sign, style = _CHANGES[change.action]
+        effect = "loses" if change.action == "dropped" else "such as"
+        shown = change.example and change.key.startswith("allow.")
+        example = f"  ({effect} {flow(change.example, 200)})" if shown else ""
+        say((f"{sign} {change.action:10}", style), f" {change.key}: {change.text}", (example, "dim"))
+    if refusal:
+        say((f"{refusal.code}: ", "bold red"), refusal.message)
     else:
-        for change in changes:
-            sign, style = _CHANGES[change.action]
-            effect = "loses" if change.action == "dropped" else "such as"
-            shown = change.example and change.key.startswith("allow.")
-            example = f"  ({effect} {flow(change.example, 200)})" if shown else ""
-            say((f"{sign} {change.action:10}", style), f" {change.key}: {change.text}", (example, "dim"))
-        if refusal:
-            say((f"{refusal.code}: ", "bold red"), refusal.message)
-        else:
-            say((f"{child} stays within {parent}.", "bold green"))
+        say((f"{child} stays within {parent}.", "bold green"))
     raise typer.Exit(NO if refusal else YES)
 
 
@@ -163,14 +152,11 @@ def learn(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Runs or delegates, by id.")],
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Write it to a new file.")] = "-",
     location: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Draft a plan that allows what these runs did. Run them under `mode: observe` first.
 
     Example: planchain learn PR-42 --output plan.yaml
     """
-    from planchain._authoring.learn import draft_from_calls, relocated
-    from planchain._plans import render
 
     with open_ledger(location) as ledger:
         roots = {agent: ledger.resume(agent)._lineage().root for agent in runs}
@@ -191,14 +177,10 @@ def learn(
             for agent, root in roots.items()
             for call, reading, denied in _allowed_calls(ledger._backend, agent)
         )
-        _deliver(draft_from_calls(first, seen), output, as_json)
+        _deliver(draft_from_calls(first, seen), output)
 
 
-def _allowed_calls(backend: "Backend", agent: str) -> "Iterator[tuple[Call, Reading | None, bool]]":
-    from planchain._writer.stores import Query
-    from planchain_schemas.details import Detail
-    from planchain_schemas.effects import Reading
-    from planchain_schemas.stamps import Stamp
+def _allowed_calls(backend: Backend, agent: str) -> Iterator[tuple[Call, Reading | None, bool]]:
 
     erased = 0
     for row in backend.rows(Query(run=agent.partition("/")[0], kinds=("action",), verdict="allow")):
@@ -213,8 +195,10 @@ def _allowed_calls(backend: "Backend", agent: str) -> "Iterator[tuple[Call, Read
         warn(f"{erased} calls of {agent} have been erased, so the draft does not know them")
 
 
-def _deliver(draft: str, path: str, as_json: bool) -> None:
-    if path != "-":
+def _deliver(draft: str, path: str) -> None:
+    if path == "-":
+        print_file(draft, path=None, plan=draft)
+    else:
         if Path(path).suffix.lower() == ".json":
             raise PlanchainError(f"a draft has comments, so it is YAML: write it to {Path(path).with_suffix('.yaml')}")
         try:
@@ -222,16 +206,11 @@ def _deliver(draft: str, path: str, as_json: bool) -> None:
                 file.write(draft)
         except FileExistsError:
             raise PlanchainError(f"{path} already exists and is unchanged; name another file, or - to print") from None
-    if as_json:
-        print_json({"path": None if path == "-" else path, "plan": draft})
-    elif path == "-":
-        typer.echo(draft, nl=False)
-    else:
-        say(f"Wrote {path}. Edit it, then look it over with `planchain lint {path}`.")
+        done(f"Wrote {path}. Edit it, then look it over with `planchain lint {path}`.", path=path, plan=draft)
 
 
 def _place(plan: Path, line: int | None) -> str:
     return f"{plan}:{line}: " if line else f"{plan}: "
 
 
-commands: list[Callable[..., None]] = [init, check, test, lint, diff, learn]
+commands = [init, check, test, lint, diff, learn]

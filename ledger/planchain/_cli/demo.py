@@ -3,15 +3,15 @@
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from planchain._api.ledger import Ledger
+from planchain._api.run import Run
 from planchain._errors import Refused
+from planchain_verifier import Invalid, Trust, audit
+from planchain_verifier.log import Export, export_chunks
 
-from .output import AsJson, print_json, say
-
-if TYPE_CHECKING:
-    from planchain._api.ledger import Ledger
-    from planchain._api.run import Run
+from .output import emit, say
 
 PANEL = "Start here"
 
@@ -41,17 +41,15 @@ class Scene(NamedTuple):
     message: str = ""
 
 
-def demo(as_json: AsJson = False) -> None:
+def demo() -> None:
     """Watch an agent drift and be stopped, then audit its log. Nothing outside a scratch folder is touched.
 
     Example: planchain demo
     """
-    from planchain._api.ledger import Ledger
 
     with tempfile.TemporaryDirectory() as scratch, Ledger(Path(scratch, "ledger"), durability="process") as ledger:
         scenes = [*_drift(ledger, Path(scratch, "project")), *_audits(ledger, Path(scratch, "log.export"))]
-    if as_json:
-        return print_json([scene._asdict() for scene in scenes])
+    emit([scene._asdict() for scene in scenes])
     told = 0
     for scene in scenes:
         if scene.story:
@@ -62,10 +60,10 @@ def demo(as_json: AsJson = False) -> None:
             say("   ", (line, "cyan"))
         say("   → ", (scene.code, f"bold {_STYLES.get(scene.code, 'red')}"), f"  {scene.message}".rstrip())
     say()
-    return say("Next: `planchain init` writes a plan of your own.")
+    say("Next: `planchain init` writes a plan of your own.")
 
 
-def _drift(ledger: "Ledger", project: Path) -> Iterator[Scene]:
+def _drift(ledger: Ledger, project: Path) -> Iterator[Scene]:
     for name in ("deploy/prod/main.tf", "deploy/staging/main.tf", "deploy.yaml"):
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(PLAN if name == "deploy.yaml" else "")
@@ -97,7 +95,7 @@ def _drift(ledger: "Ledger", project: Path) -> Iterator[Scene]:
     yield _call("", tester, "edit_file", path="deploy/staging/../prod/main.tf")
 
 
-def _call(story: str, run: "Run", tool: str, **args: str) -> Scene:
+def _call(story: str, run: Run, tool: str, **args: str) -> Scene:
     decision = run.authorize(tool, args)
     if decision:
         run.finish(decision)
@@ -106,8 +104,7 @@ def _call(story: str, run: "Run", tool: str, **args: str) -> Scene:
     )
 
 
-def _audits(ledger: "Ledger", path: Path) -> Iterator[Scene]:
-    from planchain_verifier.log import Export, export_chunks
+def _audits(ledger: Ledger, path: Path) -> Iterator[Scene]:
 
     ledger.export(path)
     yield _audit(
@@ -125,8 +122,7 @@ def _audits(ledger: "Ledger", path: Path) -> Iterator[Scene]:
     yield _audit("Someone edits the export, so that `destroy` reads `version`.", ledger, forged)
 
 
-def _audit(story: str, ledger: "Ledger", export: bytes) -> Scene:
-    from planchain_verifier import Invalid, Trust, audit
+def _audit(story: str, ledger: Ledger, export: bytes) -> Scene:
 
     action = "planchain verify log.export --trust trust.txt"
     try:

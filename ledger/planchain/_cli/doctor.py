@@ -1,19 +1,17 @@
 """The command that checks a ledger's store against its log."""
 
 import contextlib
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from planchain._admin.doctor import Diagnosis, Problem, examine
 from planchain._errors import LedgerError, PlanchainError
-from planchain._home import default_location, local_folder
+from planchain._home import local_folder
+from planchain._writer.stores.opening import open_store
 
-from .auditing import _progress_bar
-from .output import NO, AsJson, print_json, say
-from .serving import Database
-
-if TYPE_CHECKING:
-    from planchain._admin.doctor import Diagnosis, Problem
+from .locations import Database, own_place
+from .output import NO, emit, progress_bar, say
 
 PANEL = "Audit"
 
@@ -21,18 +19,13 @@ PANEL = "Audit"
 def doctor(
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Put right whatever follows from the log.")] = False,
     db: Database = None,
-    as_json: AsJson = False,
 ) -> None:
     """Check the counters, hashes and indexes beside the log against the log. The ledger can stay in use.
 
     Example: planchain doctor --rebuild
     """
-    from planchain._admin.doctor import examine
-    from planchain._writer.stores.opening import open_store
 
-    place = db or default_location()
-    if place.lower().startswith(("http://", "https://")):
-        raise PlanchainError("a server's ledger is checked on the server, with --db")
+    place = own_place(db)
     file = None if "://" in place else local_folder(place) / "ledger.db"
     if file and not file.exists():
         raise PlanchainError(f"there is no ledger in {place}")
@@ -44,19 +37,17 @@ def doctor(
             size = store.size()
             if not size and store.setting("trust") is None:
                 raise PlanchainError("there is no ledger in that place")
-        with _progress_bar(size) as bar:
+        with progress_bar(size) as bar:
             found = examine(store, rebuild=rebuild, progress=bar and (lambda entries: bar(entries, entries)))
     finally:
         store.disconnect()
-    if as_json:
-        print_json({"ok": not found.problems, **vars(found)})
-    else:
-        _show(found)
+    emit({"ok": not found.problems, **vars(found)})
+    _show(found)
     if found.problems:
         raise typer.Exit(NO)
 
 
-def _show(found: "Diagnosis") -> None:
+def _show(found: Diagnosis) -> None:
     for problem in found.repaired:
         say(("Rebuilt: ", "bold green"), _described(problem))
     for problem in found.problems:
@@ -74,7 +65,7 @@ def _show(found: "Diagnosis") -> None:
         say("Export the log and run `planchain verify`, to see whether any call was wrongly decided meanwhile.")
 
 
-def _described(problem: "Problem") -> str:
+def _described(problem: Problem) -> str:
     return problem.first + (f" (and {problem.count - 1} more like it)" if problem.count > 1 else "")
 
 

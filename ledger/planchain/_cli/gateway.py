@@ -5,18 +5,22 @@ import dataclasses
 import os
 import shutil
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from planchain._api.ledger import Ledger
 from planchain._errors import PlanchainError
+from planchain._plans import load_root
+from planchain._runtimes.gate import Gate
+from planchain._runtimes.mcp.gateway import Gateway
+from planchain._runtimes.mcp.stdio import serve
+from planchain._runtimes.mcp.subjects import FILE_CONTRACT, READ_FILE
+from planchain._writer.stores.opening import needs_extra
 
-from .inputs import KeyOption, open_ledger, plan_source
-from .output import NO, AsJson, Location, console, done, fail, text, warn
-
-if TYPE_CHECKING:
-    from planchain._api.ledger import Ledger
-    from planchain._runtimes.mcp.gateway import Gateway
+from .inputs import plan_source
+from .locations import KeyOption, Location, open_ledger
+from .output import NO, done, fail, note, warn
 
 PANEL = "MCP servers"
 
@@ -39,7 +43,6 @@ def mcp(
     ] = True,
     key: KeyOption = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Stand between an MCP client and a server, and let through only what the plan allows.
 
@@ -53,24 +56,20 @@ def mcp(
         raise PlanchainError("a run keeps the workspace that it began with; leave --workspace out")
 
     @contextlib.contextmanager
-    def opened() -> Iterator["Gateway"]:
+    def opened() -> Iterator[Gateway]:
         with open_ledger(ledger, key, create=run is None) as book, _gateway(book, plan, run, workspace, elicit) as made:
             yield made
 
     if url is not None:
-        _serve_http(opened(), url, port, as_json)
+        _serve_http(opened(), url, port)
     elif command:
         _serve_stdio(opened(), command, port)
 
 
 @contextlib.contextmanager
 def _gateway(
-    ledger: "Ledger", plan: str | None, run_id: str | None, workspace: str | None, elicit: bool
-) -> Iterator["Gateway"]:
-    from planchain._plans import load_root
-    from planchain._runtimes.gate import Gate
-    from planchain._runtimes.mcp.gateway import Gateway
-    from planchain._runtimes.mcp.subjects import FILE_CONTRACT, READ_FILE
+    ledger: Ledger, plan: str | None, run_id: str | None, workspace: str | None, elicit: bool
+) -> Iterator[Gateway]:
 
     if plan is None:
         run = ledger.resume(run_id or "")
@@ -79,7 +78,7 @@ def _gateway(
         root = load_root(plan_source(plan), ledger._backend.now())
         root = dataclasses.replace(root, contracts=root.contracts | {READ_FILE: FILE_CONTRACT})
         run = ledger.start(root, workspace=workspace, context={"runtime": "mcp"})
-    console(stderr=True).print(text(f"Planchain guards this server under the run {run.id}."))
+    note(f"Planchain guards this server under the run {run.id}.")
     try:
         with contextlib.closing(Gateway(Gate(run, "mcp"), elicit=elicit)) as gateway:
             yield gateway
@@ -91,8 +90,7 @@ def _gateway(
             warn(f"{run.id} was not closed: {error}")
 
 
-def _serve_stdio(opened: contextlib.AbstractContextManager["Gateway"], command: list[str], port: int) -> None:
-    from planchain._runtimes.mcp.stdio import serve
+def _serve_stdio(opened: contextlib.AbstractContextManager[Gateway], command: list[str], port: int) -> None:
 
     if port:
         raise PlanchainError("--port goes with --url; a server that is started by a command is served over stdio")
@@ -104,8 +102,7 @@ def _serve_stdio(opened: contextlib.AbstractContextManager["Gateway"], command: 
         fail(f"the server stopped with status {status}", NO)
 
 
-def _serve_http(opened: contextlib.AbstractContextManager["Gateway"], url: str, port: int, as_json: bool) -> None:
-    from planchain._writer.stores.opening import needs_extra
+def _serve_http(opened: contextlib.AbstractContextManager[Gateway], url: str, port: int) -> None:
 
     with needs_extra("server"):
         from planchain._http.server.serve import listen, run
@@ -115,7 +112,7 @@ def _serve_http(opened: contextlib.AbstractContextManager["Gateway"], url: str, 
     with listen("127.0.0.1", port) as listener, opened as gateway:
         server = build_server(gateway, url, os.environ.get("PLANCHAIN_MCP_AUTHORIZATION"))
         local = f"http://127.0.0.1:{listener.getsockname()[1]}{PATH}"
-        done(local, as_json, url=local, run=gateway.gate.run.id)
+        done(local, url=local, run=gateway.gate.run.id)
         run(server, listener)
 
 

@@ -7,7 +7,8 @@ import typer
 
 from planchain._errors import PlanchainError
 
-from .output import NO, AsJson, Location, fail, print_json, say, warn
+from .locations import Location
+from .output import NO, done, fail, wants_json, warn
 
 if TYPE_CHECKING:
     from planchain._runtimes.hooks.install import Change
@@ -41,7 +42,6 @@ def install(
     trust_project: Annotated[
         bool, typer.Option("--trust-project", help="Have Codex trust this project, and so all that its .codex holds.")
     ] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Add Planchain's hooks to a coding agent's settings, and keep everything else in them.
 
@@ -59,11 +59,11 @@ def install(
         trust_project=trust_project,
     )
     undo = f"planchain uninstall {runtime}" + (f" --scope {scope}" if scope != "project" else "")
-    done = "Added the hooks to" if change.changed else "The hooks are already in"
-    _report(change, f"{done} {change.file}. Start a new conversation to use them. To undo: {undo}", as_json)
+    verb = "Added the hooks to" if change.changed else "The hooks are already in"
+    _report(change, f"{verb} {change.file}. Start a new conversation to use them. To undo: {undo}")
 
 
-def uninstall(runtime: Runtime, scope: Scope = "project", as_json: AsJson = False) -> None:
+def uninstall(runtime: Runtime, scope: Scope = "project") -> None:
     """Take Planchain's hooks out of a coding agent's settings. The ledger stays.
 
     Example: planchain uninstall claude-code
@@ -71,8 +71,8 @@ def uninstall(runtime: Runtime, scope: Scope = "project", as_json: AsJson = Fals
     from planchain._runtimes.hooks import install as installer
 
     change = installer.uninstall(runtime, scope)
-    done = "Removed the hooks from" if change.changed else "Planchain has no hooks in"
-    _report(change, f"{done} {change.file}.", as_json)
+    verb = "Removed the hooks from" if change.changed else "Planchain has no hooks in"
+    _report(change, f"{verb} {change.file}.")
 
 
 def hook() -> None:
@@ -83,14 +83,11 @@ def hook() -> None:
     raise PlanchainError("`hook` must be the first word")  # `__main__` runs it; this only lists it in the help
 
 
-def _report(change: "Change", summary: str, as_json: bool) -> None:
+def _report(change: "Change", summary: str) -> None:
     if change.inactive:
-        fail(f"{change.file} has the hooks, but {change.inactive}", NO, as_json, code="inactive")
-    if as_json:
-        print_json({"file": str(change.file), "changed": change.changed, "warnings": change.warnings})
-        return
-    say(summary)
-    for warning in change.warnings:
+        fail(f"{change.file} has the hooks, but {change.inactive}", NO, code="inactive")
+    done(summary, file=str(change.file), changed=change.changed, warnings=change.warnings)
+    for warning in () if wants_json() else change.warnings:
         warn(warning)
 
 

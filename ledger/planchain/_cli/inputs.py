@@ -6,43 +6,19 @@ import re
 import sys
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from planchain._errors import PlanchainError
-from planchain._home import default_location, local_folder
 from planchain_schemas.errors import Malformed
+from planchain_verifier.log import Invalid, Trust, parse_checkpoint, split_note
 
-if TYPE_CHECKING:
-    from planchain._api.ledger import Ledger
-    from planchain._keys.folder import LocalKey
-    from planchain_verifier.log import Trust
-
-KeyOption = Annotated[
-    str | None, typer.Option("--key", metavar="KEY", help="Sign with this key, by name or file. Default: the owner's.")
-]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
 
 
-def open_ledger(location: str | None, key: str | None = None, *, create: bool = False) -> "Ledger":
-    """Only a command that begins something makes a ledger, so that a mistyped folder is an error."""
-    from planchain._api.ledger import Ledger
-
-    place = location or default_location()
-    if not create and "://" not in place and not (local_folder(place) / "ledger.db").exists():
-        raise PlanchainError(f"there is no ledger in {place}; `planchain start PLAN` makes one")
-    return Ledger(place, owner=None if key is None else load_key(key, place))
-
-
-def load_key(key: str, location: str | None) -> "LocalKey":
-    from planchain._keys.folder import KeyFolder, LocalKey
-
-    named = KeyFolder(local_folder(location or default_location()) / "keys").path(key)
-    return LocalKey.load(named if "/" not in key and named.exists() else Path(key))
-
-
-def read_trust(path: Path) -> "Trust":
-    from planchain_verifier.log import Trust
+def read_trust(path: Path) -> Trust:
 
     try:
         return Trust.parse(_read_text(path))
@@ -52,7 +28,6 @@ def read_trust(path: Path) -> "Trust":
 
 def read_checkpoints(paths: list[Path] | None) -> list[str]:
     """A file that is no checkpoint at all is bad input, and must not read as a failed audit."""
-    from planchain_verifier.log import Invalid, parse_checkpoint, split_note
 
     notes = []
     for path in paths or ():

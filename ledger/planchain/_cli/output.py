@@ -1,68 +1,85 @@
 """Printing for people and for programs. Data goes to stdout, diagnostics to stderr, and users' text stays text."""
 
+import contextlib
 import dataclasses
 import datetime
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from decimal import Decimal
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import NoReturn
 
 import typer
+from rich.console import Console
+from rich.text import Text
 
 from planchain_verifier.explain import printable
 
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
-
 YES, NO, BAD_INPUT, NEEDS_APPROVAL = 0, 1, 2, 3
 STATUS = {"allow": YES, "deny": NO, "ask": NEEDS_APPROVAL}
-STYLE = {"allow": "green", "deny": "red", "ask": "yellow"}
 
-# Name the parameter `as_json`, and errors are printed as JSON too.
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Location = Annotated[
-    str | None,
-    typer.Option(
-        "--ledger", metavar="LOCATION", help="A folder or URL. Default: $PLANCHAIN_HOME, else your data folder."
-    ),
-]
+# Each command states its result for people, with `say`, and for programs, with `emit`. `--json` picks which is printed.
+AS_JSON = ContextVar("as_json", default=False)
+wants_json = AS_JSON.get
 
 
 @cache
-def console(*, stderr: bool = False) -> "Console":
-    from rich.console import Console
-
+def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def text(*parts: str | tuple[str, str]) -> "Text":
+def _print(parts: Iterable[str | tuple[str, str]], *, stderr: bool = False) -> None:
     """One line from plain or (text, style) parts, with control characters shown as escapes."""
-    from rich.text import Text
-
     styled = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((printable(content, len(content)), style) for content, style in styled))
+    line, out = [(printable(content, len(content)), style) for content, style in styled], console(stderr=stderr)
+    if out.is_terminal:
+        out.print(Text.assemble(*line))
+    else:  # styling is slow, so a pipe is spared it
+        print("".join(content for content, _ in line), file=out.file, flush=True)
 
 
 def say(*parts: str | tuple[str, str]) -> None:
-    console().print(text(*parts))
+    say_lines([parts])
+
+
+def say_lines(lines: Iterable[Iterable[str | tuple[str, str]]]) -> None:
+    if not wants_json():
+        for line in lines:
+            _print(line)
+
+
+def emit(value: object) -> None:
+    if wants_json():
+        print(to_json(value), flush=True)
+
+
+def done(message: str, /, **data: object) -> None:
+    """The result of a command that has one thing to say."""
+    emit(data)
+    say(message)
+
+
+def print_file(content: str, /, **data: object) -> None:
+    """A result that is a file's content, and so is printed as UTF-8 whatever the terminal's encoding."""
+    emit(data)
+    if not wants_json():
+        typer.echo(content.encode(), nl=False)
+
+
+def note(message: str) -> None:
+    _print([(message, "dim")], stderr=True)
 
 
 def warn(message: str) -> None:
-    console(stderr=True).print(text(("warning: ", "yellow"), message))
+    _print([("warning: ", "yellow"), message], stderr=True)
 
 
-def fail(message: str, status: int, as_json: bool = False, **data: object) -> NoReturn:
-    if as_json:
-        print_json({"error": message} | {name: value for name, value in data.items() if value is not None})
-    else:
-        console(stderr=True).print(text(("error: ", "red"), message))
+def fail(message: str, status: int, **data: object) -> NoReturn:
+    emit({"error": message} | {name: value for name, value in data.items() if value is not None})
+    if not wants_json():
+        _print([("error: ", "red"), message], stderr=True)
     raise typer.Exit(status)
-
-
-def print_json(value: object) -> None:
-    print(to_json(value), flush=True)
 
 
 def to_json(value: object) -> str:
@@ -80,9 +97,13 @@ def to_json(value: object) -> str:
     return json.dumps(value.hex() if isinstance(value, bytes) else value).replace("\x7f", "\\u007f")
 
 
-def done(message: str, as_json: bool, **data: object) -> None:
-    """The result of a command that has one thing to say."""
-    if as_json:
-        print_json(data)
-    else:
-        say(message)
+@contextlib.contextmanager
+def progress_bar(size: int) -> Iterator[Callable[[int, int], object] | None]:
+    if not console(stderr=True).is_terminal:
+        yield None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Verifying", total=size or None)
+        yield lambda entries, read: bar.update(task, completed=read, description=f"Verifying entry {entries:,}")

@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from planchain._errors import PlanchainError
+from planchain._views.history.times import read_time
 
-from .inputs import KeyOption, open_ledger
-from .output import AsJson, Location, done
+from .locations import KeyOption, Location, open_ledger
+from .output import done
 
 PANEL = "Audit"
 
@@ -20,13 +21,11 @@ def erase(
     why: Annotated[str | None, typer.Option(help="The reason, which is logged.")] = None,
     key: KeyOption = None,
     ledger: Location = None,
-    as_json: AsJson = False,
 ) -> None:
     """Delete arguments, paths, reasons and evidence for good. The log still verifies.
 
     Example: planchain erase --older-than 30d
     """
-    from planchain._views.history.times import read_time
 
     if run is None and older_than is None:
         raise PlanchainError("say what to erase: --run RUN, --older-than AGE, or both")
@@ -36,7 +35,7 @@ def erase(
         if cutoff is not None and cutoff > now + 1000:
             raise PlanchainError(f"{older_than!r} is in the future, so it would erase everything; write 0s for that")
         count = opened.erase(run, older_than=None if cutoff is None else max(0, now - cutoff) / 1000, why=why)
-    done(f"Erased the details of {count} {'entry' if count == 1 else 'entries'}.", as_json, erased=count)
+    done(f"Erased the details of {count} {'entry' if count == 1 else 'entries'}.", erased=count)
 
 
 commands = [erase]

@@ -1,22 +1,33 @@
 """Commands that read a ledger or an export."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from shutil import copyfileobj
+from tempfile import TemporaryFile
+from typing import Annotated
 
 import typer
 
 from planchain._errors import PlanchainError
-from planchain_verifier.explain import printable
+from planchain._views.history import explanation
+from planchain._views.history.report import Report
+from planchain._views.history.selection import period, select
+from planchain._views.history.sources import ExportSource, LiveSource, Source
+from planchain._views.history.story import Recent, told
+from planchain._views.history.terminal import (
+    explanation_lines,
+    log_line,
+    report_lines,
+    run_rows,
+    story_lines,
+    table_lines,
+)
+from planchain_verifier.log import Trust
 
-from .inputs import open_ledger, output_file, read_trust
-from .output import AsJson, Location, console, print_json, say, text, warn
-
-if TYPE_CHECKING:
-    from planchain._views.history.sources import Source
-    from planchain._views.history.terminal import Line
-    from planchain_verifier.log import Trust
+from .inputs import output_file, read_trust
+from .locations import Location, open_ledger
+from .output import emit, note, say, say_lines, wants_json, warn
 
 PANEL = "Read a ledger"
 
@@ -33,14 +44,11 @@ def show(
     location: Location = None,
     export: ExportFile = None,
     trust: TrustFile = None,
-    as_json: AsJson = False,
 ) -> None:
     """Draw a run's lineage: its goal, what each record dropped, and refused widenings.
 
     Example: planchain show PR-42
     """
-    from planchain._views.history.story import Recent, told
-    from planchain._views.history.terminal import run_rows, story_lines, table_lines
 
     with _reading(location, export, trust) as source:
         now, assurance = source.now(), {"assurance": source.assurance.status}
@@ -48,19 +56,15 @@ def show(
             story = told(source, run.partition("/")[0])
             if run not in story.agents:
                 warn(f"{story.run} has no delegate {run!r}")
-            if as_json:
-                lineage, meters = [node.plain() for node in story.nodes], [m._asdict() for m in story.meters()]
-                print_json(story.plain(now) | {"lineage": lineage, "limits": meters} | assurance)
-            else:
-                _print(story_lines(story, now))
+            lineage, meters = [node.plain() for node in story.nodes], [m._asdict() for m in story.meters()]
+            emit(story.plain(now) | {"lineage": lineage, "limits": meters} | assurance)
+            say_lines(story_lines(story, now))
             return
         stories = Recent(source, last).stories()
-        if as_json:
-            print_json({"runs": [story.plain(now) for story in stories]} | assurance)
-        else:
-            _print(table_lines(list(run_rows(stories, now))) if stories else [["No run has started."]])
+        emit({"runs": [story.plain(now) for story in stories]} | assurance)
+        say_lines(table_lines(list(run_rows(stories, now))) if stories else [["No run has started."]])
         if len(stories) == last and stories[-1].root.stamp.index:
-            _note(f"These are the last {last} runs; --last lists more.")
+            note(f"These are the last {last} runs; --last lists more.")
 
 
 def log(
@@ -76,14 +80,11 @@ def log(
     location: Location = None,
     export: ExportFile = None,
     trust: TrustFile = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
-    """Print the entries, oldest first.
+    """Print the entries, oldest first. With --json, each is one line.
 
     Example: planchain log --verdict deny --since yesterday
     """
-    from planchain._views.history.selection import select
-    from planchain._views.history.terminal import log_line
 
     if follow and (export or trust or until):
         raise PlanchainError("--follow reads a live ledger as it grows, so it takes no --export, --trust or --until")
@@ -95,12 +96,12 @@ def log(
             source.root(run.partition("/")[0])
         entry = None
         for entry in chosen.follow(source, last) if follow else chosen.read(source, last):
-            if as_json:
-                print_json(entry.plain())
+            if wants_json():
+                emit(entry.plain())
             else:
-                _print([log_line(entry)])
+                say(*log_line(entry))
         if entry is None:
-            _note("No entry matches.")
+            note("No entry matches.")
 
 
 def explain(
@@ -109,23 +110,18 @@ def explain(
     location: Location = None,
     export: ExportFile = None,
     trust: TrustFile = None,
-    as_json: AsJson = False,
 ) -> None:
     """Say what a call was, which rule decided it, under whose authority, why, and how it ended.
 
     Example: planchain explain 3f9a1c07b2e4
     """
-    from planchain._views.history import explanation
-    from planchain._views.history.terminal import explanation_lines
 
     if (id is None) == (entry is None):
         raise PlanchainError("give either an ID or --entry N; `planchain log` lists the ids")
     with _reading(location, export, trust) as source:
         found = explanation.explain(source, source.find(id or "") if entry is None else source.at(entry))
-        if as_json:
-            print_json(found.plain() | {"assurance": source.assurance.status})
-        else:
-            _print(explanation_lines(found))
+        emit(found.plain() | {"assurance": source.assurance.status})
+        say_lines(explanation_lines(found))
 
 
 def report(
@@ -136,15 +132,11 @@ def report(
     location: Location = None,
     export: ExportFile = None,
     trust: TrustFile = None,
-    as_json: AsJson = False,
 ) -> None:
     """Total the runs that started in a period, by task class and model, or draw them on a page.
 
     Example: planchain report --since "7 days ago" --html week.html
     """
-    from planchain._views.history.report import Report
-    from planchain._views.history.selection import period
-    from planchain._views.history.terminal import report_lines
 
     if html and html.exists() and not _is_page(html):
         raise PlanchainError(f"--html would overwrite {html}, which is not a page; name another file")
@@ -157,21 +149,20 @@ def report(
             from planchain._views.pages.report import write_report
 
             totals = write_report(page, source, query)
-            _note(f"Wrote {html}.")
+            note(f"Wrote {html}.")
             if source.assurance.fault:
                 raise source.assurance.fault
         else:
             totals = Report(source.entries(query._replace(until=None)), query.until)
-        if as_json:
-            print_json(totals.plain() | {"assurance": source.assurance.status})
-        elif not html:
-            _print(report_lines(totals))
+        emit(totals.plain() | {"assurance": source.assurance.status})
+        if not html:
+            say_lines(report_lines(totals))
 
 
 @contextmanager
 def _reading(
     location: str | None, export: Path | None, trust: Path | None, run: str | None = None, *, for_page: bool = False
-) -> Iterator["Source"]:
+) -> Iterator[Source]:
     """A page states the audit's result, so for one there is always an audit, and a failed one is no reason to stop."""
     with _source(location, export, read_trust(trust) if trust else None, run, audited=for_page) as source:
         assurance = source.assurance
@@ -180,21 +171,17 @@ def _reading(
         if assurance.status == "unverified":
             warn(assurance.sentence)
         elif assurance.audit:
-            _note(f"Audit passed. {assurance.sentence}")
+            note(f"Audit passed. {assurance.sentence}")
             for caveat in assurance.audit.unchecked.values():
-                _note(f"Not checked: {caveat}")
+                note(f"Not checked: {caveat}")
         yield source
 
 
 @contextmanager
 def _source(
-    location: str | None, export: Path | None, trust: "Trust | None", run: str | None, *, audited: bool
-) -> Iterator["Source"]:
+    location: str | None, export: Path | None, trust: Trust | None, run: str | None, *, audited: bool
+) -> Iterator[Source]:
     """What is audited is a private copy, so that nobody can change it between the audit and the reading."""
-    from shutil import copyfileobj
-    from tempfile import TemporaryFile
-
-    from planchain._views.history.sources import ExportSource, LiveSource
 
     if export is not None:
         if location is not None:
@@ -222,21 +209,6 @@ def _is_page(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(14).lower() in (b"", b"<!doctype html")
-
-
-def _note(message: str) -> None:
-    console(stderr=True).print(text((message, "dim")))
-
-
-def _print(lines: Iterable["Line"]) -> None:
-    """Styling is slow, so a pipe is spared it."""
-    styled = console().is_terminal
-    for line in lines:
-        if styled:
-            say(*line)
-        else:
-            plain = "".join(part if isinstance(part, str) else part[0] for part in line)
-            print(printable(plain, len(plain)), flush=True)
 
 
 commands = [show, log, explain, report]

@@ -1,46 +1,35 @@
 """Commands for whoever operates a server or a database."""
 
-import contextlib
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from planchain._errors import PlanchainError
-from planchain._home import default_location, local_folder
+from planchain._home import is_loopback
+from planchain._http.server.tokens import Token, create_token, read_tokens, revoke_token
+from planchain._keys.folder import LocalKey, public_half
+from planchain._writer.drafts import check_name
+from planchain._writer.stores import copying
+from planchain._writer.stores.opening import needs_extra
+from planchain._writer.stores.sqlite import SqliteStore
 from planchain_schemas.keys import check_key
+from planchain_verifier.explain import moment
 
-from .inputs import output_file
-from .output import AsJson, done, print_json, say, warn
-
-if TYPE_CHECKING:
-    from planchain._keys.folder import KeyFolder
-    from planchain._publishing.backend import LocalBackend
-    from planchain._writer.stores.postgres import PostgresStore
-    from planchain._writer.stores.sqlite import SqliteStore
+from .inputs import Host, Port, output_file
+from .locations import Database, key_folder, open_keeper, own_place, own_store
+from .output import done, emit, say, warn
 
 PANEL = "Serve a fleet"
 _DAY = 86_400_000
 
-Database = Annotated[
-    str | None,
-    typer.Option(
-        "--db",
-        "--ledger",
-        metavar="LOCATION",
-        envvar="PLANCHAIN_DB",
-        help="A folder or postgresql://…. Default: $PLANCHAIN_HOME, else your data folder.",
-    ),
-]
-
 
 def serve(
     db: Database = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 picks a free one.")] = 8750,
+    host: Host = "127.0.0.1",
+    port: Port = 8750,
     owner: Annotated[
         list[str] | None, typer.Option(metavar="DID[=NAME]", help="Trust this owner from now on. May be repeated.")
     ] = None,
@@ -63,9 +52,6 @@ def serve(
 
     Example: planchain serve --port 8750
     """
-    from planchain._home import is_loopback
-    from planchain._keys.folder import LocalKey
-    from planchain._writer.stores.opening import needs_extra
 
     with needs_extra("server"):
         from planchain._http.server.routes import build_app
@@ -75,10 +61,10 @@ def serve(
         from planchain._http.server.webhooks import Webhooks
     if tls_key and not tls_cert:
         raise PlanchainError("--tls-key needs --tls-cert")
-    place = _own_place(db)
+    place = own_place(db)
     owners = [(check_key(key), " ".join(name.split())) for key, _, name in (o.partition("=") for o in owner or ())]
     webhooks = Webhooks(webhook, os.environ.get("PLANCHAIN_WEBHOOK_SECRET", "")) if webhook else None
-    keys = _keys(place)
+    keys = key_folder(place)
 
     def load_log_key(create: bool) -> LocalKey:
         if not (log_key or create or keys.path("log").exists()):
@@ -111,44 +97,39 @@ def migrate(
     db: Annotated[
         str | None, typer.Option("--db", "--ledger", metavar="FOLDER", help="Default: $PLANCHAIN_HOME.")
     ] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Move a folder's ledger to PostgreSQL. Its checkpoints stay valid, and the folder takes no more entries.
 
     Example: planchain migrate postgresql://planchain@db.example/planchain
     """
-    from planchain._writer.stores import copying
-    from planchain._writer.stores.sqlite import SqliteStore
 
-    with _store(db) as source, _store(to, create=True) as target:
+    with own_store(db) as source, own_store(to, create=True) as target:
         if not isinstance(source, SqliteStore) or isinstance(target, SqliteStore):
             raise PlanchainError("this moves a folder to postgresql://…; for other moves, use `backup` and `restore`")
-        size, key = copying.migrate(source, target, target.database.name), _keys(db).path("log")
+        size, key = copying.migrate(source, target, target.database.name), key_folder(db).path("log")
         message = f"Moved {size} entries to {target.database.name}. Serve it with --log-key {key}"
-    done(message, as_json, entries=size, log_key=str(key))
+    done(message, entries=size, log_key=str(key))
 
 
 def backup(
     file: Annotated[Path, typer.Argument(help="The file to write.")],
     db: Database = None,
     all_keys: Annotated[bool, typer.Option("--all-keys", help="Add this machine's owner and agent keys.")] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Copy a ledger, while it is in use, into one file. The file holds details and the log's key: keep it secret.
 
     Example: planchain backup ledger.backup
     """
-    from planchain._writer.stores import copying
 
-    keys = _keys(db)
+    keys = key_folder(db)
     if file.resolve().is_relative_to(keys.folder):
         raise PlanchainError(f"{file} is part of the ledger itself")
-    with _store(db) as source:
+    with own_store(db) as source:
         size, names = copying.backup(source, keys, output_file(file), all_keys=all_keys)
     if "log.pem" not in names:
         warn(f"the log's key is not at {keys.path('log')}, so the backup lacks it; keep a copy of it too")
     others = "" if all_keys else " Owner and agent keys are left out; --all-keys adds them."
-    done(f"Wrote {size} entries to {file}.{others}", as_json, entries=size, file=str(file), keys=len(names))
+    done(f"Wrote {size} entries to {file}.{others}", entries=size, file=str(file), keys=len(names))
 
 
 def restore(
@@ -157,22 +138,20 @@ def restore(
     checkpoint: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Refuse a backup that lacks what this checkpoint covers.")
     ] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Fill an empty folder or database from a backup.
 
     Example: planchain restore ledger.backup --db restored
     """
-    from planchain._writer.stores import copying
 
     notes = [path.read_text(encoding="utf-8-sig") for path in checkpoint or ()]
-    with _store(db, create=True) as target:
-        size = copying.restore(file, target, _keys(db), notes)
+    with own_store(db, create=True) as target:
+        size = copying.restore(file, target, key_folder(db), notes)
     warn(
         "whatever was logged after the backup is gone: budgets, approvals, revocations and tokens are as they were "
         "then. Never write to the old copy again, or the log forks"
     )
-    done(f"Restored {size} entries.", as_json, entries=size)
+    done(f"Restored {size} entries.", entries=size)
 
 
 def create(
@@ -184,20 +163,17 @@ def create(
     key: Annotated[str | None, typer.Option(metavar="DID", help="The approver's key, as plans name it.")] = None,
     days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Default: until it is revoked.")] = None,
     db: Database = None,
-    as_json: AsJson = False,
 ) -> None:
     """Make a token, and print it once. Its holder sets $PLANCHAIN_TOKEN.
 
     Example: planchain token create audit-team --role auditor
     """
-    from planchain._http.server.tokens import Token, create_token
-    from planchain._writer.drafts import check_name
 
     if (role == "approver") != (key is not None):
         raise PlanchainError(
             "an approver's token, and no other, needs --key: it shows the runs that the key answers for"
         )
-    with _keeper(db) as keeper:
+    with open_keeper(db) as keeper:
         token = Token(
             name=check_name(name, "a token"),
             role=role,
@@ -206,84 +182,41 @@ def create(
             expires=days and keeper.now() + days * _DAY,
         )
         secret = create_token(keeper, token)
-    done(secret, as_json, **token.model_dump(), token=secret)
+    done(secret, **token.model_dump(), token=secret)
 
 
-def list_(db: Database = None, as_json: AsJson = False) -> None:
+def list_(db: Database = None) -> None:
     """List the tokens. The ledger keeps only their digests.
 
     Example: planchain token list
     """
-    from planchain._http.server.tokens import read_tokens
-    from planchain_verifier.explain import moment
 
-    with _keeper(db) as keeper:
+    with open_keeper(db) as keeper:
         tokens = list(read_tokens(keeper.store).values())
-    if as_json:
-        return print_json([token.model_dump() for token in tokens])
+    emit([token.model_dump() for token in tokens])
     for token in tokens:
         until = f"until {moment(token.expires)}" if token.expires else "until revoked"
         say(f"{token.name:<20} {token.role:<9} {until}  {token.key or ''}".rstrip())
-    return None if tokens else say("There are no tokens. `planchain token create` makes one.")
+    if not tokens:
+        say("There are no tokens. `planchain token create` makes one.")
 
 
-def revoke(
-    name: Annotated[str, typer.Argument(help="The token's name.")], db: Database = None, as_json: AsJson = False
-) -> None:
+def revoke(name: Annotated[str, typer.Argument(help="The token's name.")], db: Database = None) -> None:
     """Revoke a token. Every replica refuses it from its next request.
 
     Example: planchain token revoke audit-team
     """
-    from planchain._http.server.tokens import revoke_token
 
-    with _keeper(db) as keeper:
+    with open_keeper(db) as keeper:
         revoke_token(keeper, name)
-    done(f"Revoked {name}.", as_json, name=name)
+    done(f"Revoked {name}.", name=name)
 
 
 def _local_owner() -> str:
     """The public half alone, so a key that has a passphrase stays closed."""
-    from planchain._keys.folder import public_half
 
-    keys = _keys("http://")
+    keys = key_folder("http://")
     return (keys.path("owner").exists() and public_half(keys.path("owner"))) or keys.named("owner", create=True).key_id
-
-
-def _own_place(location: str | None) -> str:
-    if (place := location or default_location()).lower().startswith(("http://", "https://")):
-        raise PlanchainError("this needs the store itself, not a server's address: give --db FOLDER or postgresql://…")
-    return place
-
-
-def _keys(location: str | None) -> "KeyFolder":
-    from planchain._keys.folder import KeyFolder
-
-    return KeyFolder(local_folder(location or default_location()) / "keys")
-
-
-@contextlib.contextmanager
-def _store(location: str | None, *, create: bool = False) -> Iterator["SqliteStore | PostgresStore"]:
-    from planchain._writer.stores.opening import open_store
-
-    place = _own_place(location)
-    store = open_store(place)
-    try:
-        missing = "://" not in place and not (local_folder(place) / "ledger.db").exists()
-        if not create and (missing or store.setting("trust") is None):
-            raise PlanchainError(
-                f"there is no ledger in {place if missing else 'that place'}; `planchain serve` makes one"
-            )
-        yield store
-    finally:
-        store.disconnect()
-
-
-@contextlib.contextmanager
-def _keeper(location: str | None) -> Iterator["LocalBackend"]:
-    from planchain._publishing.backend import LocalBackend
-
-    with _store(location) as store:
-        yield LocalBackend(store, lambda create: _keys(location).named("log", create=create), time.time)
 
 
 commands = [serve, migrate, backup, restore]

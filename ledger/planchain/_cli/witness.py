@@ -5,20 +5,20 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from planchain._errors import PlanchainError
 from planchain._home import default_location, full_path, local_folder
+from planchain._publishing.asking import line_to
+from planchain._writer.keeper import Keeper
+from planchain._writer.stores.opening import needs_extra
+from planchain_verifier.log import WITNESS_KEY, NoteKey, Trust
 
-from .inputs import read_trust
-from .output import AsJson, done, print_json, warn
-from .serving import Database, _keeper
-
-if TYPE_CHECKING:
-    from planchain._writer.keeper import Keeper
-    from planchain_verifier.log import Trust
+from .inputs import Host, Port, read_trust
+from .locations import Database, open_keeper
+from .output import done, warn
 
 PANEL = "Audit"
 
@@ -32,9 +32,8 @@ def witness(
     folder: Annotated[
         Path | None, typer.Option(help="For its key and its memory. Default: `witness` in $PLANCHAIN_HOME.")
     ] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 picks a free one.")] = 8760,
-    as_json: AsJson = False,
+    host: Host = "127.0.0.1",
+    port: Port = 8760,
 ) -> None:
     """Run a witness, which cosigns a log's checkpoints only while the log grows and never changes.
 
@@ -43,7 +42,6 @@ def witness(
     if context.invoked_subcommand is not None:
         return
     from planchain._http.witness.witness import Witness
-    from planchain._writer.stores.opening import needs_extra
 
     with needs_extra("server"):
         from planchain._http.server.serve import address_of, configure, listen, run
@@ -55,10 +53,7 @@ def witness(
     with contextlib.closing(Witness(full_path(place), name, logs, time.time)) as own, listen(host, port) as listener:
         server, url = configure(build_app(own)), address_of(listener, host)
         log("serving", url=url, key=own.key, logs=list(own.logs))
-        if as_json:
-            print_json({"key": own.key, "url": url})
-        else:
-            print(own.key, url, flush=True)
+        done(f"{own.key} {url}", key=own.key, url=url)
         run(server, listener)
 
 
@@ -66,62 +61,56 @@ def add(
     key: Annotated[str, typer.Argument(metavar="KEY", help="The witness's key, NAME+HASH+KEY, as it prints it.")],
     url: Annotated[str, typer.Argument(metavar="URL", help="Where the ledger reaches it.")],
     db: Database = None,
-    as_json: AsJson = False,
 ) -> None:
     """Have a witness cosign this ledger's checkpoints, exports and receipts from now on.
 
     Example: planchain witness add audit.example+5c1f09e2+BKx… https://witness.audit.example
     """
-    from planchain._publishing.asking import line_to
-    from planchain_verifier.log import WITNESS_KEY, NoteKey
 
     if (added := NoteKey.parse(key)).kind != WITNESS_KEY:
         raise PlanchainError("this is the key of a log, not of a witness")
     line_to(url)
-    with _keeper(db) as keeper:
+    with open_keeper(db) as keeper:
         trust = _change(keeper, lambda trust: replace(trust, witnesses={**trust.witnesses, added: url}))
         try:
             keeper.checkpoint()
         except PlanchainError as error:
             warn(f"it is added, but a first try failed: {error}")
-    _report(trust, as_json)
+    _report(trust)
 
 
 def remove(
     name: Annotated[str, typer.Argument(help="The witness's name: its key up to the first `+`.")],
     db: Database = None,
-    as_json: AsJson = False,
 ) -> None:
     """Stop asking a witness. Auditors go by their own copy of the trust file.
 
     Example: planchain witness remove audit.example
     """
 
-    def without(trust: "Trust") -> "Trust":
+    def without(trust: Trust) -> Trust:
         left = {key: url for key, url in trust.witnesses.items() if name not in (key.name, str(key))}
         if left == trust.witnesses:
             raise PlanchainError(f"there is no witness named {name!r}; `planchain trust` lists them")
         return replace(trust, witnesses=left, quorum=trust.quorum if left else None)
 
-    with _keeper(db) as keeper:
-        _report(_change(keeper, without), as_json)
+    with open_keeper(db) as keeper:
+        _report(_change(keeper, without))
 
 
 def quorum(
     count: Annotated[int, typer.Argument(min=0, help="With 0, witnesses are asked but not required.")],
     db: Database = None,
-    as_json: AsJson = False,
 ) -> None:
     """Set how many witnesses must cosign. Until it is set, all of them must.
 
     Example: planchain witness quorum 2
     """
-    with _keeper(db) as keeper:
-        _report(_change(keeper, lambda trust: replace(trust, quorum=count)), as_json)
+    with open_keeper(db) as keeper:
+        _report(_change(keeper, lambda trust: replace(trust, quorum=count)))
 
 
-def _change(keeper: "Keeper", change: Callable[["Trust"], "Trust"]) -> "Trust":
-    from planchain_verifier.log import Trust
+def _change(keeper: Keeper, change: Callable[[Trust], Trust]) -> Trust:
 
     with keeper.transaction(durable=True):
         trust = change(keeper.trust())
@@ -135,14 +124,14 @@ def _change(keeper: "Keeper", change: Callable[["Trust"], "Trust"]) -> "Trust":
     return trust
 
 
-def _names(trust: "Trust") -> list[str]:
+def _names(trust: Trust) -> list[str]:
     return sorted({key.name for key in trust.witnesses})
 
 
-def _report(trust: "Trust", as_json: bool) -> None:
+def _report(trust: Trust) -> None:
     names, needed = _names(trust), trust.needed_witnesses
     state = f"Checkpoints need {needed} of: {', '.join(names)}." if names else "The ledger has no witness."
-    done(f"{state} Give auditors and tool hosts the new `planchain trust`.", as_json, witnesses=names, quorum=needed)
+    done(f"{state} Give auditors and tool hosts the new `planchain trust`.", witnesses=names, quorum=needed)
 
 
 groups = {"witness": (witness, [add, remove, quorum])}

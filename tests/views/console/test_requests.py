@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from planchain import Ledger
 from planchain._keys.folder import LocalKey
 from planchain._views.console.app import build_console
-from planchain._views.console.desk import MAX_SHOWN, Desk
+from planchain._views.console.session import MAX_SHOWN, Session
 from support.servers import ThreadServer
 from support.stories import cli
 
@@ -19,7 +19,7 @@ everywhere = pytest.mark.parametrize("ledger", ["folder", "postgresql", "server"
 
 class Visitor:
     def __init__(self, ledger, signer=None):
-        self.app, self.link = build_console(Desk(ledger, signer or ledger._owner()), ORIGIN)
+        self.app, self.link = build_console(Session(ledger, signer or ledger._owner()), ORIGIN)
         self.home = self.link.partition("login")[0]
         self.client = TestClient(self.app, base_url=self.home)
         self.login = self.client.get(self.link)

@@ -1,4 +1,4 @@
-"""The console's pages. Reading is GET and signing is POST, and `Door` stands before all of it."""
+"""The console's pages. Reading is GET and signing is POST, and `Login` checks every request."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -17,27 +17,27 @@ from planchain_schemas.errors import Malformed
 from planchain_verifier.explain import describe_call
 from planchain_verifier.log import Invalid
 
-from .desk import Desk
-from .door import Door
+from .login import Login
+from .session import Session
 
 INBOX_ROWS = 200
 
 _FAILURES = ((Refused, 409, "Not done"), (LedgerError, 503, "The ledger cannot be used"), (Invalid, 502, "Bad entry"))
 
 
-def build_console(desk: Desk, url: str) -> tuple[FastAPI, str]:
+def build_console(session: Session, url: str) -> tuple[FastAPI, str]:
     """The application, and the one-time link that logs a browser in."""
     style = asset(_pages.__name__, "page.css") + asset(__package__, "console.css")
     script = asset(__package__, "live.js")
     rules = (f"script-src {hash_source(script)}", "connect-src 'self'", "form-action 'self'", "frame-ancestors 'none'")
-    door, pages = Door(url, content_policy(style, *rules)), environment(__package__)
+    login, pages = Login(url, content_policy(style, *rules)), environment(__package__)
     pages.globals.update(
         style=style,
         script=script,
         linked=True,
-        home=door.path,
-        token=door.form_token,
-        signer=desk.signer.key_id,
+        home=login.path,
+        token=login.form_token,
+        signer=session.signer.key_id,
         describe_call=describe_call,
     )
 
@@ -52,69 +52,69 @@ def build_console(desk: Desk, url: str) -> tuple[FastAPI, str]:
     app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=NO_TELEMETRY)
     for kind in (PlanchainError, Invalid, Malformed, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, failed)
-    app.middleware("http")(door.guard)
-    routes = APIRouter(prefix=door.path)
+    app.middleware("http")(login.guard)
+    routes = APIRouter(prefix=login.path)
 
     def see(name: str, **query: str) -> Response:
-        return RedirectResponse(f"{door.path}/{name}?{urlencode(query)}", 303)
+        return RedirectResponse(f"{login.path}/{name}?{urlencode(query)}", 303)
 
     @routes.get("/inbox")
     def inbox(answered: str | None = None) -> Response:
-        waiting = desk.ledger.pending()
-        last = desk.source.find(answered) if answered else None
+        waiting = session.ledger.pending()
+        last = session.source.find(answered) if answered else None
         return page("inbox", waiting=waiting, rows=INBOX_ROWS, answered=last)
 
     @routes.get("/")
     def runs() -> Response:
-        waiting = desk.ledger.pending()
-        with desk.runs() as stories:
-            return page("runs", waiting=waiting, stories=stories, now=desk.source.now())
+        waiting = session.ledger.pending()
+        with session.runs() as stories:
+            return page("runs", waiting=waiting, stories=stories, now=session.source.now())
 
     @routes.get("/run")
     def run(id: str) -> Response:
-        waiting = desk.ledger.pending()
-        with desk.story(id.partition("/")[0]) as story:
+        waiting = session.ledger.pending()
+        with session.story(id.partition("/")[0]) as story:
             own = [item for item in waiting if item.agent.partition("/")[0] == story.run]
-            return page("run", waiting=waiting, own=own[:INBOX_ROWS], story=story, now=desk.source.now())
+            return page("run", waiting=waiting, own=own[:INBOX_ROWS], story=story, now=session.source.now())
 
     @routes.get("/entry")
     def entry_page(id: str) -> Response:
-        entry = desk.source.find(id)
-        if entry.stamp.verdict == "ask" and (question := desk.question(entry.id)):
-            return page("question", question=question, grantable=desk.grantable(entry.id))
-        return page("entry", explanation=explain(desk.source, entry), grantable=desk.grantable(entry.id))
+        entry = session.source.find(id)
+        if entry.stamp.verdict == "ask" and (question := session.question(entry.id)):
+            return page("question", question=question, grantable=session.grantable(entry.id))
+        return page("entry", explanation=explain(session.source, entry), grantable=session.grantable(entry.id))
 
     @routes.post("/answer")
     def answer(request: Request) -> Response:
         id, shown, choice = _fields(request, "id", "shown", "answer")
         if choice not in ("approve", "reject"):
             raise PlanchainError("the answer must be approve or reject")
-        return see("inbox", answered=desk.answer(id, shown, approved=choice == "approve"))
+        return see("inbox", answered=session.answer(id, shown, approved=choice == "approve"))
 
     @routes.get("/similar")
     def similar(id: str) -> Response:
-        offer, fingerprint = desk.offer(id)
+        offer, fingerprint = session.offer(id)
         return page("similar", offer=offer, fingerprint=fingerprint)
 
     @routes.post("/similar")
     def grant_similar(request: Request) -> Response:
         id, shown = _fields(request, "id", "shown")
-        desk.grant_similar(id, shown)
-        return see("run", id=desk.source.find(id).record.run)
+        session.grant_similar(id, shown)
+        return see("run", id=session.source.find(id).record.run)
 
     @routes.get("/stop")
     def confirm_stop(id: str) -> Response:
-        with desk.story(id) as story:
+        with session.story(id) as story:
             return page("stop", story=story)
 
     @routes.post("/stop")
     def stop(request: Request) -> Response:
-        run = desk.source.find(_fields(request, "id")[0]).record.run
-        desk.ledger.revoke(run, why=request.state.form.get("why"))
+        run = session.source.find(_fields(request, "id")[0]).record.run
+        session.ledger.revoke(run, why=request.state.form.get("why"))
         return see("run", id=run)
 
     app.include_router(routes)
-    return app, door.link
+    return app, login.link
 
 
 def _fields(request: Request, *names: str) -> list[str]:

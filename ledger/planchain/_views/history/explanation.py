@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from planchain._writer.stores import Query
 from planchain_schemas.details import Source as Cited
@@ -21,13 +21,6 @@ _EFFECTS_SHOWN = 200
 _AUTHORS = {"plan": "owner", "reanchor": "owner", "erasure": "owner", "revocation": "signer", "approval": "signer"}
 
 
-class Fact(NamedTuple):
-    """One labelled answer, for a terminal or a page."""
-
-    label: str
-    lines: list[str]
-
-
 @dataclass
 class Explanation:
     entry: LogEntry
@@ -44,7 +37,7 @@ class Explanation:
     retry: LogEntry | None = None  # the call that used the answer
     outcome: LogEntry | None = None
 
-    def facts(self, limit: int = 2000) -> list[Fact]:
+    def facts(self, limit: int = 2000) -> dict[str, list[str]]:
         """`limit` is for each argument and reason."""
         entry, call, stamp, retry = self.entry, self.entry.call, self.entry.stamp, self.retry
         observed = f"; only observed, and would have been {stamp.observed}" if stamp.observed else ""
@@ -70,7 +63,7 @@ class Explanation:
             "Outcome": self._outcome(),
             "Context": [f"{name}: {value}" for name, value in (entry.record.context or {}).items()],
         }
-        return [Fact(label, lines) for label, lines in facts.items() if lines]
+        return {label: lines for label, lines in facts.items() if lines}
 
     def holder(self, entry: LogEntry) -> str:
         key = entry.signed.signer

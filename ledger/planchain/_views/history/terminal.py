@@ -1,11 +1,14 @@
 """Histories as lines for a terminal. A line is a list of parts, each a text and its style; the caller escapes them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TypeAlias
 
-from planchain_verifier.explain import moment, printable
+from rich.cells import cell_len
+
+from planchain._approvals.pending import Pending
+from planchain_verifier.explain import flow, moment, printable
 
 from .entries import ERASED, SHORT_ID, LogEntry, counted, dollars, span
 from .explanation import Explanation
@@ -24,7 +27,7 @@ _SIGNS = {
     "grants": ("+ ", "magenta"),
     "keeps": ("= ", "dim"),
 }
-_VERDICTS = {"allow": "green", "ask": "yellow", "deny": "red"}
+VERDICT_STYLES = {"allow": "green", "ask": "yellow", "deny": "red"}
 _MARKS = {"request": "?", "reanchor": "▲", "close": "■", "revocation": "■"}
 
 
@@ -51,7 +54,7 @@ def story_lines(story: Story, now: int) -> Iterator[Line]:
 def log_line(entry: LogEntry) -> Line:
     record, stamp = entry.record, entry.stamp
     is_call = record.kind == "action"
-    word, style = (stamp.verdict, _VERDICTS[stamp.verdict]) if is_call else (record.kind, "cyan")
+    word, style = (stamp.verdict, VERDICT_STYLES[stamp.verdict]) if is_call else (record.kind, "cyan")
     if stamp.observed:
         note = f"  [observed: {stamp.observed}]"
     else:
@@ -70,10 +73,33 @@ def explanation_lines(explanation: Explanation) -> Iterator[Line]:
     yield [(f"{entry.record.kind} {entry.id}", "bold")]
     yield [(f"entry {entry.stamp.index}, for {entry.record.agent}, at {moment(entry.stamp.time)}", "dim")]
     yield []
-    styles = {"Verdict": _VERDICTS[entry.stamp.verdict], "Disputed": "bold red"}
-    for label, lines in explanation.facts():
+    styles = {"Verdict": VERDICT_STYLES[entry.stamp.verdict], "Disputed": "bold red"}
+    yield from labelled(explanation.facts(), styles=styles)
+
+
+def pending_lines(item: Pending, *, whole: bool = False) -> Iterator[Line]:
+    """Values are cut in a list, and `whole` before a signature."""
+    limit = 2**26 if whole else 200
+    yield [(item.id[:SHORT_ID], "bold yellow"), f"  {item.kind} by {item.agent}, waiting until {item.lapses:%H:%M} UTC"]
+    facts: dict[str, Sequence[str]] = {
+        "Call": [] if item.tool is None else [item.tool],
+        "Arguments": [f"{flow(name, limit)}: {flow(value, limit)}" for name, value in (item.args or {}).items()],
+        "Directory": [item.directory] if item.directory else [],
+        "Effects": item.effects,
+        "Would": item.changes or (["change nothing"] if item.kind == "request" else []),
+        "Rule": [item.rule] if item.rule else [],
+        "Lineage": [" → ".join(dict.fromkeys(item.lineage))],
+        "Spent": item.spent,
+        "Approvals": [f"{item.approvals} of {item.quorum}"] if item.quorum > 1 else [],
+        "Reason": [f"(the agent's words, unverified) {item.why[:limit]}"] if item.why else [],
+    }
+    yield from labelled(facts, "  ")
+
+
+def labelled(facts: Mapping[str, Sequence[str]], indent: str = "", styles: Mapping[str, str] = {}) -> Iterator[Line]:
+    for label, lines in facts.items():
         for position, line in enumerate(lines):
-            yield [(f"{'' if position else label:<11}", "dim"), (line, styles.get(label, ""))]
+            yield [(f"{indent}{'' if position else label:<11}", "dim"), (line, styles.get(label, ""))]
 
 
 def report_lines(report: Report) -> Iterator[Line]:
@@ -86,8 +112,7 @@ def report_lines(report: Report) -> Iterator[Line]:
         if position:
             yield []
         yield [(printable(title, 300), "bold")]
-        for label, value in _totals(totals):
-            yield [(f"  {label:<11}", "dim"), value]
+        yield from labelled({label: [value] for label, value in _totals(totals)}, "  ")
 
 
 def _totals(totals: Totals) -> Iterator[tuple[str, str]]:
@@ -125,8 +150,6 @@ def run_rows(stories: list[Story], now: int) -> Iterator[list[str]]:
 
 def table_lines(rows: list[list[str]]) -> Iterator[Line]:
     """The first row is the heading. Nothing is cut to fit a terminal, so every id can be copied."""
-    from rich.cells import cell_len
-
     cells = [[printable(cell, 300) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):

@@ -28,26 +28,26 @@ _HEADERS = {
 _LOG_IN = "Open the link that `planchain console` printed. It works once; start the console again for a new one."
 
 
-class Door:
+class Login:
     def __init__(self, url: str, policy: str) -> None:
         self.origin, self.path = origin_of(url), f"/{secrets.token_urlsafe(12)}"
-        self.form_token, self._session = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
+        self.form_token, self._secret = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
         self._cookie = f"planchain_{secrets.token_hex(8)}"
         self._ticket: str | None = secrets.token_urlsafe(32)
         self.link = f"{self.origin}{self.path}/login?ticket={self._ticket}"
         self._headers = _HEADERS | {"Content-Security-Policy": policy}
 
     async def guard(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = await self._turn_away(request) or await proceed(request)
+        response = await self._refusal(request) or await proceed(request)
         response.headers.update(self._headers)
         return response
 
-    async def _turn_away(self, request: Request) -> Response | None:
+    async def _refusal(self, request: Request) -> Response | None:
         headers = request.headers
         # After DNS rebinding a stranger's page is of the same origin as itself, and only its name gives it away.
         if headers.get("host", "").lower() != self.origin.partition("://")[2]:
             return PlainTextResponse("The console does not answer to this name. See --url.", 421)
-        logged_in = _same(request.cookies.get(self._cookie), self._session)
+        logged_in = _same(request.cookies.get(self._cookie), self._secret)
         if request.method == "GET" and request.url.path == f"{self.path}/login":
             return self._log_in(request.query_params.get("ticket"), logged_in)
         if not logged_in:
@@ -65,9 +65,7 @@ class Door:
         # Not a redirect: one that began on another site, such as a terminal in a browser, would carry no cookie.
         response = PlainTextResponse("Logged in.", headers={"Refresh": f"0; url={self.path}/inbox"})
         secure = self.origin.startswith("https:")
-        response.set_cookie(
-            self._cookie, self._session, path=self.path, secure=secure, httponly=True, samesite="strict"
-        )
+        response.set_cookie(self._cookie, self._secret, path=self.path, secure=secure, httponly=True, samesite="strict")
         return response
 
     async def _read_form(self, request: Request) -> Response | None:

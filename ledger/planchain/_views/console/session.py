@@ -60,7 +60,7 @@ class Question(NamedTuple):
         return _fingerprint(self.asked.id, shown.effects, shown.changes, shown.lineage, shown.rule)
 
 
-class Desk:
+class Session:
     def __init__(self, ledger: Ledger, signer: Signer) -> None:
         self.ledger, self.signer, self.source = ledger, signer, LiveSource(ledger._backend)
         self._backend, self._lock = ledger._backend, threading.Lock()

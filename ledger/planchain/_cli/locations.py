@@ -1,0 +1,94 @@
+"""The options that name a ledger and a key, and opening what they name."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from planchain._api.ledger import Ledger
+from planchain._errors import PlanchainError
+from planchain._home import default_location, local_folder
+from planchain._keys.folder import KeyFolder, LocalKey
+from planchain._publishing.backend import LocalBackend
+from planchain._writer.stores.opening import open_store
+from planchain._writer.stores.sqlite import SqliteStore
+
+if TYPE_CHECKING:
+    from planchain._writer.stores.postgres import PostgresStore
+
+Location = Annotated[
+    str | None,
+    typer.Option(
+        "--ledger", metavar="LOCATION", help="A folder or URL. Default: $PLANCHAIN_HOME, else your data folder."
+    ),
+]
+Database = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        "--ledger",
+        metavar="LOCATION",
+        envvar="PLANCHAIN_DB",
+        help="A folder or postgresql://…. Default: $PLANCHAIN_HOME, else your data folder.",
+    ),
+]
+KeyOption = Annotated[
+    str | None, typer.Option("--key", metavar="KEY", help="Sign with this key, by name or file. Default: the owner's.")
+]
+
+
+def open_ledger(location: str | None, key: str | None = None, *, create: bool = False) -> Ledger:
+    """Only a command that begins something makes a ledger, so that a mistyped folder is an error."""
+    place = location or default_location()
+    if not create and _is_absent(place):
+        raise PlanchainError(f"there is no ledger in {place}; `planchain start PLAN` makes one")
+    return Ledger(place, owner=None if key is None else load_key(key, place))
+
+
+def key_folder(location: str | None) -> KeyFolder:
+    return KeyFolder(local_folder(location or default_location()) / "keys")
+
+
+def load_key(key: str, location: str | None) -> LocalKey:
+    named = key_folder(location).path(key)
+    return LocalKey.load(named if "/" not in key and named.exists() else Path(key))
+
+
+def is_server(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def own_place(location: str | None) -> str:
+    if is_server(place := location or default_location()):
+        raise PlanchainError(
+            "this needs the store itself, so only its operator can do it: on the server, give --db FOLDER or "
+            "postgresql://…"
+        )
+    return place
+
+
+@contextlib.contextmanager
+def own_store(location: str | None, *, create: bool = False) -> Iterator["SqliteStore | PostgresStore"]:
+    store = open_store(place := own_place(location))
+    try:
+        missing = _is_absent(place)
+        if not create and (missing or store.setting("trust") is None):
+            raise PlanchainError(
+                f"there is no ledger in {place if missing else 'that place'}; `planchain serve` makes one"
+            )
+        yield store
+    finally:
+        store.disconnect()
+
+
+@contextlib.contextmanager
+def open_keeper(location: str | None) -> Iterator[LocalBackend]:
+    with own_store(location) as store:
+        yield LocalBackend(store, lambda create: key_folder(location).named("log", create=create), time.time)
+
+
+def _is_absent(place: str) -> bool:
+    return "://" not in place and not (local_folder(place) / "ledger.db").exists()
