@@ -26,7 +26,7 @@ def test_a_denial_has_its_rule_authority_reasons_and_evidence(drift):
         'Arguments  command: "terraform plan && terraform destroy"',
         "Effects    terraform plan",
         "           terraform destroy",
-        "VerdictName    deny (denied)",
+        "Verdict    deny (denied)",
         f"Rule       Denied by {ROOT}, deploy.yaml:13.",
         "           `terraform destroy` matches `shell: terraform destroy`.",
         "Authority  plan: Clean up the deployment logic, signed by the owner",
