@@ -10,7 +10,7 @@ from .model import AgentId, Amount, Count, Digest, Key, Many, Millis, Model, Nam
 from .scope import Contract, Grant, Rule, Scope
 
 FORMAT_VERSION = 1
-RULES_VERSION = 1
+RULES_VERSION = 2
 
 Label: TypeAlias = Annotated[str, Field(max_length=1024)]
 Context: TypeAlias = Annotated[dict[Name, Label], Field(max_length=32)]

@@ -1,10 +1,12 @@
 """Version 1's rules are fixed. A failure here means that a rule or a table has changed: never freeze anew."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from frozen.corpus.make import scenarios
 from planchain import Ledger, Refused
 from planchain_verifier import Invalid, Trust, audit, check_receipt
+from planchain_verifier._versions import V1, V2, VERSIONS
 
 CORPUS = Path(__file__).parent / "v1/corpus"
 TRUST = Trust.parse((CORPUS / "trust.txt").read_text())
@@ -71,9 +74,39 @@ def test_one_runs_export_verifies(files, run, entries):
     assert (result.run, result.entries) == (run, entries)
 
 
-def test_the_export_that_was_made_with_later_unicode_data_verifies():
+def test_an_export_made_with_later_unicode_tables_verifies_wherever_python_has_them():
     trust = Trust.parse((CORPUS / "made-on-3.13.trust.txt").read_text())
-    assert audit((CORPUS / "made-on-3.13.export").read_bytes(), trust).calls == {"allow": 21, "ask": 0, "deny": 2}
+    export = (CORPUS / "made-on-3.13.export").read_bytes()
+    if sys.version_info >= (3, 12):
+        assert audit(export, trust).calls == {"allow": 21, "ask": 0, "deny": 2}
+    else:  # later digits are known to any Python, so it gets as far as the first later letter in a path
+        with pytest.raises(Invalid, match=r"entry 8: .*charges"):
+            audit(export, trust)
+
+
+PINNED_ELSEWHERE = ("exponent",)  # no call of the corpus tells these apart from version 2; test_limits.py does
+EMPTY, ANY = re.compile("(?!)"), re.compile(".*")
+CHANGES = [
+    *(
+        (name, table)
+        for name in ("subcommand", "subcommand_programs", "command_groups", "launchers")
+        for table in (EMPTY, ANY)
+    ),
+    ("subcommand_programs", re.compile(V1.subcommand_programs.pattern + "|make")),
+    ("subcommand_programs", re.compile(V1.subcommand_programs.pattern.replace("|yarn", ""))),
+    *(
+        (name, value)
+        for name, value in vars(V2).items()
+        if name not in ("number", "variants", *PINNED_ELSEWHERE) and value != vars(V1)[name]
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "value"), CHANGES, ids=[name for name, _ in CHANGES])
+def test_it_fails_when_a_value_of_version_1_is_changed(files, monkeypatch, name, value):
+    monkeypatch.setitem(VERSIONS, 1, replace(V1, variants=(), **{name: value}))
+    with pytest.raises(Invalid, match="rules"):
+        audit((files / "log.export").read_bytes(), TRUST)
 
 
 @pytest.mark.parametrize(

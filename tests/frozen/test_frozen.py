@@ -8,7 +8,7 @@ import pytest
 
 from planchain_schemas.records import Record
 from planchain_verifier import Trust, audit, check_receipt
-from planchain_verifier.auditing._audit import Auditor
+from support.forge import entries_of
 from support.ledgers import Clock, open_ledger
 from support.witnesses import cli
 
@@ -27,9 +27,9 @@ def folder(tmp_path):
 
 
 def test_its_export_has_every_kind_of_record_and_verifies():
-    auditor = Auditor((V1 / "log.export").read_bytes(), TRUST, checkpoints=[EARLIER])
-    assert {type(entry.signed.record) for entry in auditor} == set(get_args(Record))
-    result = auditor.result()
+    export = (V1 / "log.export").read_bytes()
+    assert {type(entry.signed.record) for entry in entries_of(export)} == set(get_args(Record))
+    result = audit(export, TRUST, checkpoints=[EARLIER])
     assert (result.entries, result.calls) == (32, {"allow": 7, "ask": 3, "deny": 1})
     assert (result.witnesses, list(result.unchecked)) == (("witness.example",), ["erased", "effects"])
 

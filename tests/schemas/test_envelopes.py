@@ -114,7 +114,7 @@ def test_no_other_layout_is_accepted(envelope):
     [
         ({"version": 2}, "needs a later Planchain"),
         ({"version": True}, "plan.version"),
-        ({"rules": 2}, "plan.rules"),
+        ({"rules": 3}, "plan.rules"),
         ({"kind": "wish"}, "kind is not known"),
         ({"kind": ["plan"]}, "kind is not known"),
         ({"admin": True}, "plan.admin"),

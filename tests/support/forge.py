@@ -6,6 +6,7 @@ numbers and signs any list of entries again. Keys and salts are derived, so the 
 
 import hashlib
 import itertools
+from io import BytesIO
 from typing import NamedTuple
 
 from nacl.signing import SigningKey
@@ -31,8 +32,9 @@ from planchain_schemas.scope import Budget, CallRule, Constraint, Grant, Scope, 
 from planchain_schemas.stamps import Stamp, entry_bytes
 from planchain_schemas.values import normalise
 from planchain_verifier import Invalid, Trust, apply, judge
-from planchain_verifier.auditing import build_receipt
+from planchain_verifier.auditing import Entry, build_receipt
 from planchain_verifier.log import (
+    Export,
     Frontier,
     Stored,
     export_chunks,
@@ -131,9 +133,7 @@ class Forge:
                 raise
             seq = state.last.seq + 1 if state.last else 0
             stamp, changes = Stamp(index=index, seq=seq, time=self.clock, reading=details.reading_digest, **lie), {}
-        if isinstance(signed.record, Plan):
-            state.key = reading
-        state.advance(signed, stamp, changes)
+        state.advance(signed, stamp, changes, reading)
         self._append(Stored(envelope, stamp.to_bytes(), detail, reading))
         return Logged(signed.id, stamp, envelope)
 
@@ -276,3 +276,7 @@ def story(*runs):
     forge = Forge()
     *_, agents = zip(*(tell_story(forge, run) for run in runs), strict=True)
     return forge, *agents
+
+
+def entries_of(export):
+    return [Entry(stored) for stored, _ in Export(BytesIO(export)).entries()]

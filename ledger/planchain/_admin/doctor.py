@@ -9,26 +9,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from planchain._errors import LedgerError
+from planchain._scratch import Scratch
 from planchain._writer.stores import Query, Row, repair
 from planchain._writer.stores.sql import SqlStore
 from planchain_schemas.errors import Malformed
-from planchain_verifier.auditing import open_stamp
-from planchain_verifier.log import (
-    EMPTY_ROOT,
-    HASH_BYTES,
-    Checkpoint,
-    Invalid,
-    Trust,
-    open_note,
-    parse_checkpoint,
-    unsafe_reopen,
-)
+from planchain_verifier.log import EMPTY_ROOT, HASH_BYTES, Checkpoint, Invalid, Trust, open_note, parse_checkpoint
 
-from .refold import TABLES, Refold, derived, rows_from
+from .refold import Refold, derived, entry_of, rows_from
 
 _PROGRESS_EVERY = 256  # entries
 _REPAIRABLE = ("file", "checkpoint", "hashes", "look_up", "cells")
-_SUSPECTS = ("rows (number INTEGER PRIMARY KEY, hashes)", "suspects (run, key, PRIMARY KEY (run, key)) WITHOUT ROWID")
+_TABLES = (
+    "cells (run, key, value, PRIMARY KEY (run, key)) WITHOUT ROWID",  # as they should be
+    "rows (number INTEGER PRIMARY KEY, hashes)",  # that are wrong
+    "suspects (run, key, PRIMARY KEY (run, key)) WITHOUT ROWID",
+    "seen (run, key, PRIMARY KEY (run, key))",
+)
 
 
 @dataclass
@@ -49,7 +45,7 @@ class Diagnosis:
 
 
 def examine(store: SqlStore, *, rebuild: bool = False, progress: Callable[[int], object] | None = None) -> Diagnosis:
-    with contextlib.closing(repair.Scratch(*TABLES, *_SUSPECTS, "seen (run, key, PRIMARY KEY (run, key))")) as scratch:
+    with Scratch(*_TABLES) as scratch:
         doctor = _Doctor(store, scratch, progress)
         whole = doctor.examine()
         repairable = whole and not doctor.problems.keys().isdisjoint(_REPAIRABLE)
@@ -63,7 +59,7 @@ def examine(store: SqlStore, *, rebuild: bool = False, progress: Callable[[int],
 class _Doctor:
     _refold: Refold
 
-    def __init__(self, store: SqlStore, scratch: repair.Scratch, progress: Callable[[int], object] | None) -> None:
+    def __init__(self, store: SqlStore, scratch: Scratch, progress: Callable[[int], object] | None) -> None:
         self.problems: dict[str, Problem] = {}
         self.entries = 0
         self._store, self._scratch, self._progress = store, scratch, progress
@@ -210,5 +206,5 @@ class _Doctor:
 
 def _mended(row: Row, hashes: bytes) -> Row:
     """From the row as it is now, since an erasure may have come between. A damaged detail stays, as evidence."""
-    right = derived(row, unsafe_reopen(row.envelope), open_stamp(row.stamp))
+    right = derived(row, entry_of(row))
     return right._replace(hashes=hashes, detail=row.detail, reading=row.reading)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
 
-from planchain._approvals.pending import Pending, describe_pending, describe_question, waiting_question
+from planchain._approvals.pending import Pending, describe_pending, describe_question
 from planchain._decision import Decision
 from planchain._effects.attempts import faulty, observe
 from planchain._errors import LedgerError, PlanchainError, PlanError, Refused
@@ -22,7 +22,7 @@ from planchain_schemas.keys import Signer
 from planchain_schemas.records import Close, Delegation, Outcome, Record, Refinement, Request, Revocation, Usage
 from planchain_schemas.values import normalise, number
 from planchain_verifier.explain import brief
-from planchain_verifier.rules import Lineage, Question, State
+from planchain_verifier.rules import Lineage, Question, State, waiting_question
 
 from .call import warn_on_failure
 from .guard import POLL_SECONDS, Guard

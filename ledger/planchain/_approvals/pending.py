@@ -21,7 +21,7 @@ from planchain_verifier.rules import (
     decide,
     limits,
     open_details,
-    run_time,
+    waiting_question,
 )
 
 
@@ -59,16 +59,6 @@ def describe_pending(backend: Backend, row: Row) -> Pending | None:
         return describe_question(state, row, question, backend.now()) if question else None
 
     return backend.inspect(row.agent, look)
-
-
-def waiting_question(state: State, agent: str, question_id: bytes, clock: int) -> Question | None:
-    now, lineage = run_time(state, clock), state.lineage(agent)
-    for question in state.questions(agent, now):
-        # A request may be for more time, so it outlives the plan. A call does not.
-        outlived = question.head is None and lineage.deadline is not None and now >= lineage.deadline
-        if question.id == question_id and question.waits(lineage.agent, now) and not outlived:
-            return question
-    return None
 
 
 def grant_changes(lineage: Lineage, grant: Grant) -> Iterator[str]:

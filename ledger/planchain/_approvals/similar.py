@@ -12,11 +12,10 @@ from planchain_schemas.keys import Signer
 from planchain_schemas.records import Action, Reanchor
 from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule
 from planchain_verifier.explain import cause, rules_for_tool
-from planchain_verifier.kinds import RuleSet, find_widening
+from planchain_verifier.kinds import RuleSet
 from planchain_verifier.log import unsafe_reopen
-from planchain_verifier.narrowing import Unprovable, Work
 from planchain_verifier.patterns import CallEffect, escape_glob
-from planchain_verifier.rules import Attempt, Lineage, State, attempt_of, decide, open_details
+from planchain_verifier.rules import Attempt, Lineage, State, allowed_throughout, attempt_of, decide, open_details
 
 from .pending import grant_changes
 
@@ -53,7 +52,7 @@ def offer_similar(backend: Backend, action_id: str) -> Offer:
     def look(state: State) -> Offer:
         lineage = state.lineage(row.agent)
         grant = Grant(allow=tuple(_rules(lineage, attempt)))
-        amended = state.lineage_with(lineage, grant)
+        amended = state.lineage_of(lineage.agent, grant)
         verdict = decide(state, amended, attempt, parent=lineage.agent.head, clock=backend.now())
         finding = verdict.finding if verdict.code != "ok" or verdict.question else None
         if finding:
@@ -66,18 +65,15 @@ def offer_similar(backend: Backend, action_id: str) -> Offer:
 
 
 def _rules(lineage: Lineage, attempt: Attempt) -> Iterator[Rule]:
-    reading, root, contract = attempt.reading, lineage.root, lineage.contract(attempt.tool)
-    if not (contract and contract.gives_effects):
-        call = CallEffect(
-            attempt.tool, attempt.args, (reading and reading.paths) or {}, (reading and reading.urls) or {}
-        )
-        if not attempt.fault and not all(plan.allow.strict(call) for plan in lineage.plans):
-            yield _call_rule(lineage, call, contract.secret if contract else ())
+    root, view = lineage.root, lineage.tool(attempt.tool)
+    if not view.has_effects:
+        if not attempt.fault and lineage.not_allowing(attempt.by_name):
+            yield _call_rule(lineage, attempt.by_name, view.secret)
         return
     missing = [
         effect
-        for effect in (reading.effects if reading else ())
-        if getattr(effect, "beneath", None) or not all(plan.allow.strict(effect) for plan in lineage.plans)
+        for effect in (attempt.reading.effects if attempt.reading else ())
+        if getattr(effect, "beneath", None) or lineage.not_allowing(effect)
     ]
     yield from effect_rules(missing, root.workspace, root.home)
 
@@ -95,17 +91,9 @@ def _call_rule(lineage: Lineage, call: CallEffect, secret: Sequence[str]) -> Cal
         return {name: item for name, item in stated.items() if name != OTHER_ARGUMENTS and fits(name, item)}
 
     rules = rules_for_tool(lineage.head.scope.allow, call.tool)
-    known = [kept(rule) for rule in rules if _every_plan_allows(lineage, rule)]
+    # An agent may `allow` what its owner only asks about, and must not set the width of the owner's grant by that.
+    known = [kept(rule) for rule in rules if allowed_throughout(lineage, rule)]
     return CallRule(kind="call", tool=escape_glob(call.tool), args=own | max(known, key=len, default={}))
-
-
-def _every_plan_allows(lineage: Lineage, rule: CallRule) -> bool:
-    """An agent may `allow` what its owner only asks about, and must not set the width of the owner's grant by that."""
-    others, work = (plan for plan in lineage.plans if rule.identity() not in plan.allowed), Work()
-    try:
-        return all(find_widening([rule], [plan.allow], lineage.root.workspace, work) is None for plan in others)
-    except Unprovable:
-        return False
 
 
 def _from_zero(name: str, constraint: Constraint) -> Constraint:

@@ -15,8 +15,15 @@ from planchain_schemas.records import Refinement
 from planchain_schemas.scope import Rule
 from planchain_verifier.explain import describe_call, describe_effect, describe_rule
 from planchain_verifier.kinds import Subject
-from planchain_verifier.patterns import CallEffect
-from planchain_verifier.rules import Attempt, Lineage, Survey
+from planchain_verifier.rules import (
+    Attempt,
+    Lineage,
+    fault_objection,
+    plan_objections,
+    steps_used,
+    strictest,
+    verdict_name,
+)
 
 from .compare import Change, compare_scopes
 
@@ -86,7 +93,7 @@ def _failure(run: Run, test: PlanTest) -> str | None:
     decision = _decided(run.check(test.tool, test.args))
     # A plan that only observes is tested for what it would enforce.
     code = decision.observed or decision.code
-    verdict = {"ok": "allow", "needs_approval": "ask"}.get(code, "deny")
+    verdict = verdict_name(code)
     if verdict == test.verdict and test.code in (None, code):
         return None
     expected = test.verdict + (f" ({test.code})" if test.code else "")
@@ -101,38 +108,34 @@ def _decided(decision: Decision) -> Decision:
 
 
 def _effects(lineage: Lineage, attempt: Attempt) -> Iterator[EffectVerdict]:
-    reading, contract = attempt.reading, lineage.contract(attempt.tool)
-    fault = attempt.fault or (reading.fault if reading else None)
-    if reading and contract and contract.gives_effects:
-        for effect in reading.effects:
-            alone = reading.model_copy(update={"effects": (effect,), "fault": None})
+    if attempt.reading and lineage.tool(attempt.tool).has_effects:
+        for effect in attempt.reading.effects:
+            alone = attempt.reading.model_copy(update={"effects": (effect,), "fault": None})
             yield _verdict(lineage, effect, attempt._replace(reading=alone))
-    elif not fault:
-        paths, urls = (reading.paths, reading.urls) if reading else (None, None)
-        yield _verdict(lineage, CallEffect(attempt.tool, attempt.args, paths or {}, urls or {}), attempt)
-    if fault:
-        asks = fault.code == "unreadable" and fault.in_shell and lineage.root.ask_unreadable
-        yield EffectVerdict(fault.code, "ask" if asks else "deny", fault.message, None, ())
+    elif not attempt.any_fault:
+        yield _verdict(lineage, attempt.by_name, attempt)
+    if attempt.any_fault and (finding := fault_objection(lineage, attempt)):
+        yield EffectVerdict(attempt.any_fault.code, verdict_name(finding.code), finding.note, None, ())
 
 
 def _verdict(lineage: Lineage, effect: Subject, attempt: Attempt) -> EffectVerdict:
-    survey, workspace = Survey(lineage, attempt), lineage.root.workspace
-    refusal = survey.protected or survey.denied or survey.outside
-    finding = refusal or next(iter(survey.asks.values()), None)
+    objections, workspace = list(plan_objections(lineage, attempt)), lineage.root.workspace
+    finding = strictest(objections) if objections else None
+    verdict = verdict_name(finding.code if finding else "ok")
     rule = finding.rule if finding else lineage.head.allow.strict(effect)
-    if survey.protected:
+    if finding and finding.protected:
         reason = "every plan protects the ledger, the plan file and the hooks"
     elif rule is None:
-        reason = "no pattern allows it" + ("" if refusal else ", and `otherwise` asks")
+        reason = "no pattern allows it" + (", and `otherwise` asks" if verdict == "ask" else "")
     else:
-        reason = _named("deny" if refusal else "ask" if finding else "allow", rule)
+        reason = _named(verdict, rule)
     text = describe_effect(effect, workspace)
     if getattr(effect, "beneath", None):
         text += " and all beneath it"
     if finding and finding.subject and finding.subject != effect:
         reason = f"for {describe_effect(finding.subject, workspace)}, {reason}"
-    steps = tuple(step.name for step in lineage.steps if step.key in survey.matches)
-    verdict = "deny" if refusal else "ask" if finding else "allow"
+    used = steps_used(lineage, attempt)
+    steps = tuple(step.name for step in lineage.steps if step.key in used)
     return EffectVerdict(text, verdict, reason, rule.line if rule else None, steps)
 
 

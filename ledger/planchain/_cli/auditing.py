@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from planchain._scratch import Scratch
 from planchain_verifier.auditing import Audit, audit
 from planchain_verifier.explain import moment
 from planchain_verifier.log import Invalid, cosigning_times
@@ -94,9 +95,20 @@ def verify(
     keys, earlier = read_trust(trust), read_checkpoints(checkpoint)
     size = file.stat().st_size
     try:
-        with file.open("rb") as stream, _pool(jobs, size) as pool, progress_bar(size) as progress:
+        with (
+            file.open("rb") as stream,
+            _pool(jobs, size) as pool,
+            progress_bar(size) as progress,
+            Scratch() as scratch,
+        ):
             result = audit(
-                stream, keys, checkpoints=earlier, allow_missing=allow_missing, progress=progress, executor=pool
+                stream,
+                keys,
+                checkpoints=earlier,
+                allow_missing=allow_missing,
+                progress=progress,
+                executor=pool,
+                scratch=scratch,
             )
     except Invalid as error:
         emit({"ok": False, "code": error.code, "entry": error.index, "error": str(error)})

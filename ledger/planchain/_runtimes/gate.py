@@ -29,7 +29,7 @@ from planchain_schemas.limits import MAX_NAME
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.explain import printable
 from planchain_verifier.log import unsafe_reopen
-from planchain_verifier.rules import ANSWER_LIFETIME
+from planchain_verifier.rules import ANSWER_LIFETIME, approves_alone
 
 Delegates = Mapping[str, PlanSource]
 
@@ -151,13 +151,9 @@ class Gate:
     def can_approve(self) -> bool:
         """Whether a yes given here would be enough: the key is at hand, the plan names it, and the quorum is one."""
         try:
-            lineage, key = self.run._lineage(), self._signer().key_id
-            if not lineage.root.approvers and key != lineage.owner:  # the owner may have rotated their key
-                name_of = self.run._backend.trust().name_of
-                return name_of(key) is not None and name_of(key) == name_of(lineage.owner)
+            return approves_alone(self.run._backend.trust(), self.run._lineage(), self._signer().key_id)
         except Exception:
             return False
-        return lineage.root.quorum == 1 and key in (lineage.root.approvers or (lineage.owner,))
 
     def answer(self, question: str, *, approved: bool, via: str) -> bool:
         """Sign a person's answer to a waiting call; `via` says who gave it, and where. False if it does not count."""

@@ -43,7 +43,7 @@ from planchain_verifier.rules import (
 
 from .backend import Answer, Stale, Submission, T, check_id
 from .forks import check_no_fork
-from .stored_state import StoredState
+from .storage import StoreStorage
 from .stores import Query, Row, Store
 
 ALLOWED = Decision("allow", "ok", "Allowed.")
@@ -64,7 +64,7 @@ class Keeper:
     def __init__(self, store: Store, log_key: Callable[[bool], Signer], clock: Callable[[], float]) -> None:
         self.store, self.lock = store, threading.RLock()
         self._log_key, self._clock = log_key, clock
-        self._states: OrderedDict[str, StoredState] = OrderedDict()
+        self._states: OrderedDict[str, tuple[State, int]] = OrderedDict()  # with its generation
         self._generation = 0
         self._trust: tuple[str, Trust] | None = None
         self._trust_generation = -1
@@ -113,8 +113,8 @@ class Keeper:
         """Whoever can open the store can read it."""
 
     def lineage(self, agent: str, *, recent: bool = False) -> Lineage:
-        state = self._states.get(agent.partition("/")[0]) if recent else None
-        if state is not None and state.generation == self._generation and (known := state.lineages.get(agent)):
+        state, generation = self._states.get(agent.partition("/")[0], (None, None))
+        if recent and state and generation == self._generation and (known := state.lineages.get(agent)):
             return known
         return self.inspect(agent, lambda state: state.lineage(agent))
 
@@ -149,7 +149,7 @@ class Keeper:
         if isinstance(record, Refinement | Delegation):
             with self.lock:
                 lineage = self._admitted(submission)
-                child = self._state(record.run).candidate(submission.signed, lineage.root.workspace, lineage)
+                child = self._state(record.run).candidate(submission.signed, lineage)
             return Prepared(submission, Details(detail), proof=prove(lineage, record, child))
         if not isinstance(record, Action) or detail is None or detail.call is None:
             return Prepared(submission, Details(detail))
@@ -215,10 +215,9 @@ class Keeper:
             signed.envelope, stamp_bytes, b"".join(hashes), tool, message, submission.detail_bytes, prepared.reading,
         )  # fmt: skip
         self.store.append(row, [(key, cell.to_bytes()) for key, cell in changes.items()] if changes else ())
-        state.advance(signed, stamp, changes)
-        if record.kind == "plan":
-            state.key = prepared.reading
-        elif record.kind == "erasure" and stamp.verdict == "allow":
+        state.advance(signed, stamp, changes, prepared.reading)
+        state.trim()
+        if record.kind == "erasure" and stamp.verdict == "allow":
             self.store.erase(state.run, record.before, key=record.key)
             state.key, self._unscrubbed = None if record.key else state.key, True
         return Answer(signed.id, stamp, message, finding.example if finding else None)
@@ -306,16 +305,16 @@ class Keeper:
             self._frontier, self._fork_checked = frontier, True
         return self._frontier
 
-    def _state(self, run: str) -> StoredState:
-        state = self._states.get(run)
+    def _state(self, run: str) -> State:
+        state, generation = self._states.pop(run, (None, None))
         if state is None:
-            state = self._states[run] = StoredState(self.store, run, self._current_trust())
-            if len(self._states) > _RUNS_KEPT:
-                self._states.popitem(last=False)
-        self._states.move_to_end(run)
-        if state.generation != self._generation:
-            state.refresh(self._current_trust())
-            state.generation = self._generation
+            state = State(run, self._current_trust(), StoreStorage(self.store, run))
+        elif generation != self._generation:
+            state.trust = self._current_trust()
+            state.forget()
+        self._states[run] = state, self._generation
+        if len(self._states) > _RUNS_KEPT:
+            self._states.popitem(last=False)
         return state
 
     def _admitted(self, submission: Submission) -> Lineage:

@@ -7,11 +7,11 @@ from multiprocessing import get_context
 import pytest
 
 import planchain_verifier
+from planchain._scratch import Scratch
 from planchain_schemas.effects import PathEffect, Reading
 from planchain_schemas.scope import Argument, Contract, PathRule
 from planchain_verifier import Invalid, audit
-from planchain_verifier.auditing import _ahead, _runs
-from planchain_verifier.auditing._audit import Auditor
+from planchain_verifier.auditing import _entry, _replay
 from support.forge import Forge, Key, rule, scope, story, trusting
 
 
@@ -49,45 +49,23 @@ def test_progress_is_reported_along_the_way_and_at_the_end():
     assert seen[0][1] < seen[1][1] == len(export)
 
 
-def test_tools_see_each_entry_with_the_state_that_judged_it():
-    forge = Forge()
-    agent = forge.start("a", scope("note", "lookup"))
-    refinement = agent.refine(scope("note"))
-    agent.act("lookup", why="curious")
-    auditor = Auditor(forge.export(), forge.trust)
-    seen = [(entry, getattr(entry.state.agent("a"), "head", None)) for entry in auditor]
-    assert [head for _, head in seen] == [None, agent.first.id, refinement.id]
-    action = seen[-1][0]
-    assert (action.details.detail.why, action.finding.plan.id) == ("curious", refinement.id)
-    assert auditor.result().entries == 3
-
-
-def test_a_failure_that_was_caught_while_iterating_is_still_the_result():
-    forge, _ = story("a")
-    auditor = Auditor(forge.export()[:-1], forge.trust)
-    with pytest.raises(Invalid):
-        list(auditor)
-    with pytest.raises(Invalid, match="cut off"):
-        auditor.result()
-
-
-def test_runs_that_were_put_to_sleep_wake_as_they_were(monkeypatch):
+def test_runs_that_left_memory_come_back_as_they_were(monkeypatch):
     forge, *_ = story("a", "b", "c")
-    awake = audit(forge.export(), forge.trust)
-    monkeypatch.setattr(_runs, "AWAKE_RUNS", 1)
-    assert audit(forge.export(), forge.trust) == awake
+    in_memory = audit(forge.export(), forge.trust)
+    monkeypatch.setattr(_replay, "RUNS_IN_MEMORY", 1)
+    with Scratch() as scratch:
+        assert audit(forge.export(), forge.trust, scratch=scratch) == in_memory == audit(forge.export(), forge.trust)
 
 
-def test_the_packed_table_finds_whole_rows_only():
-    table, digest = _runs._Table(), bytes(range(32))
-    table._buckets[hash(digest) & 0xFFFF] = b"x" * 5 + digest + b"y" * 35  # it lies across two other rows
-    assert table.get(digest) is None
-    table.add(digest, 7)
-    assert table.get(digest) == 7
+def test_a_long_run_forgets_nothing_when_its_memory_is_trimmed(monkeypatch):
+    forge, *_ = story("a")
+    whole = audit(forge.export(), forge.trust)
+    monkeypatch.setattr("planchain_verifier.rules._state._MOST_HELD", 0)
+    assert audit(forge.export(), forge.trust) == whole
 
 
 def test_other_processes_change_no_result(monkeypatch):
-    monkeypatch.setattr(_ahead, "_BATCH_ENTRIES", 2)
+    monkeypatch.setattr(_entry, "_BATCH_BYTES", 1000)
     forge, *_ = story("a", "b")
     envelope = forge.entries[33].envelope
     forged = [*forge.entries[:33], forge.entries[33]._replace(envelope=envelope[:-1] + bytes([envelope[-1] ^ 1]))]

@@ -6,11 +6,10 @@ from planchain_schemas import cbor
 from planchain_schemas.scope import Contract, Grant
 from planchain_verifier import Invalid, check_receipt
 from planchain_verifier.auditing import build_receipt
-from planchain_verifier.auditing._audit import Auditor
 from planchain_verifier.auditing._receipts import Receipt
 from planchain_verifier.log import WITNESS_KEY, verifier_key
 from planchain_verifier.rules._hiding import digest
-from support.forge import ALLOW, LOG_KEY, NOW, Forge, Key, refunds, rule, scope, story, trusting
+from support.forge import ALLOW, LOG_KEY, NOW, Forge, Key, entries_of, refunds, rule, scope, story, trusting
 from support.invalid import invalid
 
 ARGS = {"order": 1, "amount": 12.5}
@@ -52,7 +51,7 @@ def test_a_receipt_gives_the_id_of_its_call(forge, agent, call):
 
 def test_every_allowed_call_of_a_long_story_has_a_receipt():
     forge, *_ = story("a", "b")
-    entries = [it for it in Auditor(forge.export(), forge.trust) if it.signed.record.kind == "action"]
+    entries = [it for it in entries_of(forge.export()) if it.signed.record.kind == "action"]
     allowed = [entry for entry in entries if entry.stamp.verdict == "allow"]
     assert {entry.details.detail.call.tool for entry in allowed} == {"lookup", "refund", "email", "wire"}
     for entry in allowed:

@@ -11,9 +11,9 @@ from planchain_schemas.effects import PathEffect, Unknown
 from planchain_schemas.scope import PathRule
 from planchain_verifier.kinds import RuleSet, check_rule
 from planchain_verifier.patterns import CallEffect
-from planchain_verifier.patterns._constraints import collect_texts
 from planchain_verifier.patterns._urls import split_url_pattern
 from support import patterns as p
+from support.forge import Forge, scope
 
 ONE_WORD, WORDS = Unknown(text='"$X"'), Unknown(text="$X", splits=True)
 
@@ -175,15 +175,15 @@ def test_the_first_rule_that_matches_is_returned():
     assert [p.rules(*listed).strict(p.called({"x": x}, "get_a")) for x in (1, 2, 3)] == listed
 
 
-def test_a_rule_set_says_what_it_needs_to_see():
+def test_a_lineage_says_what_it_needs_to_see():
     files = {"each": {"fields": {"to": {"path": "a/**"}}}}
     rules = p.rules(p.call({"a": "any", "b": files, "*": "any"}), p.call({"c": {"not": {"url": "https://a/"}}}, "t*"))
     args = {"a": "1", "b": [{"to": "2", "other": "3"}, {"to": ["4"]}], "c": ["5", 6]}
-    assert (rules.for_tool("t").arguments_read, rules.for_tool("u").arguments_read) == ({"b", "c"}, set())
-    paths, urls = set(), set()
-    for test in rules.for_tool("t").need_readings:
-        collect_texts(test, args, paths, urls)
-    assert (paths, urls) == ({"2", "4"}, {"5"})
+    forge = Forge()
+    forge.start("a", scope(*rules.rules))
+    view = forge.states["a"].lineage("a").tool
+    assert (view("t").arguments_read, view("u").arguments_read) == ({"b", "c"}, set())
+    assert view("t").texts_to_read(args) == ({"2", "4"}, {"5"})
 
 
 @pytest.mark.parametrize("pattern", [{"regex": "(a+)+b"}, {"glob": "*a" * 30 + "?b*"}, {"email": "*a*a*a*b@*"}])

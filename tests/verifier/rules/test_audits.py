@@ -10,7 +10,6 @@ from planchain_schemas.limits import MAX_WAITING
 from planchain_schemas.records import Action
 from planchain_schemas.scope import Argument, Contract, Grant, PathRule, Step, StepRef
 from planchain_verifier import audit
-from planchain_verifier.auditing._audit import Auditor
 from planchain_verifier.log import EMPTY_ROOT, MAX_EXTENSIONS, sign_checkpoint
 from planchain_verifier.log._export import CHECKPOINT, ENTRY, EXTENSION, LOG, MAGIC, RUN, frame, pack_entry
 from support.forge import ALLOW, LOG_KEY, ORIGIN, rule, scope
@@ -33,8 +32,7 @@ def test_effects_removed_with_no_erasure(forge):
     forge.remove(reader(forge).act("cat", {"path": "a"}, reading=READING).index, "reading")
     with invalid("missing_detail", 1, "no erasure"):
         audit(forge.export(), forge.trust)
-    [*_, entry] = Auditor(forge.export(), forge.trust, allow_missing=True)
-    assert not entry.whole
+    assert "missing" in audit(forge.export(), forge.trust, allow_missing=True).unchecked
 
 
 @pytest.mark.parametrize("part", ["detail", "reading"])
@@ -108,7 +106,7 @@ def test_one_runs_entries_must_be_in_the_order_of_the_log(forge, agent):
 
 @pytest.mark.parametrize("awake", [1, 512])
 def test_an_outcome_ends_every_step_that_its_call_began(forge, monkeypatch, awake):
-    monkeypatch.setattr("planchain_verifier.auditing._runs.AWAKE_RUNS", awake)
+    monkeypatch.setattr("planchain_verifier.auditing._replay.RUNS_IN_MEMORY", awake)
     steps = dict.fromkeys(("build", "test"), Step(rules=(rule("make"),)))
     steps["ship"] = Step(rules=(rule("ship"),), after=(StepRef(name="build"), StepRef(name="test")))
     agent = forge.start("a", scope("*", steps=steps))
@@ -150,7 +148,7 @@ def test_a_result_asked_for_at_once_covers_every_entry(forge, agent):
     agent.act("note")
     agent.act("wire", lie=ALLOW)
     with invalid("wrong_verdict", 2):
-        Auditor(forge.export(), forge.trust).result()
+        audit(forge.export(), forge.trust)
 
 
 def test_a_repeated_record_that_names_an_earlier_entry(forge, agent):

@@ -82,7 +82,7 @@ def test_values(pattern, subject, expected):
 
 
 def test_every_option_of_a_constraint_has_its_texts_read():
-    [test] = p.rules(p.call({"x": ["a", {"path": "**"}]})).for_tool("t").need_readings
+    [(_, test, _)] = p.rules(p.call({"x": ["a", {"path": "**"}]})).calls.for_tool("t")
     paths = set()
     collect_texts(test, {"x": "b"}, paths, set())
     assert paths == {"b"}

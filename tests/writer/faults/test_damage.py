@@ -95,7 +95,7 @@ def test_a_rebuild_restores_all_that_follows_from_the_log(place, monkeypatch):
     witness = busy(place)
     whole = contents(place)
     assert "agrees with the log's 19 entries" in run("doctor", "--db", place)
-    monkeypatch.setattr(refold, "_RUNS_KEPT", 0)  # so that every cell and record comes back from the scratch file
+    monkeypatch.setattr("planchain_verifier.rules._state._MOST_HELD", 0)  # every cell comes back from the scratch file
     for code, sql, *values in [
         ("cells", f"DELETE FROM cells WHERE {STEP}"),
         ("cells", "DELETE FROM cells"),
@@ -308,7 +308,7 @@ def test_memory_does_not_grow_with_the_log(folder, monkeypatch):
 
     held = {}
     monkeypatch.setattr(refold, "_PAGE_ROWS", 16)
-    monkeypatch.setattr(refold, "_CELLS_KEPT", 16)
+    monkeypatch.setattr("planchain_verifier.rules._state._MOST_HELD", 16)
     with open_ledger(folder) as ledger:
         agent = ledger.start(PLAN)
         for _ in range(1280):

@@ -1,22 +1,20 @@
 """The audit: an export and public keys in, and either `Invalid` or an account of what was and was not checked."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import BytesIO
 from typing import TYPE_CHECKING
 
-from planchain_schemas.stamps import entry_bytes
-
 from ..log._errors import Invalid
-from ..log._export import Export, Readable, Stored
-from ..log._merkle import leaf_hash
+from ..log._export import Export, Readable
 from ..log._notes import Checkpoint
-from ..log._signatures import open_record
 from ..log._trust import Trust
-from ..rules._state import State
-from ._ahead import Opened, opened_ahead
+from ._entry import Entry, with_signatures_checked_in
+from ._gaps import Gaps
+from ._judge_again import disagreement, judge_again
 from ._placing import OneRun, WholeLog
-from ._replay import Entry, Replay, open_stamp
+from ._replay import Replay, Scratch
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -60,98 +58,77 @@ def audit(
     allow_missing: bool = False,
     progress: Callable[[int, int], object] | None = None,
     executor: "Executor | None" = None,
+    scratch: Scratch | None = None,
 ) -> Audit:
     """Check an export of a whole log or of one run, or raise `Invalid` for the first fault in it.
 
     `checkpoints` are earlier ones, which the log must extend. `progress` is called now and then with the entries and
     the bytes read so far. With a process pool as `executor`, signatures are checked there, ahead of the replay.
+    `scratch` is an empty mapping of bytes to bytes for what grows with the log; one on disk keeps memory bounded.
     """
-    auditor = Auditor(stream, trust, checkpoints=checkpoints, allow_missing=allow_missing, executor=executor)
-    for count, _ in enumerate(auditor, 1):
+    notes = [checkpoints] if isinstance(checkpoints, str) else checkpoints
+    earlier = [open_earlier_checkpoint(note, trust) for note in notes]
+    export = Export(BytesIO(stream) if isinstance(stream, bytes) else stream)
+    if export.origin not in (None, trust.origin):
+        raise Invalid("wrong_log", f"the export is of the log {export.origin!r:.200}, not {trust.origin!r}")
+    auditor = _Auditor(export, trust, earlier, Replay(trust, scratch))
+    entries: Iterator[Entry] = (Entry(stored, proof) for stored, proof in auditor.tree.read())
+    for count, entry in enumerate(with_signatures_checked_in(executor, entries) if executor else entries, 1):
+        auditor.check(entry)
         if progress and count % _PROGRESS_EVERY == 0:
-            progress(count, auditor.export.bytes_read)
-    result = auditor.result()
+            progress(count, export.bytes_read)
+    result = auditor.conclude(allow_missing)
     if progress:
-        progress(result.entries, auditor.export.bytes_read)
+        progress(result.entries, export.bytes_read)
     return result
 
 
-class Auditor:
-    """An audit, entry by entry. The log's signature comes last, so believe no entry until `result` has returned."""
+class _Auditor:
+    """The log's signature comes last, so no entry is to be believed until `conclude` has returned."""
 
-    def __init__(
-        self,
-        stream: Readable | bytes,
-        trust: Trust,
-        *,
-        checkpoints: Iterable[str] = (),
-        allow_missing: bool = False,
-        executor: "Executor | None" = None,
-    ) -> None:
-        notes = [checkpoints] if isinstance(checkpoints, str) else checkpoints
-        self._earlier = [open_earlier_checkpoint(note, trust) for note in notes]
-        self._trust, self._allow_missing = trust, allow_missing
-        self.export = export = Export(BytesIO(stream) if isinstance(stream, bytes) else stream)
-        if export.origin not in (None, trust.origin):
-            raise Invalid("wrong_log", f"the export is of the log {export.origin!r:.200}, not {trust.origin!r}")
-        self._replay = Replay(trust)
-        self._tree = WholeLog(export, self._earlier) if export.run is None else OneRun(export)
-        self._outcome: Audit | Invalid = Invalid("unfinished", "the audit was stopped by an earlier error")
-        self._entries = self._replayed(executor)
+    def __init__(self, export: Export, trust: Trust, earlier: list[Checkpoint], replay: Replay) -> None:
+        self._export, self._trust, self._earlier, self._replay = export, trust, earlier, replay
+        self.tree = WholeLog(export, earlier) if export.run is None else OneRun(export)
+        self._gaps = Gaps()
+        self._counts: Counter[str] = Counter()
 
-    def __iter__(self) -> Iterator[Entry]:
-        return self._entries
-
-    def result(self) -> Audit:
-        """Audit whatever is left."""
-        for _ in self._entries:
-            pass
-        if isinstance(self._outcome, Invalid):
-            raise self._outcome
-        return self._outcome
-
-    def state(self, run: str) -> State:
-        """A run's state, as far as the audit has come."""
-        return self._replay.runs.state(run)
-
-    def _replayed(self, executor: "Executor | None") -> Iterator[Entry]:
+    def check(self, entry: Entry) -> None:
+        index = self.tree.next_index
         try:
-            for (stored, proof), opened in opened_ahead(self._tree.read(), executor):
-                entry = self._judge(stored, proof, opened)
-                yield entry
-                self._replay.advance(entry)
-            self._outcome = self._conclude()
-        except Invalid as error:
-            self._outcome = error
-            raise
-
-    def _judge(self, stored: Stored, proof: list[bytes], opened: Opened | None) -> Entry:
-        index = self._tree.next_index
-        try:
-            stamp = opened.stamp if opened else open_stamp(stored.stamp)
-            self._tree.place(leaf_hash(entry_bytes(stored.envelope, stored.stamp)), stamp.index, proof)
-            index = stamp.index
-            signed = opened.signed if opened else open_record(stored.envelope)
-            if self.export.run is not None and self.export.run != signed.record.run:
-                raise Invalid("wrong_run", f"the entry is of the run {signed.record.run!r}")
-            return self._replay.judge(signed, stamp, stored, opened.details if opened else None)
+            self.tree.place(entry.leaf, entry.stamp.index, entry.proof)
+            index, stamp = entry.stamp.index, entry.stamp
+            record = entry.signed.record
+            if self._export.run is not None and self._export.run != record.run:
+                raise Invalid("wrong_run", f"the entry is of the run {record.run!r}")
+            ours = judge_again(self._replay.state_before(entry), entry)
+            if vars(ours.stamp) != vars(stamp):
+                raise disagreement(record, stamp, ours.stamp, ours.finding)
+            self._replay.advance(entry)
         except Invalid as error:
             raise Invalid(error.code, error.cause, index if error.index is None else error.index) from None
+        self._gaps.note(entry)
+        if ours.ledgers_word:
+            self._counts[ours.ledgers_word] += 1
+        if record.kind == "action":
+            self._counts[stamp.verdict] += 1
+            self._counts["effects"] += stamp.reading is not None
+        elif record.kind == "plan":
+            self._counts.update(runs=1, observed=int(record.observe))
 
-    def _conclude(self) -> Audit:
-        export, counts = self.export, self._replay.counts
+    def conclude(self, allow_missing: bool) -> Audit:
+        export, counts = self._export, self._counts
         checkpoint, witnesses = self._trust.open_checkpoint(export.checkpoint)
-        self._tree.check(checkpoint)
+        self.tree.check(checkpoint)
         # Only now is a disagreement with an earlier checkpoint the work of whoever holds the log's key.
         for earlier in self._earlier:
             if earlier.size > checkpoint.size:
                 cause = f"the log has {checkpoint.size} entries, but it once signed a checkpoint of {earlier.size}"
                 raise Invalid("rolled_back", f"{cause}: it was rolled back, or this export is older", checkpoint.size)
-            if not self._tree.extends(earlier, checkpoint):
+            if not self.tree.extends(earlier, checkpoint):
                 cause = f"the log's first {earlier.size} entries are not those of the earlier checkpoint"
                 raise Invalid("forked", f"{cause}: its key has signed two histories")
-        counts["missing"], first = self._replay.unexplained()
-        if first is not None and not self._allow_missing:
+        counts["erased"], (counts["missing"], first) = self._gaps.erased, self._gaps.unexplained()
+        if first is not None and not allow_missing:
             cause = f"its detail is absent, and no erasure covers it ({counts['missing']} such in all)"
             raise Invalid("missing_detail", cause, first)
 
@@ -159,13 +136,13 @@ class Auditor:
         if not any(earlier.size for earlier in self._earlier):
             unchecked["rollback"] = _NO_EARLIER
         if export.run is not None:
-            ended = self.state(export.run).lineage(export.run).agent.ended
+            ended = self._replay.state(export.run).lineage(export.run).agent.ended
             unchecked |= {"after_end": _ENDED_RUN} if ended else {"open_run": _OPEN_RUN}
             unchecked["other_runs"] = _ONE_RUN
         return Audit(
             origin=checkpoint.origin,
             size=checkpoint.size,
-            entries=self._tree.entries,
+            entries=self.tree.entries,
             runs=counts["runs"],
             run=export.run,
             calls={verdict: counts[verdict] for verdict in ("allow", "ask", "deny")},

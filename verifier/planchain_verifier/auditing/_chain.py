@@ -1,7 +1,6 @@
 """CompiledPlan one call by a bare chain of records, with no ledger. It can show authority, but never history."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
@@ -15,14 +14,15 @@ from ..log._errors import Invalid
 from ..log._signatures import Signed, open_record
 from ..log._trust import Trust
 from ..rules._apply import apply
+from ..rules._attempt import Attempt
 from ..rules._decide import decide
 from ..rules._hiding import hide
 from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage
 from ..rules._narrowing import Proof
 from ..rules._state import Past, State
-from ..rules._survey import Attempt
-from ._replay import RUN_KEY_BYTES, reason
+from ._entry import at_entry
+from ._judge_again import RUN_KEY_BYTES, reason
 
 # ("refund", {"amount": 5}), {"tool": "refund", "args": {"amount": 5}}, or MCP's {"name": …, "arguments": …}
 ToolCall: TypeAlias = tuple[str, Mapping[str, Any]] | Mapping[str, Any]
@@ -52,29 +52,26 @@ class ChainCheck:
         return self.verdict == "allow"
 
 
-class Chain(State):
-    """The state of a run of which nothing is known but one agent's plans."""
+def without_history(run: str, trust: Trust) -> State:
+    """The state of a run of which nothing will be known but one agent's plans."""
+    state = State(run, trust)
+    state.key = bytes(RUN_KEY_BYTES)  # a digest is compared with nothing
+    return state
 
-    def __init__(self, run: str, trust: Trust) -> None:
-        super().__init__(run, trust)
-        self.key = bytes(RUN_KEY_BYTES)  # with no history, a digest is compared with nothing
-        self.last_agent = run
 
-    def follow(self, signed: Signed[Record], *, clock: int, index: int, proved: bool = False) -> None:
-        """Take the next record, which the rules must accept. `proved` skips the proof that it narrows."""
-        record = signed.record
-        if self.past(signed.id) is not None:
-            raise Invalid("repeated", f"the {record.kind} is in the chain twice")
-        if isinstance(record, Reanchor) and self.past(record.answers) is None:
-            # What led to it is history. The owner's signature is what grants.
-            self._pasts[record.answers] = Past("action", record.agent, "deny", ())
-        proof = Proof(self.lineage(record.agent).agent.judges, None) if proved and self.last else None
-        judgement = judge(self, signed, Details(), clock=clock, index=index, proof=proof)
-        if judgement.stamp.verdict == "deny":
-            raise Invalid(judgement.stamp.code, f"the rules refuse this {record.kind}: {reason(judgement)}")
-        self.advance(signed, judgement.stamp, apply(self, signed, judgement.stamp))
-        if isinstance(record, Delegation):
-            self.last_agent = f"{record.agent}/{record.name}"
+def follow(state: State, signed: Signed[Record], *, clock: int, index: int, proved: bool = False) -> None:
+    """Take the next record of a chain, which the rules must accept. `proved` skips the proof that it narrows."""
+    record = signed.record
+    if state.past(signed.id) is not None:
+        raise Invalid("repeated", f"the {record.kind} is in the chain twice")
+    if isinstance(record, Reanchor) and state.past(record.answers) is None:
+        # What led to it is history. The owner's signature is what grants.
+        state.pasts[record.answers] = Past("action", record.agent, "deny", ())
+    proof = Proof(state.lineage(record.agent).agent.judges, None) if proved and state.last else None
+    stamp, finding = judge(state, signed, Details(), clock=clock, index=index, proof=proof)
+    if stamp.verdict == "deny":
+        raise Invalid(stamp.code, f"the rules refuse this {record.kind}: {reason(stamp, finding)}")
+    state.advance(signed, stamp, apply(state, signed, stamp), state.key)
 
 
 def check_chain(chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float) -> ChainCheck:
@@ -83,16 +80,18 @@ def check_chain(chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float
     Raises `Invalid`, with the record's position, unless each is rightly signed and narrows those before it.
     """
     tool, given = split_call(call)
-    state = None
+    state, agent = None, ""
     for position, envelope in enumerate(chain):
         with at_entry(position):
             signed = open_record(envelope)
-            state = state or Chain(signed.record.run, trust)
+            state = state or without_history(signed.record.run, trust)
             # Nothing says when a record was made: expiry is left to the call, and a key that was ever distrusted fails.
-            state.follow(signed, clock=0, index=MAX_INT)
+            follow(state, signed, clock=0, index=MAX_INT)
+        record = signed.record
+        agent = f"{record.agent}/{record.name}" if isinstance(record, Delegation) else agent or record.run
     if state is None:
         raise Invalid("missing_parent", "the chain is empty")
-    lineage = state.lineage(state.last_agent)
+    lineage = state.lineage(agent)
     attempt, blind = _attempt(lineage, tool, given)
     verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=milliseconds(now))
     applies = {
@@ -103,14 +102,6 @@ def check_chain(chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float
     }
     unknown = {code: text for code, text in _UNKNOWN.items() if applies.get(code, True)}
     return ChainCheck(verdict.name, verdict.code, lineage.agent.id, lineage.agent.key, unknown)
-
-
-@contextmanager
-def at_entry(index: int) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as error:
-        raise Invalid(error.code, error.cause, index) from None
 
 
 def split_call(call: ToolCall) -> tuple[str, Mapping[str, Any]]:

@@ -1,6 +1,6 @@
 """Where an export's entries stand in the tree: by rebuilding a whole log's, or by one run's inclusion proofs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..log._errors import Invalid
 from ..log._export import Export, Stored
@@ -23,7 +23,7 @@ class WholeLog:
     def read(self) -> Iterator[tuple[Stored, list[bytes]]]:
         return self._export.entries()
 
-    def place(self, leaf: bytes, index: int, proof: list[bytes]) -> None:
+    def place(self, leaf: bytes, index: int, proof: Sequence[bytes]) -> None:
         if index < self.entries:
             raise Invalid("repeated", f"entry {index} stands here a second time")
         if index > self.entries:
@@ -62,7 +62,7 @@ class OneRun:
             where = "" if error.index is None else f" (at number {error.index} of the run)"
             raise Invalid(error.code, error.cause + where) from None
 
-    def place(self, leaf: bytes, index: int, proof: list[bytes]) -> None:
+    def place(self, leaf: bytes, index: int, proof: Sequence[bytes]) -> None:
         if index <= self._last:
             raise Invalid("repeated", f"it is repeated or moved: it stands after entry {self._last}", index)
         root = implied_root(proof, leaf=leaf, index=index, size=self._export.size)

@@ -14,20 +14,23 @@ from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import MAX_DETAIL_BYTES, MAX_ENVELOPE_BYTES, MAX_LINEAGE
 from planchain_schemas.model import Digest, Many, Model
 from planchain_schemas.records import Action, Delegation, Plan, Reanchor, Record, Refinement
-from planchain_schemas.stamps import Stamp, entry_bytes
+from planchain_schemas.stamps import Stamp
 
 from ..log._errors import Invalid
 from ..log._export import Stored
-from ..log._merkle import Hashes, check_inclusion, leaf_hash, prove_inclusion
+from ..log._merkle import Hashes, check_inclusion, prove_inclusion
 from ..log._notes import Checkpoint, parse_checkpoint, split_note
-from ..log._signatures import Signed, open_record, unsafe_reopen
+from ..log._signatures import unsafe_reopen
 from ..log._trust import Trust
-from ..rules._decide import MAX_CLOCK_LAG
 from ..rules._hiding import digest, is_long
-from ..rules._judge import Details, Judgement, judge, open_details
+from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage
-from ._chain import Chain, ToolCall, at_entry, milliseconds, normal_arguments, split_call
-from ._replay import check_reading, disagreement, open_stamp
+from ..rules._state import State
+from ..rules._stops import MAX_CLOCK_LAG
+from ..rules._verdicts import Finding
+from ._chain import ToolCall, follow, milliseconds, normal_arguments, split_call, without_history
+from ._entry import Entry, at_entry
+from ._judge_again import disagreement
 
 MAX_RECEIPT_ENTRIES = 16 * MAX_LINEAGE  # the agents above have records that do not judge this one
 MAX_RECEIPT_BYTES = 2 * MAX_DETAIL_BYTES + MAX_LINEAGE * MAX_ENVELOPE_BYTES
@@ -53,7 +56,7 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
 
     Those that are not of the action's lineage are left out, as is every detail but the action's own.
     """
-    record, stamp = unsafe_reopen(action.envelope).record, open_stamp(action.stamp)
+    record, stamp = unsafe_reopen(action.envelope).record, Entry(action).stamp
     if not isinstance(record, Action):
         raise Invalid("wrong_call", f"only an action has a receipt, and this is a {record.kind}", stamp.index)
     if action.detail is None or (stamp.reading is not None and action.reading is None):
@@ -66,7 +69,7 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
 
     lineage = []
     for stored in plans:
-        earlier = open_stamp(stored.stamp)
+        earlier = Entry(stored).stamp
         accepted = earlier.index < stamp.index and earlier.verdict == "allow"
         if accepted and _leads_to(unsafe_reopen(stored.envelope).record, record.agent):
             lineage.append(proved(stored, earlier.index))
@@ -90,7 +93,8 @@ def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, m
     tool, args = split_call(call)
     contents = _decoded(receipt)
     checkpoint, _ = trust.for_receipts().open_checkpoint(contents.checkpoint)
-    signed, stamp = _included(contents.action, checkpoint)
+    entry = _included(contents.action, checkpoint, contents.detail, contents.reading)
+    signed, stamp = entry.signed, entry.stamp
     if not isinstance(signed.record, Action):
         raise Invalid("wrong_call", f"the receipt is for a {signed.record.kind}, not for an action", stamp.index)
     if (stamp.verdict, stamp.code) != ("allow", "ok"):
@@ -101,12 +105,12 @@ def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, m
         raise Invalid("stale", f"the call was allowed {when}", stamp.index)
     state = _followed(contents.lineage, signed.record, stamp, checkpoint, trust)
     with at_entry(stamp.index):
-        details = open_details(signed.record, contents.detail, contents.reading)
-        check_reading(details, stamp)
-        judgement = judge(state, signed, details, clock=stamp.time, index=stamp.index)
-    if not _history_could_allow(judgement, stamp):
-        raise disagreement(signed.record, stamp, judgement)
-    _compare(state.lineage(signed.record.agent), details, tool, args)
+        if entry.lacks_reading:
+            raise Invalid("wrong_detail", "the receipt lacks the reading that its stamp commits to")
+        ours, finding = judge(state, signed, entry.details, clock=stamp.time, index=stamp.index)
+    if not _history_could_allow(ours.code, finding, stamp):
+        raise disagreement(signed.record, stamp, ours, finding)
+    _compare(state.lineage(signed.record.agent), entry.details, tool, args)
     return signed.id.hex()
 
 
@@ -121,23 +125,24 @@ def _decoded(receipt: bytes) -> Receipt:
         raise Invalid("malformed", f"this is not a receipt: {error}") from None
 
 
-def _included(proved: Proved, checkpoint: Checkpoint) -> tuple[Signed[Record], Stamp]:
-    stamp, leaf = open_stamp(proved.stamp), leaf_hash(entry_bytes(proved.envelope, proved.stamp))
-    check_inclusion(proved.proof, leaf=leaf, index=stamp.index, size=checkpoint.size, root=checkpoint.root)
-    return open_record(proved.envelope), stamp
+def _included(proved: Proved, checkpoint: Checkpoint, *beside: bytes | None) -> Entry:
+    entry = Entry(Stored(proved.envelope, proved.stamp, *beside))
+    check_inclusion(proved.proof, leaf=entry.leaf, index=entry.stamp.index, size=checkpoint.size, root=checkpoint.root)
+    return entry
 
 
-def _followed(entries: Iterable[Proved], action: Action, last: Stamp, checkpoint: Checkpoint, trust: Trust) -> Chain:
-    state, previous = Chain(action.run, trust), -1
+def _followed(entries: Iterable[Proved], action: Action, last: Stamp, checkpoint: Checkpoint, trust: Trust) -> State:
+    state, previous = without_history(action.run, trust), -1
     for proved in entries:
-        signed, stamp = _included(proved, checkpoint)
+        entry = _included(proved, checkpoint)
+        signed, stamp = entry.signed, entry.stamp
         if not (
             previous < stamp.index < last.index and stamp.verdict == "allow" and _leads_to(signed.record, action.agent)
         ):
             raise Invalid("missing_parent", "it has no place in the action's lineage", stamp.index)
         # The ledger may be of a later version that proves more, and each plan judges the call all the same.
         with at_entry(stamp.index):
-            state.follow(signed, clock=stamp.time, index=stamp.index, proved=True)
+            follow(state, signed, clock=stamp.time, index=stamp.index, proved=True)
         previous = stamp.index
     return state
 
@@ -148,8 +153,7 @@ def _leads_to(record: Record, agent: str) -> bool:
     return isinstance(record, Plan | Refinement | Reanchor) and f"{agent}/".startswith(f"{record.agent}/")
 
 
-def _history_could_allow(judgement: Judgement, claimed: Stamp) -> bool:
-    code, finding = judgement.stamp.code, judgement.finding
+def _history_could_allow(code: str, finding: Finding | None, claimed: Stamp) -> bool:
     if code == "needs_approval":
         return claimed.question is not None or (finding is not None and finding.step is not None)
     return code in ("ok", "out_of_order")

@@ -1,15 +1,8 @@
 """Verdicts, rules and state in words. Nothing here decides anything."""
 
-from .._wording import (
-    describe_call,
-    describe_effect,
-    describe_rule,
-    flow,
-    moment,
-    plain_arguments,
-    plain_constraint,
-    printable,
-)
+from .._text import flow, moment, plain_arguments, plain_constraint, printable
+from ..kinds._call import describe_call
+from ..kinds._rule_set import describe_effect, describe_rule
 from ._brief import brief, spending
 from ._messages import cause, explain_call, explain_refusal, place, rules_for_tool
 

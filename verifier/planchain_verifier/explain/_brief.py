@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from planchain_schemas.scope import Rule
 
-from .._wording import describe_rule, printable
-from ..rules._decide import run_time, stopped
+from .._text import printable
+from ..kinds._rule_set import describe_rule
 from ..rules._lineage import CompiledStep, Lineage
 from ..rules._state import State
 from ..rules._steps import is_done
+from ..rules._stops import run_time, stopped
 
 _SHOWN = 30  # patterns of one kind, and steps
 

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from planchain_schemas.effects import Effect, PathEffect
 from planchain_schemas.scope import CallRule, Rule
 
-from .._wording import describe_call, describe_effect, describe_rule, flow, printable
-from ..kinds._rule_set import RuleSet, Subject
+from .._text import flow, printable
+from ..kinds._call import describe_call
+from ..kinds._kind import Subject
+from ..kinds._rule_set import KINDS, describe_effect, describe_rule
 from ..patterns._constraints import CallEffect
-from ..rules._findings import Finding
+from ..patterns._globs import glob_matcher
+from ..rules._attempt import Attempt
 from ..rules._lineage import Lineage
-from ..rules._survey import Attempt
+from ..rules._verdicts import Finding
 
-_VERBS = {"read": "read", "write": "write", "fetch": "fetch", "shell": "run", "call": "call"}
 _SHOWN = 20
 _ASK_OWNER = "If the goal needs more, ask the owner for it."
 _NEXT = {
@@ -57,11 +59,11 @@ def explain_refusal(lineage: Lineage, kind: str, finding: Finding) -> str:
     if finding.code == "widens" and finding.example and not finding.note:
         example = finding.example
         sentences.append(f"It would allow {printable(flow(example, 200), 600)}, which {place(finding)} does not.")
-        effect = next(name for name in _VERBS if name in example)
+        effect = next(name for name in KINDS if name in example)
         rules = [rule for rule in (finding.plan or lineage.head).scope.allow if rule.kind == effect]
         if effect == "call":
             rules = [*rules_for_tool(rules, example["call"])] or rules
-        sentences.append(f"That plan lets you {_VERBS[effect]}: {_listed(rules)}." if rules else "")
+        sentences.append(f"That plan lets you {KINDS[effect].verb}: {_listed(rules)}." if rules else "")
     else:
         sentences.append(cause(finding))
     if finding.code == "widens":
@@ -107,7 +109,7 @@ def _only_beneath(subject: Subject, effects: Sequence[Effect]) -> bool:
 
 
 def _alternatives(lineage: Lineage, finding: Finding, subject: Subject) -> str:
-    kind = "call" if isinstance(subject, CallEffect) else subject.kind
+    kind = subject.kind
     # An ancestor's later refinement may be narrower than the agent's own plan.
     later = lineage.plans[lineage.plans.index(lineage.head) :]
     plan = finding.plan if finding.code == "out_of_scope" and finding.plan in later else lineage.head
@@ -118,18 +120,13 @@ def _alternatives(lineage: Lineage, finding: Finding, subject: Subject) -> str:
     elif isinstance(subject, CallEffect):
         rules = [rule.model_copy(update={"args": None}) for rule in rules]
     if not rules:
-        return f"This plan lets you {_VERBS[kind]} nothing."
+        return f"This plan lets you {KINDS[kind].verb} nothing."
     but = f", but not {describe_rule(finding.rule)}" if finding.rule and lineage.head.allow.strict(subject) else ""
-    return f"You may {_VERBS[kind]}: {_listed(rules)}{but}."
+    return f"You may {KINDS[kind].verb}: {_listed(rules)}{but}."
 
 
 def rules_for_tool(rules: Sequence[Rule], tool: str) -> list[CallRule]:
-    bare = CallEffect(tool, {}, {}, {})
-    return [
-        rule
-        for rule in rules
-        if isinstance(rule, CallRule) and RuleSet([CallRule(kind="call", tool=rule.tool)], "/").strict(bare)
-    ]
+    return [rule for rule in rules if isinstance(rule, CallRule) and glob_matcher(rule.tool)(tool)]
 
 
 def _listed(rules: Sequence[Rule]) -> str:

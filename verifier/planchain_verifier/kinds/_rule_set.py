@@ -1,48 +1,23 @@
-"""A list of rules, compiled once and asked often."""
+"""A list of rules of any kinds, compiled once and asked often. Each question goes to the kind that it concerns."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, cast
 
-from planchain_schemas.effects import FetchEffect, PathEffect, ShellEffect
-from planchain_schemas.errors import Malformed
-from planchain_schemas.scope import CallRule, FetchRule, PathRule, Rule, ShellRule
+from planchain_schemas.scope import Rule
 
-from ..patterns._constraints import PRESENT, Fits, Test, compile_fields
-from ..patterns._constraints import CallEffect as CallEffect
-from ..patterns._globs import glob_matcher, parse_glob
-from ..patterns._paths import PathGlob, name_of, path_glob
-from ..patterns._patterns import literal
-from ..patterns._shell import CommandGlob, command_glob
-from ..patterns._urls import UrlGlob, url_glob
+from .._text import printable
+from .._versions import LATEST, RulesVersion
+from ..narrowing._comparison import Comparison
+from ..narrowing._work import Unprovable, Work
+from ._call import Calls
+from ._fetch import Fetch
+from ._files import Read, Write
+from ._kind import Example, Kind, Subject
+from ._shell import Shell
 
-Subject: TypeAlias = PathEffect | FetchEffect | ShellEffect | CallEffect
-
-REMEMBERED_TOOLS = 1024  # an agent chooses the names
-
-
-class CompiledCall(NamedTuple):
-    rule: CallRule
-    args: Test
-    order: int
-
-
-class ToolRules:
-    """The `call` rules whose glob matches one tool's name."""
-
-    __slots__ = ("arguments_read", "calls", "need_readings", "strict")
-
-    def __init__(self, calls: list[CompiledCall]) -> None:
-        self.calls = calls
-        self.strict: list[tuple[Fits, Rule]] = [(call.args.strict, call.rule) for call in calls]
-        self.arguments_read = frozenset(
-            name for call in calls for name, test in call.args.data.named.items() if test.present is not PRESENT
-        )
-        self.need_readings = [
-            call.args for call in calls if any(test.kind in ("path", "url") for test in call.args.walk())
-        ]
-
-
-_NO_RULES = ToolRules([])
+_ALL: tuple[type[Kind[Any, Any]], ...] = (Read, Write, Fetch, Shell, Calls)
+KINDS = {kind.name: kind for kind in _ALL}
+_EMPTY = {kind.name: kind((), "/", LATEST, False) for kind in _ALL}
 
 
 class RuleSet:
@@ -51,86 +26,55 @@ class RuleSet:
     Raises `Malformed` or `TooLarge` if a pattern is invalid.
     """
 
-    def __init__(self, rules: Sequence[Rule], workspace: str, *, open_args: bool = False) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], workspace: str, version: RulesVersion = LATEST, *, open_args: bool = False
+    ) -> None:
         self.rules = tuple(rules)
-        self.paths: dict[str, list[tuple[PathGlob, PathRule]]] = {}  # by kind
-        self.exceptions: dict[str, list[PathGlob]] = {}
-        self.urls: list[tuple[UrlGlob, FetchRule]] = []
-        self.commands: list[tuple[CommandGlob, ShellRule]] = []
-        self.calls: list[CompiledCall] = []
-        self._named_calls: dict[str | None, list[CompiledCall]] = {}  # under None, those with a wildcard
-        self._tools: dict[str, ToolRules] = {}
+        listed: dict[str, list[Rule]] = {}
         for rule in self.rules:
-            if rule.kind == "call":
-                if not rule.tool:
-                    raise Malformed("a tool's name cannot be empty")
-                args = compile_fields(rule.args or {}, workspace, open=open_args or rule.args is None)
-                self.calls.append(call := CompiledCall(rule, args, len(self.calls)))
-                self._named_calls.setdefault(literal(parse_glob(rule.tool)), []).append(call)
-            elif rule.kind == "shell":
-                self.commands.append((command_glob(rule.words, rule.exact), rule))
-            elif rule.kind == "fetch":
-                self.urls.append((url_glob(rule.url), rule))
-            elif rule.exception:
-                self.exceptions.setdefault(rule.kind, []).append(path_glob(rule.glob, workspace))
-            else:
-                self.paths.setdefault(rule.kind, []).append((path_glob(rule.glob, workspace), rule))
+            listed.setdefault(rule.kind, []).append(rule)
+        self.kinds = {name: KINDS[name](own, workspace, version, open_args) for name, own in listed.items()}
+        self.calls = cast("Calls", self.of_kind("call"))
 
-    def strict(self, subject: Subject) -> Rule | None:
+    def of_kind(self, name: str) -> Kind[Any, Any]:
+        return self.kinds.get(name) or _EMPTY[name]
+
+    def strict(self, effect: Subject) -> Rule | None:
         """The first rule that certainly fits."""
-        if type(subject) is CallEffect:
-            args = subject.args
-            for fits, rule in (self._tools.get(subject.tool) or self.for_tool(subject.tool)).strict:
-                if fits(args, subject):
-                    return rule
-        elif type(subject) is PathEffect:
-            name = name_of(subject.path)
-            for path, rule in self.paths.get(subject.kind, ()):
-                if path.matches(name):
-                    return None if self._excepts(subject) else rule
-        elif type(subject) is ShellEffect:
-            for command, rule in self.commands:
-                if command.strict(subject):
-                    return rule
-        elif type(subject) is FetchEffect:
-            for url, rule in self.urls:
-                if url.strict(subject):
-                    return rule
-        return None
+        return kind.strict(effect) if (kind := self.kinds.get(effect.kind)) else None
 
-    def loose(self, subject: Subject) -> Rule | None:
+    def loose(self, effect: Subject) -> Rule | None:
         """The first rule that might fit."""
-        if not self.rules:
-            return None
-        if isinstance(subject, CallEffect):
-            for call in self.for_tool(subject.tool).calls:
-                if call.args.loose(subject.args, subject):
-                    return call.rule
-            return None
-        if subject.kind == "shell":
-            return next((rule for command, rule in self.commands if command.loose(subject)), None)
-        if subject.kind == "fetch":
-            return next((rule for url, rule in self.urls if url.loose(subject)), None)
-        for path, rule in self.paths.get(subject.kind, ()):
-            if path.loose(subject):
-                return None if self._excepts(subject) else rule
-        return None
-
-    def for_tool(self, tool: str) -> ToolRules:
-        if not self.calls:
-            return _NO_RULES
-        if (found := self._tools.get(tool)) is None:
-            calls = [call for call in self._named_calls.get(None, ()) if glob_matcher(call.rule.tool)(tool)]
-            calls += self._named_calls.get(tool, ())
-            found = ToolRules(sorted(calls, key=lambda call: call.order)) if calls else _NO_RULES
-            if len(self._tools) < REMEMBERED_TOOLS:
-                self._tools[tool] = found
-        return found
-
-    def _excepts(self, effect: PathEffect) -> bool:
-        return effect.kind in self.exceptions and any(path.strict(effect) for path in self.exceptions[effect.kind])
+        return kind.loose(effect) if (kind := self.kinds.get(effect.kind)) else None
 
 
 def check_rule(rule: Rule) -> None:
     """Raise `Malformed` or `TooLarge` if one of the rule's patterns is invalid. No workspace can change that."""
     RuleSet([rule], "/")
+
+
+def find_widening(
+    rules: Sequence[Rule] | RuleSet, within: Sequence[RuleSet], workspace: str, work: Work
+) -> Example | None:
+    """Return an effect that `rules` match strictly and none of `within` does, or None if there is no such effect.
+
+    Raises `Unprovable` if that cannot be decided and no other rule gives an example.
+    """
+    child = rules if isinstance(rules, RuleSet) else RuleSet(rules, workspace)
+    work.spend(4 * (len(child.rules) + sum(call.args.size for call in child.calls.compiled)))
+    comparison = Comparison(workspace, work)
+    for kind in sorted(child.kinds.values(), key=lambda kind: kind.proof_order):
+        if example := next(kind.widenings([outer.of_kind(kind.name) for outer in within], comparison), None):
+            return example
+    if comparison.doubt:
+        raise Unprovable(comparison.doubt)
+    return None
+
+
+def describe_rule(rule: Rule, limit: int = 300) -> str:
+    """The pattern, without its kind."""
+    return printable(KINDS[rule.kind].describe_rule(rule, limit), limit)
+
+
+def describe_effect(effect: Subject, workspace: str, limit: int = 200) -> str:
+    return printable(KINDS[effect.kind].describe_effect(effect, workspace, limit), limit)

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from .._versions import V1
 from ..patterns._constraints import CallEffect, Test
 from ..patterns._emails import ADDRESS, EmailGlob, is_address
 from ..patterns._globs import parse_glob
-from ..patterns._paths import FORMS, PathGlob
+from ..patterns._paths import PathGlob
 from ..patterns._patterns import (
     Char,
     Choice,
@@ -131,7 +132,7 @@ class Texts:
         """A name resembles a pattern if any one form of it does, and a form can change how many characters it has."""
         # What such a pattern matches as written, it also matches in lower case. A `?` would not: `İ` becomes two.
         plain = (self.workspace + glob.source).isascii() and "?" not in glob.source
-        for form in FORMS:
+        for form in glob.forms:
             if not (plain and form is str):
                 theirs = [respell(other.loose_pattern, form) for other in others]
                 if shortest([respell(glob.loose_pattern, form)], theirs, self.work) is not None:
@@ -184,7 +185,8 @@ def _in_any_case(pattern: Pattern) -> Pattern:
 
 def _regex_guesses(source: str) -> Iterator[str]:
     """Texts that the regex may well match. They are only ever tried, so they need not be right."""
-    yield from filter(str.isprintable, (bound.decode(errors="ignore") for bound in regex_range(source) or ()))
+    bounds = (bound.decode(errors="ignore") for bound in regex_range(source) or ())
+    yield from (text for text in bounds if text.isprintable() and V1.unicode.classified(text) == text)
     for option in re.split(r"[|()]", source)[:64]:
         yield re.sub(r"\.[*+]|[\\^$?*+]", "", option)
 

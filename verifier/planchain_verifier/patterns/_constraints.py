@@ -9,6 +9,8 @@ from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.limits import MAX_NESTING
 from planchain_schemas.scope import OTHER_ARGUMENTS, Constraint
 
+from .._unicode import Unicode
+from .._versions import LATEST
 from ._emails import email_glob
 from ._globs import glob_matcher
 from ._paths import path_glob
@@ -24,6 +26,7 @@ class CallEffect(NamedTuple):
     args: dict[str, Any]
     paths: Mapping[str, PathEffect]
     urls: Mapping[str, FetchEffect]
+    kind: Literal["call"] = "call"
 
 
 Fits: TypeAlias = Callable[[Any, CallEffect], bool]  # None is an absent value
@@ -77,19 +80,21 @@ PRESENT = Test("all", _is_present, _is_present)
 ANYTHING = Test("optional", _always, _always, parts=(PRESENT,))
 
 
-def compile_constraint(constraint: Constraint, workspace: str, depth: int = 0) -> Test:
+def compile_constraint(
+    constraint: Constraint, workspace: str, unicode: Unicode = LATEST.unicode, depth: int = 0
+) -> Test:
     if depth > MAX_NESTING:
         raise TooLarge(f"a constraint is nested more than {MAX_NESTING} levels deep")
-    parts = _plain_keys(constraint, workspace)
+    parts = _plain_keys(constraint, workspace, unicode)
     optional = constraint.optional
     if constraint.negated is not None:
-        parts.append(_negation(compile_constraint(constraint.negated, workspace, depth + 1).present))
+        parts.append(_negation(compile_constraint(constraint.negated, workspace, unicode, depth + 1).present))
     if constraint.each is not None:
-        parts.append(_each(compile_constraint(constraint.each, workspace, depth + 1)))
+        parts.append(_each(compile_constraint(constraint.each, workspace, unicode, depth + 1)))
     if constraint.fields is not None:
-        parts.append(compile_fields(constraint.fields, workspace, depth=depth + 1))
+        parts.append(compile_fields(constraint.fields, workspace, unicode, depth=depth + 1))
     if constraint.any_of is not None:
-        options = [compile_constraint(option, workspace, depth + 1) for option in constraint.any_of]
+        options = [compile_constraint(option, workspace, unicode, depth + 1) for option in constraint.any_of]
         optional = optional or (not parts and any(option.kind == "optional" for option in options))
         if not any(option.present is PRESENT for option in options):
             parts.append(_any_of([option.present for option in options]))
@@ -98,8 +103,10 @@ def compile_constraint(constraint: Constraint, workspace: str, depth: int = 0) -
     return _optional(_all(parts)) if optional else _all(parts)
 
 
-def compile_fields(fields: Mapping[str, Constraint], workspace: str, *, open: bool = False, depth: int = 0) -> Test:
-    named = {name: compile_constraint(constraint, workspace, depth) for name, constraint in fields.items()}
+def compile_fields(
+    fields: Mapping[str, Constraint], workspace: str, unicode: Unicode, *, open: bool = False, depth: int = 0
+) -> Test:
+    named = {name: compile_constraint(constraint, workspace, unicode, depth) for name, constraint in fields.items()}
     if OTHER_ARGUMENTS in named:
         if named.pop(OTHER_ARGUMENTS).present is not PRESENT:
             raise Malformed(f'"{OTHER_ARGUMENTS}" stands for the arguments that are not named, and can only be `any`')
@@ -125,7 +132,7 @@ def fields_test(named: dict[str, Test], *, open: bool) -> Test:
     return Test("fields", strict, loose, Fields(named, open), tuple(named.values()))
 
 
-def _plain_keys(constraint: Constraint, workspace: str) -> list[Test]:
+def _plain_keys(constraint: Constraint, workspace: str, unicode: Unicode) -> list[Test]:
     parts = []
     if constraint.equals is not None:
         parts.append(_equals(constraint.equals))
@@ -139,7 +146,7 @@ def _plain_keys(constraint: Constraint, workspace: str) -> list[Test]:
         email = email_glob(constraint.email)
         parts.append(_text("email", email, email.strict, email.loose))
     if constraint.path is not None:
-        parts.append(_reading("path", path_glob(constraint.path, workspace), lambda call: call.paths))
+        parts.append(_reading("path", path_glob(constraint.path, workspace, unicode), lambda call: call.paths))
     if constraint.url is not None:
         parts.append(_reading("url", url_glob(constraint.url), lambda call: call.urls))
     return parts

@@ -1,12 +1,12 @@
 """Globs over file paths."""
 
-from collections.abc import Callable
 from functools import cached_property, lru_cache
-from unicodedata import normalize
 
 from planchain_schemas.effects import PathEffect
 from planchain_schemas.errors import Malformed
 
+from .._unicode import Unicode
+from .._versions import LATEST
 from ._globs import from_segments, split_glob
 from ._patterns import STARS, Matcher, Pattern, either, literal, matcher, respell, shown
 
@@ -14,27 +14,13 @@ from ._patterns import STARS, Matcher, Pattern, either, literal, matcher, respel
 _LONGEST_FOLDED = 4096
 
 
-@lru_cache(maxsize=16)  # each rule asks about the same name
-def _decomposed(text: str) -> str:
-    return normalize("NFKD", normalize("NFKD", text).casefold())
-
-
-@lru_cache(maxsize=16)
-def _composed(text: str) -> str:
-    return normalize("NFC", normalize("NFD", text).casefold())
-
-
-# `?` counts characters, and each form counts them differently. `str` is the name as it is.
-FORMS: tuple[Callable[[str], str], ...] = (_decomposed, _composed, str.lower, str)
-
-
 class PathGlob:
     """Its patterns match absolute paths, with the root folder written as no text."""
 
-    def __init__(self, glob: str, workspace: str) -> None:
+    def __init__(self, glob: str, workspace: str, unicode: Unicode = LATEST.unicode) -> None:
         if not glob or "\0" in glob:
             raise Malformed("a path pattern cannot be empty or hold a NUL character")
-        self.source = glob
+        self.source, self.forms = glob, unicode.forms
         self._layouts = [_absolute(glob, segments, workspace) for segments in split_glob(glob, "/")]
         self.pattern = either([from_segments(segments) for segments in self._layouts])
         self.matches = matcher(self.pattern)
@@ -52,7 +38,7 @@ class PathGlob:
             return self._folded[0](name.lower())
         if len(name) > _LONGEST_FOLDED:
             return True
-        return any(matches(form(name)) for form, matches in zip(FORMS, self._folded, strict=True))
+        return any(matches(form(name)) for form, matches in zip(self.forms, self._folded, strict=True))
 
     @cached_property
     def loose_pattern(self) -> Pattern:
@@ -61,7 +47,7 @@ class PathGlob:
 
     @cached_property
     def _folded(self) -> list[Matcher]:
-        return [matcher(respell(self.loose_pattern, form)) for form in FORMS]
+        return [matcher(respell(self.loose_pattern, form)) for form in self.forms]
 
 
 path_glob = lru_cache(maxsize=4096)(PathGlob)

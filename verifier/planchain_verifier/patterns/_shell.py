@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from planchain_schemas.effects import ShellEffect, Unknown, Word
 from planchain_schemas.errors import Malformed
 
+from .._versions import RulesVersion
 from ._globs import parse_glob
 from ._patterns import ONE, Char, Matcher, Pattern, head, joined, literal, matcher, respell, rewrite, spellings, tail
 
@@ -14,24 +15,7 @@ GAP = "\0"  # no word can hold it
 WORD_CHAR = Char(GAP)
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
-_SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*")
 _FEW_SPELLINGS = 64
-# These take one subcommand. Another program's first word may be one operand of several: `make test $X` can deploy.
-_HAS_SUBCOMMANDS = re.compile(
-    r"alembic|apk|apt(-get)?|argocd|aws|az|brew|bun|bundle|cargo|cdk|composer|conda|deno|django-admin|dnf|docker"
-    r"|docker-compose|dotnet|fly|flyctl|gcloud|gem|gh|git|glab|go|gsutil|hatch|helm|heroku|hg|jj|kubectl|manage\.py"
-    r"|npm|oc|pdm|pip[\d.]*|pipenv|pipx|planchain|pnpm|podman|poetry|pulumi|rails|ruff|rustup|svn|systemctl"
-    r"|terraform|terragrunt|tofu|uv|vault|yarn|yum"
-)
-# After these comes a second subcommand. Elsewhere that looks like an operand, of which there may be several.
-_COMMAND_GROUP = re.compile(
-    r"(aws|az|gcloud|gh|glab) .+|(docker|podman) (compose|container|image|network|system|volume)|(bun|p?npm|yarn) run"
-    r"|git (remote|stash|submodule|worktree)|go mod|helm repo|kubectl (config|create|delete|describe|get|rollout)"
-    r"|(terraform|tofu) (state|workspace)|uv (pip|tool)"
-)
-# Other ways to start Planchain itself, which every root restricts. They count only where its name is written out:
-# as ordinary patterns, they would also stop `python -m pytest $FILES`.
-_LAUNCHER = re.compile(r"py(thon[\d.]*)?|uvx?|pipx|poetry|pdm|hatch|pipenv|conda")
 _PLANCHAIN = re.compile(r"(-[A-Za-z]*m|.*/bin/)?planchain([.@=\[].*)?", re.DOTALL)
 
 
@@ -59,10 +43,6 @@ class _WordGlob:
     def spellings(self) -> list[Pattern]:
         return spellings(self.pattern, _FEW_SPELLINGS) or [self.pattern]
 
-    @cached_property
-    def is_subcommand(self) -> bool:
-        return all(_SUBCOMMAND.fullmatch(head(spelling)) for spelling in self.spellings)
-
 
 def _is_anything(word: Unknown) -> bool:
     """A word that splits has a prefix or a suffix only if it becomes one word or more, each of which has it."""
@@ -88,8 +68,8 @@ def _could_become(word: Unknown, pattern: Pattern) -> bool:
 
 
 class CommandGlob:
-    def __init__(self, words: tuple[str, ...], exact: bool) -> None:
-        self.source = (words, exact)
+    def __init__(self, words: tuple[str, ...], exact: bool, version: RulesVersion) -> None:
+        self.source, self._version = (words, exact), version
         self.assignments: dict[str, _WordGlob] = {}  # by `NAME=`; they may come in any order
         self.words: list[_WordGlob] = []
         for word in words:
@@ -103,7 +83,7 @@ class CommandGlob:
                 self.assignments[name[0]] = _WordGlob(parse_glob(word))
         self.exact = exact or not self.words  # or else `CI=1` alone would allow every program
         command = words[len(self.assignments) :]
-        self._levels = 2 if _COMMAND_GROUP.fullmatch(" ".join(command[:2])) else 1
+        self._levels = 2 if version.command_groups.fullmatch(" ".join(command[:2])) else 1
         self._is_planchain = command[:1] == ("planchain",)
 
     def strict(self, effect: ShellEffect) -> bool:
@@ -136,15 +116,15 @@ class CommandGlob:
         program = effect.words[0]
         if isinstance(program, Unknown):
             return program.splits or self._found_in(effect.words[1:], "")
-        name = program.lower().rpartition("/")[2]
-        if self._is_planchain and _LAUNCHER.fullmatch(name):
+        name = self._version.unicode.lower(program).rpartition("/")[2]
+        if self._is_planchain and self._is_among(self._version.launchers, name):
             rest = iter(effect.words[1:])
             is_started = any(isinstance(word, str) and _PLANCHAIN.fullmatch(word) for word in rest)
             return is_started and self._found_in(rest, "planchain")
         return self._might_be_program(program) and self._found_in(effect.words[1:], name)
 
     def _might_be_program(self, program: str) -> bool:
-        folded = program.lower()  # some file systems ignore case
+        folded = self._version.unicode.lower(program)  # some file systems ignore case
         name = folded.rpartition("/")[2]
         return any(matches(name) or matches(folded) for matches in self._programs) or self.words[0].matches(program)
 
@@ -153,7 +133,7 @@ class CommandGlob:
         """Other ways to write the program. The base name of `./bin/*` is no help: it would be every program."""
         programs: list[Pattern] = []
         for written in self.words[0].spellings:
-            spelling = respell(written, str.lower)
+            spelling = respell(written, self._version.unicode.lower)
             programs.append(spelling)
             if "/" in tail(spelling):
                 programs.append(joined([tail(spelling).rpartition("/")[2]]))
@@ -164,7 +144,7 @@ class CommandGlob:
 
     def _found_in(self, words: Iterable[Word], program: str) -> bool:
         """Whether the pattern's other words might be among these, in order."""
-        levels = self._levels if _HAS_SUBCOMMANDS.fullmatch(program) else 0
+        levels = self._levels if self._is_among(self._version.subcommand_programs, program) else 0
         wanted = 1
         given = 0  # subcommands so far: plain words that cannot be the value of a flag
         after_flag = False
@@ -173,13 +153,19 @@ class CommandGlob:
                 break
             if isinstance(word, str):
                 wanted += self.words[wanted].matches(word)
-                given += not after_flag and _SUBCOMMAND.fullmatch(word) is not None
-            elif wanted > min(given, levels) or not self.words[wanted].is_subcommand:
+                given += not after_flag and self._is_among(self._version.subcommand, word)
+            elif wanted > min(given, levels) or not self._is_subcommand(self.words[wanted]):
                 last = len(self.words) if word.splits else wanted + 1
                 while wanted < last and self.words[wanted].loose(word):
                     wanted += 1
             after_flag = _may_take_value(word)
         return wanted == len(self.words)
+
+    def _is_subcommand(self, glob: _WordGlob) -> bool:
+        return all(self._is_among(self._version.subcommand, head(spelling)) for spelling in glob.spellings)
+
+    def _is_among(self, names: re.Pattern[str], word: str) -> bool:
+        return names.fullmatch(self._version.unicode.classified(word)) is not None
 
 
 command_glob = lru_cache(maxsize=4096)(CommandGlob)

@@ -2,20 +2,24 @@
 
 from ._admission import admit
 from ._apply import apply
+from ._attempt import Attempt
 from ._cells import ANSWER_LIFETIME, Agent, Question, agent_key, finished_key, questions_key, spent_key
-from ._decide import decide, run_time, stopped
-from ._findings import Finding
+from ._decide import decide, fault_objection, plan_objections, strictest
 from ._hiding import LONG_TEXT, hide
-from ._judge import Details, Judgement, attempt_of, clock_of, judge, open_details
+from ._judge import Details, attempt_of, judge, open_details
 from ._lineage import CompiledPlan, Lineage, amend
-from ._narrowing import Proof, limits, prove
+from ._narrowing import Proof, allowed_throughout, limits, prove
+from ._questions import approves_alone, waiting_question
 from ._reach import can_ever_run
-from ._state import SCOPED_KINDS, Cell, Past, State
-from ._survey import Attempt, Survey
+from ._state import SCOPED_KINDS, Past, State, Storage
+from ._steps import exhausted_budgets, steps_used
+from ._stops import stopped
+from ._verdicts import Finding, verdict_name
 
 __all__ = [
-    "ANSWER_LIFETIME", "LONG_TEXT", "SCOPED_KINDS", "Agent", "Attempt", "Cell", "CompiledPlan", "Details", "Finding",
-    "Judgement", "Lineage", "Past", "Proof", "Question", "State", "Survey", "admit", "agent_key", "amend", "apply",
-    "attempt_of", "can_ever_run", "clock_of", "decide", "finished_key", "hide", "judge", "limits", "open_details",
-    "prove", "questions_key", "run_time", "spent_key", "stopped",
+    "ANSWER_LIFETIME", "LONG_TEXT", "SCOPED_KINDS", "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "Lineage",
+    "Past", "Proof", "Question", "State", "Storage", "admit", "agent_key", "allowed_throughout", "amend", "apply",
+    "approves_alone", "attempt_of", "can_ever_run", "decide", "exhausted_budgets", "fault_objection", "finished_key",
+    "hide", "judge", "limits", "open_details", "plan_objections", "prove", "questions_key", "spent_key", "steps_used",
+    "stopped", "strictest", "verdict_name", "waiting_question",
 ]  # fmt: skip

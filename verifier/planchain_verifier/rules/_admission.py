@@ -3,10 +3,12 @@
 from planchain_schemas.errors import Malformed
 from planchain_schemas.records import Plan, Reanchor, Record, Request
 
+from .._versions import VERSIONS, RulesVersion
 from ..kinds._rule_set import RuleSet
 from ..log._errors import Invalid
 from ..log._signatures import Signed
 from ._lineage import Lineage, granting
+from ._questions import is_owner, may_answer_call
 from ._state import SCOPED_KINDS, Past, State
 
 
@@ -21,31 +23,30 @@ def admit_plan(state: State, signed: Signed[Record], plan: Plan, index: int) -> 
         raise Invalid("malformed", "the agent's key is an owner's or an approver's, so it could approve its own calls")
     if plan.quorum > max(1, len(set(plan.approvers))):
         raise Invalid("malformed", "the quorum is larger than the number of approvers")
-    _check_patterns(state, signed, plan.workspace)
+    _check_patterns(state, signed, plan.workspace, VERSIONS[plan.rules])
 
 
 def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) -> None:
     record, signer, agent = signed.record, signed.signer, lineage.agent
     if state.trust.distrusts(signer, index):
         raise Invalid("distrusted_key", f"the record is signed by {signer}, which is no longer trusted")
+    by_owner = is_owner(state.trust, lineage, signer, index)
     match record.kind:
         case "approval":
             waiting = _past(state, record.parent, agent.id)
             linked = waiting is not None and waiting.verdict == "ask"
-            by_owner = is_owner(state, lineage, signer, index)
             if waiting and waiting.kind == "request":
                 rightful = by_owner and not record.approved  # only a re-anchoring can grant it
             else:
-                approvers = lineage.root.approvers
-                rightful = signer in approvers or (by_owner and not (approvers and record.approved))
+                rightful = may_answer_call(state.trust, lineage, signer, index, approved=record.approved)
         case "reanchor":
-            rightful, linked = is_owner(state, lineage, signer, index), _answers_rightly(state, lineage, record)
+            rightful, linked = by_owner, _answers_rightly(state, lineage, record)
         case "revocation":
-            rightful = is_owner(state, lineage, signer, index) or _holds_above(state, agent.id, signer)
+            rightful = by_owner or _holds_above(state, agent.id, signer)
             linked = record.parent == agent.first
         case "erasure":
-            rightful, linked = is_owner(state, lineage, signer, index), record.parent == lineage.plans[0].id
-            if record.agent != state.run or state.last is None or record.before > state.last.seq + 1:
+            rightful, linked = by_owner, record.parent == lineage.plans[0].id
+            if record.agent != state.run or record.before > state.next_seq:
                 raise Invalid("malformed", "an erasure must name a run, and only entries that it already has")
             if record.key and not agent.ended:
                 raise Invalid("malformed", "a run's key can be erased only once the run has ended")
@@ -62,13 +63,7 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
     if not linked:
         raise Invalid("missing_parent", f"the {record.kind} names no earlier record of {agent.id!r} that it can follow")
     if record.kind in SCOPED_KINDS:
-        _check_patterns(state, signed, lineage.root.workspace, above=lineage)
-
-
-def is_owner(state: State, lineage: Lineage, signer: str, index: int) -> bool:
-    """The run's own owner, by any of their keys: another trusted owner has no say in it."""
-    name = state.trust.owner(signer, index)
-    return name is not None and name == state.trust.name_of(lineage.owner)
+        _check_patterns(state, signed, lineage.root.workspace, lineage.version, lineage)
 
 
 def _past(state: State, record_id: bytes, agent: str) -> Past | None:
@@ -97,15 +92,17 @@ def _answers_rightly(state: State, lineage: Lineage, record: Reanchor) -> bool:
     return request.parent == record.parent
 
 
-def _check_patterns(state: State, signed: Signed[Record], workspace: str, above: Lineage | None = None) -> None:
+def _check_patterns(
+    state: State, signed: Signed[Record], workspace: str, version: RulesVersion, above: Lineage | None = None
+) -> None:
     """Once accepted, a pattern that cannot be compiled would stop the run for good."""
     record = signed.record
     try:
         if isinstance(record, Request | Reanchor):
-            granting(record.grant.allow, workspace)
+            granting(record.grant.allow, workspace, version)
         else:
-            state.candidate(signed, workspace, above)
+            state.candidate(signed, above)
         if isinstance(record, Plan):
-            RuleSet(record.protected, workspace)
+            RuleSet(record.protected, workspace, version)
     except Malformed as error:
         raise Invalid("malformed", str(error)) from None

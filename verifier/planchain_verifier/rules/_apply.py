@@ -15,6 +15,7 @@ from planchain_schemas.records import (
 from planchain_schemas.stamps import Stamp
 from planchain_schemas.values import Number, add
 
+from ..log._errors import Invalid
 from ..log._signatures import Signed
 from . import _cells as cells
 from ._cells import USED, Agent, Delegate, PlanRef, Question, Questions, StepUse
@@ -121,13 +122,9 @@ def _spend(state: State, lineage: Lineage, **amounts: Number) -> Changes:
 
 
 def _answer(state: State, lineage: Lineage, approval: Approval, signer: str, stamp: Stamp) -> Changes:
-    question = next(item for item in state.questions(approval.agent, stamp.time) if item.id == approval.parent)
-    if not approval.approved:
-        question = question.model_copy(update={"answer": "rejected", "time": stamp.time})
-    elif question.answer is None and signer not in question.approvers:  # signing again adds no vote and no time
-        approvers = (*question.approvers, signer)
-        met = {"answer": "approved", "time": stamp.time} if len(approvers) >= lineage.root.quorum else {}
-        question = question.model_copy(update={"approvers": approvers, **met})
+    if (question := state.question(approval.agent, approval.parent, stamp.time)) is None:
+        raise Invalid("missing_parent", "the approval answers no question that waits")
+    question = question.answered(signer, stamp.time, lineage.root.quorum, approved=approval.approved)
     return _set_question(state, lineage.agent, stamp, question.id, question)
 
 

@@ -55,6 +55,16 @@ class Question(Model):
     def holds(self, now: int) -> bool:
         return now < self.time + ANSWER_LIFETIME
 
+    def answered(self, signer: str, time: int, quorum: int, *, approved: bool) -> "Question":
+        """After one person's answer. Signing again adds no vote and no time."""
+        if not approved:
+            return self.model_copy(update={"answer": "rejected", "time": time})
+        if self.answer or signer in self.approvers:
+            return self
+        approvers = (*self.approvers, signer)
+        met = {"answer": "approved", "time": time} if len(approvers) >= quorum else {}
+        return self.model_copy(update={"approvers": approvers, **met})
+
     def waits(self, agent: Agent, now: int) -> bool:
         return self.answer is None and self.holds(now) and self.head in (None, agent.head) and not agent.ended
 

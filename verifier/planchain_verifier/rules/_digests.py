@@ -2,13 +2,20 @@
 
 import decimal
 import hmac
+import re
 
 from planchain_schemas import cbor
 from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import MAX_DIGITS
 from planchain_schemas.values import Value, number
 
+from .._versions import RulesVersion
 from ..log._errors import Invalid
+
+_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE](.+))?")
 
 
 def keyed(key: bytes | None, *parts: object) -> bytes:
@@ -18,18 +25,19 @@ def keyed(key: bytes | None, *parts: object) -> bytes:
     return hmac.digest(key, cbor.encode(parts), "sha256")
 
 
-def one_spelling(value: Value) -> Value:
+def one_spelling(value: Value, version: RulesVersion) -> Value:
     """`1`, `1.0` and `"1"` name the same order to most tools, so `once_per` must not tell them apart."""
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, dict):
-        return {name: one_spelling(item) for name, item in value.items()}
+        return {name: one_spelling(item, version) for name, item in value.items()}
     if isinstance(value, list):
-        return [one_spelling(item) for item in value]
+        return [one_spelling(item, version) for item in value]
     if not isinstance(value, str):
         return value
-    text = value.strip()
+    text = value.strip(_SPACES)
+    found = _NUMBER.fullmatch(version.unicode.classified(text).replace("_", "")) if len(text) <= MAX_DIGITS else None
     try:
-        return number(decimal.Decimal(text)) if len(text) <= MAX_DIGITS else text
+        return number(decimal.Decimal(found[0])) if found and version.exponent.fullmatch(found[1] or "0") else text
     except (decimal.InvalidOperation, Malformed):
         return text

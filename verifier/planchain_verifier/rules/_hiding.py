@@ -10,8 +10,10 @@ import hmac
 from planchain_schemas import cbor
 from planchain_schemas.values import Value
 
+from ._attempt import Attempt
+from ._decide import plan_objections
 from ._lineage import Lineage
-from ._survey import Attempt, Survey
+from ._steps import steps_used
 
 LONG_TEXT = 1024  # characters
 
@@ -30,8 +32,11 @@ def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value
 
 
 def _may_ask(lineage: Lineage, tool: str, args: dict[str, Value]) -> bool:
-    survey = Survey(lineage, Attempt(tool, args))
-    return bool(survey.asks) or any(step.step.ask and step.key in survey.matches for step in lineage.steps)
+    attempt = Attempt(tool, args)
+    if any(finding.asks for finding in plan_objections(lineage, attempt)):
+        return True
+    used = steps_used(lineage, attempt)
+    return any(step.step.ask and step.key in used for step in lineage.steps)
 
 
 def digest(root: bytes, value: Value, *, secret: bool) -> bytes:

@@ -25,14 +25,16 @@ from planchain_schemas.values import is_amount
 from ..log._errors import Invalid
 from ..log._signatures import Signed
 from ._admission import admit, admit_plan
+from ._attempt import Attempt
 from ._cells import finished_key, holder_key
-from ._decide import ALLOWED, MAX_CLOCK_LAG, Verdict, decide, refusal, run_time, stopped, superseded, too_many_waiting
-from ._findings import Finding
+from ._decide import decide
 from ._lineage import Lineage
 from ._narrowing import Proof, prove
+from ._questions import too_many_waiting, unanswerable
 from ._state import State
 from ._steps import exhausted_budgets
-from ._survey import Attempt
+from ._stops import MAX_CLOCK_LAG, run_time, stopped, superseded
+from ._verdicts import Finding, Verdict, refusal
 
 
 class Details(NamedTuple):
@@ -43,7 +45,7 @@ class Details(NamedTuple):
     reading_digest: bytes | None = None  # for a root plan, the digest of its run's key
 
 
-class Judgement(NamedTuple):
+class Stamped(NamedTuple):
     stamp: Stamp
     finding: Finding | None
 
@@ -68,12 +70,12 @@ def open_details(record: Record, detail: bytes | None, reading: bytes | None) ->
 
 def judge(
     state: State, signed: Signed[Record], details: Details, *, clock: int, index: int, proof: Proof | None = None
-) -> Judgement:
+) -> Stamped:
     """Raises `Invalid` for a record that has no place in the log at all."""
     record = signed.record
     if record.kind == "plan":
         admit_plan(state, signed, record, index)
-        verdict = ALLOWED
+        verdict = Verdict("ok")
     else:
         lineage = state.lineage(record.agent)
         admit(state, signed, lineage, index)
@@ -82,11 +84,11 @@ def judge(
         elif finding := _objection(state, lineage, signed, clock, proof):
             verdict = refusal(finding)
         else:
-            verdict = Verdict("needs_approval") if isinstance(record, Request) else ALLOWED
-    return Judgement(_stamp(state, verdict, clock, index, details.reading_digest), verdict.finding)
+            verdict = Verdict("needs_approval" if isinstance(record, Request) else "ok")
+    return Stamped(_stamp(state, verdict, clock, index, details.reading_digest), verdict.finding)
 
 
-def judge_unseen(state: State, signed: Signed[Action], claimed: Stamp, *, index: int) -> Judgement:
+def judge_unseen(state: State, signed: Signed[Action], claimed: Stamp, *, index: int) -> Stamped:
     """For an action whose detail is gone: take the ledger's word, except where no call could have earned it."""
     record, clock = signed.record, clock_of(claimed)
     lineage = state.lineage(record.agent)
@@ -103,7 +105,7 @@ def judge_unseen(state: State, signed: Signed[Action], claimed: Stamp, *, index:
         charges = tuple(charge for charge in claimed.charges if (charge.plan, charge.step) in steps)
         observed = claimed.observed if lineage.root.observe else None
         verdict = Verdict(claimed.code, None, charges, claimed.binding, claimed.question, observed)
-    return Judgement(_stamp(state, verdict, clock, index, claimed.reading), finding)
+    return Stamped(_stamp(state, verdict, clock, index, claimed.reading), finding)
 
 
 def clock_of(stamp: Stamp) -> int:
@@ -119,23 +121,19 @@ def attempt_of(details: Details) -> Attempt:
 
 def _stamp(state: State, verdict: Verdict, clock: int, index: int, reading: bytes | None) -> Stamp:
     now = run_time(state, clock)
-    seq = 0 if state.last is None else state.last.seq + 1
-    fields: dict[str, object] = {
-        "index": index,
-        "seq": seq,
-        "time": now,
-        "verdict": verdict.name,
-        "code": verdict.code,
-    }
-    if now - clock > MAX_CLOCK_LAG:
-        fields["clock"] = clock
-    if reading is not None:
-        fields["reading"] = reading
-    if verdict is not ALLOWED:
-        fields.update(
-            observed=verdict.observed, charges=verdict.charges, binding=verdict.binding, question=verdict.question
-        )
-    return Stamp.checked(fields)
+    return Stamp(
+        index=index,
+        seq=state.next_seq,
+        time=now,
+        verdict=verdict.name,
+        code=verdict.code,
+        clock=clock if now - clock > MAX_CLOCK_LAG else None,
+        observed=verdict.observed,
+        reading=reading,
+        charges=verdict.charges,
+        binding=verdict.binding,
+        question=verdict.question,
+    )
 
 
 def _objection(
@@ -149,7 +147,7 @@ def _objection(
             if finding := finding or (_unfit_delegate(state, lineage, record) if record.kind == "delegation" else None):
                 return finding
             if proof is None or proof.judges != lineage.agent.judges:
-                proof = prove(lineage, record, state.candidate(signed, lineage.root.workspace, lineage))
+                proof = prove(lineage, record, state.candidate(signed, lineage))
             return proof.finding
         case Request():
             finding = stopped(state, lineage, clock) or superseded(lineage, record.parent) or _full(lineage)
@@ -157,11 +155,11 @@ def _objection(
         case Reanchor():
             finding = stopped(state, lineage, clock, extended_to=record.grant.expires)
             if (answered := state.past(record.answers)) and answered.kind == "request":
-                finding = finding or _not_waiting(state, lineage, record.answers, now)
+                finding = finding or unanswerable(state, lineage, record.answers, now)
             return finding or superseded(lineage, record.parent) or _full(lineage)
         case Approval():
             finding = stopped(state, lineage, clock) if record.approved else None
-            return finding or _not_waiting(state, lineage, record.parent, now)
+            return finding or unanswerable(state, lineage, record.parent, now)
         case Outcome() if state.is_used(finished_key(record.parent)):
             return Finding("superseded", "That call has already reported its outcome")
         case Usage() if not is_amount(record.usd):
@@ -186,12 +184,3 @@ def _unfit_delegate(state: State, lineage: Lineage, record: Delegation) -> Findi
     if lineage.levels == 0:
         return Finding("too_deep", "No level of delegation is left; do the work in this agent", lineage.head)
     return None
-
-
-def _not_waiting(state: State, lineage: Lineage, question_id: bytes, now: int) -> Finding | None:
-    question = next((item for item in state.questions(lineage.agent.id, now) if item.id == question_id), None)
-    if question is None:
-        return Finding("expired", "It no longer waits: its hour has passed, or its answer has been used")
-    if question.head is not None and (lapsed := superseded(lineage, question.head)):
-        return lapsed
-    return Finding("rejected", "It has already been rejected") if question.answer == "rejected" else None

@@ -1,7 +1,7 @@
 """An agent's lineage: every plan that judges it, amended by its re-anchorings and compiled for matching."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
 from planchain_schemas.errors import Malformed
@@ -9,13 +9,15 @@ from planchain_schemas.records import Delegation, Link, Plan, Record
 from planchain_schemas.scope import Budget, Contract, Grant, PathRule, Rule, Scope, Step, StepRef
 from planchain_schemas.values import Number
 
-from ..kinds._rule_set import REMEMBERED_TOOLS, RuleSet
+from .._versions import RulesVersion
+from ..kinds._call import REMEMBERED_TOOLS
+from ..kinds._kind import Subject
+from ..kinds._rule_set import RuleSet
 from ..log._signatures import Signed
-from ..patterns._constraints import CallEffect, collect_texts
+from ..patterns._constraints import PRESENT, collect_texts
 from ._cells import Agent, step_key
 
 _Limit = TypeVar("_Limit", bound=Number)
-_NO_RULES = RuleSet((), "/")
 
 
 class Referred(NamedTuple):
@@ -41,7 +43,12 @@ class CompiledPlan:
     """One plan, ready to judge. Building it raises `Malformed` for a bad pattern or step name."""
 
     def __init__(
-        self, signed: Signed[Record], grants: Sequence[Grant], workspace: str, find: Callable[[bytes], Signed[Record]]
+        self,
+        signed: Signed[Record],
+        grants: Sequence[Grant],
+        workspace: str,
+        version: RulesVersion,
+        find: Callable[[bytes], Signed[Record]],
     ) -> None:
         link = cast("Link", signed.record)
         self.id, self.parent = signed.id, None if isinstance(link, Plan) else link.parent
@@ -51,11 +58,11 @@ class CompiledPlan:
             scope = amend(scope, grant)
         self.scope = scope
         self.budget = {name: limit for name, limit in scope.budget or () if limit is not None}
-        self.allow = granting(scope.allow, workspace)
-        self.ask = RuleSet(scope.ask, workspace, open_args=True) if scope.ask else _NO_RULES
-        self.deny = RuleSet(scope.deny, workspace) if scope.deny else _NO_RULES
+        self.allow = granting(scope.allow, workspace, version)
+        self.ask = RuleSet(scope.ask, workspace, version, open_args=True)
+        self.deny = RuleSet(scope.deny, workspace, version)
         otherwise = () if scope.otherwise == "ask" else scope.otherwise
-        self.otherwise = RuleSet(otherwise, workspace, open_args=True) if otherwise else _NO_RULES
+        self.otherwise = RuleSet(otherwise, workspace, version, open_args=True)
 
         def refer(ref: StepRef) -> Referred:
             plan = ref.plan or self.id
@@ -71,7 +78,7 @@ class CompiledPlan:
                 name,
                 step_key(self.id, name),
                 step,
-                RuleSet(step.rules, workspace),
+                RuleSet(step.rules, workspace, version),
                 after=tuple(map(refer, step.after)),
                 reset_by=tuple(map(refer, step.reset_by)),
                 until=tuple(map(refer, step.until)),
@@ -88,39 +95,21 @@ class CompiledPlan:
 class ToolView:
     """What an agent's plans say of one tool, worked out once for all its calls."""
 
-    __slots__ = ("_grants", "arguments_read", "contract", "has_effects", "need_readings", "restricted", "secret")
-
     def __init__(self, lineage: "Lineage", tool: str) -> None:
         self.contract = contract = lineage.contract(tool)
         self.has_effects = contract is not None and contract.gives_effects
         self.secret = contract.secret if contract else ()
-        allowing = [plan.allow.for_tool(tool) for plan in reversed(lineage.plans)]
-        restricting = [
-            *(rules.for_tool(tool) for plan in lineage.plans for rules in (plan.deny, plan.ask, plan.otherwise)),
-            *(step.rules.for_tool(tool) for step in lineage.steps),
-        ]
-        self._grants = [[fits for fits, _ in rules.strict] for rules in allowing]
-        # Whether any rule but an `allow` could match a call by its name and arguments.
-        self.restricted = any(rules.calls for rules in restricting) or any(
-            rule.kind == "call" for rule in lineage.root.protected
-        )
-        self.need_readings = [test for rules in (*allowing, *restricting) for test in rules.need_readings]
+        sets = [rules for plan in lineage.plans for rules in (plan.allow, plan.deny, plan.ask, plan.otherwise)]
+        sets += (step.rules for step in lineage.steps)
+        tests = [call.args for rules in sets for call in rules.calls.for_tool(tool)]
+        self.need_readings = [test for test in tests if any(part.kind in ("path", "url") for part in test.walk())]
         # The arguments whose values can change the answer.
-        self.arguments_read = {name for rules in (*allowing, *restricting) for name in rules.arguments_read}
+        self.arguments_read = {
+            name for test in tests for name, inner in test.data.named.items() if inner.present is not PRESENT
+        }
         self.arguments_read.update(argument.name for argument in (contract.arguments if contract else ()))
         for step in (compiled.step for compiled in lineage.steps):
             self.arguments_read.update(step.max_total or (), [step.once_per] if step.once_per else ())
-
-    def all_allow(self, call: CallEffect) -> bool:
-        """Whether the call strictly matches the `allow` of every plan."""
-        args = call.args
-        for rules in self._grants:
-            for fits in rules:
-                if fits(args, call):
-                    break
-            else:
-                return False
-        return True
 
     def texts_to_read(self, args: dict[str, Any]) -> tuple[set[str], set[str]]:
         """The texts among the arguments that some constraint reads as a path, and as a URL."""
@@ -135,7 +124,10 @@ class ToolView:
 
 
 class Lineage:
-    def __init__(self, agent: Agent, root: Signed[Plan], plans: tuple[CompiledPlan, ...]) -> None:
+    def __init__(
+        self, agent: Agent, root: Signed[Plan], plans: tuple[CompiledPlan, ...], version: RulesVersion
+    ) -> None:
+        self.version = version
         self.agent, self.root, self.owner, self.plans = agent, root.record, root.signer, plans
         self.own = {plan.id: plan for plan in plans if plan.agent == agent.id}
         self.head = self.own[agent.head]
@@ -147,28 +139,37 @@ class Lineage:
         self.asking = tuple(plan for plan in plans if plan.scope.ask)
         self.budgeted = tuple(plan for plan in plans if plan.scope.budget)
         self.steps = tuple(step for plan in plans for step in plan.steps)
-        self._tools: dict[str, ToolView] = {}
+        self.tool = lru_cache(REMEMBERED_TOOLS)(lambda name: ToolView(self, name))
 
     @cached_property
     def protected(self) -> RuleSet:
-        return RuleSet(self.root.protected, self.root.workspace)
+        return RuleSet(self.root.protected, self.root.workspace, self.version)
 
     def contract(self, tool: str) -> Contract | None:
         return self.root.contracts.get(tool) if self.root.contracts else None
 
-    def tool(self, name: str) -> ToolView:
-        if (view := self._tools.get(name)) is None:
-            view = ToolView(self, name)
-            if len(self._tools) < REMEMBERED_TOOLS:
-                self._tools[name] = view
-        return view
+    def has_expired(self, now: int) -> bool:
+        return self.deadline is not None and now >= self.deadline
+
+    def not_allowing(self, effect: Subject) -> list[CompiledPlan]:
+        """The plans whose `allow` lacks the effect. The latest is first, as the one that the agent will recognise."""
+        return [plan for plan in reversed(self.plans) if not plan.allow.strict(effect)]
+
+    @cached_property
+    def asks_about_unreadable(self) -> bool:
+        """A plan that gave up the shell does not get it back by writing a line that cannot be read."""
+        return self.root.ask_unreadable and all(
+            plan.scope.otherwise == "ask"
+            or any("shell" in rules.kinds for rules in (plan.allow, plan.ask, plan.otherwise))
+            for plan in self.plans[1:]
+        )
 
 
-def granting(rules: Sequence[Rule], workspace: str) -> RuleSet:
+def granting(rules: Sequence[Rule], workspace: str, version: RulesVersion) -> RuleSet:
     # An exception here could be undone by a child that copies the other patterns unchanged.
     if any(isinstance(rule, PathRule) and rule.exception for rule in rules):
         raise Malformed("`allow` cannot hold a `!` exception")
-    return RuleSet(rules, workspace)
+    return RuleSet(rules, workspace, version)
 
 
 def amend(scope: Scope, grant: Grant) -> Scope:

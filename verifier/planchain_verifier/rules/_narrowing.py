@@ -8,16 +8,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from planchain_schemas.records import Delegation, Refinement
-from planchain_schemas.scope import Scope
+from planchain_schemas.scope import Rule, Scope
 from planchain_schemas.values import Number
 
-from .._wording import moment
-from ..kinds._rule_set import RuleSet
-from ..kinds._widening import find_widening
+from .._text import moment
+from ..kinds._rule_set import RuleSet, find_widening
 from ..narrowing._work import Unprovable, Work
 from ._cells import PlanRef
-from ._findings import Finding
 from ._lineage import CompiledPlan, Lineage
+from ._verdicts import Finding
 
 
 class Proof(NamedTuple):
@@ -64,7 +63,8 @@ def _wider_allow(lineage: Lineage, child: CompiledPlan) -> Finding | None:
     changed = [rule for identity, rule in child.allowed.items() if identity not in lineage.head.allowed]
     if not changed:
         return None
-    rules = child.allow if len(changed) == len(child.allow.rules) else RuleSet(changed, lineage.root.workspace)
+    whole = len(changed) == len(child.allow.rules)
+    rules = child.allow if whole else RuleSet(changed, lineage.root.workspace, lineage.version)
     work, undecided = Work(), None
     for plan in reversed(_bounds(lineage)):
         if plan.scope.otherwise == "ask":
@@ -77,6 +77,17 @@ def _wider_allow(lineage: Lineage, child: CompiledPlan) -> Finding | None:
             if example is not None:
                 return Finding("widens", plan=plan, example=example)
     return undecided
+
+
+def allowed_throughout(lineage: Lineage, rule: Rule) -> bool:
+    """Whether every plan's `allow` provably holds all that the rule does, so that none of it needs a person."""
+    workspace, work = lineage.root.workspace, Work()
+    rules = RuleSet([rule], workspace, lineage.version)
+    others = (plan for plan in lineage.plans if rule.identity() not in plan.allowed)
+    try:
+        return all(find_widening(rules, [plan.allow], workspace, work) is None for plan in others)
+    except Unprovable:
+        return False
 
 
 def _bounds(lineage: Lineage) -> tuple[CompiledPlan, ...]:

@@ -7,7 +7,7 @@ def can_ever_run(lineage: Lineage, tool: str) -> bool:
     """False only if no arguments could get the tool allowed or asked about."""
     if lineage.root.observe:
         return True
-    if any(call.rule.args is None for plan in lineage.denying for call in plan.deny.for_tool(tool).calls):
+    if any(call.rule.args is None for plan in lineage.denying for call in plan.deny.calls.for_tool(tool)):
         return False
     contract = lineage.contract(tool)
     if contract is None or not contract.gives_effects:
@@ -21,4 +21,4 @@ def can_ever_run(lineage: Lineage, tool: str) -> bool:
 def _kinds_in_scope(plan: CompiledPlan, tool: str) -> set[str]:
     sets = (plan.allow, plan.ask, plan.otherwise)
     kinds: set[str] = {rule.kind for rules in sets for rule in rules.rules if rule.kind != "call"}
-    return kinds | {"call" for rules in sets if rules.for_tool(tool).calls}
+    return kinds | {"call" for rules in sets if rules.calls.for_tool(tool)}

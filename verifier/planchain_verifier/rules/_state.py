@@ -1,7 +1,8 @@
 """One run's state. Runs share nothing, so each can be judged, exported and audited alone."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias, TypeVar, cast
+from functools import cached_property
+from typing import NamedTuple, TypeAlias, TypeVar, cast, final
 
 from planchain_schemas.errors import Malformed
 from planchain_schemas.model import Model
@@ -9,6 +10,7 @@ from planchain_schemas.records import Plan, Reanchor, Record
 from planchain_schemas.scope import Grant
 from planchain_schemas.stamps import Charge, Stamp, VerdictName
 
+from .._versions import VERSIONS, RulesVersion
 from ..log._errors import Invalid
 from ..log._signatures import Signed
 from ..log._trust import Trust
@@ -21,6 +23,12 @@ Changes: TypeAlias = dict[str, Model]
 
 SCOPED_KINDS = frozenset(("plan", "refinement", "delegation", "request", "reanchor"))
 _NOTHING_SPENT, _UNUSED_STEP = Spent(), StepUse()
+_MOST_HELD = 1024
+
+
+def is_scoped(record: Record, stamp: Stamp) -> bool:
+    """Whether later judging needs the record itself."""
+    return record.kind in SCOPED_KINDS and stamp.verdict != "deny"
 
 
 class Past(NamedTuple):
@@ -36,50 +44,95 @@ class Past(NamedTuple):
         return cls(record.kind, record.agent, stamp.verdict, stamp.charges)
 
 
-class State:
-    """Held in memory. A ledger overrides the `load_` methods, to read what it does not hold from its store."""
+class Storage:
+    """Where one run's state lies when it is not in memory. This one holds nothing."""
 
-    def __init__(self, run: str, trust: Trust) -> None:
-        self.run, self.trust = run, trust
-        self.last: Stamp | None = None
-        self.key: bytes | None = None  # of keyed digests; None once erased
-        self.cells: dict[str, Model | None] = {}
-        self.records: dict[bytes, Signed[Record]] = {}
-        self._pasts: dict[bytes, Past] = {}
-        self._candidate: CompiledPlan | None = None
-        self._compiled_plans: dict[tuple[bytes, ...], CompiledPlan] = {}
-        self.lineages: dict[str, Lineage] = {}  # by agent, as last asked for
-
-    def load_cell(self, key: str, kind: type[Cell]) -> Cell | None:
+    def last_stamp(self) -> Stamp | None:
         return None
 
-    def load_record(self, record_id: bytes) -> Signed[Record] | None:
+    def key(self) -> bytes | None:
+        """The key of the run's digests, which lies beside its root plan."""
+        return None
+
+    def cell(self, key: str) -> bytes | None:
+        return None
+
+    def record(self, record_id: bytes) -> Signed[Record] | None:
+        """An accepted plan, refinement, delegation, request or re-anchoring."""
         return None
 
     def past(self, record_id: bytes) -> Past | None:
-        """An earlier entry of this run."""
-        return self._pasts.get(record_id)
+        return None
 
-    def remember(self, signed: Signed[Record], stamp: Stamp) -> None:
-        self._pasts[signed.id] = Past.of(signed.record, stamp)
 
-    def advance(self, signed: Signed[Record], stamp: Stamp, changes: Changes) -> None:
-        """Take on what `apply` returned."""
+@final
+class State:
+    """What it has not seen itself, it reads from its storage. Whoever owns that storage writes to it."""
+
+    def __init__(self, run: str, trust: Trust, storage: Storage | None = None) -> None:
+        self.run, self.trust, self.storage = run, trust, storage or Storage()
+        self.cells: dict[str, Model | None] = {}
+        self.pasts: dict[bytes, Past] = {}
+        self.records: dict[bytes, Signed[Record]] = {}
+        self.lineages: dict[str, Lineage] = {}  # by agent, as last asked for
+        self._variant: RulesVersion | None = None
+        self._candidate: CompiledPlan | None = None
+        self._compiled_plans: dict[tuple[bytes, ...], CompiledPlan] = {}
+
+    @cached_property
+    def last(self) -> Stamp | None:
+        return self.storage.last_stamp()
+
+    @property
+    def next_seq(self) -> int:
+        return 0 if self.last is None else self.last.seq + 1
+
+    @cached_property
+    def key(self) -> bytes | None:
+        """Of keyed digests; None once erased."""
+        return self.storage.key()
+
+    def advance(self, signed: Signed[Record], stamp: Stamp, changes: Changes, reading: bytes | None = None) -> None:
+        """Take on what `apply` returned. A root plan's `reading` is the run's key."""
         self.last = stamp
         self.cells.update(changes)
-        self.remember(signed, stamp)
-        if signed.record.kind in SCOPED_KINDS and stamp.verdict != "deny":
+        self.pasts[signed.id] = Past.of(signed.record, stamp)
+        if is_scoped(signed.record, stamp):
             self.records[signed.id] = signed
+        if signed.record.kind == "plan":
+            self.key = reading
+
+    def forget(self) -> None:
+        """Read all that can change from the storage again. Records never change, so their compiled plans stay."""
+        self.cells.clear()
+        self.pasts.clear()
+        for name in ("last", "key"):
+            vars(self).pop(name, None)
+
+    def trim(self) -> None:
+        """Keep memory bounded, however long the run. The storage must be up to date."""
+        if len(self.cells) + len(self.pasts) > _MOST_HELD:
+            self.forget()
+
+    def read_as(self, version: RulesVersion) -> None:
+        """Judge by a variant of the run's rules version from now on."""
+        self._variant, self._candidate = version, None
+        self.lineages.clear()
+        self._compiled_plans.clear()
+
+    def past(self, record_id: bytes) -> Past | None:
+        """An earlier entry of this run."""
+        return self.pasts.get(record_id) or self.storage.past(record_id)
 
     def cell(self, key: str, kind: type[Cell]) -> Cell | None:
         if key not in self.cells:
-            self.cells[key] = self.load_cell(key, kind)
+            stored = self.storage.cell(key)
+            self.cells[key] = None if stored is None else kind.from_bytes(stored)
         return cast("Cell | None", self.cells[key])
 
     def record(self, record_id: bytes) -> Signed[Record]:
-        """An accepted plan, refinement, delegation, request or re-anchoring."""
         if record_id not in self.records:
-            if (signed := self.load_record(record_id)) is None:
+            if (signed := self.storage.record(record_id)) is None:
                 raise Invalid("missing_parent", f"record {record_id.hex()[:12]} is not in this run")
             self.records[record_id] = signed
         return self.records[record_id]
@@ -98,37 +151,40 @@ class State:
         self.cells[key] = lineage.agent
         return lineage
 
-    def lineage_of(self, agent: Agent) -> Lineage:
+    def lineage_of(self, agent: Agent, *more: Grant) -> Lineage:
+        """With `more`, what it would be after those re-anchorings."""
         root = cast("Signed[Plan]", self.record(agent.judges[0].plan))
-        return Lineage(agent, root, tuple(self._compiled_plan(judge, root.record) for judge in agent.judges))
+        plans = (
+            self._compile(ref, root.record, *more) if more else self._compiled(ref, root.record) for ref in agent.judges
+        )
+        return Lineage(agent, root, tuple(plans), self._version(root.record))
 
-    def lineage_with(self, lineage: Lineage, grant: Grant) -> Lineage:
-        """What an agent's lineage would be after a re-anchoring."""
-        agent, root = lineage.agent, cast("Signed[Plan]", self.record(lineage.plans[0].id))
-        return Lineage(agent, root, tuple(self._compile(judge, root.record, grant) for judge in agent.judges))
-
-    def candidate(self, signed: Signed[Record], workspace: str, above: Lineage | None) -> CompiledPlan:
+    def candidate(self, signed: Signed[Record], above: Lineage | None) -> CompiledPlan:
         """Compile a plan that is being judged, or raise `Malformed`. The last is kept, as it is soon needed again."""
 
         def ancestor(plan: bytes) -> Signed[Record]:
-            if above is None or all(judging.id != plan for judging in above.plans):
+            if above is None or all(compiled.id != plan for compiled in above.plans):
                 raise Malformed("a step refers to a plan that does not judge this agent")
             return self.record(plan)
 
         if self._candidate is None or self._candidate.id != signed.id:
-            self._candidate = CompiledPlan(signed, (), workspace, ancestor)
+            root = above.root if above else cast("Plan", signed.record)
+            self._candidate = CompiledPlan(signed, (), root.workspace, self._version(root), ancestor)
         return self._candidate
 
-    def _compiled_plan(self, judge: PlanRef, root: Plan) -> CompiledPlan:
-        key = (judge.plan, *judge.grants)
+    def _version(self, root: Plan) -> RulesVersion:
+        return self._variant or VERSIONS[root.rules]
+
+    def _compiled(self, ref: PlanRef, root: Plan) -> CompiledPlan:
+        key = (ref.plan, *ref.grants)
         if key not in self._compiled_plans:
             ready = self._candidate if self._candidate and key == (self._candidate.id,) else None
-            self._compiled_plans[key] = ready or self._compile(judge, root)
+            self._compiled_plans[key] = ready or self._compile(ref, root)
         return self._compiled_plans[key]
 
-    def _compile(self, judge: PlanRef, root: Plan, *more: Grant) -> CompiledPlan:
-        grants = [cast("Reanchor", self.record(grant).record).grant for grant in judge.grants]
-        return CompiledPlan(self.record(judge.plan), [*grants, *more], root.workspace, self.record)
+    def _compile(self, ref: PlanRef, root: Plan, *more: Grant) -> CompiledPlan:
+        grants = [cast("Reanchor", self.record(grant).record).grant for grant in ref.grants]
+        return CompiledPlan(self.record(ref.plan), [*grants, *more], root.workspace, self._version(root), self.record)
 
     def branch(self, agent: Agent) -> Iterator[Agent]:
         """The agent, and everything delegated from it."""
@@ -151,6 +207,9 @@ class State:
     def questions(self, agent_id: str, now: int) -> list[Question]:
         questions = self.cell(cells.questions_key(agent_id), Questions)
         return [question for question in questions.items if question.holds(now)] if questions else []
+
+    def question(self, agent_id: str, question_id: bytes, now: int) -> Question | None:
+        return next((question for question in self.questions(agent_id, now) if question.id == question_id), None)
 
     def is_used(self, key: str) -> bool:
         return self.cell(key, cells.Used) is not None

@@ -2,50 +2,78 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from planchain_schemas.limits import MAX_ONCE_VALUES
 from planchain_schemas.stamps import Charge, Code
 from planchain_schemas.values import Number, add, is_amount, subtract
 
+from .._versions import RulesVersion
+from ..kinds._kind import Subject
+from ._attempt import Attempt
 from ._cells import once_key
 from ._digests import keyed, one_spelling
-from ._findings import Finding
 from ._lineage import CompiledStep, Lineage, Referred
 from ._state import State
-from ._survey import Survey
+from ._verdicts import Finding
 
 
-def charge_steps(state: State, survey: Survey, args: dict[str, Any]) -> tuple[list[Charge], list[Finding]]:
-    """The charge to each step that the call matches, and each way in which a step objects."""
-    charges: list[Charge] = []
-    failures: list[Finding] = []
-    for step in survey.lineage.steps:
-        if step.key in survey.matches:
-            use = _Use(state, survey, step, args)
-            charges.append(use.charge)
-            failures.extend(use.failures)
-    return charges, failures
+class Uses(NamedTuple):
+    """How one call uses one step."""
+
+    times: int
+    completes: bool  # the call's success would make the step done
+
+
+def steps_used(lineage: Lineage, attempt: Attempt) -> dict[str, Uses]:
+    """By the step's key. Charging is loose, and completing is strict."""
+    found, effects = {}, attempt.effects(lineage)
+    named: tuple[Subject, ...] = (attempt.by_name,) if lineage.tool(attempt.tool).has_effects else ()
+    for step in lineage.steps:
+        matching = [effect for effect in effects if any(map(step.rules.loose, attempt.reached_by(effect)))]
+        by_name = [call for call in named if step.rules.loose(call)]
+        if matching or by_name:  # beside its effects, the tool's name is no further use
+            certain = (effect for effect in (*by_name, *matching) if effect.kind == "call" or effect.vouched)
+            found[step.key] = Uses(len(matching) or 1, not attempt.any_fault and any(map(step.rules.strict, certain)))
+    return found
+
+
+def charge_steps(
+    state: State, lineage: Lineage, attempt: Attempt, *, might_be_any: bool
+) -> tuple[tuple[Charge, ...], list[Finding]]:
+    """The charge to each step that the call matches, or with `might_be_any` to all, and what the steps object to."""
+    if not lineage.steps:
+        return (), []
+    used = steps_used(lineage, attempt)
+    checks = [
+        _StepCheck(state, lineage.version, used, step, attempt.args) for step in lineage.steps if step.key in used
+    ]
+    unseen = (step for step in lineage.steps if might_be_any and step.key not in used)
+    charges = (*(check.charge for check in checks), *(Charge(plan=it.plan.id, step=it.name, calls=1) for it in unseen))
+    return charges, [objection for check in checks for objection in check.objections]
 
 
 def is_done(state: State, step: Referred) -> bool:
     return state.step_use(step.key).done == sum(state.step_use(reset).calls for reset in step.reset_by)
 
 
-def exhausted_budgets(state: State, lineage: Lineage) -> Iterator[Finding]:
+def exhausted_budgets(state: State, lineage: Lineage, *, reserved: int = 0) -> Iterator[Finding]:
+    """`reserved` calls count as made."""
     for plan in lineage.budgeted:
         spent = state.spent(plan.id)
         for name, limit in plan.budget.items():
-            if getattr(spent, name) >= limit:
+            if getattr(spent, name) >= (limit - reserved if name == "calls" else limit):
                 yield Finding("over_limit", f"The budget of {limit} {name} is used up", plan)
 
 
-class _Use:
+class _StepCheck:
     """One call against one step."""
 
-    def __init__(self, state: State, survey: Survey, step: CompiledStep, args: dict[str, Any]) -> None:
-        self._state, self._matches, self._step = state, survey.matches, step
-        self.failures: list[Finding] = []
+    def __init__(
+        self, state: State, version: RulesVersion, used: dict[str, Uses], step: CompiledStep, args: dict[str, Any]
+    ) -> None:
+        self._state, self._version, self._used, self._step = state, version, used, step
+        self.objections: list[Finding] = []
         self._check_order()
         self.charge = Charge(
             plan=step.plan.id,
@@ -53,15 +81,20 @@ class _Use:
             calls=self._calls(),
             totals=self._totals(args) or None,
             once=self._once(args),
-            done=self._done() if step.key in survey.vouched else None,
+            done=self._done() if used[step.key].completes else None,
         )
 
     def _fail(self, code: Code, note: str) -> None:
-        self.failures.append(Finding(code, f"Step `{self._step.name}` {note}", self._step.plan, step=self._step))
+        step = self._step
+        finding = Finding(code, f"Step `{step.name}` {note}", step.plan, step=step)
+        # No approval can make an amount readable, so none can let one go uncounted.
+        if step.step.ask and code != "unreadable":
+            finding = finding._replace(code="needs_approval", asks=f"{code} {step.key}".encode())
+        self.objections.append(finding)
 
     def _check_order(self) -> None:
         for before in self._step.after:
-            if any(reset in self._matches for reset in before.reset_by):
+            if any(reset in self._used for reset in before.reset_by):
                 self._fail("out_of_order", f"comes after `{before.name}`, which this same call would undo")
             elif not is_done(self._state, before):
                 note = f"comes after `{before.name}`, which has not succeeded"
@@ -71,11 +104,11 @@ class _Use:
                     note += "; a call that resets it has yet to report its outcome"
                 self._fail("out_of_order", note)
         for closer in self._step.until:
-            if closer.key in self._matches or self._state.step_use(closer.key).calls:
+            if closer.key in self._used or self._state.step_use(closer.key).calls:
                 self._fail("closed", f"is open only until `{closer.name}` is first used")
 
     def _calls(self) -> int:
-        calls, limit = self._matches[self._step.key], self._step.step.max_calls
+        calls, limit = self._used[self._step.key].times, self._step.step.max_calls
         used = self._state.step_use(self._step.key).calls
         if limit is not None and used + calls > limit:
             self._fail("over_limit", f"allows {limit} in all, {used} are used, and this would add {calls}")
@@ -104,8 +137,8 @@ class _Use:
             wanted = f"a value or up to {MAX_ONCE_VALUES} values, and not binary"
             self._fail("unreadable", f"counts once per `{name}`, which must be {wanted}")
             return ()
-        step = self._step
-        digests = sorted({keyed(self._state.key, "once", step.plan.id, step.name, one_spelling(v)) for v in values})
+        step, spelled = self._step, (one_spelling(value, self._version) for value in values)
+        digests = sorted({keyed(self._state.key, "once", step.plan.id, step.name, value) for value in spelled})
         if len(digests) < len(values) or any(self._state.is_used(once_key(digest)) for digest in digests):
             self._fail("over_limit", f"allows one call for each `{name}`, and this one has had its call")
         return tuple(digests)
@@ -113,6 +146,6 @@ class _Use:
     def _done(self) -> int | None:
         """Success counts only if the call begins after every call that resets the step has finished."""
         resets = [self._state.step_use(reset.key) for reset in self._step.reset_by]
-        if any(reset.key in self._matches for reset in self._step.reset_by) or any(use.running for use in resets):
+        if any(reset.key in self._used for reset in self._step.reset_by) or any(use.running for use in resets):
             return None
         return sum(use.calls for use in resets)

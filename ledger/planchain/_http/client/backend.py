@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from planchain._decision import Decision
 from planchain._errors import LedgerError, Refused
@@ -39,7 +40,7 @@ from planchain_verifier.rules import Attempt, Lineage, State
 
 from .client import Client, NotFound, Unauthorized
 from .credentials import Credential, Credentials, Holder, Sight
-from .state import RemoteState
+from .storage import ServerStorage
 
 _NAME = re.compile(NAME_PATTERN)
 
@@ -49,7 +50,7 @@ class _Seen:
     """What the server last showed of one agent."""
 
     lineage: Lineage | None = None
-    idle: deque[RemoteState] = field(default_factory=lambda: deque(maxlen=1))
+    idle: deque[State] = field(default_factory=lambda: deque(maxlen=1))
 
 
 class RemoteBackend:
@@ -207,9 +208,10 @@ class RemoteBackend:
         try:
             snapshot = fetch(agent, None, records=state is None, sight=sight)
             if state is None:
-                trust, run = Trust.parse(snapshot.trust or ""), agent.partition("/")[0]
-                state = RemoteState(run, trust, fetch, lambda record_id: self._find(record_id, agent), self._key_of)
-            state.show(agent, snapshot)
+                storage = ServerStorage(agent, fetch, lambda record_id: self._find(record_id, agent), self._key_of)
+                state = State(agent.partition("/")[0], Trust.parse(snapshot.trust or ""), storage)
+            cast("ServerStorage", state.storage).show(snapshot)
+            state.forget()
             result = look(state)
         except (Malformed, Invalid) as error:
             raise LedgerError(f"what {self._client.name} shows of {agent} cannot be used: {error}") from None

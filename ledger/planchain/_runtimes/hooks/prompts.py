@@ -15,7 +15,7 @@ from planchain._writer.backend import Answer
 from planchain._writer.drafts import draft, labels
 from planchain_schemas.details import Detail
 from planchain_schemas.records import Action
-from planchain_verifier.rules import State, Survey
+from planchain_verifier.rules import State, exhausted_budgets, steps_used
 
 from .notes import OpenCall
 from .runtime import HookInput
@@ -39,14 +39,15 @@ def touches_a_step(run: Run, event: HookInput) -> bool:
     if not lineage.steps:
         return False
     attempt = observe(lineage, event.required("tool_name"), event.args, event.text("cwd"))
-    unreadable = attempt.fault or (attempt.reading and attempt.reading.fault)
-    return bool(unreadable or Survey(lineage, attempt).matches)
+    return bool(attempt.any_fault or steps_used(lineage, attempt))
 
 
 def must_wait(run: Run, event: HookInput, prompts: Sequence[OpenCall]) -> bool:
     def rest_is_reserved(state: State) -> bool:
-        budgets = ((plan.scope.budget, state.spent(plan.id)) for plan in state.lineage(run.id).budgeted)
-        return any(limit and limit.calls and spent.calls + len(prompts) >= limit.calls for limit, spent in budgets)
+        lineage = state.lineage(run.id)
+        return any(exhausted_budgets(state, lineage, reserved=len(prompts))) and not any(
+            exhausted_budgets(state, lineage)
+        )
 
     if not prompts:
         return False

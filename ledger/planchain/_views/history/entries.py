@@ -21,10 +21,10 @@ from planchain_schemas.records import (
     Usage,
 )
 from planchain_schemas.scope import Grant
-from planchain_verifier.auditing import check_reading, open_stamp
+from planchain_verifier.auditing import Entry, at_entry
 from planchain_verifier.explain import describe_call, describe_rule, moment, printable
 from planchain_verifier.log import Invalid, Stored, unsafe_reopen
-from planchain_verifier.rules import Details, open_details
+from planchain_verifier.rules import Details
 
 ERASED = "erased"
 SHORT_ID = 12
@@ -35,11 +35,11 @@ _ENDINGS = {True: "succeeded", False: "failed", None: "ended, result unknown"}
 _PLAIN_FIELDS = ("ok", "tokens", "usd", "disposition", "approved", "via", "holder", "before")
 
 
-class LogEntry:
+class LogEntry(Entry):
     """No signature is checked here: that is the audit's work."""
 
     def __init__(self, stored: Stored) -> None:
-        self.stored, self.stamp = stored, open_stamp(stored.stamp)
+        super().__init__(stored)
         try:
             self.signed = unsafe_reopen(stored.envelope)
         except Malformed as error:
@@ -48,17 +48,8 @@ class LogEntry:
 
     @cached_property
     def details(self) -> Details:
-        try:
-            details = open_details(self.record, self.stored.detail, self.stored.reading)
-            if self.stored.reading is not None:
-                check_reading(details, self.stamp)
-        except Invalid as error:
-            raise Invalid(error.code, error.cause, self.stamp.index) from None
-        return details
-
-    @property
-    def erased(self) -> bool:
-        return self.record.detail is not None and self.stored.detail is None
+        with at_entry(self.stamp.index):
+            return super().details
 
     @property
     def call(self) -> Call | None:
@@ -131,7 +122,7 @@ class LogEntry:
             "evidence": [item if isinstance(item, bytes) else item.model_dump(exclude_none=True) for item in evidence]
             or None,
             "context": record.context,
-            "erased": self.erased or None,
+            "erased": self.lacks_detail or None,
         }
         return {name: value for name, value in fields.items() if value is not None}
 

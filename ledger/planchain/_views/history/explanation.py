@@ -90,7 +90,7 @@ class Explanation:
         for entry in (self.entry, *reversed(self.authority)):
             whose = _AUTHORS.get(entry.record.kind, "agent")
             about = "" if entry is self.entry else f" for the {entry.record.kind} {entry.id[:SHORT_ID]}"
-            if entry.erased:
+            if entry.lacks_detail:
                 yield f"({ERASED}){about}"
             elif entry.why:
                 yield f"the {whose}'s words{about}, unverified: {flow(entry.why, limit)}"
@@ -158,29 +158,25 @@ def _follow(explanation: Explanation, entry: LogEntry, question: bytes) -> None:
 
 def _judge_again(explanation: Explanation, fold: Fold, lineage: Lineage) -> None:
     entry, stamp = explanation.entry, explanation.entry.stamp
-    if (judgement := fold.judgement(entry)) is None:
+    if (judged := fold.judged(entry)) is None:
         explanation.rules = ["It cannot be judged again since an erasure, so the verdict is the ledger's word."]
         return
-    ours, finding = judgement
-    if (ours.verdict, ours.code) != (stamp.verdict, stamp.code) and stamp.code != "unprovable":
+    ours, finding, _ = judged
+    if (ours.verdict, ours.code) != (stamp.verdict, stamp.code):
         explanation.dispute = f"the rules give {ours.verdict} ({ours.code}), which is not what the ledger stamped"
     if finding:
         explanation.rules = [explanation.node.refusal or cause(finding) if explanation.node else cause(finding)]
     if not isinstance(entry.record, Action):
         return
     attempt, workspace = attempt_of(entry.details), lineage.root.workspace
-    reading, contract = attempt.reading, lineage.contract(attempt.tool)
-    subjects: list[Subject] = list(reading.effects if reading else ())
-    explanation.effects = [describe_effect(effect, workspace, 2000) for effect in subjects]
+    derived = attempt.reading.effects if attempt.reading else ()
+    explanation.effects = [describe_effect(effect, workspace, 2000) for effect in derived]
     if finding and ours.verdict != "allow":
         explanation.message = explain_call(lineage, attempt, finding, stamp.question or entry.signed.id)
     if finding:
         explanation.rules += _matched(finding, workspace)
         return
-    if not (contract and contract.gives_effects):
-        paths, urls = (reading and reading.paths) or {}, (reading and reading.urls) or {}
-        subjects = [CallEffect(attempt.tool, attempt.args, paths, urls)]
-    elif not subjects:
+    if not (subjects := attempt.effects(lineage)):
         explanation.rules = ["It has no effect, so it needs no rule."]
     allowing = dict.fromkeys(filter(None, (_allowed_by(lineage, subject) for subject in subjects)))
     explanation.rules += allowing

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from planchain_schemas.records import Action, Approval, Close, Delegation, Outcome, Plan, Reanchor, Revocation, Usage
 from planchain_schemas.values import Number, add
 from planchain_verifier.explain import printable
+from planchain_verifier.rules import Question
 
 from .entries import LogEntry
 
@@ -82,8 +83,7 @@ class Totals:
 class _Question:
     labels: Labels
     time: int
-    needed: int
-    approvers: tuple[str, ...] = ()
+    votes: Question
 
 
 @dataclass(slots=True)
@@ -135,7 +135,9 @@ class Report:
         inherited = run.agents.get(record.agent, Labels())
         labels = inherited.under(record.context)
         if entry.first_question:
-            self._waiting[entry.signed.id] = _Question(labels, stamp.time, run.quorum)
+            self._waiting[entry.signed.id] = _Question(
+                labels, stamp.time, Question(id=entry.signed.id, time=stamp.time)
+            )
         if isinstance(record, Action) or entry.first_question or stamp.code == "widens":
             for totals in self._counting(run, labels):
                 _count_attempt(totals, entry)
@@ -155,12 +157,11 @@ class Report:
             case Usage():
                 for totals in self._counting(run, labels):
                     totals.tokens, totals.usd = totals.tokens + record.tokens, add(totals.usd, record.usd)
-            case Approval() if record.approved and (question := self._waiting.get(record.parent)):
-                question.approvers += (entry.signed.signer,)
-                if len(set(question.approvers)) >= question.needed:
-                    self._settle(run, record.parent, "approved", entry)
-            case Approval():
-                self._settle(run, record.parent, "rejected", entry)
+            case Approval() if asked := self._waiting.get(record.parent):
+                signer, time = entry.signed.signer, entry.stamp.time
+                asked.votes = asked.votes.answered(signer, time, run.quorum, approved=record.approved)
+                if asked.votes.answer:
+                    self._settle(run, record.parent, asked.votes.answer, entry)
             case Reanchor():
                 self._settle(run, record.answers, "approved", entry)
             case Close() | Revocation() if record.agent == record.run and run.disposition is None:

@@ -9,6 +9,7 @@ from time import time
 from typing import IO, Literal, NamedTuple
 
 from planchain._errors import LedgerError, PlanchainError
+from planchain._scratch import Scratch
 from planchain._writer.backend import Backend
 from planchain._writer.stores import Query, Row
 from planchain_verifier.auditing import Audit, audit
@@ -112,7 +113,9 @@ class ExportSource(Source):
         if trust is not None:
             file.seek(0)
             try:
-                self.assurance = Assurance("self_checked" if own_keys else "verified", audit(file, trust))
+                with Scratch() as scratch:
+                    result = audit(file, trust, scratch=scratch)
+                self.assurance = Assurance("self_checked" if own_keys else "verified", result)
             except Invalid as error:
                 self.assurance = Assurance("failed", fault=error)
 

@@ -63,9 +63,9 @@ class Story:
             self.nodes.append(node := Node.of(entry, self.fold))
             if record.kind == "request" and accepted:
                 self._requests[entry.signed.id] = node
+        self.fold.advance(entry)
         if accepted:
             self._note(entry)
-        self.fold.advance(entry)
         self.last_time, self.next_index = entry.stamp.time, entry.stamp.index + 1
 
     def catch_up(self, source: Source) -> "Story":
@@ -75,8 +75,7 @@ class Story:
 
     def status(self, now: int) -> str:
         lineage = self.fold.state.lineage(self.run)
-        expired = lineage.deadline is not None and now >= lineage.deadline
-        return lineage.agent.ended or ("expired" if expired else "open")
+        return lineage.agent.ended or ("expired" if lineage.has_expired(now) else "open")
 
     @property
     def widenings(self) -> int:
@@ -157,7 +156,9 @@ class Story:
                 self._answer(record.parent, ending(record))
             case Approval():
                 via = f" via {printable(record.via, 60)}" if record.via else ""
-                self._answer(record.parent, ("approved" if record.approved else "rejected") + via)
+                if question := self.fold.state.question(record.agent, record.parent, entry.stamp.time):
+                    votes = f"{len(question.approvers)} of {self.plan.quorum} approvals"
+                    self._answer(record.parent, (question.answer or votes) + via)
             case Reanchor():
                 self._answer(record.answers, "granted")
             case Close() | Revocation() if record.agent == self.run and self.disposition is None:

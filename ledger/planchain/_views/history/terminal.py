@@ -176,5 +176,5 @@ def _node_lines(node: Node) -> Iterator[Line]:
         texts = [term.text for term in terms]
         for text in texts if effect == "grants" else [", ".join(texts)]:
             yield [(sign + (f"{key}: " if key else ""), style), (text, "dim" if style == "dim" else "")]
-    if why := (f"({ERASED})" if node.entry.erased else node.entry.why):
+    if why := (f"({ERASED})" if node.entry.lacks_detail else node.entry.why):
         yield [("why (unverified): ", "dim"), (printable(why, 300), "italic")]

@@ -1,4 +1,4 @@
-"""What `planchain doctor` needs of a store beyond its daily work, and a scratch table for what it should hold."""
+"""What `planchain doctor` needs of a store beyond its daily work."""
 
 import contextlib
 import re
@@ -7,7 +7,6 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from planchain._errors import LedgerError
 
@@ -18,27 +17,6 @@ from .sqlite import SqliteStore
 LOOK_UP = ("id", "run", "seq", "agent", "kind", "verdict", "time", "tool")
 _DAMAGE = re.compile("database disk image is malformed|file is not a database|malformed database schema")
 _DRAFT = "ledger.rebuild."
-
-
-class Scratch:
-    """A nameless SQLite database. It spills from a small cache into a temporary file that no one else can open."""
-
-    def __init__(self, *tables: str) -> None:
-        self._connection = sqlite3.connect("", isolation_level=None)
-        for statement in ("PRAGMA journal_mode = OFF", *(f"CREATE TABLE {table}" for table in tables), "BEGIN"):
-            self.run(statement)
-
-    def run(self, sql: str, *values: object) -> list[Any]:
-        return list(self.stream(sql, *values))
-
-    def stream(self, sql: str, *values: object) -> Iterator[Any]:
-        try:
-            yield from self._connection.execute(sql, values)
-        except sqlite3.Error as error:
-            raise OSError(f"cannot use a temporary file: {error}; set $TMPDIR to a folder with room") from None
-
-    def close(self) -> None:
-        self._connection.close()
 
 
 def flaws(store: SqlStore) -> list[str]:

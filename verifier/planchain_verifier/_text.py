@@ -1,16 +1,12 @@
-"""Rules, effects and values as short text, in the notation of plan files. Whatever a model sent stays inert."""
+"""Values and constraints as short text, in the notation of plan files. Whatever a model sent stays inert."""
 
 import datetime
 import json
-import shlex
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from planchain_schemas.effects import FetchEffect, PathEffect, ShellEffect
-from planchain_schemas.scope import Constraint, FetchRule, PathRule, Rule, ShellRule
-
-from .kinds._rule_set import Subject
+from planchain_schemas.scope import Constraint
 
 _LAST_MOMENT = 253_402_300_799_000  # the end of the year 9999
 # Python calls these printable, yet they are drawn as nothing: joiners, fillers, blank braille and variation selectors.
@@ -74,35 +70,3 @@ def plain_constraint(constraint: Constraint) -> Any:
 
 def plain_arguments(arguments: Mapping[str, Constraint] | None) -> Any:
     return "any" if arguments is None else {name: plain_constraint(item) for name, item in arguments.items()}
-
-
-def describe_rule(rule: Rule, limit: int = 300) -> str:
-    """The pattern, without its kind."""
-    if isinstance(rule, PathRule):
-        text = "!" * rule.exception + rule.glob
-    elif isinstance(rule, FetchRule):
-        text = rule.url
-    elif isinstance(rule, ShellRule):
-        text = " ".join(shlex.quote(word) if " " in word or not word else word for word in rule.words)
-        text += " (exactly)" * rule.exact
-    else:
-        text = rule.tool if rule.args is None else f"{rule.tool} {flow(plain_arguments(rule.args), limit)}"
-    return printable(text, limit)
-
-
-def describe_call(tool: str, args: Mapping[str, Any], limit: int = 200) -> str:
-    return printable(f"{tool} {flow(args, limit)}" if args else tool, limit)
-
-
-def describe_effect(effect: Subject, workspace: str, limit: int = 200) -> str:
-    if isinstance(effect, PathEffect):
-        text = f"{effect.kind} {'.' if effect.path == workspace else effect.path.removeprefix(workspace + '/')}"
-    elif isinstance(effect, FetchEffect):
-        port = "" if effect.port is None else f":{effect.port}"
-        text = f"fetch {effect.scheme}://{effect.host}{port}{effect.path}"
-    elif isinstance(effect, ShellEffect):
-        words = (*effect.assignments, *effect.words)
-        text = " ".join(shlex.quote(word[:limit]) if isinstance(word, str) else word.text for word in words)
-    else:
-        return describe_call(effect.tool, effect.args, limit)
-    return printable(text, limit)

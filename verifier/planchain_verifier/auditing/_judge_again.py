@@ -1,0 +1,97 @@
+"""Judging a logged entry again: it must be the one that an honest ledger would have written after those before it."""
+
+from functools import partial
+from typing import NamedTuple, cast
+
+from planchain_schemas.records import Action, Delegation, Record, Refinement
+from planchain_schemas.stamps import Stamp
+
+from .._versions import VERSIONS
+from ..log._errors import Invalid
+from ..log._signatures import Signed
+from ..rules._judge import clock_of, judge, judge_unseen
+from ..rules._narrowing import Proof
+from ..rules._state import State
+from ..rules._verdicts import Finding
+from ._entry import Entry
+
+RUN_KEY_BYTES = 32
+
+_REASONS = {
+    "ok": "nothing stands in its way",
+    "needs_approval": "it needs an approval",
+    "revoked": "its agent had been revoked or closed",
+    "expired": "its time was up",
+    "superseded": "it follows a record that had been superseded",
+    "denied": "a plan denies it",
+    "out_of_scope": "it is outside the plan",
+    "out_of_order": "an earlier step was not done",
+    "over_limit": "it passes a limit",
+    "widens": "it widens a plan above it",
+}
+
+
+class JudgedAgain(NamedTuple):
+    stamp: Stamp
+    finding: Finding | None
+    ledgers_word: str | None = None  # why some of it had to be taken as it is: `absent`, `keyless` or `unprovable`
+
+
+def judge_again(state: State, entry: Entry) -> JudgedAgain:
+    """The stamp that the rules give, by the run's version or by whichever variant of it gives the logged one."""
+    ours = _judged(state, entry)
+    if vars(ours.stamp) == vars(entry.stamp) or entry.signed.record.kind == "plan":
+        return ours
+    usual = VERSIONS[state.lineage(state.run).root.rules]
+    for variant in usual.variants:
+        state.read_as(variant)
+        if vars((theirs := _judged(state, entry)).stamp) == vars(entry.stamp):
+            return theirs
+    state.read_as(usual)
+    return ours
+
+
+def _judged(state: State, entry: Entry) -> JudgedAgain:
+    signed, claimed, details = entry.signed, entry.stamp, entry.details
+    record = signed.record
+    if record.kind == "plan":
+        if claimed.reading is None or not (entry.lacks_reading or len(entry.stored.reading or b"") == RUN_KEY_BYTES):
+            raise Invalid("wrong_stamp", f"a root plan's stamp must commit to a key of {RUN_KEY_BYTES} bytes")
+        details = details._replace(reading_digest=claimed.reading)
+    judged = partial(judge, state, signed, details, clock=clock_of(claimed), index=claimed.index)
+    if claimed.code in ("unprovable", "widens") and isinstance(record, Refinement | Delegation):
+        # Another release may prove more or less than this one, and a refusal grants nothing.
+        if claimed.code == "widens" and (ours := judged()).stamp.code != "unprovable":
+            return JudgedAgain(*ours)
+        refusal = Proof(state.lineage(record.agent).agent.judges, Finding(claimed.code))
+        return JudgedAgain(*judged(proof=refusal), "unprovable")
+    if not isinstance(record, Action):
+        return JudgedAgain(*judged())
+    unseen = partial(judge_unseen, state, cast("Signed[Action]", signed), claimed, index=claimed.index)
+    if entry.lacks_detail or entry.lacks_reading:
+        return JudgedAgain(*unseen(), "absent")
+    try:
+        return JudgedAgain(*judged())
+    except Invalid as error:
+        # An approval or a `once_per` value cannot be compared once the run's key is gone.
+        if state.key is not None or error.code != "missing_detail":
+            raise
+    return JudgedAgain(*unseen(), "keyless")
+
+
+def reason(stamp: Stamp, finding: Finding | None) -> str:
+    example = f", for example to {finding.example!r:.200}" if finding and finding.example else ""
+    return f"{_REASONS.get(stamp.code, 'they refuse it')}{example}"
+
+
+def disagreement(record: Record, claimed: Stamp, ours: Stamp, finding: Finding | None) -> Invalid:
+    if (claimed.verdict, claimed.code) != (ours.verdict, ours.code):
+        cause = (
+            f"the ledger stamped this {record.kind} {claimed.verdict} ({claimed.code}), "
+            f"but the rules give {ours.verdict} ({ours.code}): {reason(ours, finding)}"
+        )
+        return Invalid("wrong_verdict", cause, claimed.index)
+    fields = ", ".join(name for name, value in claimed if value != getattr(ours, name))
+    return Invalid(
+        "wrong_stamp", f"the stamp of this {record.kind} differs from the rules' in: {fields}", claimed.index
+    )

@@ -1,0 +1,120 @@
+"""`call`: a tool that has no contract, by its name and arguments."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
+
+from planchain_schemas.errors import Malformed
+from planchain_schemas.scope import CallRule, Constraint
+
+from .._text import flow, plain_arguments, printable
+from .._versions import RulesVersion
+from ..narrowing._comparison import Comparison
+from ..narrowing._evident import constraint_within, glob_within
+from ..narrowing._search import NOTHING
+from ..narrowing._values import Goal, Values
+from ..narrowing._work import Undecided
+from ..patterns._constraints import CallEffect, Test, compile_constraint, compile_fields, fields_test
+from ..patterns._globs import glob_matcher, parse_glob
+from ..patterns._patterns import literal, shown
+from ._kind import Example, Kind
+
+REMEMBERED_TOOLS = 1024  # an agent chooses the names
+
+
+class CompiledCall(NamedTuple):
+    rule: CallRule
+    args: Test
+    order: int
+
+
+class Calls(Kind[CallRule, CallEffect]):
+    name = verb = "call"
+    proof_order = 3
+
+    def __init__(self, rules: Sequence[CallRule], workspace: str, version: RulesVersion, open_args: bool) -> None:
+        self.compiled: list[CompiledCall] = []
+        self._by_name: dict[str | None, list[CompiledCall]] = {}  # under None, those with a wildcard
+        for order, rule in enumerate(rules):
+            if not rule.tool:
+                raise Malformed("a tool's name cannot be empty")
+            args = compile_fields(rule.args or {}, workspace, version.unicode, open=open_args or rule.args is None)
+            self.compiled.append(call := CompiledCall(rule, args, order))
+            self._by_name.setdefault(literal(parse_glob(rule.tool)), []).append(call)
+        self.for_tool = lru_cache(REMEMBERED_TOOLS)(self._for_tool)
+
+    def strict(self, effect: CallEffect) -> CallRule | None:
+        for rule, args, _ in self.for_tool(effect.tool):
+            if args.strict(effect.args, effect):
+                return rule
+        return None
+
+    def loose(self, effect: CallEffect) -> CallRule | None:
+        return next((rule for rule, args, _ in self.for_tool(effect.tool) if args.loose(effect.args, effect)), None)
+
+    def widenings(self, within: Sequence[Self], comparison: Comparison) -> Iterator[Example]:
+        search = _Search(within, comparison)
+        for call in self.compiled:
+            tool = literal(parse_glob(call.rule.tool))
+            try:
+                yield from search.of_any_tool(call) if tool is None else search.of_tool(call, tool)
+            except Undecided as undecided:
+                comparison.doubt = comparison.doubt or f"in the rule for {shown(call.rule.tool)}, {undecided}"
+
+    @staticmethod
+    def describe_rule(rule: CallRule, limit: int) -> str:
+        return rule.tool if rule.args is None else f"{rule.tool} {flow(plain_arguments(rule.args), limit)}"
+
+    @staticmethod
+    def describe_effect(effect: CallEffect, workspace: str, limit: int) -> str:
+        return describe_call(effect.tool, effect.args, limit)
+
+    def _for_tool(self, tool: str) -> list[CompiledCall]:
+        """The rules whose glob matches the tool's name, in the plan's order."""
+        globbed = (call for call in self._by_name.get(None, ()) if glob_matcher(call.rule.tool)(tool))
+        return sorted((*globbed, *self._by_name.get(tool, ())), key=lambda call: call.order)
+
+
+def describe_call(tool: str, args: Mapping[str, Any], limit: int = 200) -> str:
+    return printable(f"{tool} {flow(args, limit)}" if args else tool, limit)
+
+
+class _Search:
+    """Looks for a call that one rule admits and none of `within` does."""
+
+    def __init__(self, within: Sequence[Calls], comparison: Comparison) -> None:
+        self._within, self._comparison = within, comparison
+        self._outers = [call for rules in within for call in rules.compiled]
+
+    def of_tool(self, call: CompiledCall, tool: str) -> Iterator[Example]:
+        outers = [outer for rules in self._within for outer in rules.for_tool(tool)]
+        if not self._comparison.covered(call, outers, self._args_within):
+            escapes = [Goal(outer.args, True, False) for outer in outers]
+            if (args := self._values.find_map([Goal(call.args, True, True), *escapes])) is not NOTHING:
+                yield {"call": tool, "args": args}
+
+    def of_any_tool(self, call: CompiledCall) -> Iterator[Example]:
+        if not self._comparison.covered(call, self._outers, self._call_within):
+            goals = (Goal(_with_name(call, glob), True, True) for glob in ("?*", call.rule.tool))
+            if (found := self._values.find_map([*goals, *self._escapes])) is not NOTHING:
+                yield {"call": found["tool"], "args": found["args"]}
+
+    def _args_within(self, inner: CompiledCall, outer: CompiledCall) -> bool:
+        self._comparison.work.spend(inner.args.size * (2 + outer.args.cost) // 16)
+        return constraint_within(inner.args, outer.args)
+
+    def _call_within(self, inner: CompiledCall, outer: CompiledCall) -> bool:
+        return glob_within(inner.rule.tool, outer.rule.tool) and self._args_within(inner, outer)
+
+    @cached_property
+    def _values(self) -> Values:
+        return Values(self._comparison.workspace, self._comparison.work)
+
+    @cached_property
+    def _escapes(self) -> list[Goal]:
+        return [Goal(_with_name(call, call.rule.tool), True, False) for call in self._outers]
+
+
+def _with_name(call: CompiledCall, glob: str) -> Test:
+    """The rule as a constraint on `{tool, args}`, so that names and arguments are searched together."""
+    return fields_test({"tool": compile_constraint(Constraint(glob=glob), "/"), "args": call.args}, open=False)

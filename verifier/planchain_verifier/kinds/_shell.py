@@ -1,0 +1,83 @@
+"""`shell`: one command of a shell line."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Self
+
+from planchain_schemas.effects import ShellEffect
+from planchain_schemas.scope import ShellRule
+
+from .._versions import RulesVersion
+from ..narrowing._comparison import Comparison
+from ..narrowing._evident import command_within
+from ..narrowing._languages import find_text, language
+from ..narrowing._search import NOTHING, Atom, Claim, Formula
+from ..patterns._patterns import ONE, STAR, STARS, Node, Repeat, head, joined, rewrite
+from ..patterns._shell import GAP, WORD_CHAR, CommandGlob, command_glob
+from ._kind import Example, Kind
+
+_WORD = Repeat(WORD_CHAR)
+_IN_A_WORD: dict[Node, Node] = {ONE: WORD_CHAR, STAR: _WORD, STARS: _WORD}
+
+
+class Shell(Kind[ShellRule, ShellEffect]):
+    name, verb = "shell", "run"
+    proof_order = 2
+
+    def __init__(self, rules: Sequence[ShellRule], workspace: str, version: RulesVersion, open_args: bool) -> None:
+        self._patterns = [(command_glob(rule.words, rule.exact, version), rule) for rule in rules]
+
+    def strict(self, effect: ShellEffect) -> ShellRule | None:
+        return next((rule for glob, rule in self._patterns if glob.strict(effect)), None)
+
+    def loose(self, effect: ShellEffect) -> ShellRule | None:
+        return next((rule for glob, rule in self._patterns if glob.loose(effect)), None)
+
+    def widenings(self, within: Sequence[Self], comparison: Comparison) -> Iterator[Example]:
+        outers = [glob for rules in within for glob, _ in rules._patterns]
+        hard = [glob for glob, _ in self._patterns if not comparison.covered(glob, outers, command_within)]
+        escapes: dict[frozenset[str], list[Formula]] = {}  # a command fits only patterns that name the same variables
+        for glob in outers if hard else ():
+            escapes.setdefault(frozenset(glob.assignments), []).append(Claim(_command_language(glob), False))
+        for glob in hard:
+            rivals = escapes.get(frozenset(glob.assignments), [])
+            if (text := comparison.search(find_text, _command_language(glob), rivals)) is not NOTHING:
+                yield {self.name: _command_line(text.split(GAP)[1:], len(glob.assignments))}
+
+    @staticmethod
+    def describe_rule(rule: ShellRule, limit: int) -> str:
+        words = (shlex.quote(word) if " " in word or not word else word for word in rule.words)
+        return " ".join(words) + " (exactly)" * rule.exact
+
+    @staticmethod
+    def describe_effect(effect: ShellEffect, workspace: str, limit: int) -> str:
+        words = (*effect.assignments, *effect.words)
+        return " ".join(shlex.quote(word[:limit]) if isinstance(word, str) else word.text for word in words)
+
+
+def _command_language(glob: CommandGlob) -> Atom:
+    """Commands as text: the assignments in order of name and then the words, with a gap before each."""
+    nodes: list[Node] = []
+    for word in [*(glob.assignments[name] for name in sorted(glob.assignments)), *glob.words]:
+        nodes += (GAP, *rewrite(word.pattern, lambda node: _IN_A_WORD.get(node, node)))
+    pattern = joined(nodes if glob.exact else [*nodes, Repeat(GAP, _WORD)])
+    start, named = head(pattern), len(glob.assignments)
+
+    def contains(text: str) -> bool:
+        return text.startswith(start) and glob.strict(_command(text, named))
+
+    return language(glob.source, pattern, contains)
+
+
+@lru_cache(maxsize=1)  # each pattern asks about the same text
+def _command(text: str, assignments: int) -> ShellEffect:
+    words = tuple(text.split(GAP)[1:])
+    return ShellEffect(kind="shell", assignments=words[:assignments], words=words[assignments:])
+
+
+def _command_line(words: list[str], assignments: int) -> str:
+    pairs = [word.partition("=") for word in words[:assignments]]
+    return " ".join(
+        [*(f"{name}={shlex.quote(value)}" for name, _, value in pairs), *map(shlex.quote, words[assignments:])]
+    )

@@ -1,0 +1,51 @@
+"""A call that an agent attempts, and the effects by which plans judge it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from planchain_schemas.details import Facts
+from planchain_schemas.effects import Fault, PathEffect, Reading
+
+from ..kinds._kind import Subject
+from ..log._errors import Invalid
+from ..patterns._constraints import CallEffect
+from ._lineage import Lineage
+
+
+class Attempt(NamedTuple):
+    tool: str
+    args: dict[str, Any]
+    fault: Fault | None = None  # the runtime's: the arguments could not be written down
+    facts: Facts | None = None
+    reading: Reading | None = None
+
+    @property
+    def any_fault(self) -> Fault | None:
+        """The runtime's fault, or else that of the ledger's reading."""
+        return self.fault or (self.reading.fault if self.reading else None)
+
+    @property
+    def by_name(self) -> CallEffect:
+        paths, urls = (self.reading.paths, self.reading.urls) if self.reading else (None, None)
+        return CallEffect(self.tool, self.args, paths or {}, urls or {})
+
+    def effects(self, lineage: Lineage) -> tuple[Subject, ...]:
+        """What plans must grant: the effects that the tool's contract gives, or else the call itself."""
+        if not lineage.tool(self.tool).has_effects:
+            return (self.by_name,)
+        if self.reading is None and not self.fault:
+            raise Invalid("missing_detail", "the tool has a contract, but the action has no effects")
+        return self.reading.effects if self.reading else ()
+
+    def reached_by(self, effect: Subject) -> Iterator[Subject]:
+        """A recursive effect counts for its path and for what exists beneath it."""
+        yield effect
+        if not isinstance(effect, PathEffect) or effect.beneath is None:
+            return
+        names = self.facts.beneath.get(effect.beneath) if self.facts and self.facts.beneath else None
+        if names is None:
+            raise Invalid("missing_detail", "an effect counts for a folder's contents, which the facts do not list")
+        real, *others = (folder.rstrip("/") + "/" for folder in (effect.path, *effect.written))
+        for name in names:
+            written = tuple(folder + name for folder in others)
+            yield PathEffect(kind=effect.kind, path=real + name, written=written, part=effect.part)
