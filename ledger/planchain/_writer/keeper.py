@@ -5,13 +5,13 @@ narrowing) is done before it, and `judge` uses a proof only if the lineage is st
 """
 
 import contextlib
+import functools
 import hashlib
 import os
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from planchain._decision import Decision
@@ -58,13 +58,19 @@ class Prepared(NamedTuple):
     proof: Proof | None = None
 
 
+@dataclass
+class _KeptRun:
+    state: State | None = None
+    generation: int = -1  # the keeper's, when the state was last known to be current
+
+
 class Keeper:
     """`log_key(create)` gives the key that signs checkpoints."""
 
     def __init__(self, store: Store, log_key: Callable[[bool], Signer], clock: Callable[[], float]) -> None:
         self.store, self.lock = store, threading.RLock()
         self._log_key, self._clock = log_key, clock
-        self._states: OrderedDict[str, tuple[State, int]] = OrderedDict()  # with its generation
+        self._kept: Callable[[str], _KeptRun] = functools.lru_cache(_RUNS_KEPT)(lambda _: _KeptRun())
         self._generation = 0
         self._trust: tuple[str, Trust] | None = None
         self._trust_generation = -1
@@ -113,8 +119,8 @@ class Keeper:
         """Whoever can open the store can read it."""
 
     def lineage(self, agent: str, *, recent: bool = False) -> Lineage:
-        state, generation = self._states.get(agent.partition("/")[0], (None, None))
-        if recent and state and generation == self._generation and (known := state.lineages.get(agent)):
+        kept = self._kept(agent.partition("/")[0])
+        if recent and kept.state and kept.generation == self._generation and (known := kept.state.lineages.get(agent)):
             return known
         return self.inspect(agent, lambda state: state.lineage(agent))
 
@@ -306,16 +312,14 @@ class Keeper:
         return self._frontier
 
     def _state(self, run: str) -> State:
-        state, generation = self._states.pop(run, (None, None))
-        if state is None:
-            state = State(run, self._current_trust(), StoreStorage(self.store, run))
-        elif generation != self._generation:
-            state.trust = self._current_trust()
-            state.forget()
-        self._states[run] = state, self._generation
-        if len(self._states) > _RUNS_KEPT:
-            self._states.popitem(last=False)
-        return state
+        kept = self._kept(run)
+        if kept.state is None:
+            kept.state = State(run, self._current_trust(), StoreStorage(self.store, run))
+        elif kept.generation != self._generation:
+            kept.state.trust = self._current_trust()
+            kept.state.forget()
+        kept.generation = self._generation
+        return kept.state
 
     def _admitted(self, submission: Submission) -> Lineage:
         """Check the signer early, so that a stranger cannot make the ledger parse or prove anything."""
