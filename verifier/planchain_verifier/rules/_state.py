@@ -1,7 +1,7 @@
 """One run's state. Runs share nothing, so each can be judged, exported and audited alone."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from types import EllipsisType
 from typing import NamedTuple, TypeAlias, TypeVar, cast, final
 
 from planchain_schemas.errors import Malformed
@@ -75,26 +75,37 @@ class State:
         self.pasts: dict[bytes, Past] = {}
         self.records: dict[bytes, Signed[Record]] = {}
         self.lineages: dict[str, Lineage] = {}  # by agent, as last asked for
+        # `...` until read. Python 3.11's `cached_property` would hold one lock for all runs while a storage answers.
+        self._last: Stamp | EllipsisType | None = ...
+        self._key: bytes | EllipsisType | None = ...
         self._variant: RulesVersion | None = None
         self._candidate: CompiledPlan | None = None
         self._compiled_plans: dict[tuple[bytes, ...], CompiledPlan] = {}
 
-    @cached_property
+    @property
     def last(self) -> Stamp | None:
-        return self.storage.last_stamp()
+        if self._last is ...:
+            self._last = self.storage.last_stamp()
+        return self._last
 
     @property
     def next_seq(self) -> int:
         return 0 if self.last is None else self.last.seq + 1
 
-    @cached_property
+    @property
     def key(self) -> bytes | None:
         """Of keyed digests; None once erased."""
-        return self.storage.key()
+        if self._key is ...:
+            self._key = self.storage.key()
+        return self._key
+
+    @key.setter
+    def key(self, key: bytes | None) -> None:
+        self._key = key
 
     def advance(self, signed: Signed[Record], stamp: Stamp, changes: Changes, reading: bytes | None = None) -> None:
         """Take on what `apply` returned. A root plan's `reading` is the run's key."""
-        self.last = stamp
+        self._last = stamp
         self.cells.update(changes)
         self.pasts[signed.id] = Past.of(signed.record, stamp)
         if is_scoped(signed.record, stamp):
@@ -106,8 +117,7 @@ class State:
         """Read all that can change from the storage again. Records never change, so their compiled plans stay."""
         self.cells.clear()
         self.pasts.clear()
-        for name in ("last", "key"):
-            vars(self).pop(name, None)
+        self._last = self._key = ...
 
     def trim(self) -> None:
         """Keep memory bounded, however long the run. The storage must be up to date."""
