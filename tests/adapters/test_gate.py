@@ -2,6 +2,7 @@
 
 import pytest
 
+from planchain import PlanchainError
 from planchain._runtimes.gate import Gate
 from support.stage import NARROW
 
@@ -32,8 +33,30 @@ def test_an_exact_name_comes_before_another_spelling(stage):
     assert not gate.delegate("clerk").check("refund", {"amount": 11})
 
 
-def test_a_misspelt_name_is_pointed_out(stage):
-    gate = Gate(stage.run, "test", delegates={"reveiwer": NARROW})
-    with pytest.warns(UserWarning, match="'reviewer' has its parent's whole scope.*'reveiwer'") as caught:
-        gate.delegate("reviewer"), gate.delegate("reviewer"), gate.delegate("clerk")
-    assert len(caught) == 1
+@pytest.mark.parametrize("typed", ["reveiwer", "reviewer_agent", "clerk"])
+def test_an_unlisted_sub_agent_is_refused_and_told_the_way_out(stage, typed):
+    call = Gate(stage.run, "test", delegates={typed: NARROW}).delegate("reviewer").ask("refund", {"amount": 1})
+    assert not call and 'add "reviewer", or "*"' in call.message
+    assert stage.records("delegation") == []
+
+
+@pytest.mark.parametrize(
+    ("delegates", "narrowed"),
+    [
+        ({}, False),
+        ({"*": NARROW}, True),
+        ({"clerk": NARROW, "*": "inherit"}, False),
+        ({"reviewer": "inherit", "*": NARROW}, False),
+        ({"reviewer": NARROW, "*": "inherit"}, True),
+    ],
+)
+def test_a_sub_agent_gets_its_own_plan_or_else_the_default(stage, delegates, narrowed):
+    gate = Gate(stage.run, "test", delegates=delegates)
+    reviewer = gate.delegate("reviewer")
+    assert reviewer.check("refund", {"amount": 10})
+    assert bool(reviewer.check("refund", {"amount": 11})) == (not narrowed) == (not gate.planned("reviewer"))
+
+
+def test_a_missing_plan_is_not_the_parents_scope(stage):
+    with pytest.raises(PlanchainError, match='a plan or "inherit"'):
+        Gate(stage.run, "test", delegates={"clerk": None})

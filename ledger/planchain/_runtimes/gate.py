@@ -1,18 +1,15 @@
 """The gate between a runtime and a run. Adapters, hooks and the gateway translate for it, and hold no rules.
 
-No method raises: a failure before a call blocks the call, and one after it is a warning.
+Only the checks for set-up raise: a failure before a call blocks the call, and one after it is a warning.
 Every method does I/O, so async code calls it through `asyncio.to_thread`.
 """
 
 import contextlib
 import copy
-import difflib
-import hashlib
 import json
-import re
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from planchain._api.call import Call, warn_on_failure
@@ -25,13 +22,13 @@ from planchain._writer.drafts import Context, accepted, labels
 from planchain._writer.stores import Query, Row
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
-from planchain_schemas.limits import MAX_NAME
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.explain import printable
 from planchain_verifier.log import unsafe_reopen
 from planchain_verifier.rules import ANSWER_LIFETIME, approves_alone
 
-Delegates = Mapping[str, PlanSource]
+from .costs import Costs, Tokens
+from .delegates import DelegatePlans, Delegates, agent_name
 
 
 def read_arguments(text: str | bytes) -> dict[str, Any] | Malformed:
@@ -74,22 +71,34 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class Gate:
-    """One agent's gate. `delegates` has a plan for each sub-agent that is to be narrower than its parent.
+    """One agent's gate. `delegates` has its sub-agents' plans, and `costs` says what the runtime can count.
 
     `approver` signs the answers that a person gives through the runtime; by default the owner's key does.
     """
 
     def __init__(
-        self, run: Run, runtime: str, *, delegates: Delegates | None = None, approver: Signer | None = None
+        self,
+        run: Run,
+        runtime: str,
+        *,
+        delegates: Delegates | None = None,
+        approver: Signer | None = None,
+        costs: Costs | None = None,
     ) -> None:
         if not isinstance(run, Run):
             raise PlanchainError(f"the first argument must be a run, from `Ledger.start`, not {type(run).__name__}")
-        self.run, self.runtime, self.plans = run, runtime, dict(delegates or {})
+        self.run, self.runtime, self.costs = run, runtime, costs or Costs()
+        self.delegates = DelegatePlans(dict(delegates or {}))
         self.refusal: Decision | None = None  # for a sub-agent that got no delegation: why it can do nothing
         self.model: str | None = None  # the last one reported, which labels the calls that follow
         self._approver = approver
-        self._delegates: dict[str, Gate] = {}
+        self._children: dict[str, Gate] = {}
         self._lock = threading.Lock()
+
+    def check_budget(self) -> None:
+        """At set-up. Each call is held to the same, since a later plan or model may bring what cannot be counted."""
+        if cause := self.costs.uncounted(self.run._lineage(), self.model):
+            raise PlanchainError(cause)
 
     def ask(
         self,
@@ -105,7 +114,8 @@ class Gate:
 
     def check(self, tool: str, args: Any, *, directory: Folder = None) -> Decision:
         """What `ask` would decide, neither logged nor charged."""
-        return self.run.check(tool, args, directory=directory) if self.refusal is None else self.refusal
+        refusal = self._refusal()
+        return self.run.check(tool, args, directory=directory) if refusal is None else refusal
 
     def resume(self, tool: str, args: Any, *, call_id: str, via: str, directory: Folder = None) -> Call:
         """Ask again, now that a person has said yes in the runtime's own pause. After a mere resume, use `ask`.
@@ -177,49 +187,38 @@ class Gate:
         except Exception as error:
             return f"Not done: {error!r}"
 
-    def spend(self, model: str | None, tokens: int | None, usd: float | None = None) -> None:
-        """Log model use, as far as the runtime reports it."""
+    def spend(self, model: str | None, tokens: Tokens | int | None, usd: float | Decimal | None = None) -> None:
+        """Log a response's model use. No response takes no tokens, so zero means that they were not reported."""
         self.model = model or self.model
-        if tokens or usd:
-            with warn_on_failure("model use was not logged"):
-                self.run.spend(tokens=tokens or 0, usd=usd or 0, context=self._labels())
+        used = tokens if isinstance(tokens, Tokens) else Tokens(tokens or 0)
+        with warn_on_failure("model use was not logged"):
+            cost = self.costs.count(self.model, used if used.total else None, usd)
+            if used.total or cost:
+                self.run.spend(tokens=used.total, usd=cost, context=self._labels())
 
     def planned(self, name: str | None) -> str | None:
-        """A sub-agent's key in `delegates`. People type those, so `code_reviewer` stands for `Code-Reviewer` too."""
-        if name is None or name in self.plans:
-            return name
-        return next((key for key in self.plans if _unstyled(key) == _unstyled(name)), None)
+        """The key in `delegates` of the plan that narrows a sub-agent, if one does."""
+        return self.delegates.narrowing(name)
 
     def delegate(self, name: str, *, role: str | None = None) -> "Gate":
-        """The gate of a sub-agent, delegated on first use under `delegates[role or name]` or else the same scope.
+        """The gate of a sub-agent, delegated on first use under the plan that `delegates` has for `role or name`.
 
         If the delegation is refused, so is every call of the gate that is returned.
         """
-        if known := self._delegates.get(name):
+        if known := self._children.get(name):
             return known
         child = copy.copy(self)
-        child.model, child._delegates = None, {}
+        child.model, child._children = None, {}
         if self.refusal is not None:
             return child
         try:
-            child.run = self._delegated(_agent_name(name), self._plan_for(role or name))
+            child.run = self._delegated(agent_name(name), self.delegates.plan_for(role or name))
         except Refused as error:
             message = f"Not run: the sub-agent {printable(name, 100)} has no plan. {error} Nothing was executed."
             child.refusal = Decision("deny", error.code, message)
         except Exception as error:
             child.refusal = unavailable(error)
-        return self._delegates.setdefault(name, child) if child.refusal is None else child
-
-    def _plan_for(self, name: str) -> PlanSource | None:
-        if (key := self.planned(name)) is not None:
-            return self.plans[key]
-        if close := difflib.get_close_matches(name[:MAX_NAME], self.plans, n=1, cutoff=0.8):
-            warnings.warn(
-                f"The sub-agent {printable(name, 100)!r} has its parent's whole scope: "
-                f"`delegates` has a plan for {close[0]!r}, and none for it",
-                stacklevel=2,
-            )
-        return None
+        return self._children.setdefault(name, child) if child.refusal is None else child
 
     def _delegated(self, name: str, plan: PlanSource | None) -> Run:
         agent = f"{self.run.id}/{name}"
@@ -235,13 +234,25 @@ class Gate:
     def _authorize(
         self, tool: str, args: Any, call_id: str | None, directory: Folder, context: Context | None
     ) -> Decision:
-        if self.refusal is not None:
-            return self.refusal
+        if (refusal := self._refusal()) is not None:
+            return refusal
         try:
             given = {**self._labels(), "call_id": call_id, **(context or {})}
             return self.run.authorize(tool, args, directory=directory, context=given)
         except Exception as error:
             return unavailable(error)
+
+    def _refusal(self) -> Decision | None:
+        """Why no call can be judged at all."""
+        if self.refusal is not None:
+            return self.refusal
+        try:
+            lineage = self.run._backend.lineage(self.run.id, recent=True)
+        except Exception as error:
+            return unavailable(error)
+        if lineage.root.observe or (cause := self.costs.uncounted(lineage, self.model)) is None:
+            return None
+        return Decision("deny", "unavailable", f"Not run: {cause}. Nothing was executed. Report this to the user.")
 
     def _pauses(self, tool: str, call_id: str) -> list[Row]:
         """The questions that this call has raised since it was made, newest first; none once it has been decided."""
@@ -267,15 +278,3 @@ class Gate:
 
     def _signer(self) -> Signer:
         return self._approver or self.run._session.owner()
-
-
-def _unstyled(name: str) -> str:
-    return re.sub(r"[-_ ]", "", name).casefold()
-
-
-def _agent_name(name: str) -> str:
-    """A runtime's names are free text. Two of them must never become one agent."""
-    plain = re.sub(r"[/\x00-\x1f\x7f-\x9f\ud800-\udfff]", "-", name)
-    if plain == name and 0 < len(name) <= MAX_NAME:
-        return name
-    return f"{plain[: MAX_NAME - 13]}-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:12]}"

@@ -48,10 +48,10 @@ def caller(own: Gate) -> Running | None:
 def acting(own: Gate, name: str | None) -> Gate:
     """The gate of the agent `name`: a delegate if a tool started it or `delegates` names it, and otherwise `own`."""
     if (outer := caller(own)) is None:
-        return own.delegate(name) if name and own.planned(name) else own
+        return own.delegate(name) if name and own.delegates.listed(name) else own
     parent = copy.copy(outer.gate)  # the two may be of different frameworks, and either may hold the plan
-    parent.runtime, parent.plans = own.runtime, own.plans | outer.gate.plans
-    by_tool = parent.planned(outer.tool) and not parent.planned(name)
+    parent.runtime, parent.costs, parent.delegates = own.runtime, own.costs, own.delegates | outer.gate.delegates
+    by_tool = parent.delegates.listed(outer.tool) and not parent.delegates.listed(name)
     return parent.delegate(name if name and not by_tool else outer.tool)
 
 

@@ -10,7 +10,8 @@ from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run
 from planchain._errors import PlanchainError
 from planchain._plans.tools import shipped
-from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain._runtimes.delegates import Delegates
+from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.keys import Signer
 
 with needs_framework("claude-agent-sdk"):

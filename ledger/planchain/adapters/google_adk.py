@@ -9,7 +9,8 @@ from planchain._api.call import Call, exited_well
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._errors import PlanchainError
-from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain._runtimes.delegates import Delegates
+from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 
@@ -158,7 +159,7 @@ class PlanPlugin(BasePlugin):
         gate = acting(self._own, line[0].name)
         for below in line[1:]:
             # One that only orders others would use up a level of delegation.
-            if isinstance(below, LlmAgent) or gate.planned(below.name):
+            if isinstance(below, LlmAgent) or gate.delegates.listed(below.name):
                 gate = gate.delegate(below.name)
         return gate
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar, cast
 
 from planchain._api.run import Run
 from planchain._errors import PlanchainError
-from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain._runtimes.delegates import Delegates
+from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.keys import Signer
 
 from ._shared import acting, check_hosted, running, setting

@@ -15,7 +15,8 @@ from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run
 from planchain._approvals.pending import Pending, describe_pending
 from planchain._errors import PlanchainError
-from planchain._runtimes.gate import Delegates, Gate
+from planchain._runtimes.delegates import Delegates
+from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 from planchain_verifier.explain import printable

@@ -10,7 +10,8 @@ from planchain._api.call import Call
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._errors import PlanchainError
-from planchain._runtimes.gate import Delegates, Gate, labels_of, needs_framework, read_arguments
+from planchain._runtimes.delegates import Delegates
+from planchain._runtimes.gate import Gate, labels_of, needs_framework, read_arguments
 from planchain._writer.stores import Query
 from planchain_schemas.keys import Signer
 

@@ -3,7 +3,8 @@
 from typing import TypeVar
 
 from planchain._api.run import Run
-from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain._runtimes.delegates import Delegates
+from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.keys import Signer
 
 with needs_framework("openai-agents"):

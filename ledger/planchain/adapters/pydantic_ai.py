@@ -10,7 +10,8 @@ from typing import Any, Self
 from planchain._api.call import Call
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
-from planchain._runtimes.gate import Delegates, Gate, needs_framework
+from planchain._runtimes.delegates import Delegates
+from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.keys import Signer
 
 from ._shared import Running, acting, check_hosted, running, setting, warn_unjudged

@@ -87,7 +87,7 @@ class Transfer(Driver):
         return self._texts(self.session.confirm(self.questions[0], approved))
 
     def call_as_subagent(self, *amounts, plan=None):
-        plugin = PlanPlugin(self.stage.run, delegates={"clerk": plan})
+        plugin = PlanPlugin(self.stage.run, delegates={"clerk": plan or "inherit"})
         return self._texts(Session(self.above(self._refunder("clerk", amounts)), plugin).send())
 
     def above(self, clerk):

@@ -14,7 +14,9 @@ class BareGate(Driver):
         return self._turn(Gate(self.stage.run, "test"), amounts)
 
     def call_as_subagent(self, *amounts, plan=None):
-        return self._turn(Gate(self.stage.run, "test", delegates={"clerk": plan}).delegate("clerk"), amounts)
+        return self._turn(
+            Gate(self.stage.run, "test", delegates={"clerk": plan or "inherit"}).delegate("clerk"), amounts
+        )
 
     def answer(self, approved):
         gate, (call_id, amount) = Gate(self.stage.run, "test"), self.calls[0]

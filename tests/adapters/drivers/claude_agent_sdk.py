@@ -27,7 +27,7 @@ class ClaudeAgentSdk(CallbackDriver):
         return await self.claude.play_async(options, refunds(*amounts))
 
     def call_as_subagent(self, *amounts, plan=None):
-        options = guard(self.claude.options(), self.stage.run, delegates={"general-purpose": plan})
+        options = guard(self.claude.options(), self.stage.run, delegates={"general-purpose": plan or "inherit"})
         self.claude.play(options, *self.claude.spawn("clerk"), clerk=[refunds(*amounts)])
         return self.claude.results("clerk")
 

@@ -99,7 +99,7 @@ class Middleware(Driver):
             """Ask the clerk."""
             return inner.invoke(GO)["messages"][-1].text
 
-        self.agent = self.build(Scripted(calls=[("clerk", {})]), [clerk], delegates={"clerk": plan})
+        self.agent = self.build(Scripted(calls=[("clerk", {})]), [clerk], delegates={"clerk": plan or "inherit"})
         return self._go(GO)
 
     def _go(self, given):

@@ -18,7 +18,7 @@ class ChatCompletions(Driver):
         return self._play(guard([self.stage.refund], self.stage.run), amounts)
 
     def call_as_subagent(self, *amounts, plan=None):
-        tools = guard([self.stage.refund], self.stage.run, delegates={"clerk": plan})
+        tools = guard([self.stage.refund], self.stage.run, delegates={"clerk": plan or "inherit"})
         return self._play(tools.delegate("clerk"), amounts)
 
     def _play(self, tools, amounts):

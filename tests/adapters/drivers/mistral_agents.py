@@ -72,7 +72,7 @@ class Whole(Driver):
         return self._start(amounts, RunContext(model=MODEL))
 
     def call_as_subagent(self, *amounts, plan=None):
-        return self._start(amounts, RunContext(agent_id="desk"), author="clerk", delegates={"clerk": plan})
+        return self._start(amounts, RunContext(agent_id="desk"), author="clerk", delegates={"clerk": plan or "inherit"})
 
     def answer(self, approved):
         pause = DeferredToolCallsException.from_dict(self.pause.to_dict())

@@ -45,7 +45,10 @@ class Handoffs(Driver):
             return self.stage.refund(amount)
 
         clerk = Agent("clerk", model=self.model, tools=[refund])
-        agent, start = guard(self.shop(refund, clerk), self.stage.run, delegates={"clerk": self.plan}), "Go"
+        agent, start = (
+            guard(self.shop(refund, clerk), self.stage.run, delegates={"clerk": self.plan or "inherit"}),
+            "Go",
+        )
         if approved is not None:
             start = await RunState.from_string(agent, self.saved)
             (start.approve if approved else start.reject)(*start.get_interruptions())

@@ -54,7 +54,7 @@ class Capability(Driver):
         async def ask_clerk() -> str:
             return (await clerk.run("go")).output
 
-        capability = PlanCapability(self.stage.run, delegates={"clerk": plan})
+        capability = PlanCapability(self.stage.run, delegates={"clerk": plan or "inherit"})
         self.agent = Agent(scripted([("ask_clerk", {})], []), tools=[ask_clerk], capabilities=[capability])
         return self._go("go")
 

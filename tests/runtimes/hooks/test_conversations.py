@@ -237,7 +237,7 @@ def test_tokens_count_once_and_end_the_run_at_its_budget(tmp_path):
 
 
 def test_a_subagents_own_subagent_is_bound_by_its_plan(tmp_path):
-    chat = Chat(tmp_path, delegates={"Explore": "explore.yaml"})
+    chat = Chat(tmp_path, delegates={"Explore": "explore.yaml", "*": "inherit"})
     (chat.workspace / "explore.yaml").write_text("allow: {read: inherit, shell: [cat]}")
     (folder := tmp_path / "chat/subagents").mkdir(parents=True)
     (folder / "agent-b.meta.json").write_text(json.dumps({"parentAgentId": "a"}))
@@ -250,7 +250,7 @@ def test_a_subagents_own_subagent_is_bound_by_its_plan(tmp_path):
 
 @pytest.mark.parametrize(("runtime", "tool"), [("claude-code", "Agent"), ("codex", "spawn_agent")])
 def test_a_narrowed_subagent_starts_no_other_where_parents_are_not_noted(tmp_path, runtime, tool):
-    chat = Chat(tmp_path, runtime, delegates={"Explore": "explore.yaml"})
+    chat = Chat(tmp_path, runtime, delegates={"Explore": "explore.yaml", "*": "inherit"})
     (chat.workspace / "explore.yaml").write_text("allow: {call: inherit}")
     assert chat.call(tool, {}, agent_id="a", agent_type="Explore") == "deny"
     assert "keeps no record of who starts" in chat.reason

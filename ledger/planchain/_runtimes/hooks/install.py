@@ -14,6 +14,7 @@ from planchain._api.ledger import Ledger
 from planchain._errors import PlanchainError, Refused
 from planchain._home import default_location
 from planchain._plans import load_root
+from planchain._runtimes.delegates import INHERIT
 
 from . import resident
 from .client import delegate_plans
@@ -56,7 +57,9 @@ def install(
     if scope != "user":  # the plan's paths start here, even when the runtime is started in a folder below
         flags += ["--workspace", os.getcwd()]
     try:
-        narrower = {role: _existing(path) for role, path in delegate_plans(delegates).items()}
+        narrower = {
+            role: path if path == INHERIT else _existing(path) for role, path in delegate_plans(delegates).items()
+        }
     except ValueError as error:
         raise PlanchainError(str(error)) from None
     _try_plans(runtime, plan, narrower)
@@ -106,7 +109,7 @@ def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> None:
     with tempfile.TemporaryDirectory() as folder, Ledger(folder, durability="process") as ledger:
         with catch_warnings(action="ignore", category=UserWarning):  # of a ledger in the workspace
             run = ledger.start(root, id="trial")
-        for number, path in enumerate(delegates.values()):
+        for number, path in enumerate(path for path in delegates.values() if path != INHERIT):
             try:
                 run.delegate(str(number), path)
             except Refused as error:

@@ -17,6 +17,7 @@ from planchain._api.ledger import Ledger
 from planchain._errors import Denied, PlanchainError, Refused
 from planchain._home import default_location, hooks_folder, local_folder
 from planchain._plans import RootPlan, load_root
+from planchain._runtimes.delegates import INHERIT
 from planchain._runtimes.gate import Gate, read_arguments
 from planchain_schemas.errors import Malformed
 from planchain_schemas.scope import PathRule
@@ -63,7 +64,9 @@ def _output(runtime: Runtime, options: Options, event: HookInput) -> Json:
             for_user = _begin(ledger, run_id, notes, options, event)
         # What has already happened is logged even if the plan file has gone.
         digest = _plan_digest(notes.plan_path) if event.kind in ("start", "turn", "call") else notes.plan_digest
-        delegates = {role: _path(options, plan) for role, plan in options.delegates.items()}
+        delegates = {
+            role: plan if plan == INHERIT else _path(options, plan) for role, plan in options.delegates.items()
+        }
         gate = Gate(ledger.resume(run_id), runtime.name, delegates=delegates)
         changed = None if digest == notes.plan_digest else digest
         conversation = Conversation(runtime, gate, notes, changed=changed, auto_allow=options.auto_allow)
@@ -112,7 +115,7 @@ def _begin(ledger: Ledger, run_id: str, notes: Notes, options: Options, event: H
 
 def _closing_delegate_plans(root: RootPlan, options: Options) -> RootPlan:
     """Each is read only when its sub-agent starts, so the agent could have widened it by then."""
-    paths = [_path(options, plan) for plan in options.delegates.values()]
+    paths = [_path(options, plan) for plan in options.delegates.values() if plan != INHERIT]
     names = dict.fromkeys(name for path in paths for name in (os.path.abspath(path), os.path.realpath(path)))
     deny = (*root.scope.deny, *(PathRule(kind="write", glob=escape_glob(name)) for name in names))
     return dataclasses.replace(root, scope=root.scope.model_copy(update={"deny": deny}))

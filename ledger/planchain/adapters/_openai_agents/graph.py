@@ -52,9 +52,8 @@ class _Node(NamedTuple):
 def guard_graph(agent: Agent[Any], gate: Gate) -> Agent[Any]:
     graph = _Graph(gate)
     root = graph.finish(graph.add(agent, lambda: gate, _Route((), {}, {}, {})))
-    if (unknown := gate.plans.keys() - map(gate.planned, graph.delegate_names)) and not graph.is_open:
-        known = ", ".join(sorted(graph.delegate_names)) or "none"
-        raise PlanchainError(f"`delegates` names {min(unknown)!r}, which is no sub-agent; the sub-agents are: {known}")
+    if not graph.is_open:
+        gate.delegates = gate.delegates.check(graph.delegate_names)
     return root
 
 
