@@ -15,7 +15,9 @@ from planchain_schemas.scope import Argument, Budget, Contract, Grant, PathRule,
 from planchain_verifier.auditing import build_receipt
 from planchain_verifier.auditing._receipts import Receipt
 from planchain_verifier.log import WITNESS_KEY, cosign, run_export_chunks, verifier_key
-from support.forge import ALLOW, LOG_KEY, NOW, OWNER, TRUST_TEXT, Forge, Key, refunds, rule, scope, story
+from planchain_verifier.rules import verdict_name
+from support.forge import ALLOW, LOG_KEY, NOW, OWNER, TRUST_TEXT, Forge, Key, entries_of, refunds, rule, scope, story
+from support.versions import DIFFERENCES
 
 FOLDER = Path(__file__).parents[1] / "schemas/vectors"
 STRANGER = Key("stranger")
@@ -39,7 +41,7 @@ def passes(name, data, entries, calls, **more):
 
 
 def begun(plan=None, **fields):
-    forge = Forge()
+    forge = Forge(rules=1)
     return forge, forge.start("a", plan or scope("note", "refund", delegate=1), **fields)
 
 
@@ -59,7 +61,7 @@ def flipped(data, position):
 
 
 def records():
-    forge, agent = story("a")
+    forge, agent = story("a", rules=1)
     agent.erase()
     examples = {cbor2.loads(split(it.envelope).payload)["kind"]: split(it.envelope) for it in forge.entries[::-1]}
     for kind, envelope in sorted(examples.items()):
@@ -95,8 +97,8 @@ def records():
 
 
 def honest_exports():
-    yield passes("empty-log", Forge().export(), 0, (0, 0, 0))
-    forge, agent = story("a")
+    yield passes("empty-log", Forge(rules=1).export(), 0, (0, 0, 0))
+    forge, agent = story("a", rules=1)
     yield passes("steps-approvals-and-grants", forge.export(), 18, (4, 1, 2))
     agent.erase(key=True)
     yield passes("erased-run", forge.export(), 19, (4, 1, 2))
@@ -127,6 +129,22 @@ def honest_exports():
     yield passes("recorded-effects", forge.export(), 4, (2, 0, 1))
     act("cat", "docs/../.env", PathEffect(kind="read", path="/work/.env"), lie=ALLOW)
     yield case("allowed-path-outside-the-plan", forge.export(), "wrong_verdict", 4)
+
+
+def versioned_exports():
+    """The same records under each rules version, and then with the other version's last verdict."""
+    for name, (play, *codes) in DIFFERENCES.items():
+        for rules, (code, other) in enumerate((codes, codes[::-1]), 1):
+            forge = Forge(rules=rules)
+            play(forge)
+            verdicts = [
+                entry.stamp.verdict for entry in entries_of(forge.export())[:-1] if entry.signed.record.kind == "action"
+            ]
+            calls = [[*verdicts, verdict_name(code)].count(verdict) for verdict in ("allow", "ask", "deny")]
+            yield passes(f"rules-{rules}-{name}", forge.export(), len(forge.entries), calls)
+            forge = Forge(rules=rules)
+            last = play(forge, lie={"verdict": verdict_name(other), "code": other})
+            yield case(f"rules-{rules}-{name}-misjudged", forge.export(), "wrong_verdict", last.index)
 
 
 def changed_exports():
@@ -264,7 +282,7 @@ def vector_files():
     """Each file's bytes, by its path. Cases that have the same bytes share a file."""
     kinds = {
         "records": records(),
-        "exports": (*honest_exports(), *changed_exports(), *dishonest_exports()),
+        "exports": (*honest_exports(), *changed_exports(), *dishonest_exports(), *versioned_exports()),
         "receipts": receipts(),
     }
     paths, index = {}, {"version": 1}

@@ -10,6 +10,7 @@ from .model import Count, Many, Model, Salt
 class _Effect(Model):
     part: Count = 0  # which command of a shell line, from 1; 0 outside one
     vouched: bool = True  # the call's success proves that this happened and succeeded
+    repeats: bool = False  # it happens an unknown number of times
 
 
 class PathEffect(_Effect):

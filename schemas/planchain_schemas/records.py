@@ -103,6 +103,7 @@ class Approval(_Child):
     kind: Literal["approval"]
     approved: bool
     via: Label | None = None  # who answered, when the key signed for them: a runtime's own prompt, say
+    once: bool = False  # a rejection that the next retry uses up, so that the person may be asked again
 
 
 class Revocation(_Child):

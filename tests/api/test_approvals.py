@@ -59,7 +59,7 @@ def test_a_rejection_withdraws_an_unused_approval(ledger, start):
     ledger.approve(waiting.id)
     ledger.reject(waiting.id)
     assert refusal(ledger.approve, waiting.id) == "rejected"
-    assert [run.authorize("push").code for _ in range(2)] == ["rejected", "needs_approval"]
+    assert [run.authorize("push").code for _ in range(2)] == ["rejected", "rejected"]
 
 
 def test_an_approval_is_bound_to_effects_directory_and_rules(ledger, start, workspace):

@@ -15,11 +15,12 @@ from frozen.corpus.make import scenarios
 from planchain import Ledger, Refused
 from planchain_verifier import Invalid, Trust, audit, check_receipt
 from planchain_verifier._versions import V1, V2, VERSIONS
+from support.witnesses import cli
 
 CORPUS = Path(__file__).parent / "v1/corpus"
 TRUST = Trust.parse((CORPUS / "trust.txt").read_text())
 STOPPED = 1_800_024_301  # the clock after the last entry
-ENTRIES = 1105
+ENTRIES = 1110
 CODES = {
     "plan": "ok",
     "refinement": "ok expired superseded too_large widens",
@@ -63,7 +64,7 @@ def refund(order, amount):
 
 def test_the_whole_log_verifies(files):
     result = audited(files, files / "log.export")
-    assert (result.entries, result.calls) == (ENTRIES, {"allow": 329, "ask": 34, "deny": 124})
+    assert (result.entries, result.calls) == (ENTRIES, {"allow": 332, "ask": 34, "deny": 125})
     # A `widens` that can no longer be shown passes the audit, and is counted here.
     assert ": 4." in result.unchecked["unprovable"]
 
@@ -84,7 +85,7 @@ def test_an_export_made_with_later_unicode_tables_verifies_wherever_python_has_t
             audit(export, trust)
 
 
-PINNED_ELSEWHERE = ("exponent",)  # no call of the corpus tells these apart from version 2; test_limits.py does
+NO_VERDICT = ("number", "variants", "names_open_calls")  # the last changes only the cells, which `doctor` checks
 EMPTY, ANY = re.compile("(?!)"), re.compile(".*")
 CHANGES = [
     *(
@@ -94,11 +95,7 @@ CHANGES = [
     ),
     ("subcommand_programs", re.compile(V1.subcommand_programs.pattern + "|make")),
     ("subcommand_programs", re.compile(V1.subcommand_programs.pattern.replace("|yarn", ""))),
-    *(
-        (name, value)
-        for name, value in vars(V2).items()
-        if name not in ("number", "variants", *PINNED_ELSEWHERE) and value != vars(V1)[name]
-    ),
+    *((name, value) for name, value in vars(V2).items() if name not in NO_VERDICT and value != vars(V1)[name]),
 ]
 
 
@@ -132,6 +129,10 @@ def test_it_has_every_kind_of_record_and_every_code(files):
     entries = map(json.loads, subprocess.run(command, capture_output=True, check=True).stdout.splitlines())
     found = {(entry["kind"], entry["code"]) for entry in entries}
     assert found == {(kind, code) for kind, codes in CODES.items() for code in codes.split()}
+
+
+def test_its_stored_state_is_the_one_that_this_version_derives(ledger, tmp_path):
+    assert f"{ENTRIES} entries" in cli("doctor", "--db", tmp_path / "ledger")
 
 
 def test_open_runs_go_on_and_the_ledger_verifies_again(files, ledger, tmp_path):

@@ -15,6 +15,7 @@ from planchain_schemas.details import Call, Detail, commitment
 from planchain_schemas.envelope import seal
 from planchain_schemas.keys import did_key
 from planchain_schemas.records import (
+    RULES_VERSION,
     Action,
     Approval,
     Close,
@@ -101,7 +102,8 @@ class Logged(NamedTuple):
 
 
 class Forge:
-    def __init__(self, trust=None, log_key=LOG_KEY):
+    def __init__(self, trust=None, log_key=LOG_KEY, rules=RULES_VERSION):
+        self.rules = rules
         self.trust, self.log_key = trust or trusting(), log_key
         self.clock = NOW * 1000
         self.entries, self.tree, self.states = [], Tree(), {}
@@ -111,7 +113,7 @@ class Forge:
         return hashlib.sha256(b"%d" % next(self._counter)).digest()[:16]
 
     def start(self, run, plan, *, signer=OWNER, log=ORIGIN, lie=None, **fields):
-        fields = {"holder": Key(run).key_id, "log": log, "rules": 1, "workspace": "/work", **fields}
+        fields = {"holder": Key(run).key_id, "log": log, "rules": self.rules, "workspace": "/work", **fields}
         key = self.salt() + self.salt()
         return Agent(self, run, self.write(Plan, run, signer, scope=plan, reading=key, lie=lie, **fields))
 
@@ -271,9 +273,9 @@ def tell_story(forge, run):
     yield agent
 
 
-def story(*runs):
+def story(*runs, rules=RULES_VERSION):
     """A forge with these runs interleaved, and their agents."""
-    forge = Forge()
+    forge = Forge(rules=rules)
     *_, agents = zip(*(tell_story(forge, run) for run in runs), strict=True)
     return forge, *agents
 

@@ -114,9 +114,9 @@ class Model:
                 self.questions.append(question := Question(agent, what, self.now))
             if question.answer is None:
                 return "needs_approval", question
-            self.questions.remove(question)
             if question.answer == "rejected":
                 return "rejected", None
+            self.questions.remove(question)
         self.ticks += 1
         self.calls.append(call := Call(agent, list(agent.plans), tool, order, amount, self.ticks))
         return "ok", call

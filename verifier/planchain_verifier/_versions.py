@@ -24,6 +24,12 @@ class RulesVersion:
     # Other ways to start Planchain itself, which every root restricts. They count only where its name is written out:
     # as ordinary patterns, they would also stop `python -m pytest $FILES`.
     launchers: re.Pattern[str]
+    ordered_exceptions: bool = False  # a `!` pattern lifts only the patterns before it
+    counts_every_use: bool = False  # each name beneath a folder is a use of a step, and so is each repeat
+    grants_beside_faults: bool = False  # what can be read of an unreadable line must be in scope too
+    path_arguments_may_write: bool = False  # for protection, since without a contract nothing says that they do not
+    rejections_hold: bool = False  # a retry does not use a rejection up
+    names_open_calls: bool = False  # a step's cell lists calls that have yet to report their outcome
     # Other readings of this version, by any of which an honest ledger may have judged.
     variants: "tuple[RulesVersion, ...]" = ()
 
@@ -56,6 +62,12 @@ V2 = replace(
     unicode=Unicode("14.0", final_sigma=False),
     exponent=re.compile(r"[+-]?\d{1,9}"),
     subcommand=re.compile(r"[A-Za-z][\w:-]*", re.ASCII),
+    ordered_exceptions=True,
+    counts_every_use=True,
+    grants_beside_faults=True,
+    path_arguments_may_write=True,
+    rejections_hold=True,
+    names_open_calls=True,
 )
 
 VERSIONS = {1: V1, 2: V2}

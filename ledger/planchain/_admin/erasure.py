@@ -59,4 +59,4 @@ def _erase_run(backend: Backend, owner: Signer, run: str, until: int | None, why
 def _reject_if_waiting(backend: Backend, owner: Signer, row: Row) -> None:
     """Nobody should be left to approve a call that they can no longer see."""
     if row.kind == "action" and row.verdict == "ask" and describe_pending(backend, row):
-        backend.submit(draft_answer(backend, row.id.hex(), owner, approved=False, via="an erasure"))
+        backend.submit(draft_answer(backend, row.id.hex(), owner, approved=False, via="an erasure", once=True))

@@ -33,12 +33,17 @@ def _call_of(row: Row) -> tuple[str, bytes | None]:
 
 
 def draft_answer(
-    backend: Backend, record_id: str, signer: Signer, *, approved: bool, via: str | None = None
+    backend: Backend, record_id: str, signer: Signer, *, approved: bool, via: str | None = None, once: bool = False
 ) -> Submission:
-    return sign_answer(open_record(question_row(backend, record_id).envelope), signer, approved=approved, via=via)
+    """With `once`, a rejection is used up by the next retry, as every rejection is under rules version 1."""
+    row = question_row(backend, record_id)
+    once = once and backend.lineage(row.agent).version.rejections_hold
+    return sign_answer(open_record(row.envelope), signer, approved=approved, via=via, once=once)
 
 
-def sign_answer(asked: Signed[Record], signer: Signer, *, approved: bool, via: str | None = None) -> Submission:
+def sign_answer(
+    asked: Signed[Record], signer: Signer, *, approved: bool, via: str | None = None, once: bool = False
+) -> Submission:
     """Needs no ledger, so that it can be done on the approver's own machine."""
     record = asked.record
     if not isinstance(record, Action | Request):
@@ -48,6 +53,6 @@ def sign_answer(asked: Signed[Record], signer: Signer, *, approved: bool, via: s
             return draft(
                 Reanchor, signer, agent=record.agent, parent=record.parent, grant=record.grant, answers=asked.id
             )
-        return draft(Approval, signer, agent=record.agent, parent=asked.id, approved=approved, via=via)
+        return draft(Approval, signer, agent=record.agent, parent=asked.id, approved=approved, via=via, once=once)
     except Malformed as error:
         raise PlanchainError(f"cannot sign the answer: {error}") from None

@@ -165,14 +165,16 @@ class Gate:
         except Exception:
             return False
 
-    def answer(self, question: str, *, approved: bool, via: str) -> bool:
+    def answer(self, question: str, *, approved: bool, via: str, once: bool = False) -> bool:
         """Sign a person's answer to a waiting call; `via` says who gave it, and where. False if it does not count."""
         if approved and not self.can_approve():
             return False
         # `Refused`: it no longer waits, or is not this key's to answer.
         with warn_on_failure(f"the answer to {question[:12]} was not logged"), contextlib.suppress(Refused):
             backend, via = self.run._backend, printable(via, 1000)
-            accepted(backend.submit(draft_answer(backend, question, self._signer(), approved=approved, via=via)))
+            accepted(
+                backend.submit(draft_answer(backend, question, self._signer(), approved=approved, via=via, once=once))
+            )
             return True
         return False
 

@@ -94,3 +94,15 @@ url-arguments:
     - [out_of_scope, call, open, {v: "http://a.example/"}]
     - [denied, call, open, {v: "http://c.example/"}]
     - [denied, call, open, {v: no URL}]
+
+lenient:  # what later versions judge more strictly
+  plan:
+    tools: {edit: {write: v}}
+    allow: {write: "**", call: {save: {v: {path: "**"}}, once: any}}
+    deny: {write: ["**/*.yaml", "!dev/**", dev/prod.yaml]}
+    steps: {once: {call: [once], once_per: id}}
+  script:
+    - [ok, call, edit, {v: dev/prod.yaml}]
+    - [ok, call, save, {v: .claude/settings.json}]
+    - [ok, call, once, {id: 0}]
+    - [over_limit, call, once, {id: "0e9999999999"}]

@@ -82,8 +82,8 @@ def test_a_folder_whose_contents_are_not_listed_is_not_taken_for_empty(start, fa
         cat(start(scope(ALL)), reads("docs", beneath="/work/docs"), facts=facts)
 
 
-def test_a_folder_is_one_use_of_a_step(start):
-    agent = start(scope(ALL, steps={"docs": Step(rules=(DOCS,), max_calls=1)}))
+def test_a_folder_and_each_name_beneath_it_is_a_use_of_a_step(start):
+    agent = start(scope(ALL, steps={"docs": Step(rules=(DOCS,), max_calls=5)}))
     facts = Facts(beneath={"/work/docs": ("a", "b")})
     codes = [cat(agent, reads("docs", beneath="/work/docs"), facts=facts).stamp.code for _ in range(2)]
     assert codes == ["ok", "over_limit"]

@@ -41,7 +41,9 @@ def explain_call(lineage: Lineage, attempt: Attempt, finding: Finding, question:
         command = f" (`planchain approve {question.hex()[:12]}`)" if question else ""
         sentences.append(f"Once a person has approved it{command}, make exactly the same call again.")
     elif code in ("denied", "out_of_scope") and subject is not None:
-        if attempt.reading and _only_beneath(subject, attempt.reading.effects):
+        if finding.protected and not lineage.tool(attempt.tool).has_effects and subject.kind == "write":
+            sentences.append("The tool has no contract under `tools`, so it is taken to write the paths it is given.")
+        elif attempt.reading and _only_beneath(subject, attempt.reading.effects):
             sentences.append("It lies in a folder that the call takes whole: name narrower folders, or single files.")
         sentences.append(_alternatives(lineage, finding, subject))
         sentences.append(_ASK_OWNER if code == "out_of_scope" else "")
@@ -77,7 +79,7 @@ def cause(finding: Finding) -> str:
     if finding.code == "rejected" and finding.plan:
         return "A person rejected this call."
     if finding.code == "needs_approval":
-        return (f"{note}. " if note else "") + f"Approval is required by {place(finding)}."
+        return (f"{note}. " if note else "") + f"Approval is required by {place(finding)}.{_also(finding)}"
     if finding.code == "out_of_scope":
         return f"Outside the scope of {place(finding)}."
     if finding.code == "denied":
@@ -99,6 +101,20 @@ def place(finding: Finding) -> str:
     if finding.rule:
         return f"{named}, rule `{finding.rule.kind}: {describe_rule(finding.rule)}`"
     return f"{named}, {printable(scope.source)}" if scope.source else named
+
+
+def _also(finding: Finding) -> str:
+    """One yes lifts every reason to ask, so the question must name them all."""
+
+    def named(reason: Finding) -> str:
+        if reason.subject is None or reason.plan is None:
+            return printable(reason.note.rstrip("."), 300)
+        return f"`{describe_effect(reason.subject, reason.plan.workspace)}`"
+
+    # A step or a part that cannot be read comes first, so that no number of files pushes it out of sight.
+    reasons = sorted(finding.also, key=lambda reason: reason.subject is not None)
+    others = [text for text in dict.fromkeys(map(named, reasons)) if text != named(finding)]
+    return f" An approval would also cover: {_first_few(others, '; ')}." if others else ""
 
 
 def _only_beneath(subject: Subject, effects: Sequence[Effect]) -> bool:
@@ -130,5 +146,8 @@ def rules_for_tool(rules: Sequence[Rule], tool: str) -> list[CallRule]:
 
 
 def _listed(rules: Sequence[Rule]) -> str:
-    texts = list(dict.fromkeys(map(describe_rule, rules)))
-    return ", ".join(texts[:_SHOWN]) + (f" and {len(texts) - _SHOWN} more" if len(texts) > _SHOWN else "")
+    return _first_few(list(dict.fromkeys(map(describe_rule, rules))), ", ")
+
+
+def _first_few(texts: list[str], separator: str) -> str:
+    return separator.join(texts[:_SHOWN]) + (f" and {len(texts) - _SHOWN} more" if len(texts) > _SHOWN else "")

@@ -35,6 +35,8 @@ class _Files(Kind[PathRule, PathEffect]):
             if rule.exception:
                 for section in self._sections:
                     section.exceptions.append(glob)
+            elif version.ordered_exceptions and self._sections[-1].exceptions:
+                self._sections.append(_Section([(glob, rule)], []))
             else:
                 self._sections[-1].patterns.append((glob, rule))
 

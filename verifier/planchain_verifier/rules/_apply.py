@@ -92,13 +92,16 @@ def _act(state: State, lineage: Lineage, action: bytes, stamp: Stamp) -> Changes
         for name, amount in (charge.totals or {}).items():
             totals[name] = add(totals.get(name, 0), amount)
         calls = use.calls + charge.calls
-        changes[key] = StepUse(calls=calls, running=use.running + 1, totals=totals or None, done=use.done)
+        named = (*use.open, action)[: cells.NAMED_OPEN_CALLS] if lineage.version.names_open_calls else ()
+        changes[key] = StepUse(calls=calls, running=use.running + 1, totals=totals or None, done=use.done, open=named)
         changes |= {cells.once_key(digest): USED for digest in charge.once}
     if stamp.verdict == "ask" and stamp.question is None:
         question = Question(id=action, time=stamp.time, binding=stamp.binding)
         changes |= _set_question(state, lineage.agent, stamp, action, question)
-    elif stamp.verdict != "ask" and stamp.question is not None:  # the answer has been used
-        changes |= _set_question(state, lineage.agent, stamp, stamp.question, None)
+    elif stamp.verdict != "ask" and stamp.question is not None:
+        answered = state.question(lineage.agent.id, stamp.question, stamp.time)
+        if not (answered and answered.lasts):
+            changes |= _set_question(state, lineage.agent, stamp, stamp.question, None)
     return changes
 
 
@@ -108,7 +111,8 @@ def _finish(state: State, outcome: Outcome) -> Changes:
     for charge in action.charges if action else ():
         use = state.step_use(key := cells.step_key(charge.plan, charge.step))
         done = max(charge.done, use.done or 0) if outcome.ok and charge.done is not None else use.done
-        changes[key] = use.model_copy(update={"running": use.running - 1, "done": done})
+        still_open = tuple(other for other in use.open if other != outcome.parent)
+        changes[key] = use.model_copy(update={"running": use.running - 1, "done": done, "open": still_open})
     return changes
 
 
@@ -125,6 +129,8 @@ def _answer(state: State, lineage: Lineage, approval: Approval, signer: str, sta
     if (question := state.question(approval.agent, approval.parent, stamp.time)) is None:
         raise Invalid("missing_parent", "the approval answers no question that waits")
     question = question.answered(signer, stamp.time, lineage.root.quorum, approved=approval.approved)
+    if lineage.version.rejections_hold and not (approval.approved or approval.once):
+        question = question.model_copy(update={"lasts": True})
     return _set_question(state, lineage.agent, stamp, question.id, question)
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 from planchain_schemas.model import Amount, Count, Digest, Many, Millis, Model
 
 ANSWER_LIFETIME = 3_600_000  # how long a question waits, and how long its answer then holds
+NAMED_OPEN_CALLS = 8
 
 
 class PlanRef(Model):
@@ -40,6 +41,7 @@ class StepUse(Model):
     running: Count = 0  # allowed calls that have not reported an outcome
     totals: dict[str, Amount] | None = None
     done: Count | None = None  # see `Charge.done`
+    open: Many[Digest] = ()  # the oldest of those calls, so that a refusal can name what it waits for
 
 
 class Question(Model):
@@ -51,6 +53,7 @@ class Question(Model):
     head: Digest | None = None  # of a request: the plan that it would amend
     approvers: Many[str] = ()
     answer: Literal["approved", "rejected"] | None = None
+    lasts: bool = False  # no retry uses the answer up
 
     def holds(self, now: int) -> bool:
         return now < self.time + ANSWER_LIFETIME

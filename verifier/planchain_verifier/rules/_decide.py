@@ -52,13 +52,15 @@ def plan_objections(lineage: Lineage, attempt: Attempt) -> Iterator[Finding]:
     """What the plans say of the call. History plays no part here."""
     if lineage.tool(attempt.tool).has_effects:  # its effects are what is granted, but its name can be restricted
         yield from effect_objections(lineage, attempt.by_name, needs_grant=False)
+    needs_grant = lineage.version.grants_beside_faults or not attempt.any_fault
     for effect in attempt.effects(lineage):
         for reached in attempt.reached_by(effect):
-            # With a fault, the effects that are known only restrict.
-            yield from effect_objections(lineage, reached, needs_grant=not attempt.any_fault)
+            yield from effect_objections(lineage, reached, needs_grant=needs_grant)
     if attempt.reading and attempt.reading.paths:  # a tool without a contract must not reach the ledger either
         for path in attempt.reading.paths.values():
             yield from _protection(lineage, path)
+            if lineage.version.path_arguments_may_write and not lineage.tool(attempt.tool).has_effects:
+                yield from _protection(lineage, path.model_copy(update={"kind": "write"}))
 
 
 def effect_objections(lineage: Lineage, effect: Subject, *, needs_grant: bool) -> Iterator[Finding]:

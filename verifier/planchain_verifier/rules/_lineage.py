@@ -56,7 +56,7 @@ class CompiledPlan:
         scope = link.scope
         for grant in grants:
             scope = amend(scope, grant)
-        self.scope = scope
+        self.scope, self.workspace = scope, workspace
         self.budget = {name: limit for name, limit in scope.budget or () if limit is not None}
         self.allow = granting(scope.allow, workspace, version)
         self.ask = RuleSet(scope.ask, workspace, version, open_args=True)

@@ -29,7 +29,7 @@ def ask_a_person(
         reading.model_copy(update={"salt": bytes(16)}).to_bytes() if reading else None,
         sorted({finding.asks for finding in findings if finding.asks}),
     )
-    finding = findings[0]
+    finding = findings[0]._replace(also=tuple(findings[1:]))
     question = next((item for item in state.questions(lineage.agent.id, now) if item.binding == binding), None)
     if question is None:
         if crowded := too_many_waiting(state, lineage, now):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import compress
 from typing import Any, NamedTuple
 
 from planchain_schemas.limits import MAX_ONCE_VALUES
@@ -22,6 +23,7 @@ class Uses(NamedTuple):
     """How one call uses one step."""
 
     times: int
+    repeats: bool  # it may be any number of times more
     completes: bool  # the call's success would make the step done
 
 
@@ -30,11 +32,17 @@ def steps_used(lineage: Lineage, attempt: Attempt) -> dict[str, Uses]:
     found, effects = {}, attempt.effects(lineage)
     named: tuple[Subject, ...] = (attempt.by_name,) if lineage.tool(attempt.tool).has_effects else ()
     for step in lineage.steps:
-        matching = [effect for effect in effects if any(map(step.rules.loose, attempt.reached_by(effect)))]
+        counts = [sum(map(bool, map(step.rules.loose, attempt.reached_by(effect)))) for effect in effects]
+        matching = list(compress(effects, counts))
         by_name = [call for call in named if step.rules.loose(call)]
-        if matching or by_name:  # beside its effects, the tool's name is no further use
+        if matching or by_name:
+            exact = lineage.version.counts_every_use
             certain = (effect for effect in (*by_name, *matching) if effect.kind == "call" or effect.vouched)
-            found[step.key] = Uses(len(matching) or 1, not attempt.any_fault and any(map(step.rules.strict, certain)))
+            found[step.key] = Uses(
+                times=(sum(counts) if exact else len(matching)) or 1,  # beside its effects, the name is no further use
+                repeats=exact and any(effect.kind != "call" and effect.repeats for effect in matching),
+                completes=not attempt.any_fault and any(map(step.rules.strict, certain)),
+            )
     return found
 
 
@@ -100,8 +108,11 @@ class _StepCheck:
                 note = f"comes after `{before.name}`, which has not succeeded"
                 if self._state.step_use(before.key).done is not None:
                     note += " since it was last reset"
-                if any(self._state.step_use(reset).running for reset in before.reset_by):
+                resets = [self._state.step_use(reset) for reset in before.reset_by]
+                if any(use.running for use in resets):
                     note += "; a call that resets it has yet to report its outcome"
+                if waited_for := next((call.hex()[:12] for use in resets for call in use.open), None):
+                    note += f" (if {waited_for} is over, a person can say so: `planchain finish {waited_for} --failed`)"
                 self._fail("out_of_order", note)
         for closer in self._step.until:
             if closer.key in self._used or self._state.step_use(closer.key).calls:
@@ -110,7 +121,10 @@ class _StepCheck:
     def _calls(self) -> int:
         calls, limit = self._used[self._step.key].times, self._step.step.max_calls
         used = self._state.step_use(self._step.key).calls
-        if limit is not None and used + calls > limit:
+        if limit is not None and self._used[self._step.key].repeats:
+            advice = "write out each use as a command of its own"
+            self._fail("unreadable", f"allows {limit} in all, and nothing says how many this would add; {advice}")
+        elif limit is not None and used + calls > limit:
             self._fail("over_limit", f"allows {limit} in all, {used} are used, and this would add {calls}")
         return calls
 

@@ -20,6 +20,7 @@ class Finding(NamedTuple):
     step: CompiledStep | None = None
     example: dict[str, Any] | None = None  # of a widening
     asks: bytes | None = None  # if a person may lift it: its name among the reasons that their approval is bound to
+    also: "tuple[Finding, ...]" = ()  # the other reasons that the same approval would lift
 
     @property
     def protected(self) -> bool:

@@ -57,7 +57,7 @@ def must_wait(run: Run, event: HookInput, prompts: Sequence[OpenCall]) -> bool:
 
 def log_no(gate: Gate, call: OpenCall, via: str) -> None:
     """The rejection is used up at once: the user may well say yes to the same call later."""
-    if gate.answer(call.record, approved=False, via=via):
+    if gate.answer(call.record, approved=False, via=via, once=True):
         _repeat(gate, call.record, call_id=call.call_id)
 
 
@@ -65,7 +65,7 @@ def log_yes(gate: Gate, call: OpenCall, via: str, edited: HookInput | None) -> s
     """Approve and charge a call that has run. Gives the id of the allowed action."""
     question = call.record
     if edited:  # the prompt lets the user change the call, and the log must have the one that ran
-        gate.answer(question, approved=False, via=f"{via}, where it was edited")
+        gate.answer(question, approved=False, via=f"{via}, where it was edited", once=True)
         _repeat(gate, question, call_id=call.call_id)
         tool, directory = edited.required("tool_name"), edited.text("cwd")
         decision = gate.ask(tool, edited.args, call_id=call.call_id, directory=directory, context={"ran": via}).decision
