@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import TYPE_CHECKING
 
-from ..log._errors import Invalid
-from ..log._export import Export, Readable
-from ..log._notes import Checkpoint
-from ..log._trust import Trust
+from ..log import Checkpoint, Export, Invalid, Readable, Trust
 from ._entry import Entry, with_signatures_checked_in
 from ._gaps import Gaps
 from ._judge_again import disagreement, judge_again

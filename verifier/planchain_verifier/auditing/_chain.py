@@ -10,9 +10,7 @@ from planchain_schemas.records import Delegation, Reanchor, Record
 from planchain_schemas.stamps import Code, VerdictName
 from planchain_schemas.values import MAX_INT, Value, normalise
 
-from ..log._errors import Invalid
-from ..log._signatures import Signed, open_record
-from ..log._trust import Trust
+from ..log import Invalid, Signed, Trust, open_record
 from ..rules._apply import apply
 from ..rules._attempt import Attempt
 from ..rules._decide import decide

@@ -10,10 +10,7 @@ from planchain_schemas.errors import Malformed
 from planchain_schemas.records import Record
 from planchain_schemas.stamps import Stamp, entry_bytes
 
-from ..log._errors import Invalid
-from ..log._export import Stored
-from ..log._merkle import leaf_hash
-from ..log._signatures import Signed, open_record
+from ..log import Invalid, Signed, Stored, leaf_hash, open_record
 from ..rules._judge import Details, open_details
 
 if TYPE_CHECKING:

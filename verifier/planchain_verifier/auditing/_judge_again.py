@@ -7,8 +7,7 @@ from planchain_schemas.records import Action, Delegation, Record, Refinement
 from planchain_schemas.stamps import Stamp
 
 from .._versions import VERSIONS
-from ..log._errors import Invalid
-from ..log._signatures import Signed
+from ..log import Invalid, Signed
 from ..rules._judge import clock_of, judge, judge_unseen
 from ..rules._narrowing import Proof
 from ..rules._state import State

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..log._errors import Invalid
-from ..log._export import Export, Stored
-from ..log._merkle import EMPTY_ROOT, Frontier, check_consistency, implied_root
-from ..log._notes import Checkpoint
+from ..log import EMPTY_ROOT, Checkpoint, Export, Frontier, Invalid, Stored, check_consistency, implied_root
 
 _NOT_SIGNED = "the entries are not those that the checkpoint signs: one was changed by someone without the log's key"
 

@@ -16,12 +16,18 @@ from planchain_schemas.model import Digest, Many, Model
 from planchain_schemas.records import Action, Delegation, Plan, Reanchor, Record, Refinement
 from planchain_schemas.stamps import Stamp
 
-from ..log._errors import Invalid
-from ..log._export import Stored
-from ..log._merkle import Hashes, check_inclusion, prove_inclusion
-from ..log._notes import Checkpoint, parse_checkpoint, split_note
-from ..log._signatures import unsafe_reopen
-from ..log._trust import Trust
+from ..log import (
+    Checkpoint,
+    Hashes,
+    Invalid,
+    Stored,
+    Trust,
+    check_inclusion,
+    parse_checkpoint,
+    prove_inclusion,
+    split_note,
+    unsafe_reopen,
+)
 from ..rules._hiding import digest, is_long
 from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage

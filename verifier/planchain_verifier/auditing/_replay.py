@@ -8,9 +8,7 @@ from planchain_schemas import cbor
 from planchain_schemas.records import Record
 from planchain_schemas.stamps import Charge, Stamp
 
-from ..log._errors import Invalid
-from ..log._signatures import Signed, unsafe_reopen
-from ..log._trust import Trust
+from ..log import Invalid, Signed, Trust, unsafe_reopen
 from ..rules._apply import apply
 from ..rules._state import Changes, Past, State, Storage, is_scoped
 from ._entry import Entry
