@@ -13,9 +13,10 @@ from planchain._scratch import Scratch
 from planchain._writer.stores import Query, Row, repair
 from planchain._writer.stores.sql import SqlStore
 from planchain_schemas.errors import Malformed
+from planchain_verifier.auditing import Entry
 from planchain_verifier.log import EMPTY_ROOT, HASH_BYTES, Checkpoint, Invalid, Trust, open_note, parse_checkpoint
 
-from .refold import Refold, derived, entry_of, rows_from
+from .refold import Refold, derived
 
 _PROGRESS_EVERY = 256  # entries
 _REPAIRABLE = ("file", "checkpoint", "hashes", "look_up", "cells")
@@ -113,7 +114,7 @@ class _Doctor:
 
     def _fill(self, fresh: SqlStore) -> None:
         self._follow_log(to_repair=True)
-        for row in rows_from(self._store, 0):
+        for row in self._store.rows_from(0):
             wrong = self._scratch.run("SELECT hashes FROM rows WHERE number = ?", row.number)
             fresh.append(_mended(row, wrong[0][0]) if wrong else row, ())
         for run, key, value in self._scratch.stream("SELECT run, key, value FROM cells"):
@@ -206,5 +207,5 @@ class _Doctor:
 
 def _mended(row: Row, hashes: bytes) -> Row:
     """From the row as it is now, since an erasure may have come between. A damaged detail stays, as evidence."""
-    right = derived(row, entry_of(row))
+    right = derived(row, Entry(row.stored))
     return right._replace(hashes=hashes, detail=row.detail, reading=row.reading)

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 from planchain._scratch import Scratch
-from planchain._writer.stores import Query, Row
+from planchain._writer.stores import Row
 from planchain._writer.stores.sql import SqlStore
 from planchain_verifier.auditing import Entry, Replay, at_entry
-from planchain_verifier.log import Frontier, Invalid, Stored, Trust
+from planchain_verifier.log import Frontier, Invalid, Trust
 from planchain_verifier.rules import attempt_of
-
-_PAGE_ROWS = 512
 
 
 class Refold:
@@ -21,7 +19,7 @@ class Refold:
 
     def rest(self) -> Iterator[tuple[Row, Row, list[str]]]:
         """Each further row as it is, as it should be, and the cells that it sets. Raises `Invalid` at a bad entry."""
-        for row in rows_from(self._store, self.tree.size):
+        for row in self._store.rows_from(self.tree.size):
             with at_entry(self.tree.size):
                 right, cells = self._take(row)
             yield row, right, cells
@@ -31,23 +29,13 @@ class Refold:
             raise Invalid("missing_entry", "it is missing")
         if not isinstance(row.envelope, bytes) or not isinstance(row.stamp, bytes):
             raise Invalid("malformed", "its record or stamp is not bytes")
-        if (entry := entry_of(row)).stamp.index != row.number:
+        if (entry := Entry(row.stored)).stamp.index != row.number:
             raise Invalid("wrong_stamp", "it is stamped for another place in the log")
         run = self._replay.state_before(entry).run
         changes = self._replay.advance(entry)
         for key, cell in changes.items():
             self._scratch.run("INSERT OR REPLACE INTO cells VALUES (?, ?, ?)", run, key, cell.to_bytes())
-        return derived(row, entry)._replace(hashes=b"".join(self.tree.append(entry.leaf))), list(changes)
-
-
-def rows_from(store: SqlStore, start: int) -> Iterator[Row]:
-    while page := store.rows(Query(start=start), _PAGE_ROWS):
-        yield from page
-        start = page[-1].number + 1
-
-
-def entry_of(row: Row) -> Entry:
-    return Entry(Stored(row.envelope, row.stamp, row.detail, row.reading))
+        return derived(row, entry)._replace(hashes=b"".join(self.tree.append(entry.stored.leaf))), list(changes)
 
 
 def derived(row: Row, entry: Entry) -> Row:

@@ -12,7 +12,7 @@ import typer
 
 from planchain._errors import PlanchainError
 from planchain_schemas.errors import Malformed
-from planchain_verifier.log import Invalid, Trust, parse_checkpoint, split_note
+from planchain_verifier.log import Invalid, Trust, unsafe_read_checkpoint
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
@@ -33,7 +33,7 @@ def read_checkpoints(paths: list[Path] | None) -> list[str]:
     for path in paths or ():
         notes.append(_read_text(path).strip() + "\n")
         try:
-            parse_checkpoint(split_note(notes[-1])[0])
+            unsafe_read_checkpoint(notes[-1])
         except Invalid as error:
             raise PlanchainError(f"{path} is not a file from `planchain checkpoint`: {error.cause}") from None
     return notes

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._writer.backend import Backend
 from planchain._writer.keeper import Keeper
-from planchain._writer.stores import Query, Row
-from planchain_verifier.log import MAX_EXTENSIONS, Hashes, Invalid, Stored, export_chunks, run_export_chunks
+from planchain._writer.stores import Query
+from planchain_verifier.log import MAX_EXTENSIONS, Hashes, Invalid, export_chunks, run_export_chunks
 
 
 class LocalBackend(Keeper):
@@ -29,7 +29,7 @@ class LocalBackend(Keeper):
         else:
             note = self.signed_head()[1]
         try:
-            return build_receipt(_stored(row), map(_stored, links), note, self._hashes())
+            return build_receipt(row.stored, (link.stored for link in links), note, self._hashes())
         except Invalid as error:
             raise Refused(error.code, error.cause) from None
 
@@ -44,9 +44,9 @@ class LocalBackend(Keeper):
             raise Refused("rolled_back", f"the log has {size} entries, but it once signed a checkpoint of {largest}")
         rows = self.rows(Query(run=run, stop=size))
         if run is None:
-            yield from export_chunks(self.trust().origin, map(_stored, rows), note)
+            yield from export_chunks(self.trust().origin, (row.stored for row in rows), note)
         else:
-            entries = ((row.number, _stored(row)) for row in rows)
+            entries = ((row.number, row.stored) for row in rows)
             yield from run_export_chunks(run, entries, note, self._hashes(), since=since)
         if any(self.rows(Query(run=run, start=size, kinds=("erasure",)))):
             raise LedgerError("details were erased while the log was being exported; export it again")
@@ -79,7 +79,3 @@ def sizes_of(checkpoints: Iterable[str], backend: Backend) -> list[int]:
         return sorted({open_earlier_checkpoint(note, trust).size for note in notes})
     except Invalid as error:
         raise PlanchainError(error.cause) from None
-
-
-def _stored(row: Row) -> Stored:
-    return Stored(row.envelope, row.stamp, row.detail, row.reading)

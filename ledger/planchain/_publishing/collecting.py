@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 from planchain._errors import Refused
 from planchain._writer.keeper import Keeper
-from planchain_verifier.log import Invalid, Trust, parse_checkpoint, prove_consistency, split_note
+from planchain_verifier.log import Invalid, Trust, prove_consistency, unsafe_read_checkpoint
 
 from .asking import Round, line_to
 
@@ -87,7 +87,7 @@ def _latest(keeper: Keeper) -> str | None:
 
 
 def _size_of(note: str | None) -> int:
-    return parse_checkpoint(split_note(note)[0]).size if note else 0
+    return unsafe_read_checkpoint(note).size if note else 0
 
 
 def _kept(keeper: Keeper, trust: Trust, least: int) -> tuple[int, str] | None:

@@ -1,17 +1,14 @@
 """A log that has lost or changed entries must never sign, or go on with, a second history."""
 
 from planchain._errors import damaged
-from planchain_schemas.stamps import entry_bytes
 from planchain_verifier.log import (
     Frontier,
     Hashes,
     Invalid,
     check_consistency,
-    leaf_hash,
     node_hash,
-    parse_checkpoint,
     prove_consistency,
-    split_note,
+    unsafe_read_checkpoint,
 )
 
 from .stores import Query, Store
@@ -21,7 +18,7 @@ def check_no_fork(store: Store, subtree: Hashes, frontier: Frontier) -> None:
     if (note := store.setting("checkpoint")) is None:
         return _check_peaks(store, subtree, frontier.size, 0)
     try:
-        last = parse_checkpoint(split_note(note)[0])
+        last = unsafe_read_checkpoint(note)
         if last.size > frontier.size:
             raise damaged(f"it has {frontier.size} entries, but once signed a checkpoint of {last.size}")
         if last.size:
@@ -42,7 +39,7 @@ def _check_peaks(store: Store, subtree: Hashes, size: int, signed: int) -> None:
             made = node_hash(subtree(level - 1, 2 * index), subtree(level - 1, 2 * index + 1))
         else:
             (row,) = store.rows(Query(start=index), 1)
-            made = leaf_hash(entry_bytes(row.envelope, row.stamp))
+            made = row.stored.leaf
         if made != stored:
             raise damaged(f"the hashes of entry {size - 1} are wrong")
         size -= 1 << level

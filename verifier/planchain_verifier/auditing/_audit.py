@@ -92,7 +92,7 @@ class _Auditor:
     def check(self, entry: Entry) -> None:
         index = self.tree.next_index
         try:
-            self.tree.place(entry.leaf, entry.stamp.index, entry.proof)
+            self.tree.place(entry.stored.leaf, entry.stamp.index, entry.proof)
             index, stamp = entry.stamp.index, entry.stamp
             record = entry.signed.record
             if self._export.run is not None and self._export.run != record.run:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from planchain_schemas.errors import Malformed
 from planchain_schemas.records import Record
-from planchain_schemas.stamps import Stamp, entry_bytes
+from planchain_schemas.stamps import Stamp
 
-from ..log import Invalid, Signed, Stored, leaf_hash, open_record
+from ..log import Invalid, Signed, Stored, open_record
 from ..rules._judge import Details, open_details
 
 if TYPE_CHECKING:
@@ -40,10 +40,6 @@ class Entry:
         if self.stored.reading is not None and details.reading_digest != self.stamp.reading:
             raise Invalid("wrong_detail", "the reading is not the one that its stamp commits to")
         return details
-
-    @property
-    def leaf(self) -> bytes:
-        return leaf_hash(entry_bytes(self.stored.envelope, self.stored.stamp))
 
     @property
     def lacks_detail(self) -> bool:

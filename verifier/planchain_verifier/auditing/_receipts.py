@@ -23,9 +23,8 @@ from ..log import (
     Stored,
     Trust,
     check_inclusion,
-    parse_checkpoint,
     prove_inclusion,
-    split_note,
+    unsafe_read_checkpoint,
     unsafe_reopen,
 )
 from ..rules._hiding import digest, is_long
@@ -67,7 +66,7 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
         raise Invalid("wrong_call", f"only an action has a receipt, and this is a {record.kind}", stamp.index)
     if action.detail is None or (stamp.reading is not None and action.reading is None):
         raise Invalid("missing_detail", "the action's detail is gone, so no receipt can show its call", stamp.index)
-    size = parse_checkpoint(split_note(checkpoint)[0]).size
+    size = unsafe_read_checkpoint(checkpoint).size
 
     def proved(stored: Stored, index: int) -> Proved:
         proof = prove_inclusion(hashes, index=index, size=size)
@@ -133,7 +132,9 @@ def _decoded(receipt: bytes) -> Receipt:
 
 def _included(proved: Proved, checkpoint: Checkpoint, *beside: bytes | None) -> Entry:
     entry = Entry(Stored(proved.envelope, proved.stamp, *beside))
-    check_inclusion(proved.proof, leaf=entry.leaf, index=entry.stamp.index, size=checkpoint.size, root=checkpoint.root)
+    check_inclusion(
+        proved.proof, leaf=entry.stored.leaf, index=entry.stamp.index, size=checkpoint.size, root=checkpoint.root
+    )
     return entry
 
 

@@ -26,6 +26,7 @@ from ._notes import (
     parse_checkpoint,
     sign_checkpoint,
     split_note,
+    unsafe_read_checkpoint,
     verifier_key,
 )
 from ._signatures import Signed, open_record, signature_holds, unsafe_reopen
@@ -38,5 +39,5 @@ __all__ = [
     "Stored", "Trust", "check_addition", "check_consistency", "check_inclusion", "cosign", "cosigning_times",
     "export_chunks", "implied_root", "leaf_hash", "named_key", "node_hash", "open_note", "open_record",
     "parse_checkpoint", "prove_consistency", "prove_inclusion", "run_export_chunks", "sign_checkpoint",
-    "signature_holds", "split_note", "unsafe_reopen", "verifier_key",
+    "signature_holds", "split_note", "unsafe_read_checkpoint", "unsafe_reopen", "verifier_key",
 ]  # fmt: skip

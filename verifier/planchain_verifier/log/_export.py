@@ -11,10 +11,11 @@ from typing import NamedTuple, Protocol
 from zlib import crc32
 
 from planchain_schemas.limits import MAX_DETAIL_BYTES
+from planchain_schemas.stamps import entry_bytes
 
 from ._errors import Invalid
-from ._merkle import HASH_BYTES, Hashes, prove_consistency, prove_inclusion
-from ._notes import MAX_NOTE_BYTES, parse_checkpoint, split_note
+from ._merkle import HASH_BYTES, Hashes, leaf_hash, prove_consistency, prove_inclusion
+from ._notes import MAX_NOTE_BYTES, unsafe_read_checkpoint
 
 MAGIC = b"planchain export 1\n"
 LOG, RUN, ENTRY, EXTENSION, CHECKPOINT = b"L", b"R", b"E", b"X", b"C"
@@ -35,6 +36,11 @@ class Stored(NamedTuple):
     detail: bytes | None = None
     reading: bytes | None = None
 
+    @property
+    def leaf(self) -> bytes:
+        """Its hash in the tree."""
+        return leaf_hash(entry_bytes(self.envelope, self.stamp))
+
 
 class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
@@ -52,7 +58,7 @@ def run_export_chunks(
     run: str, entries: Iterable[tuple[int, Stored]], checkpoint: str, hashes: Hashes, *, since: Iterable[int] = ()
 ) -> Iterator[bytes]:
     """One run: its entries, each with its index. `since` are the sizes of checkpoints that the auditor holds."""
-    size = parse_checkpoint(split_note(checkpoint)[0]).size
+    size = unsafe_read_checkpoint(checkpoint).size
     yield MAGIC + frame(RUN, size.to_bytes(_SIZE_BYTES) + run.encode())
     for index, stored in entries:
         yield frame(ENTRY, pack_entry(stored, prove_inclusion(hashes, index=index, size=size)))

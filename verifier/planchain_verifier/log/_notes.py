@@ -117,6 +117,11 @@ def parse_checkpoint(text: str) -> Checkpoint:
     return Checkpoint(match[1], int(match[2]), root)
 
 
+def unsafe_read_checkpoint(note: str) -> Checkpoint:
+    """Skip the signatures, for a note that is our own or is yet to be opened."""
+    return parse_checkpoint(split_note(note)[0])
+
+
 def _holds(key: NoteKey, text: str, signature: bytes) -> bool:
     message = text.encode()
     if key.kind == WITNESS_KEY:

@@ -16,8 +16,8 @@ from planchain_verifier.log import (
     Trust,
     check_addition,
     cosign,
-    parse_checkpoint,
     split_note,
+    unsafe_read_checkpoint,
     verifier_key,
 )
 
@@ -51,7 +51,7 @@ class Witness:
 
     def add(self, addition: Addition) -> str:
         """The cosignature, once the checkpoint is on disk. Checking and storing are one transaction."""
-        origin = parse_checkpoint(split_note(addition.note)[0]).origin
+        origin = unsafe_read_checkpoint(addition.note).origin
         if (trust := self.logs.get(origin)) is None:
             raise Invalid("wrong_log", "this witness does not know that log")
         try:
@@ -61,7 +61,7 @@ class Witness:
         place = _setting(hashlib.sha256(origin.encode()).hexdigest())
         with self._lock, self._store.writing(durable=True):
             note = self._store.setting(place)
-            latest = parse_checkpoint(split_note(note)[0]) if note else None
+            latest = unsafe_read_checkpoint(note) if note else None
             try:
                 check_addition(addition, checkpoint, latest)
             except Invalid as error:

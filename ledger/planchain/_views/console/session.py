@@ -16,7 +16,8 @@ from planchain._approvals.pending import Pending, describe_pending
 from planchain._approvals.similar import Offer, offer_similar
 from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._plans import render
-from planchain._views.history.sources import LiveSource, entry_of
+from planchain._views.history.entries import LogEntry
+from planchain._views.history.sources import LiveSource
 from planchain._views.history.story import Recent, Story, told
 from planchain._views.pages import drawing
 from planchain._writer.drafts import accepted
@@ -86,7 +87,7 @@ class Session:
     def question(self, record_id: str) -> Question | None:
         """None once it no longer waits."""
         row = question_row(self._backend, record_id)
-        asked, entry = open_record(row.envelope), entry_of(row)
+        asked, entry = open_record(row.envelope), LogEntry(row.stored)
         if (asked.id, asked.record.agent) != (row.id, row.agent):
             raise LedgerError("the ledger gave a record that is not the one that it named")
         args = entry.call.args if entry.call else {}

@@ -11,9 +11,9 @@ from typing import IO, Literal, NamedTuple
 from planchain._errors import LedgerError, PlanchainError
 from planchain._scratch import Scratch
 from planchain._writer.backend import Backend
-from planchain._writer.stores import Query, Row
+from planchain._writer.stores import Query
 from planchain_verifier.auditing import Audit, audit
-from planchain_verifier.log import Export, Invalid, Stored, Trust
+from planchain_verifier.log import Export, Invalid, Trust
 
 from .entries import LogEntry
 
@@ -76,13 +76,13 @@ class LiveSource(Source):
         self.backend, self.trust, self.assurance = backend, backend.trust(), Assurance("live")
 
     def entries(self, query: Query) -> Iterator[LogEntry]:
-        return map(entry_of, self.backend.rows(query))
+        return (LogEntry(row.stored) for row in self.backend.rows(query))
 
     def newest(self, query: Query, count: int, wanted: Callable[[LogEntry], bool] = bool) -> list[LogEntry]:
         return list(islice(filter(wanted, self.entries(query._replace(newest_first=True))), count))[::-1]
 
     def find(self, record_id: str) -> LogEntry:
-        return entry_of(self.backend.find(record_id))
+        return LogEntry(self.backend.find(record_id).stored)
 
     def gather(self, ids: Collection[bytes]) -> dict[bytes, LogEntry]:
         found = {}
@@ -151,10 +151,6 @@ class ExportSource(Source):
     def _rewound(self) -> Export:
         self._file.seek(0)
         return Export(self._file)
-
-
-def entry_of(row: Row) -> LogEntry:
-    return LogEntry(Stored(row.envelope, row.stamp, row.detail, row.reading))
 
 
 def _matches(query: Query, entry: LogEntry) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from planchain_verifier.log import Stored
+
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -32,6 +34,10 @@ class Row(NamedTuple):
     message: str | None
     detail: bytes | None
     reading: bytes | None
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.envelope, self.stamp, self.detail, self.reading)
 
 
 class Query(NamedTuple):

@@ -9,14 +9,11 @@ from pathlib import Path
 from planchain._errors import LedgerError, PlanchainError
 from planchain._files import exists, write_whole
 from planchain._keys.folder import KeyFolder
-from planchain_schemas.stamps import entry_bytes
-from planchain_verifier.log import Frontier, Invalid, Trust, leaf_hash, parse_checkpoint, split_note
+from planchain_verifier.log import Frontier, Invalid, Trust, unsafe_read_checkpoint
 
-from . import Query, Row
 from .sql import SqlStore
 from .sqlite import SqliteStore
 
-_BATCH = 512
 _LOCAL = ("sealed",)  # settings that describe one copy, not the log
 
 
@@ -99,10 +96,10 @@ def _copy(source: SqlStore, target: SqlStore, checkpoints: Iterable[str] = ()) -
     trust, latest = Trust.parse(trust_text), source.setting("checkpoint")
     notes = [note.replace("\r\n", "\n").strip() + "\n" for note in checkpoints]
     heads = [trust.open_checkpoint(note, witnessed=False)[0] for note in notes]
-    heads += [parse_checkpoint(split_note(latest)[0])] if latest else []
+    heads += [unsafe_read_checkpoint(latest)] if latest else []
     tree = Frontier()
-    for row in _rows(source):
-        hashes = b"".join(tree.append(leaf_hash(entry_bytes(row.envelope, row.stamp))))
+    for row in source.rows_from(0):
+        hashes = b"".join(tree.append(row.stored.leaf))
         if (row.number, row.hashes) != (tree.size - 1, hashes):
             raise Invalid("damaged", "it is missing, or is not the entry that the tree holds", tree.size - 1)
         if any(head.size == tree.size and head.root != tree.root() for head in heads):
@@ -119,13 +116,6 @@ def _copy(source: SqlStore, target: SqlStore, checkpoints: Iterable[str] = ()) -
         if name not in _LOCAL:
             target.set_setting(name, value)
     return tree.size
-
-
-def _rows(store: SqlStore) -> Iterator[Row]:
-    start = 0
-    while page := store.rows(Query(start=start), _BATCH):
-        yield from page
-        start = page[-1].number + 1
 
 
 def _seal(store: SqliteStore, reason: str) -> None:

@@ -146,6 +146,11 @@ class SqlStore(ABC):
         sql = f"SELECT {COLUMNS} FROM entries WHERE {' AND '.join(where)} ORDER BY number {order} LIMIT ?"
         return self.page(sql, (*used.values(), *query.kinds, limit), order)
 
+    def rows_from(self, start: int) -> Iterator[Row]:
+        while page := self.rows(Query(start=start), 512):
+            yield from page
+            start = page[-1].number + 1
+
     def page(self, sql: str, values: Sequence[object], order: str) -> list[Row]:
         """The rows of a query, up to the first that takes them past `PAGE_BYTES`."""
         page, size = [], 0
