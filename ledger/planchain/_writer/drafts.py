@@ -29,34 +29,22 @@ def draft(
 ) -> Submission:
     """Sign a record, and the detail that goes with it. Raises `Malformed` for a field that does not fit."""
     fields.update(kind=kind.__name__.lower(), version=FORMAT_VERSION, nonce=os.urandom(16))
-    opened, data = _committed({"salt": os.urandom(16), **detail}, fields) if detail else (None, None)
+    opened = data = None
+    if detail:
+        opened = Detail.checked({"salt": os.urandom(16), **detail})
+        if len(data := opened.to_bytes()) > MAX_DETAIL_BYTES:
+            raise TooLarge(f"the call and its facts are larger than {MAX_DETAIL_BYTES // 2**20} MiB")
+        fields["detail"] = commitment(data)
     return Submission(_signed(kind.checked(fields), signer), opened, data)
 
 
 def draft_action(
     signer: Signer, lineage: Lineage, attempt: Attempt, reasons: Mapping[str, object], context: object
 ) -> Submission:
-    random, agent = os.urandom(32), lineage.agent
-    fields: dict[str, object] = {
-        "kind": "action",
-        "version": FORMAT_VERSION,
-        "nonce": random[:16],
-        "agent": agent.id,
-        "parent": agent.head,
-        "context": context,
-    }
     call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
-    opened, data = _committed({"salt": random[16:], "call": call, "facts": attempt.facts, **reasons}, fields)
-    return Submission(_signed(Action.checked(fields), signer), opened, data, attempt.reading, lineage.length, True)
-
-
-def _committed(detail: dict[str, object], fields: dict[str, object]) -> tuple[Detail, bytes]:
-    """Make the detail, and add its digest to its record's fields."""
-    opened = Detail.checked(detail)
-    if len(data := opened.to_bytes()) > MAX_DETAIL_BYTES:
-        raise TooLarge(f"the call and its facts are larger than {MAX_DETAIL_BYTES // 2**20} MiB")
-    fields["detail"] = commitment(data)
-    return opened, data
+    detail = {"call": call, "facts": attempt.facts, **reasons}
+    action = draft(Action, signer, detail, agent=lineage.agent.id, parent=lineage.agent.head, context=context)
+    return action._replace(reading=attempt.reading, length=lineage.length, unsent=True)
 
 
 def _signed(record: Record, signer: Signer) -> Signed[Record]:
