@@ -1,6 +1,5 @@
 """Where entries come from: a ledger, through its `Backend`, or an export. Both answer the same queries."""
 
-import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
@@ -10,7 +9,7 @@ from typing import IO, Literal, NamedTuple
 
 from planchain._errors import LedgerError, PlanchainError
 from planchain._scratch import Scratch
-from planchain._writer.backend import Backend
+from planchain._writer.backend import Backend, check_id
 from planchain._writer.stores import Query
 from planchain_verifier.auditing import Audit, audit
 from planchain_verifier.log import Export, Invalid, Trust
@@ -45,17 +44,22 @@ class Source(ABC):
     def entries(self, query: Query) -> Iterator[LogEntry]:
         """Oldest first."""
 
-    @abstractmethod
     def newest(self, query: Query, count: int, wanted: Callable[[LogEntry], bool] = bool) -> list[LogEntry]:
         """The last `count` wanted entries, oldest first."""
+        return list(deque(filter(wanted, self.entries(query)), count))
 
-    @abstractmethod
     def find(self, record_id: str) -> LogEntry:
         """The entry with this id, or with an id that starts so."""
+        start = check_id(record_id)
+        found = list(islice((entry for entry in self.entries(Query()) if entry.id.startswith(start)), 2))
+        if len(found) != 1:
+            raise PlanchainError(f"{'more than one' if found else 'no'} record has the id {record_id}")
+        return found[0]
 
-    @abstractmethod
     def gather(self, ids: Collection[bytes]) -> dict[bytes, LogEntry]:
         """Those of these entries that are here."""
+        cited = (entry for entry in self.entries(Query()) if entry.signed.id in ids)
+        return {entry.signed.id: entry for entry in islice(cited, len(ids))}
 
     def now(self) -> int:
         return int(time() * 1000)
@@ -72,6 +76,8 @@ class Source(ABC):
 
 
 class LiveSource(Source):
+    """A ledger has indexes, so it is not read through to find an entry."""
+
     def __init__(self, backend: Backend) -> None:
         self.backend, self.trust, self.assurance = backend, backend.trust(), Assurance("live")
 
@@ -132,21 +138,6 @@ class ExportSource(Source):
         except Invalid:
             if fault is None:  # otherwise the audit has named the damage, and what precedes it is worth seeing
                 raise
-
-    def newest(self, query: Query, count: int, wanted: Callable[[LogEntry], bool] = bool) -> list[LogEntry]:
-        return list(deque(filter(wanted, self.entries(query)), count))
-
-    def find(self, record_id: str) -> LogEntry:
-        if not re.fullmatch(r"[0-9a-fA-F]{8,64}", record_id):
-            raise PlanchainError(f"{record_id!r} is not an id: give at least its first 8 hexadecimal digits")
-        found = list(islice((entry for entry in self.entries(Query()) if entry.id.startswith(record_id.lower())), 2))
-        if len(found) != 1:
-            raise PlanchainError(f"{'more than one' if found else 'no'} record has the id {record_id}")
-        return found[0]
-
-    def gather(self, ids: Collection[bytes]) -> dict[bytes, LogEntry]:
-        cited = (entry for entry in self.entries(Query()) if entry.signed.id in ids)
-        return {entry.signed.id: entry for entry in islice(cited, len(ids))}
 
     def _rewound(self) -> Export:
         self._file.seek(0)
