@@ -1,9 +1,8 @@
 """The errors that callers catch."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ._decision import Decision
+from ._decision import Decision
 
 
 class PlanchainError(Exception):
@@ -42,7 +41,7 @@ class Refused(PlanchainError):
 class NotAllowed(PlanchainError):
     """A guarded tool did not run."""
 
-    def __init__(self, decision: "Decision") -> None:
+    def __init__(self, decision: Decision) -> None:
         super().__init__(decision)
         self.decision, self.code, self.id = decision, decision.code, decision.id
 

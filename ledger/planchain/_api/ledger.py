@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, Self
 
+from planchain._admin.erasure import erase
 from planchain._approvals.answers import draft_answer
 from planchain._approvals.pending import Pending, list_pending
 from planchain._errors import PlanchainError, Refused
@@ -139,8 +140,6 @@ class Ledger:
 
         Arguments, paths, reasons and evidence go. Records and verdicts stay, and the log still verifies.
         """
-        from planchain._admin.erasure import erase
-
         return erase(self._backend, self._owner(), run_id, older_than, why)
 
     def export(self, path: str | os.PathLike[str], *, run: str | None = None, checkpoints: Iterable[str] = ()) -> None:

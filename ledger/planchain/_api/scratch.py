@@ -6,14 +6,14 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 
-from planchain._plans import PlanSource
+from planchain._plans import PlanSource, RootPlan
 
 from .ledger import Ledger
 from .run import Run
 
 
 @contextlib.contextmanager
-def scratch_run(plan: PlanSource, workspace: str | os.PathLike[str] | None = None) -> Iterator[Run]:
+def scratch_run(plan: PlanSource | RootPlan, workspace: str | os.PathLike[str] | None = None) -> Iterator[Run]:
     with tempfile.TemporaryDirectory() as folder, Ledger(folder, durability="process") as ledger:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a ledger in the workspace
             run = ledger.start(plan, id="scratch", workspace=workspace)

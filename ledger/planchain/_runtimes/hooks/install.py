@@ -3,14 +3,12 @@
 import contextlib
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-from warnings import catch_warnings
 
-from planchain._api.ledger import Ledger
+from planchain._api.scratch import scratch_run
 from planchain._errors import PlanchainError, Refused
 from planchain._home import default_location
 from planchain._plans import load_root
@@ -106,9 +104,7 @@ def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> None:
     root = load_root(plan, int(time.time() * 1000), use=runtime)
     if not delegates:
         return
-    with tempfile.TemporaryDirectory() as folder, Ledger(folder, durability="process") as ledger:
-        with catch_warnings(action="ignore", category=UserWarning):  # of a ledger in the workspace
-            run = ledger.start(root, id="trial")
+    with scratch_run(root) as run:
         for number, path in enumerate(path for path in delegates.values() if path != INHERIT):
             try:
                 run.delegate(str(number), path)
