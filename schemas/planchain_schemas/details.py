@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from .effects import Fault
 from .limits import MAX_TOOL_NAME, MAX_WHY
-from .model import Digest, Many, Model, Salt
+from .model import Count, Digest, Many, Model, Salt
 from .values import check_value
 
 
@@ -17,16 +17,28 @@ class Call(Model):
     fault: Fault | None = None  # the arguments could not be written down; any in `args` only restrict
 
 
+class Worktree(Model):
+    """Another worktree of the workspace's repository."""
+
+    path: str
+    like: str  # the top of the workspace's own worktree
+    granted: bool = False  # no command of an agent made it, so grants hold there as restrictions do
+
+
 class Facts(Model):
     """What only the agent's machine knows, as answers to the questions that deriving the effects asks."""
 
     directory: str | None = None  # where the call starts, if not in the workspace
     resolved: dict[str, Many[str]] | None = None  # entry of a real folder → its target if it is a symlink, else empty
     folders: dict[str, bool] | None = None  # real path → whether it is a folder
-    beneath: dict[str, Many[str]] | None = None  # real folder → every relative name under it
+    beneath: dict[str, Many[str]] | None = None  # real folder, or a filter's key → the relative names under it
     expanded: dict[str, Many[str]] | None = None  # absolute shell glob → the names that its last segment matches
     links: dict[str, Many[str]] | None = None  # real folder → the symlinks among the names under it
     crowded: Many[str] = ()  # folders and globs with too many names to list
+    # For a key of `beneath` that lists only a sample: how many names each one stands for, which all rules treat alike.
+    counts: dict[str, Many[Count]] | None = None
+    sampled_under: Count | None = None  # the length of the lineage whose rules those were
+    worktrees: Many[Worktree] = ()  # those that the call reaches
 
 
 class Source(Model):

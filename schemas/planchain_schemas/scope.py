@@ -123,6 +123,7 @@ class Argument(Model):
     recursive: bool = False
     optional: bool = False  # when absent, it has no effect
     default: str | None = None  # when absent, it means this
+    filter: Literal["claude-code", "gemini"] | None = None  # other arguments narrow it, as in that agent's search
 
 
 class Contract(Model):

@@ -99,7 +99,7 @@ def test_a_name_that_is_not_utf8_can_be_listed(workspace):
 )
 def test_missing_or_ill_formed_facts_are_unreadable(damage):
     def fault(facts):
-        contract = Contract(arguments=[Argument(name="path", role="read", recursive=True)])
+        contract = Contract(arguments=[Argument(name="path", role="write", recursive=True)])
         call = Call(tool="t", args={"path": "."})
         return read_call(call, contract, RecordedDisk(Facts(**facts)), workspace="/w", home=None).fault
 

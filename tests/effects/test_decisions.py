@@ -182,7 +182,7 @@ LINES = {
         mv deploy deploy2
         cp -t deploy/live a.txt
         mkdir -p deploy/prod/../a/b deploy/prod/c
-        find deploy -name '*.bak' -delete
+        find deploy -name '*.tf' -delete
     """,
     "unreadable": r"""
         $(which git) status

@@ -38,7 +38,7 @@ SRC = "src src/app.py src/.env"
         ("rm a.txt; cat [a].txt", "a.txt [a].txt", "a.txt"),
         ("a && touch c; cat [c]", "c [c]", "c"),
         ("cat <(a) | tee -a f >(b)", "", "f"),
-        ("grep -n secrets a.txt; grep -e x -f b.txt src", "a.txt b.txt src", ""),
+        ("grep -n secrets a.txt; grep -e x -f b.txt src", "a.txt b.txt src src/.env src/app.py", ""),
         ("cd src && grep -rn x", SRC, ""),
         ("grep -r x linked", "linked linked/key", ""),
         ("grep -R x linked", "linked linked/key secrets/key", ""),

@@ -31,6 +31,9 @@ class Result:
         derived = read_call(call, contract, disk, workspace=self.workspace, home=HOME, **wanted)
         self.effects, self.fault, self.paths, self.urls = derived
         self.facts = disk.facts() and Facts.from_bytes(disk.facts().to_bytes())
+        if disk.selections:
+            listings = {key: tuple(names) for key, names in disk.selections.items()} | (self.facts.beneath or {})
+            self.facts = self.facts.model_copy(update={"beneath": listings})
         replayed = read_call(call, contract, RecordedDisk(self.facts), workspace=self.workspace, home=HOME, **wanted)
         assert replayed == derived
         Reading(salt=bytes(16), effects=self.effects, fault=self.fault).to_bytes()

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
 
 from planchain._approvals.pending import Pending, describe_pending, describe_question
@@ -22,11 +23,12 @@ from planchain_schemas.keys import Signer
 from planchain_schemas.records import Close, Delegation, Outcome, Record, Refinement, Request, Revocation, Usage
 from planchain_schemas.values import normalise, number
 from planchain_verifier.explain import brief
-from planchain_verifier.rules import Lineage, Question, State, waiting_question
+from planchain_verifier.rules import Attempt, Lineage, Question, State, waiting_question
 
 from .call import warn_on_failure
 from .guard import POLL_SECONDS, Guard
 from .plan_tools import PlanTool, plan_tools
+from .worktrees import made_by_agent
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -119,9 +121,9 @@ class Run:
         try:
             try:
                 lineage = backend.lineage(self._id, recent=True)
-                return backend.preview(self._id, observe(lineage, tool, args, directory), lineage.length)
+                return backend.preview(self._id, self._observe(lineage, tool, args, directory), lineage.length)
             except Stale:
-                return backend.preview(self._id, observe(self._lineage(), tool, args, directory))
+                return backend.preview(self._id, self._observe(self._lineage(), tool, args, directory))
         except Exception as error:
             return unavailable(error)
 
@@ -271,10 +273,13 @@ class Run:
     def _act(self, tool: str, args: Arguments, directory: Folder, detail: dict[str, Any], context: object) -> Answer:
         signer, lineage = self._signer(), self._backend.lineage(self._id, recent=True)
         try:
-            submission = draft_action(signer, lineage, observe(lineage, tool, args, directory), detail, context)
+            submission = draft_action(signer, lineage, self._observe(lineage, tool, args, directory), detail, context)
         except Malformed as error:
             submission = draft_action(signer, lineage, faulty(tool, error), detail, context)
         return self._backend.submit(submission)
+
+    def _observe(self, lineage: Lineage, tool: str, args: Arguments, directory: Folder) -> Attempt:
+        return observe(lineage, tool, args, directory, partial(made_by_agent, self._backend, lineage.plans[0].id))
 
     def _send(
         self, kind: type[Record], lineage: Lineage, detail: Mapping[str, object] | None, **fields: object

@@ -2,6 +2,7 @@
 
 from .call import Derived, read_call
 from .disk import Disk, LiveDisk, RecordedDisk
+from .shell.project_code import runs_project_code
 from .urls import read_url
 
-__all__ = ["Derived", "Disk", "LiveDisk", "RecordedDisk", "read_call", "read_url"]
+__all__ = ["Derived", "Disk", "LiveDisk", "RecordedDisk", "read_call", "read_url", "runs_project_code"]

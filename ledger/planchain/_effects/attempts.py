@@ -3,10 +3,10 @@
 import contextlib
 import os
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-from planchain_schemas.details import Call, Facts
-from planchain_schemas.effects import Fault, Reading
+from planchain_schemas.details import Call, Facts, Worktree
+from planchain_schemas.effects import Effect, Fault, PathEffect, Reading
 from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.limits import MAX_TOOL_NAME
 from planchain_schemas.scope import Contract
@@ -15,9 +15,18 @@ from planchain_verifier.explain import printable
 from planchain_verifier.rules import Attempt, Lineage, hide
 
 from . import Derived, Disk, LiveDisk, read_call
+from .samples import with_selections
+from .tree import one_look
+from .worktrees import MadeByAgent, worktrees_reached
 
 
-def observe(lineage: Lineage, tool: str, args: object, directory: str | os.PathLike[str] | None = None) -> Attempt:
+def observe(
+    lineage: Lineage,
+    tool: str,
+    args: object,
+    directory: str | os.PathLike[str] | None = None,
+    made_by_agent: MadeByAgent | None = None,
+) -> Attempt:
     """Look at the call, and at this machine's disk. Whatever `args` is, this returns something to judge."""
     try:
         name = tool if type(tool) is str and tool.isascii() else normalise(tool)
@@ -33,9 +42,8 @@ def observe(lineage: Lineage, tool: str, args: object, directory: str | os.PathL
             directory = os.path.join(lineage.root.workspace, directory)
         if not lineage.tool(tool).needs_reading(values):
             return Attempt(tool, values, facts=None if directory is None else Facts(directory=directory))
-        disk = LiveDisk(directory)
-        reading = derive(lineage, Call(tool=tool, args=values), disk)
-        return Attempt(tool, values, None, disk.facts(), reading)
+        seen = look(lineage, Call(tool=tool, args=values), directory, made_by_agent)
+        return Attempt(tool, values, None, seen.facts(lineage), seen.reading)
     except Exception as error:  # a hostile mapping or model can raise anything while it is read
         attempt = faulty(tool, error)
         if lineage.root.observe:  # it will run all the same, so it must not hide a protected path behind a bad value
@@ -44,13 +52,57 @@ def observe(lineage: Lineage, tool: str, args: object, directory: str | os.PathL
         return attempt
 
 
+class Look(NamedTuple):
+    """A call's effects, and all that was learnt about the disk on the way."""
+
+    reading: Reading | None
+    disk: LiveDisk
+    worktrees: tuple[Worktree, ...]
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return self.reading.effects if self.reading else ()
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.reading.fault if self.reading else None
+
+    def selection(self, effect: PathEffect) -> list[str]:
+        return self.disk.selections.get(effect.beneath or "", [])
+
+    def facts(self, lineage: Lineage) -> Facts | None:
+        facts = self.disk.facts()
+        if self.worktrees:
+            facts = (facts or Facts()).model_copy(update={"worktrees": self.worktrees})
+        if self.disk.selections:
+            facts = with_selections(lineage, facts or Facts(), self.effects, self.disk)
+        return facts
+
+
+def look(lineage: Lineage, call: Call, directory: str | None, made_by_agent: MadeByAgent | None = None) -> Look:
+    """Without `made_by_agent`, grants extend to no worktree that was added to the repository."""
+    with one_look():
+        reading = derive(lineage, call, disk := LiveDisk(directory))
+    if reading is None or not _has_later_facts(lineage):
+        return Look(reading, disk, ())
+    used = [effect for effect in (*reading.effects, *(reading.paths or {}).values()) if isinstance(effect, PathEffect)]
+    paths = [path for effect in used for path in (effect.path, *effect.written)]
+    folders = [effect.path for effect in used if effect.beneath]
+    return Look(reading, disk, worktrees_reached(lineage.root.workspace, paths, folders, made_by_agent) if used else ())
+
+
+def _has_later_facts(lineage: Lineage) -> bool:
+    """The clients of rules version 1 know no filters and no worktrees, and must still write and read its runs."""
+    return lineage.version.number > 1
+
+
 def _salvaged(lineage: Lineage, attempt: Attempt, args: Any, directory: str | os.PathLike[str] | None) -> Attempt:
     if (contract := lineage.contract(attempt.tool)) is None:
         return attempt
     values = cast("dict[str, Any]", normalise(_texts_with_effects(contract, args)))
-    disk = LiveDisk(None if directory is None else os.path.join(lineage.root.workspace, directory))
-    reading = derive(lineage, Call(tool=attempt.tool, args=values, fault=attempt.fault), disk)
-    return attempt._replace(args=values, facts=disk.facts(), reading=reading)
+    start = None if directory is None else os.path.join(lineage.root.workspace, directory)
+    seen = look(lineage, Call(tool=attempt.tool, args=values, fault=attempt.fault), start)
+    return attempt._replace(args=values, facts=seen.facts(lineage), reading=seen.reading)
 
 
 def _texts_with_effects(contract: Contract, args: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -80,7 +132,14 @@ def derive(lineage: Lineage, call: Call, disk: Disk) -> Reading | None:
 
     def read(call: Call) -> Derived:
         return read_call(
-            call, view.contract, disk, workspace=root.workspace, home=root.home, paths=sorted(paths), urls=sorted(urls)
+            call,
+            view.contract,
+            disk,
+            workspace=root.workspace,
+            home=root.home,
+            paths=sorted(paths),
+            urls=sorted(urls),
+            selects=_has_later_facts(lineage),
         )
 
     derived = read(call)

@@ -15,6 +15,8 @@ from .findings import Findings, Unreadable, shown
 from .limits import MAX_EFFECTS
 from .patch import read_patch
 from .resolve import absolute
+from .searches.filters import EVERYTHING, AllNames, Filter
+from .searches.tools import TOOL_FILTERS
 from .urls import read_url
 
 
@@ -34,6 +36,7 @@ def read_call(
     home: str | None,
     paths: Iterable[str] = (),
     urls: Iterable[str] = (),
+    selects: bool = True,
 ) -> Derived:
     """Derive a call's effects, and read the texts that `{path}` and `{url}` constraints ask about.
 
@@ -46,7 +49,7 @@ def read_call(
     read_paths: dict[str, PathEffect] = {}
     try:
         with findings.attempt(in_shell=False):
-            files = Files(disk, findings)
+            files = Files(disk, findings, selects=selects)
             directories = _directories(call, arguments, files, workspace)
             read_paths = _read_paths(paths, directories, Files(disk, findings))
             _read_arguments(call, arguments, directories, files, home)
@@ -77,14 +80,14 @@ def _read_arguments(
                 continue
             for text in texts:
                 with files.findings.attempt(in_shell=False):
-                    _read_text(text, argument, directories, files)
+                    _read_text(text, call, argument, directories, files)
     if lines:
         from .shell import read_lines
 
         read_lines(lines, directories, files, home)
 
 
-def _read_text(text: str, argument: Argument, directories: list[str], files: Files) -> None:
+def _read_text(text: str, call: Call, argument: Argument, directories: list[str], files: Files) -> None:
     if argument.role == "fetch":
         files.findings.add(read_url(text))
     for directory in directories:
@@ -92,7 +95,13 @@ def _read_text(text: str, argument: Argument, directories: list[str], files: Fil
             read_patch(text, directory, files)
         elif argument.role == "read" or argument.role == "write":
             for path in files.spellings(text, directory):
-                files.use(argument.role, path, recursive=argument.recursive)
+                files.use(argument.role, path, recursive=argument.recursive, by=_filter(call, argument))
+
+
+def _filter(call: Call, argument: Argument) -> Filter:
+    if argument.filter:
+        return TOOL_FILTERS[argument.filter](call.args)
+    return EVERYTHING if argument.role == "write" else AllNames()
 
 
 def _texts(call: Call, argument: Argument) -> list[str]:

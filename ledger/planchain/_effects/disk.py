@@ -8,7 +8,7 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import escape
@@ -19,6 +19,8 @@ from planchain_schemas.details import Facts
 
 from .findings import Unreadable, shown
 from .limits import MAX_LISTED_NAMES, MAX_LISTED_TEXT
+from .searches.filters import EVERYTHING, Filter
+from .tree import walk
 
 _Answer = TypeVar("_Answer")
 Names = tuple[str, ...]
@@ -43,6 +45,11 @@ class Disk(Protocol):
     def links(self, folder: str) -> Names:
         """The symlinks among those names."""
 
+    def selected(self, folder: str, by: Filter) -> int:
+        """How many of those names the filter takes. The facts have them under its key."""
+
+    def selected_links(self, folder: str, by: Filter) -> Names: ...
+
     def matches(self, folder: str, pattern: str) -> Names:
         """The folder's own entries that fit one segment of a shell glob."""
 
@@ -64,6 +71,7 @@ class RecordedDisk:
         self._links = dict(facts.links or {})
         self._expanded = dict(facts.expanded or {})
         self._crowded = set(facts.crowded)
+        self._counts = facts.counts or {}
 
     def target(self, path: str) -> str | None:
         found = self._answer(self._resolved, path)
@@ -80,6 +88,16 @@ class RecordedDisk:
     def links(self, folder: str) -> Names:
         return self._names(self._links, folder)
 
+    def selected(self, folder: str, by: Filter) -> int:
+        names = self._names(self._beneath, key := by.key(folder))
+        counts = self._counts.get(key, (1,) * len(names))
+        if len(counts) != len(names):
+            raise _unknown(folder)
+        return sum(counts)
+
+    def selected_links(self, folder: str, by: Filter) -> Names:
+        return self._names(self._links, by.key(folder))
+
     def matches(self, folder: str, pattern: str) -> Names:
         names = self._names(self._expanded, _glob(folder, pattern))
         if any("/" in name for name in names):
@@ -88,7 +106,7 @@ class RecordedDisk:
 
     def _names(self, answers: Mapping[str, Names], key: str) -> Names:
         if (key in self._crowded and key not in answers) or len(answers.get(key, ())) > MAX_LISTED_NAMES:
-            raise TooLarge(f"{shown(key)} holds too many names (the limit is {MAX_LISTED_NAMES:,}); name less of it")
+            raise TooLarge(f"{_shown(key)} holds too many names (the limit is {MAX_LISTED_NAMES:,}); name less of it")
         names = self._answer(answers, key)
         if names and _ILL_FORMED_NAME.search(f"/{'/'.join(names)}/"):
             raise _unknown(key)
@@ -109,8 +127,10 @@ class LiveDisk(RecordedDisk):
         self.directory = directory
         self._names_left = MAX_LISTED_NAMES
         self._text_left = MAX_LISTED_TEXT
+        self.selections: dict[str, list[str]] = {}  # by the filter's key, in no order
 
     def facts(self) -> Facts | None:
+        """All but the selections, of which the caller records as much as the plans need."""
         facts = Facts(
             directory=self.directory,
             resolved=self._resolved or None,
@@ -127,16 +147,24 @@ class LiveDisk(RecordedDisk):
         return super().target(path)
 
     def is_folder(self, path: str) -> bool:
-        self._record(self._folders, path, lambda: stat.S_ISDIR(_mode(path)))
+        self._record(self._folders, path, lambda: stat.S_ISDIR(file_mode(path)))
         return super().is_folder(path)
 
     def beneath(self, folder: str) -> Names:
-        self._record(self._beneath, folder, lambda: self._list(folder))
+        self._record(self._beneath, folder, lambda: tuple(sorted(self._select(folder, EVERYTHING))))
         return super().beneath(folder)
 
     def links(self, folder: str) -> Names:
-        self._record(self._links, folder, lambda: self._list_links(folder))
+        self._record(self._links, folder, lambda: self._list_links(folder, EVERYTHING))
         return super().links(folder)
+
+    def selected(self, folder: str, by: Filter) -> int:
+        self._record(self.selections, key := by.key(folder), lambda: self._select(folder, by))
+        return len(self.selections[key]) if key in self.selections else super().selected(folder, by)
+
+    def selected_links(self, folder: str, by: Filter) -> Names:
+        self._record(self._links, by.key(folder), lambda: self._list_links(folder, by))
+        return super().selected_links(folder, by)
 
     def matches(self, folder: str, pattern: str) -> Names:
         self._record(self._expanded, _glob(folder, pattern), lambda: self._match(folder, pattern))
@@ -150,42 +178,37 @@ class LiveDisk(RecordedDisk):
             except TooLarge:
                 self._crowded.add(key)
 
-    def _list(self, folder: str) -> Names:
-        # A name that is not UTF-8 is only ever matched against patterns, so a replacement character will do.
-        names = (name if name.isascii() else os.fsencode(name).decode(errors="replace") for name, _ in _walk(folder))
-        return tuple(sorted(map(self._counted, names)))
+    def _select(self, folder: str, by: Filter) -> list[str]:
+        names = walk(folder, by).names
+        if not (text := "".join(names)).isascii():
+            # A name that is not UTF-8 is only ever matched against patterns, so a replacement character will do.
+            names = [name if name.isascii() else os.fsencode(name).decode(errors="replace") for name in names]
+            text = "".join(names)
+        self._count(len(names), text)
+        return names
 
-    def _list_links(self, folder: str) -> Names:
-        self.beneath(folder)  # which bounds the walk
-        return tuple(sorted(self._counted(_exact(name)) for name, is_link in _walk(folder) if is_link))
+    def _list_links(self, folder: str, by: Filter) -> Names:
+        return self._exactly(walk(folder, by).links)
 
     def _match(self, folder: str, pattern: str) -> Names:
-        if not stat.S_ISDIR(_mode(folder)):
+        if not stat.S_ISDIR(file_mode(folder)):
             return ()
         if pattern == escape(pattern):  # the shell looks a plain name up, and some file systems ignore its case
-            return (pattern,) if _mode(f"{folder}/{pattern}", follow=False) else ()
-        return tuple(sorted(self._counted(_exact(name)) for name in os.listdir(folder) if fits(name, pattern)))
+            return (pattern,) if file_mode(f"{folder}/{pattern}", follow=False) else ()
+        return self._exactly([name for name in os.listdir(folder) if fits(name, pattern)])
 
-    def _counted(self, name: str) -> str:
-        self._names_left -= 1
-        self._text_left -= len(name.encode())
+    def _exactly(self, names: list[str]) -> Names:
+        self._count(len(names), _exact("".join(names)))
+        return tuple(sorted(names))
+
+    def _count(self, names: int, text: str) -> None:
+        self._names_left -= names
+        self._text_left -= len(text.encode())
         if self._names_left < 0 or self._text_left < 0:
             raise TooLarge
-        return name
 
 
-def _walk(folder: str) -> Iterator[tuple[str, bool]]:
-    waiting = [""]
-    while waiting:
-        prefix = waiting.pop()
-        with suppress(FileNotFoundError), os.scandir(f"{folder}/{prefix}") as entries:
-            for entry in entries:
-                yield prefix + entry.name, entry.is_symlink()
-                if entry.is_dir(follow_symlinks=False):
-                    waiting.append(f"{prefix}{entry.name}/")
-
-
-def _mode(path: str, *, follow: bool = True) -> int:
+def file_mode(path: str, *, follow: bool = True) -> int:
     """0 if the tool would find nothing there. `os.path` says the same of a failing disk, which must not allow."""
     try:
         return os.stat(path, follow_symlinks=follow).st_mode
@@ -214,4 +237,8 @@ def _glob(folder: str, pattern: str) -> str:
 
 
 def _unknown(path: str) -> Unreadable:
-    return Unreadable(f"what is at or under {shown(path)} could not be examined; use a path that can be looked up")
+    return Unreadable(f"what is at or under {_shown(path)} could not be examined; use a path that can be looked up")
+
+
+def _shown(key: str) -> str:
+    return shown(key.rpartition("//")[0] or key)

@@ -10,12 +10,15 @@ from .disk import Disk
 from .findings import Findings, Unreadable, shown
 from .limits import Work
 from .resolve import Place, absolute, resolve, tidy
+from .searches.filters import EVERYTHING, Filter
 
 Kind = Literal["read", "write"]
 
 
 class Files:
-    def __init__(self, disk: Disk, findings: Findings) -> None:
+    def __init__(self, disk: Disk, findings: Findings, *, selects: bool = True) -> None:
+        """Without `selects`, a recursive use ignores filters, and the facts list every name."""
+        self.selects = selects
         self.disk = disk
         self.findings = findings
         self.changes = Changes()
@@ -35,28 +38,30 @@ class Files:
             return [path, tidy(path)]
         return [path]
 
-    def use(self, kind: Kind, path: str, *, recursive: bool = False, through_links: bool = False) -> None:
-        """Open what the path leads to. `through_links` also follows the symlinks beneath it."""
-        waiting = [self.locate(path)]
+    def use(
+        self, kind: Kind, path: str, *, recursive: bool = False, through_links: bool = False, by: Filter = EVERYTHING
+    ) -> None:
+        """Open what the path leads to. `through_links` also follows the symlinks that the filter takes beneath it."""
+        waiting = [(self.locate(path), by)]
         if kind == "write":
-            self.changes.make(waiting[0].real)
+            self.changes.make(waiting[0][0].real)
         seen = set()
         while waiting:
-            place = waiting.pop()
-            listing = self.add(kind, place, contents_of=place.real if recursive else None)
-            if through_links and place.real not in seen:
-                seen.add(place.real)
+            place, by = waiting.pop()
+            listing = self.add(kind, place, contents_of=place.real if recursive else None, by=by)
+            if through_links and (place.real, by) not in seen:
+                seen.add((place.real, by))
                 self.changes.check_links_beneath(place.real)
-                for name in self.links(listing) if listing else ():
+                for name in self.links(listing, by) if listing else ():
                     link = place.child(name)
                     target = self.locate(link.real)
-                    waiting.append(Place(target.real, (*target.written, *link.written)))
+                    waiting.append((Place(target.real, (*target.written, *link.written)), by.past_links()))
 
-    def remove(self, path: str, *, recursive: bool = False) -> None:
+    def remove(self, path: str, *, recursive: bool = False, by: Filter = EVERYTHING) -> None:
         """Take a name out of its folder. A symlink goes and its target stays, unless a slash follows it."""
         entry = self.locate(path, follow=False)
         is_link = self.disk.target(entry.real) is not None
-        self.add("write", entry, contents_of=entry.real if recursive and not is_link else None)
+        self.add("write", entry, contents_of=entry.real if recursive and not is_link else None, by=by)
         self.changes.remove(entry.real)
 
     def replace(self, path: str) -> None:
@@ -67,14 +72,15 @@ class Files:
         if entry.real != place.real:
             self.remove(path)
 
-    def add(self, kind: Kind, place: Place, *, contents_of: str | None = None) -> str | None:
+    def add(self, kind: Kind, place: Place, *, contents_of: str | None = None, by: Filter = EVERYTHING) -> str | None:
         """Add one effect, which also covers the names under `contents_of` if that is a folder. Returns that folder."""
         listing = None
         try:
             if contents_of is not None and self.disk.is_folder(contents_of):
-                names = self.disk.beneath(contents_of)
-                self.findings.meter.spend(Work.NAMES, len(names) * (1 + len(place.written)))
-                listing = contents_of
+                selects = self.selects and by != EVERYTHING  # what is removed or copied whole is logged whole
+                count = self.disk.selected(contents_of, by) if selects else len(self.disk.beneath(contents_of))
+                self.findings.meter.spend(Work.NAMES, count * (1 + len(place.written)))
+                listing = by.key(contents_of) if selects else contents_of
         finally:  # the path itself is known even if its contents are not
             self.findings.add(
                 PathEffect(
@@ -86,10 +92,10 @@ class Files:
                     vouched=self.vouched,
                 )
             )
-        return listing
+        return contents_of if listing else None
 
-    def links(self, folder: str) -> tuple[str, ...]:
-        names = self.disk.links(folder)
+    def links(self, folder: str, by: Filter = EVERYTHING) -> tuple[str, ...]:
+        names = self.disk.selected_links(folder, by) if self.selects and by != EVERYTHING else self.disk.links(folder)
         self.findings.meter.spend(Work.NAMES, len(names))
         return names
 

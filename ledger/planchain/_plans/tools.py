@@ -10,6 +10,7 @@ from .document import read_document
 from .node import Node, code, suggest
 
 ROLES: tuple[str, ...] = get_args(Argument.model_fields["role"].annotation)
+_FILTERS: tuple[str, ...] = get_args(get_args(Argument.model_fields["filter"].annotation)[0])
 _SHIPPED = Path(__file__).with_name("contracts")
 
 
@@ -76,7 +77,8 @@ def _contract(tool: str, node: Node) -> Contract:
 
 
 def _argument(role: str, node: Node) -> Argument:
-    fields = node.fields(("arg", "recursive", "optional", "default")) if isinstance(node.value, dict) else {"arg": node}
+    keys = ("arg", "recursive", "optional", "default", "filter")
+    fields = node.fields(keys) if isinstance(node.value, dict) else {"arg": node}
     if "arg" not in fields:
         raise node.error("the argument has no name", f"write {{{role}: {{arg: NAME}}}}")
     name = fields["arg"].text("an argument's name")
@@ -85,6 +87,10 @@ def _argument(role: str, node: Node) -> Argument:
     stated: dict[str, Any] = {key: fields[key].flag() for key in ("recursive", "optional") if key in fields}
     if stated.get("recursive") and role not in ("read", "write"):
         raise fields["recursive"].error("only a `read` or a `write` can be recursive")
+    if "filter" in fields:
+        stated["filter"] = fields["filter"].text("an agent's name")
+        if stated["filter"] not in _FILTERS or role != "read" or not stated.get("recursive"):
+            raise fields["filter"].error(f"`filter` is {' or '.join(map(code, _FILTERS))}, on a recursive `read`")
     if "default" in fields:
         stated["default"] = fields["default"].text()
     elif role == "directory":

@@ -11,7 +11,7 @@ from ..narrowing._comparison import Comparison
 from ..narrowing._evident import path_within
 from ..narrowing._places import find_path, path_language, path_text
 from ..narrowing._search import NOTHING, Claim, Formula, group
-from ..patterns._paths import PathGlob, name_of, path_glob
+from ..patterns._paths import PathGlob, granted_places, name_of, path_glob, restricted_places
 from ._kind import Example, Kind
 
 
@@ -22,10 +22,10 @@ class _Section(NamedTuple):
     exceptions: list[PathGlob]
 
     def lifts(self, effect: PathEffect) -> bool:
-        return any(glob.strict(effect) for glob in self.exceptions)
+        return any(glob.matches(name_of(effect.path)) for glob in self.exceptions)
 
 
-class _Files(Kind[PathRule, PathEffect]):
+class Files(Kind[PathRule, PathEffect]):
     proof_order = 0
 
     def __init__(self, rules: Sequence[PathRule], workspace: str, version: RulesVersion, open_args: bool) -> None:
@@ -40,19 +40,25 @@ class _Files(Kind[PathRule, PathEffect]):
             else:
                 self._sections[-1].patterns.append((glob, rule))
 
+    @property
+    def globs(self) -> list[PathGlob]:
+        return [glob for section in self._sections for glob in (*dict(section.patterns), *section.exceptions)]
+
     def strict(self, effect: PathEffect) -> PathRule | None:
-        name = name_of(effect.path)
-        for section in self._sections:
-            rule = next((rule for glob, rule in section.patterns if glob.matches(name)), None)
-            if rule and not section.lifts(effect):
-                return rule
+        for place in granted_places(effect):
+            name = name_of(place.path)
+            for section in self._sections:
+                rule = next((rule for glob, rule in section.patterns if glob.matches(name)), None)
+                if rule and not section.lifts(place):
+                    return rule
         return None
 
     def loose(self, effect: PathEffect) -> PathRule | None:
-        for section in self._sections:
-            rule = next((rule for glob, rule in section.patterns if glob.loose(effect)), None)
-            if rule and not section.lifts(effect):
-                return rule
+        for place in restricted_places(effect):
+            for section in self._sections:
+                rule = next((rule for glob, rule in section.patterns if glob.resembles(place)), None)
+                if rule and not section.lifts(place):
+                    return rule
         return None
 
     def widenings(self, within: Sequence[Self], comparison: Comparison) -> Iterator[Example]:
@@ -80,9 +86,9 @@ class _Files(Kind[PathRule, PathEffect]):
         return f"{effect.kind} {'.' if effect.path == workspace else effect.path.removeprefix(workspace + '/')}"
 
 
-class Read(_Files):
+class Read(Files):
     name = verb = "read"
 
 
-class Write(_Files):
+class Write(Files):
     name = verb = "write"

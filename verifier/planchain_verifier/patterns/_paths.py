@@ -8,10 +8,31 @@ from planchain_schemas.errors import Malformed
 from .._unicode import Unicode
 from .._versions import LATEST
 from ._globs import from_segments, split_glob
-from ._patterns import STARS, Matcher, Pattern, either, literal, matcher, respell, shown
+from ._patterns import (
+    SEGMENTS,
+    STAR,
+    STARS,
+    Matcher,
+    Pattern,
+    either,
+    head,
+    literal,
+    matcher,
+    respell,
+    shown,
+    spellings,
+)
 
 # Longer than any file system allows. Normalising a longer run of combining marks would take quadratic time.
 _LONGEST_FOLDED = 4096
+_MOST_SPELLINGS = 256
+
+
+class Twinned(PathEffect):
+    """A path in another worktree. It is never written down: rules derive it from an effect and the facts."""
+
+    twins: tuple[PathEffect, ...]  # the same place in the workspace's own worktree; restrictions on any of them hold
+    granted_as: PathEffect | None = None  # the twin whose grants hold too
 
 
 class PathGlob:
@@ -26,12 +47,37 @@ class PathGlob:
         self.matches = matcher(self.pattern)
 
     def strict(self, effect: PathEffect) -> bool:
-        return self.matches(name_of(effect.path))
+        return any(self.matches(name_of(place.path)) for place in granted_places(effect))
 
     def loose(self, effect: PathEffect) -> bool:
+        return any(map(self.resembles, restricted_places(effect)))
+
+    def resembles(self, effect: PathEffect) -> bool:
         if self._resembles(name_of(effect.path)):
             return True
         return bool(effect.written) and any(self._resembles(name_of(path)) for path in effect.written)
+
+    def marks(self, folder: str) -> list[str]:
+        """Lower-case texts. It treats alike all ASCII names beneath the folder that hold none of them."""
+        if self._holds_all(folder):
+            return []
+        forms, inside = [form(folder) for form in self.forms], folder.lower() + "/"
+        marks = []
+        for spelling in spellings(self.loose_pattern, _MOST_SPELLINGS) or [(STAR,)]:
+            start = head(spelling).lower() + "/" * (spelling[1:2] == (SEGMENTS,) and bool(head(spelling)))
+            may_match = start.startswith(inside) or (literal(spelling) is None and inside.startswith(start))
+            if may_match or not (head(spelling) + folder).isascii():
+                pieces = (piece for node in spelling if isinstance(node, str) for piece in node.split("/"))
+                needed = (piece.lower() for piece in pieces if piece.isascii())
+                in_name = (piece for piece in needed if not any(piece in form for form in forms))
+                marks.append(max(in_name, key=len, default=""))
+        return marks
+
+    @cached_property
+    def _holds_all(self) -> Matcher:
+        """Whether it matches everything beneath a folder."""
+        layouts = (layout[:-1] if layout[-2:] == [(STARS,), (STAR,)] else layout for layout in self._layouts)
+        return matcher(either([from_segments(layout) for layout in layouts if layout[-1:] == [(STARS,)]] or [("\0",)]))
 
     def _resembles(self, name: str) -> bool:
         if name.isascii():
@@ -51,6 +97,14 @@ class PathGlob:
 
 
 path_glob = lru_cache(maxsize=4096)(PathGlob)
+
+
+def granted_places(effect: PathEffect) -> tuple[PathEffect, ...]:
+    return (effect, effect.granted_as) if type(effect) is Twinned and effect.granted_as else (effect,)
+
+
+def restricted_places(effect: PathEffect) -> tuple[PathEffect, ...]:
+    return (effect, *effect.twins) if type(effect) is Twinned else (effect,)
 
 
 def name_of(path: str) -> str:

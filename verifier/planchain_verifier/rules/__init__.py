@@ -4,22 +4,61 @@ from ._admission import admit
 from ._apply import apply
 from ._attempt import Attempt
 from ._cells import ANSWER_LIFETIME, Agent, Question, agent_key, finished_key, questions_key, spent_key
-from ._decide import decide, fault_objection, plan_objections, strictest
+from ._decide import decide, effect_objections, fault_objection, plan_objections, strictest
 from ._hiding import LONG_TEXT, hide
 from ._judge import Details, attempt_of, judge, open_details
 from ._lineage import CompiledPlan, Lineage, amend
 from ._narrowing import Proof, allowed_throughout, limits, prove
+from ._places import beneath
 from ._questions import approves_alone, waiting_question
 from ._reach import can_ever_run
+from ._samples import alike
 from ._state import SCOPED_KINDS, Past, State, Storage
 from ._steps import exhausted_budgets, steps_used
 from ._stops import stopped
 from ._verdicts import Finding, verdict_name
 
 __all__ = [
-    "ANSWER_LIFETIME", "LONG_TEXT", "SCOPED_KINDS", "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "Lineage",
-    "Past", "Proof", "Question", "State", "Storage", "admit", "agent_key", "allowed_throughout", "amend", "apply",
-    "approves_alone", "attempt_of", "can_ever_run", "decide", "exhausted_budgets", "fault_objection", "finished_key",
-    "hide", "judge", "limits", "open_details", "plan_objections", "prove", "questions_key", "spent_key", "steps_used",
-    "stopped", "strictest", "verdict_name", "waiting_question",
+    "ANSWER_LIFETIME",
+    "LONG_TEXT",
+    "SCOPED_KINDS",
+    "Agent",
+    "Attempt",
+    "CompiledPlan",
+    "Details",
+    "Finding",
+    "Lineage",
+    "Past",
+    "Proof",
+    "Question",
+    "State",
+    "Storage",
+    "admit",
+    "agent_key",
+    "alike",
+    "allowed_throughout",
+    "amend",
+    "apply",
+    "approves_alone",
+    "attempt_of",
+    "beneath",
+    "can_ever_run",
+    "decide",
+    "effect_objections",
+    "exhausted_budgets",
+    "fault_objection",
+    "finished_key",
+    "hide",
+    "judge",
+    "limits",
+    "open_details",
+    "plan_objections",
+    "prove",
+    "questions_key",
+    "spent_key",
+    "steps_used",
+    "stopped",
+    "strictest",
+    "verdict_name",
+    "waiting_question",
 ]  # fmt: skip

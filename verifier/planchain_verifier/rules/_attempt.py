@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from planchain_schemas.details import Facts
+from planchain_schemas.details import Facts, Worktree
 from planchain_schemas.effects import Fault, PathEffect, Reading
 
 from ..kinds._kind import Subject
 from ..log._errors import Invalid
 from ..patterns._constraints import CallEffect
 from ._lineage import Lineage
+from ._places import beneath, twinned
 
 
 class Attempt(NamedTuple):
@@ -27,6 +28,8 @@ class Attempt(NamedTuple):
     @property
     def by_name(self) -> CallEffect:
         paths, urls = (self.reading.paths, self.reading.urls) if self.reading else (None, None)
+        if paths and self._worktrees:
+            paths = {text: twinned(path, self._worktrees) for text, path in paths.items()}
         return CallEffect(self.tool, self.args, paths or {}, urls or {})
 
     def effects(self, lineage: Lineage) -> tuple[Subject, ...]:
@@ -35,7 +38,10 @@ class Attempt(NamedTuple):
             return (self.by_name,)
         if self.reading is None and not self.fault:
             raise Invalid("missing_detail", "the tool has a contract, but the action has no effects")
-        return self.reading.effects if self.reading else ()
+        effects = self.reading.effects if self.reading else ()
+        if not (worktrees := self._worktrees):
+            return effects
+        return tuple(twinned(effect, worktrees) if isinstance(effect, PathEffect) else effect for effect in effects)
 
     def reached_by(self, effect: Subject) -> Iterator[Subject]:
         """A recursive effect counts for its path and for what exists beneath it."""
@@ -45,7 +51,9 @@ class Attempt(NamedTuple):
         names = self.facts.beneath.get(effect.beneath) if self.facts and self.facts.beneath else None
         if names is None:
             raise Invalid("missing_detail", "an effect counts for a folder's contents, which the facts do not list")
-        real, *others = (folder.rstrip("/") + "/" for folder in (effect.path, *effect.written))
         for name in names:
-            written = tuple(folder + name for folder in others)
-            yield PathEffect(kind=effect.kind, path=real + name, written=written, part=effect.part)
+            yield beneath(effect, name, self._worktrees)
+
+    @property
+    def _worktrees(self) -> tuple[Worktree, ...]:
+        return self.facts.worktrees if self.facts else ()

@@ -29,7 +29,7 @@ def decide(state: State, lineage: Lineage, attempt: Attempt, *, parent: bytes, c
     unread = fault_objection(lineage, attempt)
     charges, step_objections = charge_steps(state, lineage, attempt, might_be_any=bool(unread and unread.asks))
     objections = [
-        *filter(None, [superseded(lineage, parent)]),
+        *filter(None, [superseded(lineage, parent), _outdated(lineage, attempt)]),
         *plan_objections(lineage, attempt),
         *filter(None, [unread]),
         *step_objections,
@@ -57,7 +57,7 @@ def plan_objections(lineage: Lineage, attempt: Attempt) -> Iterator[Finding]:
         for reached in attempt.reached_by(effect):
             yield from effect_objections(lineage, reached, needs_grant=needs_grant)
     if attempt.reading and attempt.reading.paths:  # a tool without a contract must not reach the ledger either
-        for path in attempt.reading.paths.values():
+        for path in attempt.by_name.paths.values():
             yield from _protection(lineage, path)
             if lineage.version.path_arguments_may_write and not lineage.tool(attempt.tool).has_effects:
                 yield from _protection(lineage, path.model_copy(update={"kind": "write"}))
@@ -89,6 +89,13 @@ def fault_objection(lineage: Lineage, attempt: Attempt) -> Finding | None:
     if fault.code == "unreadable" and fault.in_shell and not attempt.fault and lineage.asks_about_unreadable:
         return Finding("needs_approval", fault.message, lineage.plans[0], asks=b"unreadable")
     return Finding(fault.code, fault.message)
+
+
+def _outdated(lineage: Lineage, attempt: Attempt) -> Finding | None:
+    """A sample of a folder's names speaks only to the rules that it was taken for."""
+    if attempt.facts and attempt.facts.counts and attempt.facts.sampled_under != lineage.length:
+        return Finding("superseded", "Its folders were examined under a plan that has since changed")
+    return None
 
 
 def _protection(lineage: Lineage, effect: Subject) -> Iterator[Finding]:

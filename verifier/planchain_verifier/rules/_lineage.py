@@ -145,6 +145,12 @@ class Lineage:
     def protected(self) -> RuleSet:
         return RuleSet(self.root.protected, self.root.workspace, self.version)
 
+    @property
+    def rule_sets(self) -> list[RuleSet]:
+        """Every list of rules that has a say in a verdict."""
+        lists = (rules for plan in self.plans for rules in (plan.allow, plan.ask, plan.deny, plan.otherwise))
+        return [self.protected, *lists, *(step.rules for step in self.steps)]
+
     def contract(self, tool: str) -> Contract | None:
         return self.root.contracts.get(tool) if self.root.contracts else None
 

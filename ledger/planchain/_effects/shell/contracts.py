@@ -40,6 +40,7 @@ class Program:
 class Arguments:
     options: dict[str, list[Value]] = field(default_factory=dict)  # by role
     operands: list[Value] = field(default_factory=list)
+    in_order: list[tuple[str, Value]] = field(default_factory=list)  # what `add` was given: a role and a value
 
     def has(self, *roles: str) -> bool:
         return any(role in self.options for role in roles)
@@ -49,6 +50,7 @@ class Arguments:
 
     def add(self, role: str, value: Value = "") -> None:
         self.options.setdefault(role.rstrip("=?"), []).append(value)
+        self.in_order.append((role.rstrip("=?"), value))
 
 
 @cache
@@ -111,6 +113,7 @@ def check_single(value: Value) -> None:
 
 def _read_flags(program: Program, text: str, rest: Iterator[Value], arguments: Arguments) -> None:
     if program.counts and _COUNT.fullmatch(text):
+        arguments.add("count", text[1:])
         return
     if text.startswith("--") or text in program.roles:
         flag, equals, attached = text.partition("=")
@@ -120,6 +123,7 @@ def _read_flags(program: Program, text: str, rest: Iterator[Value], arguments: A
     for letter in dict.fromkeys(text[1:]):  # a letter that comes again adds nothing
         flag = "-" + letter
         if program.counts and letter in "0123456789":
+            arguments.add("count", letter)
             continue
         role = program.role(flag)
         if role.endswith(("=", "?")):

@@ -7,8 +7,9 @@ from planchain._effects.findings import Unreadable, shown
 from planchain._effects.patch import read_patch
 from planchain._effects.resolve import Place
 
-from .contracts import Arguments, check_single
+from .contracts import Arguments
 from .invocation import Context, Site
+from .search_programs import SEARCH_ACTS
 from .sed import check_script
 from .words import Found, Value, known
 
@@ -42,33 +43,6 @@ def _make_folder(path: str, site: Site) -> None:
 def _remove(arguments: Arguments, site: Site, context: Context) -> None:
     for operand in arguments.operands:
         site.remove(operand, recursive=arguments.has("recursive"))
-
-
-def _grep(arguments: Arguments, site: Site, context: Context) -> None:
-    recursive = arguments.has("recursive", "follow")
-    _search(arguments, site, recursive=recursive, here_by_default=recursive)
-
-
-def _rg(arguments: Arguments, site: Site, context: Context) -> None:
-    if not arguments.has("names"):
-        searches_input = context.piped and not arguments.has("pattern_file")  # which may use the input up
-        _search(arguments, site, recursive=True, here_by_default=not searches_input)
-        return
-    for operand in arguments.operands or ["."]:
-        site.use("read", operand)
-
-
-def _search(arguments: Arguments, site: Site, *, recursive: bool, here_by_default: bool) -> None:
-    operands = arguments.operands
-    for patterns in _files(arguments.values("pattern_file")):
-        site.use("read", patterns)
-    if not arguments.has("pattern", "pattern_file"):
-        if not operands:
-            return
-        check_single(operands[0])
-        operands = operands[1:]
-    for operand in _files(operands or (["."] if here_by_default else [])):
-        site.use("read", operand, recursive=recursive, through_links=arguments.has("follow"))
 
 
 def _sed(arguments: Arguments, site: Site, context: Context) -> None:
@@ -209,8 +183,7 @@ FILE_ACTS: dict[str, Callable[[Arguments, Site, Context], None]] = {
     "write": _write,
     "mkdir": _mkdir,
     "remove": _remove,
-    "grep": _grep,
-    "rg": _rg,
+    **SEARCH_ACTS,
     "sed": _sed,
     "move": _move,
     "copy": _copy,

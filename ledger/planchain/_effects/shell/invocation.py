@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from planchain._effects.files import Files, Kind
 from planchain._effects.limits import MAX_DIRECTORIES
 from planchain._effects.resolve import absolute, tidy
+from planchain._effects.searches.filters import EVERYTHING, Filter
 from planchain_schemas import TooLarge
 from planchain_schemas.effects import Word
 
@@ -90,15 +91,17 @@ class Site:
     def path(self, value: Value) -> str:
         return absolute(value if isinstance(value, Unordered) else known(value, "the file"), self.directory)
 
-    def use(self, kind: Kind, value: Value, *, recursive: bool = False, through_links: bool = False) -> None:
+    def use(
+        self, kind: Kind, value: Value, *, recursive: bool = False, through_links: bool = False, by: Filter = EVERYTHING
+    ) -> None:
         with self.files.findings.attempt():
             if isinstance(value, Found):
-                for root in value.roots:
-                    self.files.use(kind, root, recursive=True, through_links=True)
+                for root, selection in value.selections(whole_folders=recursive):
+                    self.files.use(kind, root, recursive=True, through_links=True, by=selection)
             elif not isinstance(value, Stream):
                 path = self.path(value)
                 if ".." in path or tidy(path) not in _NO_EFFECT[kind]:
-                    self.files.use(kind, path, recursive=recursive, through_links=through_links)
+                    self.files.use(kind, path, recursive=recursive, through_links=through_links, by=by)
 
     def remove(self, value: Value, *, recursive: bool) -> None:
         with self.files.findings.attempt():
@@ -107,5 +110,5 @@ class Site:
                 return
             if value.through_links:
                 self.use("write", value)
-            for root in value.roots:
-                self.files.remove(root, recursive=True)
+            for root, selection in value.selections(whole_folders=recursive):
+                self.files.remove(root, recursive=True, by=selection)

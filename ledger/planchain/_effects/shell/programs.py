@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import replace
 
 from planchain._effects.findings import Unreadable, shown
+from planchain._effects.searches.find import Term, find_filter
 from planchain_schemas.effects import Unknown
 
 from .builtins import check_shell_option
@@ -119,16 +120,19 @@ def _find(program: Program, values: list[Value], site: Site, context: Context, r
         site.use("read", root)
     arguments = Arguments()
     commands = []
+    terms: list[Term] = []
     rest = iter(values[end:])
     for value in rest:
         flag = known(value, "the argument of `find`")
         role = program.role(flag)
-        arguments.add(role, flag_value(program, flag, rest) if role.endswith("=") else "")
+        given = flag_value(program, flag, rest) if role.endswith("=") else ""
+        arguments.add(role, given)
+        terms.append((flag, given if type(given) is str else None))
         if role.startswith("run"):
             command: list[Value] = []
             for word in rest:
                 if word == ";" or (word == "+" and command[-1:] == ["{}"] and flag.startswith("-exec")):
-                    commands.append((command, word == "+"))
+                    commands.append((command, word == "+", len(terms) - 1))
                     break
                 if not isinstance(word, str):  # it could be the `;`
                     known(word, "the argument of `find`")
@@ -137,13 +141,18 @@ def _find(program: Program, values: list[Value], site: Site, context: Context, r
                 raise Unreadable(f"the {shown(flag)} of `find` never ends; end it with `\\;` or `{{}} +`")
     _use_flag_files(arguments, site)
     follows = arguments.has("follow") or "-L" in values[:start] or "-H" in values[:start]
-    found = Found(Unknown(text="{}", prefix=_shared_start(values[start:end])), roots, through_links=follows)
-    if arguments.has("delete"):
-        site.remove(found, recursive=True)
+
+    def found(action: int, *, batched: bool = False) -> Found:
+        word = Unknown(text="{}", prefix=_shared_start(values[start:end]), splits=batched)
+        filters = (None if follows else find_filter(terms, action, str(root)) for root in values[start:end] or ["."])
+        return Found(word, roots, follows, tuple(filters))
+
+    for action in (action for action, (flag, _) in enumerate(terms) if flag == "-delete"):
+        site.remove(found(action), recursive=False)  # it removes a folder only once that is empty
     if arguments.has("run_elsewhere"):
         runner.files.findings.refuse("`-execdir` runs in directories that are not known; use `-exec`")
-    for command, batched in commands:
-        each = replace(found, word=found.word.model_copy(update={"splits": batched}))
+    for command, batched, action in commands:
+        each = found(action, batched=batched)
         if command:
             _run_repeatedly([each if word == "{}" else _with_input(word, "{}") for word in command], context, runner)
 

@@ -1,12 +1,15 @@
 """What a word becomes: braces, `~` and quoting are worked out, and the rest is marked unknown."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from glob import escape
 from typing import TypeAlias
 
 from planchain._effects.findings import Unreadable, shown
 from planchain._effects.limits import MAX_PATH, Meter, Work, check_nesting
+from planchain._effects.searches.filters import AllNames, Filter
+from planchain._effects.searches.find import Expression
 from planchain_schemas.effects import Unknown, Word
 
 from .quoting import merged
@@ -36,11 +39,16 @@ class Stream:
 
 @dataclass(frozen=True)
 class Found:
-    """The `{}` of `find -exec`: anything at or beneath its starting points."""
+    """The `{}` of `find -exec`: its starting points, and what the expression may select beneath each."""
 
     word: Unknown
     roots: tuple[str, ...]
     through_links: bool
+    expressions: tuple[Expression | None, ...]
+
+    def selections(self, *, whole_folders: bool) -> Iterator[tuple[str, Filter]]:
+        for root, expression in zip(self.roots, self.expressions, strict=True):
+            yield root, expression.for_action(whole_folders=whole_folders) if expression else AllNames()
 
 
 class Unordered(str):

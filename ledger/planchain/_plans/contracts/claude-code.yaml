@@ -4,7 +4,7 @@ tools:
   Monitor: {shell: command}
   Read: {read: file_path}
   Glob: {read: {arg: path, default: "."}}
-  Grep: {read: {arg: path, recursive: true, default: "."}}
+  Grep: {read: {arg: path, recursive: true, default: ".", filter: claude-code}}
   Edit: {write: file_path}
   MultiEdit: {write: file_path}
   Write: {write: file_path}

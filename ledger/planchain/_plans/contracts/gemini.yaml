@@ -5,7 +5,7 @@ tools:
   read_file: {read: file_path}
   list_directory: {read: dir_path}
   glob: {read: {arg: dir_path, default: "."}}
-  grep_search: {read: {arg: dir_path, recursive: true, default: "."}}
+  grep_search: {read: {arg: dir_path, recursive: true, default: ".", filter: gemini}}
   replace: {write: file_path}
   write_file: {write: file_path}
   ask_user: {harmless: true}
