@@ -136,3 +136,10 @@ def test_a_run_of_rules_version_1_keeps_the_facts_that_its_clients_know(start, w
     row, facts = logged(run, run.authorize("bash", {"command": "grep -r x src --exclude=.env"}))
     assert Stamp.from_bytes(row.stamp).code == "denied"
     assert (list(facts.beneath), facts.counts) == ([f"{workspace}/src"], None)
+
+
+def test_each_name_that_a_sample_stands_for_is_a_use_of_a_step(start, workspace):
+    make_files(workspace, MANY)
+    run = start(allow=PLAN["allow"], steps={"look": {"read": "**/module_*.py", "max_calls": 799}})
+    codes = [run.authorize("bash", {"command": f"rg x {folder}"}).code for folder in ("src", "vendor")]
+    assert codes == ["ok", "over_limit"]

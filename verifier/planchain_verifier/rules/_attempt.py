@@ -1,6 +1,7 @@
 """A call that an agent attempts, and the effects by which plans judge it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from planchain_schemas.details import Facts, Worktree
@@ -53,6 +54,13 @@ class Attempt(NamedTuple):
             raise Invalid("missing_detail", "an effect counts for a folder's contents, which the facts do not list")
         for name in names:
             yield beneath(effect, name, self._worktrees)
+
+    def count_reached(self, effect: Subject, fits: Callable[[Subject], object]) -> int:
+        """How many of those fit. In a sample, one name stands for several."""
+        counts = self.facts.counts if self.facts and self.facts.counts else {}
+        sample = counts.get(effect.beneath or "", ()) if isinstance(effect, PathEffect) else ()
+        sizes = chain([1], sample, repeat(1))
+        return sum(size for reached, size in zip(self.reached_by(effect), sizes, strict=False) if fits(reached))
 
     @property
     def _worktrees(self) -> tuple[Worktree, ...]:

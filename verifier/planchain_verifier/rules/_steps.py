@@ -32,7 +32,7 @@ def steps_used(lineage: Lineage, attempt: Attempt) -> dict[str, Uses]:
     found, effects = {}, attempt.effects(lineage)
     named: tuple[Subject, ...] = (attempt.by_name,) if lineage.tool(attempt.tool).has_effects else ()
     for step in lineage.steps:
-        counts = [sum(map(bool, map(step.rules.loose, attempt.reached_by(effect)))) for effect in effects]
+        counts = [attempt.count_reached(effect, step.rules.loose) for effect in effects]
         matching = list(compress(effects, counts))
         by_name = [call for call in named if step.rules.loose(call)]
         if matching or by_name:
