@@ -1,4 +1,4 @@
-"""Mutation testing of the verifier: `python tests/mutation/run.py [MODULE...]`, such as `_decide` or `_match`.
+"""Mutation testing of the verifier: `python tests/mutation/run.py [MODULE...]`, such as `rules._decide` or `patterns`.
 
 No source file is changed. The quick tests run once under probes. Then, for each mutant, a fork runs the tests that
 could notice it, likeliest first, until one fails. Results are kept in `--results`, and a later run with the same file
@@ -29,8 +29,8 @@ from _pytest.runner import runtestprotocol
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = ROOT / "verifier" / "planchain_verifier"
-WORDING = {"_messages", "_wording"}
-SUITES = "verifier audit ledger log patterns plans frozen keys/test_rotation.py mutation/scenarios.py"
+WORDING = {"explain._messages", "explain._brief", "_text"}
+SUITES = "verifier api plans frozen keys/test_rotation.py mutation/scenarios.py"
 SLOW = "not test_go_sumdb and not test_races and not test_witnessed_ledgers"
 
 
