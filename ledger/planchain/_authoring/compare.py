@@ -1,27 +1,18 @@
-"""What one scope drops from another, and what it adds."""
+"""What one plan drops from another, and what it adds: a child against its parent, or one root plan against another."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
+from planchain._plans import RootPlan
 from planchain._plans.render import render, yaml_flow
-from planchain_schemas.scope import Rule, Scope
+from planchain_schemas.scope import Scope
 from planchain_verifier.explain import describe_rule, moment, printable
 from planchain_verifier.kinds import RuleSet, find_widening
 from planchain_verifier.narrowing import Unprovable, Work
 from planchain_verifier.rules import limits
 
-
-class Change(NamedTuple):
-    """`dropped`: a pattern of the parent's that is no longer wholly in scope. `narrows`: a new one within the parent's.
-
-    `restricts`: a new denial, question or step, or a lower number. `widens` and `unprovable` are what a ledger refuses.
-    """
-
-    action: Literal["dropped", "narrows", "restricts", "widens", "unprovable"]
-    key: str  # its place in a plan file, such as `allow.write` or `budget.usd`
-    text: str  # safe to print
-    example: dict[str, Any] | None = None  # of what is lost or gained
-    line: int | None = None  # in the child's file
+from .changes import Change, not_in, otherwise_rules
+from .loosening import loosenings
 
 
 def compare_scopes(parent: Scope, child: Scope, workspace: str) -> list[Change]:
@@ -33,23 +24,36 @@ def compare_scopes(parent: Scope, child: Scope, workspace: str) -> list[Change]:
     ]
 
 
-def _otherwise(scope: Scope) -> tuple[Rule, ...]:
-    return () if scope.otherwise == "ask" else scope.otherwise
+def compare_roots(old: RootPlan, new: RootPlan, workspace: str) -> list[Change]:
+    """`new` is at least as tight as `old` if no change `loosens`. Nothing of `old` binds it, as a parent's would."""
+    looser = list(loosenings(old, new, workspace))
+    listed = {change[1:3] for change in looser}
+    tighter = [
+        change
+        for change in compare_scopes(old.scope, new.scope, workspace)
+        if not change.loosens and change[1:3] not in listed and _is_news(change, old.scope, new.scope)
+    ]
+    return looser + tighter
+
+
+def _is_news(change: Change, old: Scope, new: Scope) -> bool:
+    """A child's steps and its deadline are always its own. Two root plans may well have the same."""
+    section, _, name = change.key.partition(".")
+    if section == "steps":
+        return bool(render(old).get("steps", {}).get(name) != render(new)["steps"].get(name))
+    if section == "expires":
+        return new.lifetime is None or new.lifetime != old.lifetime
+    return not change.text.startswith("!") and (section, change.action) != ("ask", "dropped")
 
 
 def _in_scope(scope: Scope, workspace: str) -> list[RuleSet]:
-    asking = (RuleSet(rules, workspace, open_args=True) for rules in (scope.ask, _otherwise(scope)))
+    asking = (RuleSet(rules, workspace, open_args=True) for rules in (scope.ask, otherwise_rules(scope)))
     return [RuleSet(scope.allow, workspace), *asking]
-
-
-def _not_in(rules: Sequence[Rule], others: Sequence[Rule]) -> list[Rule]:
-    known = {rule.identity() for rule in others}
-    return [rule for rule in rules if rule.identity() not in known]
 
 
 def _dropped(parent: Scope, child: Scope, workspace: str) -> Iterator[Change]:
     allowed, work = [RuleSet(child.allow, workspace)], Work()
-    for rule in _not_in(parent.allow, child.allow):
+    for rule in not_in(parent.allow, child.allow):
         try:
             if (example := find_widening([rule], allowed, workspace, work)) is None:
                 continue
@@ -60,15 +64,15 @@ def _dropped(parent: Scope, child: Scope, workspace: str) -> Iterator[Change]:
         return
     if parent.otherwise == "ask":
         yield Change("dropped", "otherwise", "ask")
-    for key, rules in (("ask", parent.ask), ("otherwise.ask", _otherwise(parent))):
-        for rule in _not_in(rules, (*child.allow, *child.ask, *_otherwise(child))):
+    for key, rules in (("ask", parent.ask), ("otherwise.ask", otherwise_rules(parent))):
+        for rule in not_in(rules, (*child.allow, *child.ask, *otherwise_rules(child))):
             if not getattr(rule, "exception", False):
                 yield Change("dropped", f"{key}.{rule.kind}", describe_rule(rule))
 
 
 def _added(parent: Scope, child: Scope, workspace: str) -> Iterator[Change]:
     in_scope, work = _in_scope(parent, workspace), Work()
-    for rule in _not_in(child.allow, parent.allow):
+    for rule in not_in(child.allow, parent.allow):
         key, text = f"allow.{rule.kind}", describe_rule(rule)
         try:
             example = None if parent.otherwise == "ask" else find_widening([rule], in_scope, workspace, work)
@@ -79,7 +83,7 @@ def _added(parent: Scope, child: Scope, workspace: str) -> Iterator[Change]:
 
 
 def _restrictions(parent: Scope, child: Scope) -> Iterator[Change]:
-    for key, rules in (("deny", _not_in(child.deny, parent.deny)), ("ask", _not_in(child.ask, parent.ask))):
+    for key, rules in (("deny", not_in(child.deny, parent.deny)), ("ask", not_in(child.ask, parent.ask))):
         yield from (Change("restricts", f"{key}.{rule.kind}", describe_rule(rule), line=rule.line) for rule in rules)
     for name, step in (child.steps or {}).items():
         text = printable(yaml_flow(render(child.model_copy(update={"steps": {name: step}}))["steps"][name]), 300)

@@ -25,7 +25,8 @@ from planchain_verifier.rules import (
     verdict_name,
 )
 
-from .compare import Change, compare_scopes
+from .changes import Change
+from .compare import compare_scopes
 
 
 class EffectVerdict(NamedTuple):

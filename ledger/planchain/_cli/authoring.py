@@ -7,13 +7,16 @@ from typing import Annotated, Literal
 
 import typer
 
+from planchain._authoring.changes import Change
+from planchain._authoring.compare import compare_roots
 from planchain._authoring.drafting import read_template
 from planchain._authoring.from_tools import draft_from_tools
 from planchain._authoring.learn import draft_from_calls, relocated
 from planchain._authoring.lint import lint_plan
 from planchain._authoring.trial import explain, run_tests, try_child
-from planchain._errors import PlanchainError
+from planchain._errors import PlanchainError, PlanError, Refused
 from planchain._plans import load_root, render
+from planchain._plans.load import needs_a_parent
 from planchain._views.history.terminal import VERDICT_STYLES
 from planchain._writer.backend import Backend
 from planchain._writer.stores import Query
@@ -24,7 +27,7 @@ from planchain_verifier.explain import flow
 
 from .inputs import json_object
 from .locations import Location, open_ledger
-from .output import NO, STATUS, YES, done, emit, print_file, say, warn
+from .output import NO, STATUS, YES, done, emit, note, print_file, say, warn
 
 PANEL = "Write a plan"
 
@@ -122,19 +125,25 @@ def lint(
 
 
 def diff(
-    parent: Annotated[Path, typer.Argument(metavar="PARENT", help="A root plan.")],
-    child: Annotated[Path, typer.Argument(metavar="CHILD", help="A refinement of it.")],
-    delegation: Annotated[bool, typer.Option("--delegation", help="Read the child as a delegation.")] = False,
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="A root plan.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="A plan to replace it, or a refinement of it.")],
+    refinement: Annotated[bool, typer.Option("--refinement", help="Read NEW as a refinement of OLD.")] = False,
+    delegation: Annotated[bool, typer.Option("--delegation", help="Read NEW as a delegation from OLD.")] = False,
     workspace: Workspace = Path(),
 ) -> None:
-    """Show what a child plan drops or adds. Exits with 1 if a ledger would refuse it.
+    """Show what one plan drops from another, and what it adds. Exits with 1 unless it stays within the other.
 
-    Example: planchain diff plan.yaml tester.yaml
+    Example: planchain diff plan.yaml new-plan.yaml
     """
-
-    refusal, changes = try_child(parent, child, workspace, delegation=delegation)
+    if refinement and delegation:
+        raise PlanchainError("give --refinement or --delegation, not both")
+    if refinement or delegation or needs_a_parent(new):
+        role = "delegation" if delegation else "refinement"
+        refusal, changes = try_child(old, new, workspace, delegation=delegation)
+    else:
+        role, (refusal, changes) = "root plan", _try_root(old, new, workspace)
     refused = {"code": refusal.code, "message": refusal.message, "example": refusal.example} if refusal else {}
-    emit({"narrows": not refusal, "code": "ok", **refused, "changes": [item._asdict() for item in changes]})
+    emit({"narrows": not refusal, "as": role, "code": "ok", **refused, "changes": [item._asdict() for item in changes]})
     for change in changes:
         sign, style = _CHANGES[change.action]
         effect = "loses" if change.action == "dropped" else "such as"
@@ -144,8 +153,22 @@ def diff(
     if refusal:
         say((f"{refusal.code}: ", "bold red"), refusal.message)
     else:
-        say((f"{child} stays within {parent}.", "bold green"))
+        say((f"As a {role}, {new} stays within {old}.", "bold green"))
     raise typer.Exit(NO if refusal else YES)
+
+
+def _try_root(old: Path, new: Path, workspace: Path) -> tuple[Refused | None, list[Change]]:
+    now, otherwise = int(time.time() * 1000), f"If {new} is to go beneath {old}, give --refinement or --delegation."
+    before = load_root(old, now)
+    try:
+        changes = compare_roots(before, load_root(new, now), str(workspace.resolve()))
+    except PlanError:
+        note(otherwise)
+        raise
+    if (first := next((change for change in changes if change.loosens), None)) is None:
+        return None, changes
+    message = f"As a root plan, {new} is not as tight as {old}. {otherwise}"
+    return Refused(first.action, message, example=first.example), changes
 
 
 def learn(

@@ -95,6 +95,24 @@ def load_child(
     return scope, tuple(map(_kept_delegate, fields["keep"].items())) if "keep" in fields else ()
 
 
+def needs_a_parent(source: PlanSource) -> bool:
+    """Whether it can only be a refinement or a delegation."""
+
+    def inherits(node: Node) -> bool:
+        if isinstance(node.value, dict):
+            return any(map(inherits, node.value.values()))
+        return any(map(inherits, node.value)) if isinstance(node.value, list) else node.says("inherit")
+
+    fields = top_fields(read_document(source))
+    if fields.keys() & ROOT_KEYS:
+        return False
+    return (
+        "goal" not in fields
+        or "keep" in fields
+        or any(inherits(fields[key]) for key in fields.keys() & {"allow", "expires"})
+    )
+
+
 def top_fields(document: Node) -> dict[str, Node]:
     for key, node in document.entries("a plan: a map with keys such as `goal` and `allow`").items():
         if key.lower() in NOTATIONS:

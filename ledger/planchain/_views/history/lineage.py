@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from planchain._approvals.pending import grant_changes
-from planchain._authoring.compare import Change, compare_scopes
+from planchain._authoring.changes import Change
+from planchain._authoring.compare import compare_scopes
 from planchain_schemas.records import Delegation, Plan, Reanchor, Refinement, Request
 from planchain_schemas.scope import Scope
 from planchain_verifier.explain import cause, describe_rule, flow, place
@@ -89,7 +90,7 @@ class Node:
             return list(_root_terms(scope, self.workspace))
         changes = [change for change in compare_scopes(self.before, scope, self.workspace) if _notable(change)]
         if self.refused:
-            return [Term(*change[:3]) for change in changes if change.action in ("widens", "unprovable")]
+            return [Term(*change[:3]) for change in changes if change.loosens]
         inherited = {rule.identity() for rule in self.before.allow}
         kept = [
             Term("keeps", f"allow.{rule.kind}", describe_rule(rule))
