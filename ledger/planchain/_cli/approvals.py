@@ -36,7 +36,6 @@ def pending(
 
     Example: planchain pending
     """
-
     if save and id is None:
         raise PlanchainError("--save needs the id of one call or request")
     with open_ledger(ledger) as opened:
@@ -76,7 +75,6 @@ def grant(id: QuestionId, yes: Yes = False, key: KeyOption = None, ledger: Locat
 
     Example: planchain grant 3f9a1c07b2e4
     """
-
     with open_ledger(ledger, key) as opened:
         offer = offer_similar(opened._backend, id)
         say(("For ", "bold"), (offer.agent, "bold"), (" and what it later delegates, this will:", "bold"))
@@ -98,7 +96,6 @@ def sign(
 
     Example: planchain sign question.json --key approver.pem
     """
-
     asked, shown, owner = open_question(question)
     signer, output = load_key(key, None), output or question.with_name(f"{question.name}.answer")
     target = output_file(output)

@@ -91,7 +91,6 @@ def verify(
 
     Example: planchain verify log.export --trust trust.txt --checkpoint monday.checkpoint
     """
-
     keys, earlier = read_trust(trust), read_checkpoints(checkpoint)
     size = file.stat().st_size
     try:

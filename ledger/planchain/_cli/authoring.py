@@ -11,6 +11,7 @@ from planchain._authoring.changes import Change
 from planchain._authoring.compare import compare_roots
 from planchain._authoring.drafting import read_template
 from planchain._authoring.from_tools import draft_from_tools
+from planchain._authoring.importing import Draft, draft_from_permissions
 from planchain._authoring.learn import draft_from_calls, relocated
 from planchain._authoring.lint import lint_plan
 from planchain._authoring.trial import explain, run_tests, try_child
@@ -52,15 +53,34 @@ def init(
     from_tools: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draft it from MCP, OpenAI or Anthropic tool schemas.")
     ] = None,
+    permissions: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", metavar="FILE", help="Draft it from Claude Code's settings, Codex's rules or a Gemini policy."
+        ),
+    ] = None,
 ) -> None:
-    """Write a first plan, with comments. It never overwrites a file.
+    """Write a first plan, with comments. It never overwrites a file. Exits with 1 if --from lost a restriction.
 
     Example: planchain init --template coding
     """
+    if sum(source is not None for source in (template, from_tools, permissions)) > 1:
+        raise PlanchainError("give only one of --template, --from and --from-tools")
+    if permissions:
+        _deliver_carried(draft_from_permissions(permissions), path)
+    else:
+        _deliver(draft_from_tools(from_tools) if from_tools else read_template(template or "first"), path)
 
-    if template and from_tools:
-        raise PlanchainError("give --template or --from-tools, not both")
-    _deliver(draft_from_tools(from_tools) if from_tools else read_template(template or "first"), path)
+
+def _deliver_carried(draft: Draft, path: str) -> None:
+    _deliver(draft.text(), path, omitted=[omission._asdict() for omission in draft.omissions])
+    for omission in sorted(draft.omissions, key=lambda omission: omission.restricts):
+        if omission.restricts:
+            warn(f"A RESTRICTION WAS NOT CARRIED OVER. {omission.rule}: {omission.reason}")
+        else:
+            note(f"Not carried over. {omission.rule}: {omission.reason}")
+    if any(omission.restricts for omission in draft.omissions):
+        raise typer.Exit(NO)
 
 
 def check(
@@ -73,7 +93,6 @@ def check(
 
     Example: planchain check plan.yaml bash '{"command": "git status"}'
     """
-
     decision, effects = explain(plan, tool, json_object(args, "the arguments"), workspace)
     answer = {name: getattr(decision, name) for name in ("verdict", "code", "message", "observed")}
     emit(answer | {"effects": [effect._asdict() for effect in effects]})
@@ -90,7 +109,6 @@ def test(plan: PlanFile, workspace: Workspace = Path()) -> None:
 
     Example: planchain test plan.yaml
     """
-
     results = list(run_tests(plan, workspace))
     failed = sum(result.failure is not None for result in results)
     tests = [{"name": result.title, "line": result.test.line, "failure": result.failure} for result in results]
@@ -112,7 +130,6 @@ def lint(
 
     Example: planchain lint plan.yaml
     """
-
     now = int(time.time() * 1000)
     remarks = lint_plan(load_root(plan, now), str(workspace.resolve()), now)
     errors = sum(remark.level == "error" for remark in remarks)
@@ -180,7 +197,6 @@ def learn(
 
     Example: planchain learn PR-42 --output plan.yaml
     """
-
     with open_ledger(location) as ledger:
         roots = {agent: ledger.resume(agent)._lineage().root for agent in runs}
         first = roots[runs[0]]
@@ -218,9 +234,9 @@ def _allowed_calls(backend: Backend, agent: str) -> Iterator[tuple[Call, Reading
         warn(f"{erased} calls of {agent} have been erased, so the draft does not know them")
 
 
-def _deliver(draft: str, path: str) -> None:
+def _deliver(draft: str, path: str, **more: object) -> None:
     if path == "-":
-        print_file(draft, path=None, plan=draft)
+        print_file(draft, path=None, plan=draft, **more)
     else:
         if Path(path).suffix.lower() == ".json":
             raise PlanchainError(f"a draft has comments, so it is YAML: write it to {Path(path).with_suffix('.yaml')}")
@@ -229,7 +245,7 @@ def _deliver(draft: str, path: str) -> None:
                 file.write(draft)
         except FileExistsError:
             raise PlanchainError(f"{path} already exists and is unchanged; name another file, or - to print") from None
-        done(f"Wrote {path}. Edit it, then look it over with `planchain lint {path}`.", path=path, plan=draft)
+        done(f"Wrote {path}. Edit it, then look it over with `planchain lint {path}`.", path=path, plan=draft, **more)
 
 
 def _place(plan: Path, line: int | None) -> str:

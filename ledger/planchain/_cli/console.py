@@ -26,7 +26,6 @@ def console_(
 
     Example: planchain console --key approver.pem
     """
-
     with needs_extra("server"):
         from planchain._http.server.serve import address_of, configure, listen
         from planchain._views.console.app import build_console

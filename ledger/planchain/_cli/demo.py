@@ -46,7 +46,6 @@ def demo() -> None:
 
     Example: planchain demo
     """
-
     with tempfile.TemporaryDirectory() as scratch, Ledger(Path(scratch, "ledger"), durability="process") as ledger:
         scenes = [*_drift(ledger, Path(scratch, "project")), *_audits(ledger, Path(scratch, "log.export"))]
     emit([scene._asdict() for scene in scenes])

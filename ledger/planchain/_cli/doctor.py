@@ -24,7 +24,6 @@ def doctor(
 
     Example: planchain doctor --rebuild
     """
-
     place = own_place(db)
     file = None if "://" in place else local_folder(place) / "ledger.db"
     if file and not file.exists():

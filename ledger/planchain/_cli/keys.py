@@ -34,7 +34,6 @@ def list_(ledger: Location = None) -> None:
 
     Example: planchain keys list
     """
-
     keys = key_folder(ledger)
     found = {path.stem: public_half(path) for path in sorted(keys.folder.glob("*.pem"))}
     for name in rotation.unfinished(keys):
@@ -56,7 +55,6 @@ def new(
 
     Example: planchain keys new approver --encrypt
     """
-
     keys = key_folder(ledger)
     if (path := keys.path(_checked(name, to_encrypt=encrypt))).exists():
         raise PlanchainError(f"there is already a key named {name}; `planchain keys list` shows it")
@@ -75,7 +73,6 @@ def encrypt(
 
     Example: planchain keys encrypt owner
     """
-
     path = _existing(_checked(name, to_encrypt=True), ledger)
     with rotation.changing(key_folder(ledger)):
         if name in rotation.unfinished(key_folder(ledger)):  # its other key would stay as it is
@@ -93,7 +90,6 @@ def decrypt(name: Name, ledger: Location = None) -> None:
 
     Example: planchain keys decrypt owner
     """
-
     path = _existing(_checked(name), ledger)
     with rotation.changing(key_folder(ledger)):
         (key := LocalKey.load(path)).save(path.resolve(), replace=True)
@@ -111,7 +107,6 @@ def rotate(
 
     Example: planchain keys rotate owner
     """
-
     places = ledger or [os.environ.get("PLANCHAIN_DB") or default_location()]
     keys, servers = key_folder(places[0]), [place for place in places if is_server(place)]
     if len({local_folder(place) for place in places}) > 1:
@@ -154,7 +149,6 @@ def trust(
 
     Example: planchain keys trust did:key:z6Mk… --name payments
     """
-
     if name is not None and replaces is not None:
         raise PlanchainError("a successor keeps the name of the key that it replaces; leave --name out")
     with open_keeper(db) as keeper:
@@ -176,7 +170,6 @@ def distrust(
 
     Example: planchain keys distrust did:key:z6Mk… --from 1200
     """
-
     with open_keeper(db) as keeper:
         start = rotation.distrust(keeper, key := named_key(key), start)
         signed = rotation.disowned(keeper, key, start)

@@ -26,7 +26,6 @@ def erase(
 
     Example: planchain erase --older-than 30d
     """
-
     if run is None and older_than is None:
         raise PlanchainError("say what to erase: --run RUN, --older-than AGE, or both")
     with open_ledger(ledger, key) as opened:

@@ -49,7 +49,6 @@ def show(
 
     Example: planchain show PR-42
     """
-
     with _reading(location, export, trust) as source:
         now, assurance = source.now(), {"assurance": source.assurance.status}
         if run is not None:
@@ -85,7 +84,6 @@ def log(
 
     Example: planchain log --verdict deny --since yesterday
     """
-
     if follow and (export or trust or until):
         raise PlanchainError("--follow reads a live ledger as it grows, so it takes no --export, --trust or --until")
     with _reading(location, export, trust) as source:
@@ -115,7 +113,6 @@ def explain(
 
     Example: planchain explain 3f9a1c07b2e4
     """
-
     if (id is None) == (entry is None):
         raise PlanchainError("give either an ID or --entry N; `planchain log` lists the ids")
     with _reading(location, export, trust) as source:
@@ -137,7 +134,6 @@ def report(
 
     Example: planchain report --since "7 days ago" --html week.html
     """
-
     if html and html.exists() and not _is_page(html):
         raise PlanchainError(f"--html would overwrite {html}, which is not a page; name another file")
     page = html and output_file(html)

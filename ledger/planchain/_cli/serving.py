@@ -52,7 +52,6 @@ def serve(
 
     Example: planchain serve --port 8750
     """
-
     with needs_extra("server"):
         from planchain._http.server.routes import build_app
         from planchain._http.server.serve import address_of, configure, listen, run
@@ -102,7 +101,6 @@ def migrate(
 
     Example: planchain migrate postgresql://planchain@db.example/planchain
     """
-
     with own_store(db) as source, own_store(to, create=True) as target:
         if not isinstance(source, SqliteStore) or isinstance(target, SqliteStore):
             raise PlanchainError("this moves a folder to postgresql://…; for other moves, use `backup` and `restore`")
@@ -120,7 +118,6 @@ def backup(
 
     Example: planchain backup ledger.backup
     """
-
     keys = key_folder(db)
     if file.resolve().is_relative_to(keys.folder):
         raise PlanchainError(f"{file} is part of the ledger itself")
@@ -143,7 +140,6 @@ def restore(
 
     Example: planchain restore ledger.backup --db restored
     """
-
     notes = [path.read_text(encoding="utf-8-sig") for path in checkpoint or ()]
     with own_store(db, create=True) as target:
         size = copying.restore(file, target, key_folder(db), notes)
@@ -168,7 +164,6 @@ def create(
 
     Example: planchain token create audit-team --role auditor
     """
-
     if (role == "approver") != (key is not None):
         raise PlanchainError(
             "an approver's token, and no other, needs --key: it shows the runs that the key answers for"
@@ -190,7 +185,6 @@ def list_(db: Database = None) -> None:
 
     Example: planchain token list
     """
-
     with open_keeper(db) as keeper:
         tokens = list(read_tokens(keeper.store).values())
     emit([token.model_dump() for token in tokens])
@@ -206,7 +200,6 @@ def revoke(name: Annotated[str, typer.Argument(help="The token's name.")], db: D
 
     Example: planchain token revoke audit-team
     """
-
     with open_keeper(db) as keeper:
         revoke_token(keeper, name)
     done(f"Revoked {name}.", name=name)

@@ -66,7 +66,6 @@ def add(
 
     Example: planchain witness add audit.example+5c1f09e2+BKx… https://witness.audit.example
     """
-
     if (added := NoteKey.parse(key)).kind != WITNESS_KEY:
         raise PlanchainError("this is the key of a log, not of a witness")
     line_to(url)
