@@ -126,19 +126,46 @@ def test_only_the_owner_grants_and_only_what_was_asked(ledger, start):
     assert (refusal(ledger.approve, pending.id), run.check("pull").code) == ("rejected", "out_of_scope")
 
 
-def test_granting_calls_like_this_opens_only_what_stood_in_the_way(ledger, start):
-    run = start(allow={"call": {"refund": {"order": "any", "amount": {"min": 0, "max": 50}}}}, otherwise="ask")
-    waiting = run.authorize("refund", {"order": 7, "amount": 120})
-    assert ledger.grant(waiting.id) == ("allow call: refund {order: any, amount: {min: 0, max: 120}}",)
+REFUNDS = {"call": {"refund": {"order": "any", "amount": {"min": 0, "max": 50}}}}
+
+
+def test_a_grant_keeps_every_value_exact(ledger, start):
+    run = start(allow=REFUNDS, otherwise="ask")
+    args = {"order": 7012, "amount": 120, "to": "GB29 NWBK 6016 1331 9268 19", "lines": [{"item": 3}]}
+    ledger.grant(run.authorize("refund", args).id)
     assert ledger.pending() == []
-    assert [run.check("refund", {"order": 8, "amount": n}).code for n in (120, 121)] == ["ok", "needs_approval"]
+    assert run.check("refund", args)
+    for change in ({"order": 7011}, {"amount": 119}, {"to": "another"}, {"lines": [{"item": 2}]}, {"more": 1}):
+        assert run.check("refund", args | change).code == "needs_approval"
 
 
-def test_granting_a_shell_line_keeps_its_subcommand(ledger, start):
-    run = start(tools={"bash": {"shell": "command"}}, allow={"shell": "echo"})
-    ledger.grant(run.authorize("bash", {"command": "echo && terraform plan -out=a > logs/a"}).id)
-    lines = ("terraform plan > logs/b", "terraform destroy", "echo > other")
-    assert [run.check("bash", {"command": line}).code for line in lines] == ["ok", "out_of_scope", "out_of_scope"]
+def test_the_owner_widens_a_grant_and_sees_it_first(ledger, start):
+    run, shown = start(allow=REFUNDS, otherwise="ask"), []
+    waiting, wider = run.authorize("refund", {"order": 7, "amount": 120}), {"amount": {"min": 0, "max": 120}}
+    assert refusal(ledger.grant, waiting.id, widen=wider, confirm=shown.append) == "rejected"
+    assert shown == [("allow call: refund {order: 7, amount: {min: 0, max: 120}}",)]
+    assert refusal(ledger.grant, waiting.id, widen={"amount": {"max": 100}}) == "needs_approval"
+    with pytest.raises(PlanchainError, match="no argument ammount"):
+        ledger.grant(waiting.id, widen={"ammount": "any"})
+    assert run._lineage().length == 1
+    ledger.grant(waiting.id, widen=wider, similar=True, confirm=lambda changes: True)
+    assert [run.check("refund", {"order": 8, "amount": n}).code for n in (99, 121)] == ["ok", "needs_approval"]
+
+
+def test_a_value_too_long_to_quote_is_granted_only_when_widened(ledger, start):
+    run = start()
+    refused = run.authorize("mail", {"to": "a", "body": "b" * 2000})
+    assert refusal(ledger.grant, refused.id) == "too_large"
+    assert ledger.grant(refused.id, widen={"body": "any"}) == ("allow call: mail {to: a, body: any}",)
+
+
+@pytest.mark.parametrize(("similar", "code"), [(False, "out_of_scope"), (True, "ok")])
+def test_only_a_grant_of_similar_calls_covers_other_effects(ledger, start, similar, code):
+    run = start(tools={"bash": {"shell": "command"}}, allow={"shell": ["echo", "curl"]})
+    line = "curl https://a.example/orders/7 && terraform plan -out=a > logs/a"
+    ledger.grant(run.authorize("bash", {"command": line}).id, similar=similar)
+    lines = (line, "terraform plan", "echo > logs/b", "curl https://a.example/orders/8", "terraform destroy")
+    assert [run.check("bash", {"command": line}).code for line in lines] == ["ok", code, code, code, "out_of_scope"]
 
 
 @pytest.mark.parametrize(("section", "code"), [("deny", "denied"), ("ask", "needs_approval")])

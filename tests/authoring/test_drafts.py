@@ -32,12 +32,12 @@ def ledger():
         yield ledger
 
 
-def learned(ledger, folder, calls, plan=OBSERVING):
+def learned(ledger, folder, calls, plan=OBSERVING, options=()):
     """The draft's text, and a run under it."""
     run = ledger.start(plan, workspace=folder)
     for call in calls:
         assert run.authorize(*call)
-    draft = planchain_cli("learn", run.id).stdout
+    draft = planchain_cli("learn", run.id, *options).stdout
     return draft, ledger.start(write(folder, draft), workspace=folder)
 
 
@@ -62,7 +62,7 @@ def test_a_draft_from_tools(tmp_path, shape):
     assert planchain_cli("init", plan, "--from-tools", schemas).exit_code == 0
     draft = render(load_root(plan, NOW).scope)
     speed = {"any_of": ["fast", {"equals": "any"}], "optional": True}
-    arguments = {"amount": {"min": 0, "max": 99.5}, "speed": speed, "path": "any"}
+    arguments = {"amount": {"min": 0, "max": 99.5}, "speed": speed, "path": {"path": "**", "optional": True}}
     assert draft["allow"] == {"call": {"getOrder": arguments, "peek": arguments}}
     assert list(draft["ask"]["call"])[:2] == ["get_and_delete", r"\*"]
     assert draft.keys() == {"goal", "expires", "delegate", "allow", "ask"}
@@ -97,14 +97,14 @@ def test_a_draft_allows_what_was_seen_and_calls_like_it(ledger, tmp_path):
         ("pay", {"amount": 20.5, "to": ["b", "*"]}),
         ("log_in", {"pin": "1234"}),
     ]
-    draft, run = learned(ledger, tmp_path, seen)
+    draft, run = learned(ledger, tmp_path, seen, options=["--similar"])
     assert [call for call in seen if not run.check(*call)] == bash("kubectl -n prod $WHAT")
     assert "#   kubectl -n prod $WHAT" in draft
     alike = [
         *bash("terraform plan", "cat docs/b.md"),
         ("edit", {"path": "src/new/d.py"}),
         ("get", {"url": "https://docs.example/guide/b"}),
-        ("pay", {"amount": 10, "to": ["b", "a"], "note": "x"}),
+        ("pay", {"amount": 5, "to": ["b", "a"]}),
     ]
     assert [call for call in alike if not run.check(*call)] == []
     others = [
@@ -133,8 +133,8 @@ def test_a_draft_allows_what_was_seen_and_calls_like_it(ledger, tmp_path):
 def test_neither_a_draft_nor_a_grant_opens_other_code(ledger, tmp_path, seen, other):
     granted = ledger.start({"goal": "g", "tools": TOOLS}, workspace=tmp_path)
     for call in seen:
-        ledger.grant(granted.authorize(*call).id)
-    for run in (granted, learned(ledger, tmp_path, seen)[1]):
+        ledger.grant(granted.authorize(*call).id, similar=True)
+    for run in (granted, learned(ledger, tmp_path, seen, options=["--similar"])[1]):
         assert [call for call in seen if not run.check(*call)] == []
         assert [call for call in other if run.check(*call)] == []
 
@@ -151,18 +151,38 @@ def test_code_too_long_to_quote_is_left_out(ledger, tmp_path):
 def test_an_agent_does_not_choose_how_wide_a_grant_is(ledger):
     run = ledger.start({"goal": "g", "otherwise": "ask"})
     run.refine({"allow": {"call": {"pay": {"to": "any", "amount": "any", "user_id": "any"}}}})
-    ledger.grant(run.authorize("pay", args := {"to": "a", "amount": 5, "user_id": 70}).id)
-    assert run.check("pay", args | {"amount": 4})
+    ledger.grant(run.authorize("pay", args := {"to": "a", "amount": 5, "user_id": 70}).id, similar=True)
+    assert run.check("pay", args)
     for change in ({"to": "b"}, {"amount": 6}, {"user_id": 69}):
         assert run.check("pay", args | change).verdict == "ask"
 
 
-def test_a_call_that_its_own_plan_denied_is_not_learned(ledger):
+def test_a_draft_loses_no_runs_restrictions(ledger):
     ledger.start(OBSERVING, id="one").authorize("look")
     ledger.start(OBSERVING | {"deny": {"call": "wipe"}}, id="two").authorize("wipe")
-    result = planchain_cli("learn", "one", "two")
-    assert "#   wipe" in result.stdout and "wipe:" not in result.stdout
-    assert "not the deny of two" in result.stderr
+    refused, result = planchain_cli("learn", "one", "two"), planchain_cli("learn", "two", "one")
+    assert (refused.exit_code, refused.stdout, "lose the deny of two" in refused.stderr) == (2, "", True)
+    assert "#   wipe" in result.stdout and "look:" in result.stdout
+
+
+def test_a_draft_keeps_ids_and_recipients_as_they_were(ledger, tmp_path):
+    def calls(number):
+        return [
+            ("refund", {"order": number}),
+            ("pay", {"to": f"GB29 NWBK 6016 1331 9268 {number}"}),
+            ("get", {"url": f"https://shop.example/orders/{number}"}),
+            *bash(f"gh issue close {number}"),
+        ]
+
+    seen = [call for number in range(7000, 7100, 2) for call in calls(number)]
+    _, run = learned(ledger, tmp_path, seen)
+    assert all(run.check(*call) for call in seen)
+    assert [call for call in calls(7001) if run.check(*call)] == []
+
+
+def test_a_draft_of_many_long_values_still_loads(ledger, tmp_path):
+    draft, run = learned(ledger, tmp_path, seen := [("mail", {"body": f"{n:01000}"}) for n in range(80)])
+    assert (bool(run.check(*seen[0])), bool(run.check(*seen[-1])), "Left out" in draft) == (True, False, True)
 
 
 @pytest.mark.parametrize(
@@ -210,13 +230,14 @@ def test_only_allowed_calls_of_the_named_agents_count(ledger, tmp_path):
 
 
 TEXT = st.sampled_from([BREAKOUT, "any", "inherit", "*", "007", "!a"]) | st.text("ab /.*{},!'\"#:\n\\é", max_size=8)
+NAME = TEXT.filter(lambda name: name != "*")
 VALUE = st.recursive(
     TEXT | st.integers() | st.booleans() | st.none() | st.floats(-1e9, 1e9),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=2),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAME, inner, max_size=2),
     max_leaves=5,
 )
 CALL = st.one_of(
-    st.tuples(st.sampled_from(["a", "b*", BREAKOUT]), st.dictionaries(st.just("x") | TEXT, VALUE, max_size=3)),
+    st.tuples(st.sampled_from(["a", "b*", BREAKOUT]), st.dictionaries(st.just("x") | NAME, VALUE, max_size=3)),
     TEXT.map(lambda text: ("edit", {"path": text})),
     TEXT.map(lambda text: ("get", {"url": f"https://a.example/{text}"})),
     st.lists(TEXT, max_size=3).map(lambda words: ("bash", {"command": shlex.join(["tool", *words])})),

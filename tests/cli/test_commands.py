@@ -110,6 +110,28 @@ def test_requests_and_grants(started):
     run("authorize", "r", "look", '{"folder": "inbox"}')
 
 
+def test_a_grant_is_widened_only_as_asked(started):
+    refused = run("authorize", "r", "pay", '{"order": 7012, "amount": 20}', "--json", status=1)["id"]
+    assert "NAME=VALUE" in run("grant", refused, "--widen", "amount", status=2)
+    granted = run("grant", refused, "--widen", "amount={min: 0, max: 20}", "--json")
+    assert granted["changes"] == ["allow call: pay {order: 7012, amount: {min: 0, max: 20}}"]
+
+
+def test_a_person_at_a_terminal_is_asked_even_for_json(started):
+    ours, theirs = pty.openpty()
+    os.write(ours, b"n\n")
+    answer = subprocess.run([CLI, "approve", ask(), "--json"], stdin=theirs, capture_output=True, text=True)
+    assert (json.loads(answer.stdout)["code"], "amount: 120" in answer.stderr) == ("rejected", True)
+    assert len(run("pending", "--json")) == 1
+
+
+@pytest.mark.parametrize("words", [("--run", "r", "--ledger", ""), ("--older-than", "0m")])
+def test_a_slip_erases_nothing(started, words):
+    ask()
+    run("erase", *words, status=2)
+    assert run("pending", "--json")[0]["args"] == {"amount": 120}
+
+
 def test_an_approver_signs_on_another_machine(tmp_path):
     key = run("keys", "new", "approver", "--ledger", tmp_path / "laptop", "--json")
     assert run("keys", "--ledger", tmp_path / "laptop", "--json") == {"approver": key["key"]}

@@ -4,13 +4,14 @@ import os
 import secrets
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from planchain._admin.erasure import erase
 from planchain._approvals.answers import draft_answer
 from planchain._approvals.pending import Pending, list_pending
+from planchain._approvals.similar import offer_grant
 from planchain._errors import PlanchainError, Refused
 from planchain._files import write_whole
 from planchain._home import default_location, full_path, local_folder
@@ -122,11 +123,22 @@ class Ledger:
         """Reject a waiting call or a request."""
         accepted(self._backend.submit(draft_answer(self._backend, id, approver or self._owner(), approved=False)))
 
-    def grant(self, id: str) -> tuple[str, ...]:
-        """Allow calls like a waiting or refused one for the rest of the run. Returns what was granted, in words."""
-        from planchain._approvals.similar import offer_similar
+    def grant(
+        self,
+        id: str,
+        *,
+        widen: Mapping[str, Any] | None = None,
+        similar: bool = False,
+        confirm: Callable[[tuple[str, ...]], bool] | None = None,
+    ) -> tuple[str, ...]:
+        """Allow a waiting or refused call for the rest of the run. Returns what was granted, in words.
 
-        offer = offer_similar(self._backend, id)
+        Its values stay exact, except those for which `widen` gives a constraint. `similar` covers a file's or a URL's
+        folder and a command's further words. `confirm` gets the words first, and nothing is signed unless it agrees.
+        """
+        offer = offer_grant(self._backend, id, similar=similar, widen=widen)
+        if confirm is not None and confirm(offer.changes) is not True:
+            raise Refused("rejected", "Not granted: it was not confirmed.")
         offer.sign(self._backend, self._owner())
         return offer.changes
 

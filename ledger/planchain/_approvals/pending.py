@@ -92,7 +92,7 @@ def describe_question(state: State, row: Row, question: Question, clock: int) ->
             "tool": attempt.tool,
             "args": attempt.args,
             "directory": attempt.facts.directory if attempt.facts else None,
-            "effects": tuple(describe_effect(effect, lineage.root.workspace) for effect in effects),
+            "effects": tuple(describe_effect(effect, lineage.root.workspace, 2**20) for effect in effects),
             "rule": rule,
             "approvals": len(question.approvers),
             "quorum": lineage.root.quorum,

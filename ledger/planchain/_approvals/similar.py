@@ -1,17 +1,19 @@
-"""Calls like this, for the rest of the run: the least re-anchoring that covers one call and its near kin."""
+"""One call for the rest of the run: the least re-anchoring that covers it, or as much more as the owner asks for."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from planchain._errors import PlanchainError, Refused
-from planchain._plans.generalise import call_constraints, effect_rules
+from planchain._plans.constraints import read_arguments
+from planchain._plans.document import read_document
+from planchain._plans.generalise import effect_rules
+from planchain._plans.literals import literal_arguments, unquotable
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import send
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Action, Reanchor
 from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule
-from planchain_verifier.explain import cause, rules_for_tool
+from planchain_verifier.explain import cause, flow, rules_for_tool
 from planchain_verifier.kinds import RuleSet
 from planchain_verifier.log import unsafe_reopen
 from planchain_verifier.patterns import CallEffect, escape_glob
@@ -19,11 +21,10 @@ from planchain_verifier.rules import Attempt, Lineage, State, allowed_throughout
 
 from .pending import grant_changes
 
+_NO_PATTERN = "What is widened must still fit the call, and a word that is not known, such as `$X`, needs `--similar`."
 _LIMITS = (
     "A grant of calls lifts no `deny`, `ask`, order or limit; approve the one call, or have the agent request more."
 )
-
-_IDENTIFIER = re.compile(r"(?i:(.*_)?(id|number|account|port))|.*[a-z]I[dD]")
 
 
 class Offer(NamedTuple):
@@ -39,7 +40,9 @@ class Offer(NamedTuple):
         send(backend, Reanchor, owner, agent=self.agent, parent=self.parent, grant=self.grant, answers=self.action)
 
 
-def offer_similar(backend: Backend, action_id: str) -> Offer:
+def offer_grant(
+    backend: Backend, action_id: str, *, similar: bool = False, widen: Mapping[str, Any] | None = None
+) -> Offer:
     """Raises `Refused` if the call would still be stopped after the grant."""
     row = backend.find(action_id)
     record = unsafe_reopen(row.envelope).record
@@ -51,12 +54,13 @@ def offer_similar(backend: Backend, action_id: str) -> Offer:
 
     def look(state: State) -> Offer:
         lineage = state.lineage(row.agent)
-        grant = Grant(allow=tuple(_rules(lineage, attempt)))
+        grant = Grant(allow=tuple(_rules(lineage, attempt, similar, widen or {})))
         amended = state.lineage_of(lineage.agent, grant)
         verdict = decide(state, amended, attempt, parent=lineage.agent.head, clock=backend.now())
         finding = verdict.finding if verdict.code != "ok" or verdict.question else None
         if finding:
-            raise Refused(finding.code, f"Not granted. {cause(finding)} {_LIMITS}")
+            advice = _NO_PATTERN if finding.code == "out_of_scope" or finding.asks == b"otherwise" else _LIMITS
+            raise Refused(finding.code, f"Not granted. {cause(finding)} {advice}")
         if not grant.allow:
             raise PlanchainError("the plan already allows this call")
         return Offer(row.agent, lineage.agent.head, row.id, grant, tuple(grant_changes(lineage, grant)))
@@ -64,23 +68,36 @@ def offer_similar(backend: Backend, action_id: str) -> Offer:
     return backend.inspect(row.agent, look)
 
 
-def _rules(lineage: Lineage, attempt: Attempt) -> Iterator[Rule]:
-    root, view = lineage.root, lineage.tool(attempt.tool)
-    if not view.has_effects:
+def _rules(lineage: Lineage, attempt: Attempt, similar: bool, widen: Mapping[str, Any]) -> Iterator[Rule]:
+    root = lineage.root
+    if not lineage.tool(attempt.tool).has_effects:
         if not attempt.fault and lineage.not_allowing(attempt.by_name):
-            yield _call_rule(lineage, attempt.by_name, view.secret)
+            yield _call_rule(lineage, attempt.by_name, similar, widen)
         return
+    if widen:
+        raise PlanchainError("this tool is judged by its effects, not by its arguments; widen those with `--similar`")
     missing = [
         effect
-        for effect in (attempt.reading.effects if attempt.reading else ())
+        for effect in attempt.effects(lineage)
         if getattr(effect, "beneath", None) or lineage.not_allowing(effect)
     ]
-    yield from effect_rules(missing, root.workspace, root.home)
+    yield from effect_rules(missing, root.workspace, root.home, "similar" if similar else "exact")
 
 
-def _call_rule(lineage: Lineage, call: CallEffect, secret: Sequence[str]) -> CallRule:
-    """Keep what the plan already says of each argument that fits, and open the others only as far as this call."""
-    own = {name: _from_zero(name, constraint) for name, constraint in call_constraints([call.args], secret).items()}
+def _call_rule(lineage: Lineage, call: CallEffect, similar: bool, widen: Mapping[str, Any]) -> CallRule:
+    stated, secret = read_arguments(read_document(widen), lineage.root.home), lineage.tool(call.tool).secret
+    if odd := next((name for name in stated if name not in (*call.args, OTHER_ARGUMENTS)), None):
+        raise PlanchainError(f"the call has no argument {flow(odd)} to widen; it has {flow(list(call.args))}")
+    wider = (_already_allowed(lineage, call) if similar else {}) | stated
+    exact = {name: value for name, value in call.args.items() if name not in wider}
+    for name in unquotable(exact, secret):
+        problem = f"Not granted. A grant cannot hold the value of {flow(name)}, which is too long or too deep."
+        raise Refused("too_large", f"{problem} To allow every value, widen that argument to `any`.")
+    return CallRule(kind="call", tool=escape_glob(call.tool), args=literal_arguments([exact], secret) | wider)
+
+
+def _already_allowed(lineage: Lineage, call: CallEffect) -> dict[str, Constraint]:
+    """What the plan says of each argument that fits it."""
 
     def fits(name: str, constraint: Constraint) -> bool:
         rule = CallRule(kind="call", tool="*", args={name: constraint})
@@ -93,10 +110,4 @@ def _call_rule(lineage: Lineage, call: CallEffect, secret: Sequence[str]) -> Cal
     rules = rules_for_tool(lineage.head.scope.allow, call.tool)
     # An agent may `allow` what its owner only asks about, and must not set the width of the owner's grant by that.
     known = [kept(rule) for rule in rules if allowed_throughout(lineage, rule)]
-    return CallRule(kind="call", tool=escape_glob(call.tool), args=own | max(known, key=len, default={}))
-
-
-def _from_zero(name: str, constraint: Constraint) -> Constraint:
-    """Whoever grants an amount of 120 means up to 120. Whoever grants the account 120 does not."""
-    low: Any = None if _IDENTIFIER.fullmatch(name) else constraint.min
-    return constraint.model_copy(update={"min": 0}) if low is not None and low > 0 else constraint
+    return max(known, key=len, default={})

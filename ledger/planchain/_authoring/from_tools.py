@@ -127,11 +127,16 @@ def _tool(tool: Tool) -> Iterator[str]:
     if tool.description:
         yield comment(tool.description, "    ")
     properties, required = _map(tool.schema.get("properties")), tool.schema.get("required")
-    arguments, notes = {}, {}
+    arguments, notes, paths = {}, {}, _roles(tool).get("path", []) if _only_looks(tool) else []
     for name, declared in properties.items():
         schema, nullable = _resolved(declared, tool.schema)
         optional = nullable or not (isinstance(required, list) and name in required)
-        arguments[name] = plain_constraint(_constraint(schema, optional))
+        constraint = _constraint(schema, optional)
+        if constraint == ANY and name in paths:  # or a tool that only looks could read a key
+            inside = Constraint(path="**")
+            constraint = Constraint(each=inside) if schema.get("type") == "array" else inside
+            constraint = constraint.model_copy(update={"optional": optional})
+        arguments[name] = plain_constraint(constraint)
         notes[name] = _summary(_map(declared)) or (schema["type"] if isinstance(schema.get("type"), str) else "")
     if tool.schema.get("additionalProperties"):
         arguments[OTHER_ARGUMENTS] = "any"

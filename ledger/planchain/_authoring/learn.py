@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from planchain._errors import PlanchainError
 from planchain._plans import render
-from planchain._plans.generalise import call_constraints, effect_rules, holds_long_code
+from planchain._plans.generalise import Breadth, effect_rules
 from planchain._plans.kinds import NOTATIONS
+from planchain._plans.literals import literal_arguments, unquotable
 from planchain._plans.render import render_contract, render_rules, yaml_flow, yaml_lines
 from planchain._plans.tools import shipped, shipped_names
 from planchain_schemas.details import Call
@@ -22,12 +24,13 @@ from planchain_verifier.patterns import CallEffect, escape_glob
 from .drafting import as_text, comment, tool_lines
 
 MAX_NOTES = 30
+MAX_QUOTED_BYTES = 40_000  # of arguments' values: with the rest of the plan, they must fit a record
 _TOO_WIDE = "Left out, because only a much wider pattern would allow them:"
 
 
-def draft_from_calls(root: Plan, observed: Iterable[tuple[Call, Reading | None, bool]]) -> str:
+def draft_from_calls(root: Plan, observed: Iterable[tuple[Call, Reading | None, bool]], breadth: Breadth) -> str:
     """With each call comes whether a plan that only observed it would have denied it."""
-    seen = _Seen(root)
+    seen = _Seen(root, breadth)
     for call, reading, denied in observed:
         seen.add(call, reading, denied)
     allow = list(seen.allow_lines())
@@ -51,6 +54,21 @@ def draft_from_calls(root: Plan, observed: Iterable[tuple[Call, Reading | None, 
     return as_text(lines)
 
 
+def check_kept(first: Plan, other: Plan, first_name: str, other_name: str) -> None:
+    """A draft has the restrictions of the first run, so no other run may have more."""
+    if first.contracts != other.contracts:
+        raise PlanchainError(
+            f"{first_name} and {other_name} have different contracts for their tools; learn from each alone"
+        )
+    kept, stated = (render(root.scope) | _ground_rules(root) for root in (first, other))
+    keys = ("deny", "ask", "steps", "budget", "approvers", "quorum")
+    if lost := [key for key in keys if stated.get(key) not in (None, kept.get(key))]:
+        raise PlanchainError(
+            f"the draft would lose the {', '.join(lost)} of {other_name}, as it keeps those of {first_name}; "
+            "name the stricter run first, or learn from each alone"
+        )
+
+
 def relocated(reading: Reading, workspace: str, to: str) -> Reading:
     """The reading as if its run had had another workspace, so that runs in several checkouts teach one plan."""
 
@@ -63,8 +81,9 @@ def relocated(reading: Reading, workspace: str, to: str) -> Reading:
 
 
 class _Seen:
-    def __init__(self, root: Plan) -> None:
-        self.root = root
+    def __init__(self, root: Plan, breadth: Breadth) -> None:
+        self.root, self.breadth, self.room = root, breadth, MAX_QUOTED_BYTES
+        self.quoted: set[tuple[str, str, bytes]] = set()
         self.deny = RuleSet((*root.scope.deny, *root.protected), root.workspace)
         self.ask = RuleSet(root.scope.ask, root.workspace, open_args=True)
         self.effects: list[Effect] = []
@@ -82,7 +101,7 @@ class _Seen:
             self.note("Left out, because the plan denies them:", self.describe(denied))
         elif denied_then:
             self.note("Left out, because the plan denies them:", describe_call(call.tool, call.args))
-        elif not contract.gives_effects and holds_long_code(call.args, contract.secret):
+        elif not contract.gives_effects and not self.quote(call, contract):
             self.note(_TOO_WIDE, describe_call(call.tool, call.args))
         else:
             for asked in filter(self.ask.loose, subjects):
@@ -90,6 +109,16 @@ class _Seen:
             self.effects += effects
             if not contract.gives_effects:
                 self.calls.setdefault(call.tool, []).append(call.args)
+
+    def quote(self, call: Call, contract: Contract) -> bool:
+        """Whether the draft can hold the call's values."""
+        if unquotable(call.args, contract.secret):
+            return False
+        own = {(call.tool, name, it.to_bytes()) for name, it in literal_arguments([call.args], contract.secret).items()}
+        if (size := sum(len(value) for *_, value in own - self.quoted)) > self.room:
+            return False
+        self.quoted, self.room = self.quoted | own, self.room - size
+        return True
 
     def contract(self, tool: str) -> Contract:
         return (self.root.contracts or {}).get(tool, Contract())
@@ -103,7 +132,7 @@ class _Seen:
     def allow_lines(self) -> Iterator[str]:
         for kind in NOTATIONS:
             effects = [effect for effect in self.effects if effect.kind == kind]
-            drafted = effect_rules(effects, self.root.workspace, self.root.home)
+            drafted = effect_rules(effects, self.root.workspace, self.root.home, self.breadth)
             rules = RuleSet(
                 list(filter(_is_valid, drafted)), self.root.workspace
             )  # one that another covers gets no use
@@ -118,10 +147,13 @@ class _Seen:
             for rule in filter(uses.get, rules.rules):
                 yield f"    - {yaml_flow(render_rules([rule])[kind][0])}{comment(_times(uses[rule]), '  ')}"
         if self.calls:
+            yield comment(
+                "Only the values that were seen. Write `any` for free text, and {min, max} for an amount.", "  "
+            )
             yield "  call:"
         for tool, calls in sorted(self.calls.items()):
-            arguments = plain_arguments(call_constraints(calls, self.contract(tool).secret))
-            notes = {name: "any value: narrow it if you can" for name, value in arguments.items() if value == "any"}
+            arguments = plain_arguments(literal_arguments(calls, self.contract(tool).secret))
+            notes = {name: "a secret, which no rule can read" for name, value in arguments.items() if value == "any"}
             yield comment(_times(len(calls)), "    ")
             yield from tool_lines(escape_glob(tool), arguments, notes)
 

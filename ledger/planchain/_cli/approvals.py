@@ -1,6 +1,5 @@
 """Commands for the person who answers an agent's questions."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,15 +9,16 @@ from planchain._api.ledger import Ledger
 from planchain._approvals.answer_files import answer_file, open_answer, open_question, question_file
 from planchain._approvals.answers import question_row, sign_answer
 from planchain._approvals.pending import Pending, describe_pending
-from planchain._approvals.similar import offer_similar
+from planchain._approvals.similar import offer_grant
 from planchain._errors import PlanchainError
 from planchain._files import write_whole
-from planchain._views.history.terminal import labelled, pending_lines
+from planchain._plans.document import parse_document
+from planchain._views.history.terminal import Line, labelled, pending_lines
 from planchain._writer.drafts import accepted
 
-from .inputs import output_file
+from .inputs import output_file, pairs
 from .locations import KeyOption, Location, load_key, open_ledger
-from .output import NO, done, emit, say, say_lines, wants_json
+from .output import confirm, done, emit, say, say_lines
 
 PANEL = "Answer questions"
 
@@ -70,17 +70,28 @@ def reject(id: IdOrFile, yes: Yes = False, key: KeyOption = None, ledger: Locati
     _answer(id, key, ledger, approved=False, yes=yes)
 
 
-def grant(id: QuestionId, yes: Yes = False, key: KeyOption = None, ledger: Location = None) -> None:
-    """Allow calls like a waiting or refused one for the rest of the run, as the owner.
+def grant(
+    id: QuestionId,
+    widen: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ARG=CONSTRAINT", help="Such as note=any, or 'amount={min: 0, max: 50}'. Repeatable."),
+    ] = None,
+    similar: Annotated[
+        bool, typer.Option("--similar", help="Also a file's or a URL's folder, and a command's further words.")
+    ] = False,
+    yes: Yes = False,
+    key: KeyOption = None,
+    ledger: Location = None,
+) -> None:
+    """Allow a waiting or refused call for the rest of the run, as the owner. Its values stay exact unless widened.
 
-    Example: planchain grant 3f9a1c07b2e4
+    Example: planchain grant 3f9a1c07b2e4 --widen note=any
     """
+    constraints = {name: parse_document(text, "--widen").data() for name, text in pairs("--widen", widen).items()}
     with open_ledger(ledger, key) as opened:
-        offer = offer_similar(opened._backend, id)
-        say(("For ", "bold"), (offer.agent, "bold"), (" and what it later delegates, this will:", "bold"))
-        for change in offer.changes:
-            say("  ", change)
-        _confirm("Grant it?", yes)
+        offer = offer_grant(opened._backend, id, similar=similar, widen=constraints)
+        heading = [(f"For {offer.agent} and what it later delegates, this will:", "bold")]
+        confirm([heading, *(["  ", change] for change in offer.changes)], "Grant it?", yes=yes)
         offer.sign(opened._backend, opened._owner())
     done("Granted. The agent can make the call again.", run=offer.agent, changes=offer.changes)
 
@@ -99,10 +110,9 @@ def sign(
     asked, shown, owner = open_question(question)
     signer, output = load_key(key, None), output or question.with_name(f"{question.name}.answer")
     target = output_file(output)
-    say_lines(pending_lines(shown, whole=True))
-    say_lines(labelled({"Owner": [owner]}, "  "))
-    say(("The call or request and its lineage are signed. The other lines are the ledger's word.", "dim"))
-    _confirm("Reject it?" if rejected else "Approve it?", yes)
+    source: Line = [("The call or request and its lineage are signed. The other lines are the ledger's word.", "dim")]
+    lines = [*pending_lines(shown, whole=True), *labelled({"Owner": [owner]}, "  "), source]
+    confirm(lines, "Reject it?" if rejected else "Approve it?", yes=yes)
     write_whole(target, [answer_file(sign_answer(asked, signer, approved=not rejected))])
     verb = "reject" if rejected else "approve"
     done(f"Wrote {output}. Where the ledger is: planchain {verb} {output}", id=shown.id, file=str(output))
@@ -120,8 +130,8 @@ def _answer(id: str, key: str | None, location: str | None, *, approved: bool, y
         if Path(id).is_file():
             submission, id = open_answer(Path(id), approved=approved)
         if shown := _waiting(ledger, id):
-            say_lines(pending_lines(shown, whole=True))
-            _confirm("Approve it?" if approved else "Reject it?", yes or submission is not None)
+            question = "Approve it?" if approved else "Reject it?"
+            confirm(pending_lines(shown, whole=True), question, yes=yes or submission is not None)
         if submission:
             accepted(ledger._backend.submit(submission))
         else:
@@ -138,11 +148,6 @@ def _answer(id: str, key: str | None, location: str | None, *, approved: bool, y
         approved=approved,
         waiting=bool(still),
     )
-
-
-def _confirm(question: str, yes: bool) -> None:
-    if not (yes or wants_json()) and sys.stdin.isatty() and not typer.confirm(question):
-        raise typer.Exit(NO)
 
 
 commands = [pending, approve, reject, grant, sign]

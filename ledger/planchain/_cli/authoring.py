@@ -12,11 +12,11 @@ from planchain._authoring.compare import compare_roots
 from planchain._authoring.drafting import read_template
 from planchain._authoring.from_tools import draft_from_tools
 from planchain._authoring.importing import Draft, draft_from_permissions
-from planchain._authoring.learn import draft_from_calls, relocated
+from planchain._authoring.learn import check_kept, draft_from_calls, relocated
 from planchain._authoring.lint import lint_plan
 from planchain._authoring.trial import explain, run_tests, try_child
 from planchain._errors import PlanchainError, PlanError, Refused
-from planchain._plans import load_root, render
+from planchain._plans import load_root
 from planchain._plans.load import needs_a_parent
 from planchain._views.history.terminal import VERDICT_STYLES
 from planchain._writer.backend import Backend
@@ -191,6 +191,9 @@ def _try_root(old: Path, new: Path, workspace: Path) -> tuple[Refused | None, li
 def learn(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Runs or delegates, by id.")],
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Write it to a new file.")] = "-",
+    similar: Annotated[
+        bool, typer.Option("--similar", help="Also allow each URL's folder, and other operands for each command.")
+    ] = False,
     location: Location = None,
 ) -> None:
     """Draft a plan that allows what these runs did. Run them under `mode: observe` first.
@@ -200,23 +203,14 @@ def learn(
     with open_ledger(location) as ledger:
         roots = {agent: ledger.resume(agent)._lineage().root for agent in runs}
         first = roots[runs[0]]
-        if other := next((agent for agent, root in roots.items() if root.contracts != first.contracts), None):
-            raise PlanchainError(
-                f"{runs[0]} and {other} have different contracts for their tools; learn from each alone"
-            )
-        kept = render(first.scope)
         for agent, root in roots.items():
-            stated = render(root.scope)
-            if lost := [
-                key for key in ("deny", "ask", "steps", "budget") if stated.get(key) not in (None, kept.get(key))
-            ]:
-                warn(f"the draft keeps the restrictions of {runs[0]}, and not the {', '.join(lost)} of {agent}")
+            check_kept(first, root, runs[0], agent)
         seen = (
             (call, reading and relocated(reading, root.workspace, first.workspace), denied)
             for agent, root in roots.items()
             for call, reading, denied in _allowed_calls(ledger._backend, agent)
         )
-        _deliver(draft_from_calls(first, seen), output)
+        _deliver(draft_from_calls(first, seen, "similar" if similar else "files"), output)
 
 
 def _allowed_calls(backend: Backend, agent: str) -> Iterator[tuple[Call, Reading | None, bool]]:

@@ -85,7 +85,11 @@ def plan_source(source: str) -> str | dict[str, Any]:
     return json_object(source, "the plan") if source == "-" or source.lstrip().startswith("{") else source
 
 
-def labels(pairs: list[str] | None) -> dict[str, str]:
-    if odd := [pair for pair in pairs or () if "=" not in pair]:
-        raise PlanchainError(f"--context takes NAME=VALUE, not {odd[0]!r}")
-    return dict(pair.split("=", 1) for pair in pairs or ())
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    if odd := [pair for pair in given or () if "=" not in pair]:
+        raise PlanchainError(f"{option} takes NAME=VALUE, not {odd[0]!r}")
+    return dict(pair.split("=", 1) for pair in given or ())
+
+
+def labels(given: list[str] | None) -> dict[str, str]:
+    return pairs("--context", given)

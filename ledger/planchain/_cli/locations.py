@@ -42,14 +42,14 @@ KeyOption = Annotated[
 
 def open_ledger(location: str | None, key: str | None = None, *, create: bool = False) -> Ledger:
     """Only a command that begins something makes a ledger, so that a mistyped folder is an error."""
-    place = location or default_location()
+    place = _place(location)
     if not create and _is_absent(place):
         raise PlanchainError(f"there is no ledger in {place}; `planchain start PLAN` makes one")
     return Ledger(place, owner=None if key is None else load_key(key, place))
 
 
 def key_folder(location: str | None) -> KeyFolder:
-    return KeyFolder(local_folder(location or default_location()) / "keys")
+    return KeyFolder(local_folder(_place(location)) / "keys")
 
 
 def load_key(key: str, location: str | None) -> LocalKey:
@@ -62,7 +62,7 @@ def is_server(location: str) -> bool:
 
 
 def own_place(location: str | None) -> str:
-    if is_server(place := location or default_location()):
+    if is_server(place := _place(location)):
         raise PlanchainError(
             "this needs the store itself, so only its operator can do it: on the server, give --db FOLDER or "
             "postgresql://…"
@@ -88,6 +88,13 @@ def own_store(location: str | None, *, create: bool = False) -> Iterator["Sqlite
 def open_keeper(location: str | None) -> Iterator[LocalBackend]:
     with own_store(location) as store:
         yield LocalBackend(store, lambda create: key_folder(location).named("log", create=create), time.time)
+
+
+def _place(location: str | None) -> str:
+    """An unset variable in a script must not turn a command on the default ledger."""
+    if location == "":
+        raise PlanchainError("the ledger's location is empty; name one, or leave the option out")
+    return location or default_location()
 
 
 def _is_absent(place: str) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import datetime
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from decimal import Decimal
@@ -47,6 +48,15 @@ def say_lines(lines: Iterable[Iterable[str | tuple[str, str]]]) -> None:
     if not wants_json():
         for line in lines:
             _print(line)
+
+
+def confirm(lines: Iterable[Iterable[str | tuple[str, str]]], question: str, *, yes: bool) -> None:
+    """Show what is about to be signed. A person at a terminal is asked, whatever form the result is to take."""
+    asks = not yes and sys.stdin.isatty()
+    for line in lines if asks or not wants_json() else ():
+        _print(line, stderr=wants_json())
+    if asks and not typer.confirm(question, err=wants_json()):
+        fail("nothing was signed", NO, code="rejected")
 
 
 def emit(value: object) -> None:

@@ -1,5 +1,6 @@
 """The command that deletes details."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -28,6 +29,8 @@ def erase(
     """
     if run is None and older_than is None:
         raise PlanchainError("say what to erase: --run RUN, --older-than AGE, or both")
+    if re.fullmatch(r"\s*-?[\d.]+\s*m(\s+ago)?\s*", older_than or "", re.IGNORECASE):
+        raise PlanchainError(f"{older_than!r} could be minutes or months: write minutes as 3min, and months as 90d")
     with open_ledger(ledger, key) as opened:
         now = opened._backend.now()
         cutoff = None if older_than is None else read_time(older_than, now)

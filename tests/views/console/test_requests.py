@@ -130,6 +130,15 @@ def test_calls_like_a_refused_one_can_be_granted(visitor, run):
     assert run.check("lookup", {"order": 7})
 
 
+def test_a_grant_is_wider_than_the_call_only_on_request(visitor, ledger, tmp_path):
+    run = ledger.start({"goal": "Edit", "tools": {"edit": {"write": "path"}}}, workspace=tmp_path)
+    page = f"similar?id={run.authorize('edit', {'path': 'src/a'}).id}"
+    assert "write: src/a<" in visitor.client.get(page).text
+    assert visitor.post("similar", visitor.form(page) | {"wide": "true"}).status_code == 409
+    visitor.post("similar", visitor.form(f"{page}&wide=true"))
+    assert run.check("edit", {"path": "src/b"})
+
+
 @everywhere
 def test_calls_like_this_are_offered_only_where_a_grant_would_help(visitor, run):
     decisions = run.authorize("lookup"), run.authorize("refund", BIG), run.authorize("refund", {"amount": 1})

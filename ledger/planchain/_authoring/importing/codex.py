@@ -45,7 +45,7 @@ def _carry(draft: Draft, statement: ast.stmt, names: dict[str, Any]) -> None:
             if "" in given:
                 raise ValueError("arguments from a map")
             values = {key: _value(given[key], names) for key in _PARAMETERS[name] if key in given}
-            (_carry_prefix if name == "prefix_rule" else _carry_host)(draft, **values)  # type: ignore[operator]
+            (_carry_prefix if name == "prefix_rule" else _carry_host)(draft, **values)
         case ast.Expr(ast.Constant()):
             pass
         case _:

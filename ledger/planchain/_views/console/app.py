@@ -92,14 +92,14 @@ def build_console(session: Session, url: str) -> tuple[FastAPI, str]:
         return see("inbox", answered=session.answer(id, shown, approved=choice == "approve"))
 
     @routes.get("/similar")
-    def similar(id: str) -> Response:
-        offer, fingerprint = session.offer(id)
-        return page("similar", offer=offer, fingerprint=fingerprint)
+    def similar(id: str, wide: bool = False) -> Response:
+        offer, fingerprint = session.offer(id, similar=wide)
+        return page("similar", offer=offer, fingerprint=fingerprint, wide=wide)
 
     @routes.post("/similar")
     def grant_similar(request: Request) -> Response:
         id, shown = _fields(request, "id", "shown")
-        session.grant_similar(id, shown)
+        session.grant(id, shown, similar="wide" in request.state.form)
         return see("run", id=session.source.find(id).record.run)
 
     @routes.get("/stop")

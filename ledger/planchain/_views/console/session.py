@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from planchain._api.ledger import Ledger
 from planchain._approvals.answers import question_row, sign_answer
 from planchain._approvals.pending import Pending, describe_pending
-from planchain._approvals.similar import Offer, offer_similar
+from planchain._approvals.similar import Offer, offer_grant
 from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._plans import render
 from planchain._views.history.entries import LogEntry
@@ -106,9 +106,9 @@ class Session:
         signed = sign_answer(question.asked, self.signer, approved=approved, via="console")
         return accepted(self._backend.submit(signed)).id.hex()
 
-    def offer(self, record_id: str) -> tuple[Offer, str]:
-        """Calls like this one for the rest of the run, with its fingerprint."""
-        offer = offer_similar(self._backend, record_id)
+    def offer(self, record_id: str, *, similar: bool = False) -> tuple[Offer, str]:
+        """This call, or `similar` ones, for the rest of the run, with its fingerprint."""
+        offer = offer_grant(self._backend, record_id, similar=similar)
         return offer, _fingerprint(offer.agent, offer.parent, offer.action, offer.grant.to_bytes(), offer.changes)
 
     def grantable(self, record_id: str) -> bool:
@@ -118,8 +118,8 @@ class Session:
             return False
         return True
 
-    def grant_similar(self, record_id: str, shown: str) -> None:
-        offer, fingerprint = self.offer(record_id)
+    def grant(self, record_id: str, shown: str, *, similar: bool) -> None:
+        offer, fingerprint = self.offer(record_id, similar=similar)
         _check_shown(shown, fingerprint)
         offer.sign(self._backend, self.signer)
 

@@ -85,7 +85,7 @@ def pending_lines(item: Pending, *, whole: bool = False) -> Iterator[Line]:
         "Call": [] if item.tool is None else [item.tool],
         "Arguments": [f"{flow(name, limit)}: {flow(value, limit)}" for name, value in (item.args or {}).items()],
         "Directory": [item.directory] if item.directory else [],
-        "Effects": item.effects,
+        "Effects": [printable(effect, limit) for effect in item.effects],
         "Would": item.changes or (["change nothing"] if item.kind == "request" else []),
         "Rule": [item.rule] if item.rule else [],
         "Lineage": [" → ".join(dict.fromkeys(item.lineage))],
