@@ -132,6 +132,20 @@ def test_a_slip_erases_nothing(started, words):
     assert run("pending", "--json")[0]["args"] == {"amount": 120}
 
 
+def test_a_file_is_replaced_only_by_one_of_its_kind(started):
+    allowed = run("authorize", "r", "refund", '{"amount": 1}', "--json")["id"]
+    writers = [("export",), ("backup",), ("prove", allowed, "-o"), ("report", "--html"), ("pending", ask(), "--save")]
+    writers.append(("sign", "4", "-o"))
+    run("init", "plan.yaml")
+    for number, words in enumerate(writers):
+        run(*words, number)
+        run(*words, number)
+        for other in ("plan.yaml", *map(str, range(number))):
+            before = Path(other).read_bytes()
+            assert "would overwrite" in run(*words, other, status=2)
+            assert Path(other).read_bytes() == before
+
+
 def test_an_approver_signs_on_another_machine(tmp_path):
     key = run("keys", "new", "approver", "--ledger", tmp_path / "laptop", "--json")
     assert run("keys", "--ledger", tmp_path / "laptop", "--json") == {"approver": key["key"]}

@@ -43,7 +43,7 @@ def pending(
         if id is not None and not waiting:
             raise PlanchainError(f"{id} no longer waits: it was answered, or it lapsed")
         if save:
-            write_whole(output_file(save), [question_file(opened._backend, waiting[0])])
+            write_whole(output_file(save, "question"), [question_file(opened._backend, waiting[0])])
     emit(waiting)
     for item in waiting:
         say_lines(pending_lines(item, whole=id is not None))
@@ -109,7 +109,7 @@ def sign(
     """
     asked, shown, owner = open_question(question)
     signer, output = load_key(key, None), output or question.with_name(f"{question.name}.answer")
-    target = output_file(output)
+    target = output_file(output, "answer")
     source: Line = [("The call or request and its lineage are signed. The other lines are the ledger's word.", "dim")]
     lines = [*pending_lines(shown, whole=True), *labelled({"Owner": [owner]}, "  "), source]
     confirm(lines, "Reject it?" if rejected else "Approve it?", yes=yes)

@@ -37,7 +37,7 @@ def export(
     Example: planchain export log.export
     """
     with open_ledger(ledger) as opened:
-        opened.export(output_file(file), run=run, checkpoints=read_checkpoints(checkpoint))
+        opened.export(output_file(file, "export"), run=run, checkpoints=read_checkpoints(checkpoint))
     done(f"Wrote {file}. Check it with: planchain verify {file} --trust TRUST_FILE", file=str(file))
 
 
@@ -52,7 +52,7 @@ def prove(
     """
     with open_ledger(ledger) as opened:
         receipt, file = opened._backend.receipt(id), output or Path(f"{id}.receipt")
-        opened._write(output_file(file), [receipt])
+        opened._write(output_file(file, "receipt"), [receipt])
     done(f"Wrote {file}, {len(receipt):,} bytes.", file=str(file), bytes=len(receipt))
 
 

@@ -14,6 +14,15 @@ from planchain._errors import PlanchainError
 from planchain_schemas.errors import Malformed
 from planchain_verifier.log import Invalid, Trust, unsafe_read_checkpoint
 
+_STARTS = {
+    "answer": rb'\{\s*"format": "planchain answer',
+    "backup": rb"SQLite format 3",
+    "export": rb"planchain export",
+    "page": rb"(?i)<!doctype html",
+    "question": rb'\{\s*"format": "planchain question',
+    "receipt": rb"[\x80-\xbf]",  # a CBOR array or map, as no text begins
+}
+
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
 
@@ -46,8 +55,8 @@ def _read_text(path: Path) -> str:
         raise PlanchainError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
-def output_file(path: Path) -> Path:
-    """Where to write. The file is put in place by renaming, which would destroy a device, a key or a ledger."""
+def output_file(path: Path, kind: str) -> Path:
+    """Where to write. Only a file of the same kind is replaced: a slip must not cost a plan, a key or a backup."""
     if str(path) == "-" or (path.exists() and not path.is_file()):
         raise PlanchainError(f"cannot write {path}: name an ordinary file")
     if not path.parent.is_dir():
@@ -57,8 +66,10 @@ def output_file(path: Path) -> Path:
         raise PlanchainError(f"{path} is named as part of the ledger itself")
     if real.exists():
         with real.open("rb") as file:
-            if re.search(rb"(?m)^-----BEGIN [A-Z ]*PRIVATE KEY", file.read(256)):
-                raise PlanchainError(f"{path} is a private key, which would be lost; name another file")
+            start = file.read(256)
+        if start and not re.match(_STARTS[kind], start):
+            what = "a private key" if b"PRIVATE KEY" in start else f"no {kind}"
+            raise PlanchainError(f"this would overwrite {path}, which is {what}; name another file, or delete it")
     return real
 
 

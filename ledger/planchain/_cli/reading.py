@@ -134,9 +134,7 @@ def report(
 
     Example: planchain report --since "7 days ago" --html week.html
     """
-    if html and html.exists() and not _is_page(html):
-        raise PlanchainError(f"--html would overwrite {html}, which is not a page; name another file")
-    page = html and output_file(html)
+    page = html and output_file(html, "page")
     with _reading(location, export, trust, run, for_page=html is not None) as source:
         query = period(source, since, until)._replace(run=run)
         if run is not None and not source.assurance.fault:
@@ -197,14 +195,6 @@ def _source(
         with TemporaryFile() as copy:
             copy.writelines(ledger._backend.export(run))
             yield ExportSource(copy, trust or ledger._backend.trust(), own_keys=trust is None)
-
-
-def _is_page(path: Path) -> bool:
-    """Or an empty file. A slip of the shell's completion must not cost an export, a key or the ledger itself."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(14).lower() in (b"", b"<!doctype html")
 
 
 commands = [show, log, explain, report]

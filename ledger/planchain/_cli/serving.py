@@ -122,7 +122,7 @@ def backup(
     if file.resolve().is_relative_to(keys.folder):
         raise PlanchainError(f"{file} is part of the ledger itself")
     with own_store(db) as source:
-        size, names = copying.backup(source, keys, output_file(file), all_keys=all_keys)
+        size, names = copying.backup(source, keys, output_file(file, "backup"), all_keys=all_keys)
     if "log.pem" not in names:
         warn(f"the log's key is not at {keys.path('log')}, so the backup lacks it; keep a copy of it too")
     others = "" if all_keys else " Owner and agent keys are left out; --all-keys adds them."

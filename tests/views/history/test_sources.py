@@ -164,7 +164,7 @@ def test_files_that_cannot_be_used(drift, tmp_path):
         (["log", "--ledger", tmp_path / "none"], "there is no ledger"),
         (["log", *drift.live, *drift.exported], "not both"),
         (["report", *drift.exported, "--html", drift.export], "would overwrite"),
-        (["report", *drift.live, "--html", drift.folder / "ledger.db"], "would overwrite"),
+        (["report", *drift.live, "--html", drift.folder / "ledger.db"], "part of the ledger"),
         (["report", *drift.live, "--html", tmp_path / "none" / "page.html"], "cannot write"),
         (["report", *drift.live, "--html", tmp_path / "page.html", "--run", "none"], "there is no run"),
     ):

@@ -32,7 +32,7 @@ def carry_command(draft: Draft, section: Section, rule: str, text: str, *, prefi
 
 def around(text: str) -> list[Pattern]:
     """Patterns that match a part of every line that `text` does."""
-    for part in _OPERATOR.split(text):
+    for part in _OPERATOR.split(text := re.sub(r":+\*", " *", text)):
         words = list(takewhile(lambda word: not re.search(r"""['"\\]""", word), part.split()))
         if part.strip("* ") and (target := re.search(rf">\s*({re.escape(part.strip())})", text)):
             return [("write", "/**" if target[1].startswith("/") else "**")]

@@ -1,5 +1,6 @@
 """The rules that were carried over, and those that were not. The loader and `lint` say what a plan can hold."""
 
+import re
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -84,7 +85,7 @@ class Draft:
         try:
             load_root({"goal": "Try one pattern", "use": self.runtime, section: {pattern[0]: [pattern[1]]}}, 0)
         except PlanError as error:
-            return error.problem
+            return re.sub(r"^[\w.]+\[0\]\S*: ", "", error.problem)  # its place here means nothing to the reader
         return None
 
     def _lines(self) -> Iterator[tuple[str, _Carried | None]]:
