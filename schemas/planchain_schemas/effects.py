@@ -11,6 +11,7 @@ class _Effect(Model):
     part: Count = 0  # which command of a shell line, from 1; 0 outside one
     vouched: bool = True  # the call's success proves that this happened and succeeded
     repeats: bool = False  # it happens an unknown number of times
+    possible: bool = False  # a program whose effects are not known may do this: it is restricted, and needs no grant
 
 
 class PathEffect(_Effect):
@@ -40,10 +41,30 @@ class Unknown(Model):
 Word: TypeAlias = str | Unknown
 
 
+class CommandArgument(Model):
+    """A flag, a flag with its value, or an operand."""
+
+    names: Many[str] = ()  # each name of the flag, such as `-f` and `--force`
+    value: Word | None = None
+    optional: bool = False  # the flag may stand without it, or it may be the next operand
+    abbreviated: bool = False  # the flag may be any whose name starts like one of these
+
+
+class Meaning(Model):
+    """One way to understand a command, from what the ledger knows of its program. Only restrictions look at it."""
+
+    programs: Many[str]  # the names of one program, such as `pip3` and `pip`
+    subcommands: Many[Many[str]] = ()  # each way to write the subcommand, such as `rm` and `container rm`
+    arguments: Many[CommandArgument] = ()  # in order, and then those that they imply
+    namesakes: Many[str] = ()  # its words that also name another subcommand, as `push` does in `git stash push`
+
+
 class ShellEffect(_Effect):
     kind: Literal["shell"]
     assignments: Many[Word] = ()  # NAME=VALUE, before the program
     words: Many[Word]  # the program, then its arguments, with quoting removed
+    plain_words: Many[Word] = ()  # the same without harmless flags before the subcommand; a grant may match either
+    meanings: Many[Meaning] = ()  # a restriction holds if it fits any of them
 
 
 Effect: TypeAlias = Annotated[PathEffect | FetchEffect | ShellEffect, Field(discriminator="kind")]

@@ -27,7 +27,7 @@ FILES = {"deploy/prod/main.tf": "", "deploy/dev/main.tf": "", "deploy/live": "->
 LINES = {
     "ok": r"""
         git commit -m "$(cat <<'EOF'¶Don't push --no-verify (yet)¶¶$(terraform destroy)¶EOF¶)"
-        git --no-pager log "$REV" -- $FILES
+        git --no-pager merge-base "$REV" -- $REVS
         git -C src add *.py
         git diff HEAD@{1}..HEAD@{2} | head -40
         git tag "v${SHA:0:7}"
@@ -70,7 +70,7 @@ LINES = {
         curl -d "$(cat <<'EOF'¶{"a": 1}¶EOF¶)" 'https://docs.example/?a[]=1'
         wget -qO- https://docs.example/a | head
         timeout -s KILL 5m nohup sudo -u ci bash -euo pipefail -c 'cd deploy && terraform plan > plan' &
-        git ls-files | xargs -i git log {}
+        git ls-files | xargs -i git check-ignore {}
         bash -n deploy/run.sh
         git status # && terraform destroy
         git \¶  status
@@ -129,7 +129,6 @@ LINES = {
         terraform -chdir=$DIR plan
         git -c a=b push
         git --no-pager "$X"
-        git commit "$(cat a.txt)"
         gh pr $X
         just test $X
         just test --quiet "$X"
@@ -185,6 +184,8 @@ LINES = {
         find deploy -name '*.tf' -delete
     """,
     "unreadable": r"""
+        git commit "$(cat a.txt)"
+        git log "$REV" -- $FILES
         $(which git) status
         cat "$FILE"
         cd "$(git rev-parse --show-toplevel)" && ls

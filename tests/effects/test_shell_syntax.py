@@ -32,7 +32,7 @@ from support.effects import HOME, shell
         ("time timeout -k 1 5 a -b", ["time timeout -k 1 5 a -b", "timeout -k 1 5 a -b", "a -b"]),
         ("xargs -n1 a b", ["xargs -n1 a b", "a b ?"]),
         ("xargs -I% a x%y", ["xargs -I% a x%y", "a ?"]),
-        ("find . -exec a {} \\; -exec b {} +", ["find . -exec a {} ; -exec b {} +", "a ?", "b ?"]),
+        ("find x -exec a {} \\; -exec b {} +", ["find x -exec a {} ; -exec b {} +", "a ?", "b ?"]),
         ("command a; command -v b; exec c", ["command a", "a", "command -v b", "exec c", "c"]),
         ("eval 'a;' b", ["eval a; b", "a", "b"]),
     ],

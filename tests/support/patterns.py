@@ -53,8 +53,8 @@ def call(args, tool="t"):
     return CallRule(kind="call", tool=tool, args=None if args == "any" else constraints(args))
 
 
-def rules(*listed, open_args=False):
-    return RuleSet(listed, WORKSPACE, open_args=open_args)
+def rules(*listed, **options):
+    return RuleSet(listed, WORKSPACE, **options)
 
 
 def verdict(rule_set, subject):

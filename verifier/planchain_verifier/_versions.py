@@ -56,18 +56,23 @@ _V1 = RulesVersion(
 _LATER_TABLES = (Unicode(version, final_sigma=True) for version in ("15.0", "15.1", "16.0", "17.0"))
 V1 = replace(_V1, variants=(_V1, *(replace(_V1, unicode=tables) for tables in _LATER_TABLES)))
 
+_NOTHING = re.compile("(?!)")
 V2 = replace(
     _V1,
     number=2,
     unicode=Unicode("14.0", final_sigma=False),
     exponent=re.compile(r"[+-]?\d{1,9}"),
-    subcommand=re.compile(r"[A-Za-z][\w:-]*", re.ASCII),
     ordered_exceptions=True,
     counts_every_use=True,
     grants_beside_faults=True,
     path_arguments_may_write=True,
     rejections_hold=True,
     names_open_calls=True,
+    # The ledger records what each command means, so the verifier knows no program.
+    subcommand=_NOTHING,
+    subcommand_programs=_NOTHING,
+    command_groups=_NOTHING,
+    launchers=_NOTHING,
 )
 
 VERSIONS = {1: V1, 2: V2}

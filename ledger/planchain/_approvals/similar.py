@@ -79,7 +79,9 @@ def _rules(lineage: Lineage, attempt: Attempt, similar: bool, widen: Mapping[str
     missing = [
         effect
         for effect in attempt.effects(lineage)
-        if effect.kind != "call" and (getattr(effect, "beneath", None) or lineage.not_allowing(effect))
+        if effect.kind != "call"
+        and not effect.possible
+        and (getattr(effect, "beneath", None) or lineage.not_allowing(effect))
     ]
     yield from effect_rules(missing, root.workspace, root.home, "similar" if similar else "exact")
 

@@ -106,7 +106,7 @@ class _Seen:
         else:
             for asked in filter(self.ask.loose, subjects):
                 self.note("These still need approval, because the plan asks about them:", self.describe(asked))
-            self.effects += effects
+            self.effects += (effect for effect in effects if not effect.possible)
             if not contract.gives_effects:
                 self.calls.setdefault(call.tool, []).append(call.args)
 

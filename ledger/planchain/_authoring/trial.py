@@ -126,6 +126,8 @@ def _verdict(lineage: Lineage, effect: Subject, attempt: Attempt) -> EffectVerdi
     rule = finding.rule if finding else lineage.head.allow.strict(effect)
     if finding and finding.protected:
         reason = "every plan protects the ledger, the plan file and the hooks"
+    elif finding is None and effect.kind != "call" and effect.possible:
+        reason = "the program may do this, and nothing restricts it"
     elif rule is None:
         reason = "no pattern allows it" + (", and `otherwise` asks" if verdict == "ask" else "")
     else:

@@ -139,7 +139,7 @@ def derive(lineage: Lineage, call: Call, disk: Disk) -> Reading | None:
             home=root.home,
             paths=sorted(paths),
             urls=sorted(urls),
-            selects=_has_later_facts(lineage),
+            rules_version=lineage.version.number,
         )
 
     derived = read(call)

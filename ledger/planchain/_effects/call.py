@@ -7,6 +7,7 @@ from typing import NamedTuple
 from planchain_schemas import Malformed, TooLarge
 from planchain_schemas.details import Call
 from planchain_schemas.effects import Effect, Fault, FetchEffect, PathEffect
+from planchain_schemas.records import RULES_VERSION
 from planchain_schemas.scope import Argument, Contract
 
 from .disk import Disk
@@ -14,6 +15,7 @@ from .files import Files
 from .findings import Findings, Unreadable, shown
 from .limits import MAX_EFFECTS
 from .patch import read_patch
+from .path_texts import as_tools_read
 from .resolve import absolute
 from .searches.filters import EVERYTHING, AllNames, Filter
 from .searches.tools import TOOL_FILTERS
@@ -36,7 +38,7 @@ def read_call(
     home: str | None,
     paths: Iterable[str] = (),
     urls: Iterable[str] = (),
-    selects: bool = True,
+    rules_version: int = RULES_VERSION,
 ) -> Derived:
     """Derive a call's effects, and read the texts that `{path}` and `{url}` constraints ask about.
 
@@ -44,12 +46,12 @@ def read_call(
     """
     if call.fault:
         return Derived((), call.fault, {}, {})
-    findings = Findings()
+    findings = Findings(rules_version)
     arguments = contract.arguments if contract else ()
     read_paths: dict[str, PathEffect] = {}
     try:
         with findings.attempt(in_shell=False):
-            files = Files(disk, findings, selects=selects)
+            files = Files(disk, findings)
             directories = _directories(call, arguments, files, workspace)
             read_paths = _read_paths(paths, directories, Files(disk, findings))
             _read_arguments(call, arguments, directories, files, home)
@@ -94,7 +96,8 @@ def _read_text(text: str, call: Call, argument: Argument, directories: list[str]
         if argument.role == "patch":
             read_patch(text, directory, files)
         elif argument.role == "read" or argument.role == "write":
-            for path in files.spellings(text, directory):
+            texts = as_tools_read(text, decoded=argument.decoded) if files.findings.rules_version > 1 else [text]
+            for path in (path for text in texts for path in files.spellings(text, directory)):
                 files.use(argument.role, path, recursive=argument.recursive, by=_filter(call, argument))
 
 

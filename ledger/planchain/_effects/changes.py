@@ -9,6 +9,10 @@ from contextlib import contextmanager
 from .findings import Unreadable, shown
 
 
+class Stale(Unreadable):
+    """The line itself changes what a path leads to."""
+
+
 class Changes:
     def __init__(self) -> None:
         self._made: dict[str, set[str]] = {}  # folder → entries that may be new
@@ -77,6 +81,10 @@ class Changes:
     def may_be_new_folder(self, path: str) -> bool:
         return path in self._folders or path in self._made or not self._filled.isdisjoint(_upwards(path))
 
+    def may_be_new(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in self._made.get(folder or "/", ()) or self.may_be_new_folder(path)
+
     def may_be_gone(self, path: str) -> bool:
         return not self._removed.isdisjoint(_upwards(path))
 
@@ -108,5 +116,5 @@ def _upwards(path: str) -> Iterator[str]:
         path = path.rpartition("/")[0]
 
 
-def _stale(path: str) -> Unreadable:
-    return Unreadable(f"the line changes {shown(path)} and also uses it; make the change in a call of its own")
+def _stale(path: str) -> Stale:
+    return Stale(f"the line changes {shown(path)} and also uses it; make the change in a call of its own")

@@ -195,7 +195,7 @@ class LiveDisk(RecordedDisk):
             return ()
         if pattern == escape(pattern):  # the shell looks a plain name up, and some file systems ignore its case
             return (pattern,) if file_mode(f"{folder}/{pattern}", follow=False) else ()
-        return self._exactly([name for name in os.listdir(folder) if fits(name, pattern)])
+        return self._exactly([_matched(folder, name) for name in os.listdir(folder) if fits(name, pattern)])
 
     def _exactly(self, names: list[str]) -> Names:
         self._count(len(names), _exact("".join(names)))
@@ -225,6 +225,13 @@ def _read_link(path: str) -> Names:
         if error.errno in (errno.EINVAL, errno.ENOENT, errno.ENOTDIR):
             return ()
         raise
+
+
+def _matched(folder: str, name: str) -> str:
+    """A plain file leads nowhere further, so rules need only a name like its own. Facts cannot hold every name."""
+    if name.isascii() or not stat.S_ISREG(file_mode(f"{folder}/{name}", follow=False)):
+        return _exact(name)
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _exact(name: str) -> str:

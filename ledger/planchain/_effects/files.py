@@ -1,7 +1,9 @@
 """Turns uses of absolute paths into effects."""
 
 import posixpath
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
 
 from planchain_schemas.effects import PathEffect
 
@@ -16,14 +18,30 @@ Kind = Literal["read", "write"]
 
 
 class Files:
-    def __init__(self, disk: Disk, findings: Findings, *, selects: bool = True) -> None:
-        """Without `selects`, a recursive use ignores filters, and the facts list every name."""
-        self.selects = selects
+    def __init__(self, disk: Disk, findings: Findings) -> None:
+        self.selects = findings.rules_version > 1  # or else a recursive use ignores filters, and facts list every name
         self.disk = disk
         self.findings = findings
         self.changes = Changes()
-        self.part = 0  # these two describe the command whose effects are being added
+        self.part = 0  # these describe the command whose effects are being added
         self.vouched = True
+        self.repeats = False
+        self.possible = False
+
+    def marks(self) -> dict[str, Any]:
+        marks = {"part": self.part, "vouched": self.vouched and not self.possible}
+        if self.findings.rules_version > 1:
+            marks |= {"repeats": self.repeats, "possible": self.possible}
+        return marks
+
+    @contextmanager
+    def possibly(self) -> Iterator[None]:
+        """The effects that are added within may happen, and need not."""
+        before, self.possible = self.possible, True
+        try:
+            yield
+        finally:
+            self.possible = before
 
     def locate(self, path: str, *, follow: bool = True) -> Place:
         follow = follow or path.endswith(("/", "/."))
@@ -88,8 +106,7 @@ class Files:
                     path=place.real,
                     written=place.written,
                     beneath=listing,
-                    part=self.part,
-                    vouched=self.vouched,
+                    **self.marks(),
                 )
             )
         return contents_of if listing else None

@@ -23,7 +23,7 @@ from .node import Node, code
 from .rules import RuleReader
 from .steps import read_budget, read_steps
 from .tests import PlanTest, read_tests
-from .tools import read_contracts
+from .tools import read_contracts, repeats_contracts
 
 SCOPE_KEYS = ("goal", "expires", "delegate", "allow", "ask", "deny", "otherwise", "steps", "budget")
 ROOT_KEYS = ("tools", "use", "approvers", "quorum", "unreadable", "mode")
@@ -82,7 +82,7 @@ def load_child(
     document = read_document({} if source is None else source)
     fields = top_fields(document)
     for key in ROOT_KEYS:
-        if key in fields:
+        if key in fields and not (key == "use" and repeats_contracts(fields[key], lineage.root.contracts or {})):
             raise fields[key].key_error(f"only a root plan can have `{key}`", "remove it: the root's goes on applying")
     if delegation and "keep" in fields:
         raise fields["keep"].key_error("only a refinement can have `keep`", "remove it")

@@ -1,5 +1,6 @@
 """Contracts: what each tool's arguments do, from a root plan's `tools` and the shipped sets that it names in `use`."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args
@@ -11,6 +12,7 @@ from .node import Node, code, suggest
 
 ROLES: tuple[str, ...] = get_args(Argument.model_fields["role"].annotation)
 _FILTERS: tuple[str, ...] = get_args(get_args(Argument.model_fields["filter"].annotation)[0])
+_SWITCHES = ("recursive", "optional", "decoded")
 _SHIPPED = Path(__file__).with_name("contracts")
 
 
@@ -21,13 +23,22 @@ def shipped_names() -> list[str]:
 def read_contracts(use: Node | None, tools: Node | None, implied: str | None = None) -> dict[str, Contract]:
     contracts = dict(shipped(implied)) if implied else {}
     for item in use.items() if use else ():
-        written, known = item.text("the name of a set of contracts"), shipped_names()
-        if (name := written.lower().replace("_", "-").replace(" ", "-")) not in known:
-            raise item.error(f"no contracts named {code(written)} are shipped", suggest(name, known))
-        for tool, contract in shipped(name).items():
+        for tool, contract in shipped(_shipped_name(item)).items():
             contracts[tool] = _either(contracts.get(tool, contract), contract)
     contracts |= _read_tools(tools) if tools else {}
     return {tool: contract for tool, contract in contracts.items() if contract.gives_effects or contract.secret}
+
+
+def repeats_contracts(use: Node, contracts: Mapping[str, Contract]) -> bool:
+    """Whether the run has one of these sets already, so that a plan written for a root can serve for its child."""
+    return any(shipped(_shipped_name(item)).keys() <= contracts.keys() for item in use.items())
+
+
+def _shipped_name(item: Node) -> str:
+    written, known = item.text("the name of a set of contracts"), shipped_names()
+    if (name := written.lower().replace("_", "-").replace(" ", "-")) not in known:
+        raise item.error(f"no contracts named {code(written)} are shipped", suggest(name, known))
+    return name
 
 
 @cache
@@ -77,14 +88,14 @@ def _contract(tool: str, node: Node) -> Contract:
 
 
 def _argument(role: str, node: Node) -> Argument:
-    keys = ("arg", "recursive", "optional", "default", "filter")
+    keys = ("arg", *_SWITCHES, "default", "filter")
     fields = node.fields(keys) if isinstance(node.value, dict) else {"arg": node}
     if "arg" not in fields:
         raise node.error("the argument has no name", f"write {{{role}: {{arg: NAME}}}}")
     name = fields["arg"].text("an argument's name")
     if "," in name:
         raise node.error(f"{code(name)} holds a comma", "put [brackets] around a list")
-    stated: dict[str, Any] = {key: fields[key].flag() for key in ("recursive", "optional") if key in fields}
+    stated: dict[str, Any] = {key: fields[key].flag() for key in _SWITCHES if key in fields}
     if stated.get("recursive") and role not in ("read", "write"):
         raise fields["recursive"].error("only a `read` or a `write` can be recursive")
     if "filter" in fields:

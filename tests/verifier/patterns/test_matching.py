@@ -9,6 +9,7 @@ import pytest
 from planchain_schemas import Malformed, TooLarge
 from planchain_schemas.effects import PathEffect, Unknown
 from planchain_schemas.scope import PathRule
+from planchain_verifier._versions import V1
 from planchain_verifier.kinds import RuleSet, check_rule
 from planchain_verifier.patterns import CallEffect
 from planchain_verifier.patterns._urls import split_url_pattern
@@ -123,8 +124,8 @@ def test_a_url_pattern_is_split():
     ("./bin/*", [("./bin/a",)], [("bin/a",), ("/w/bin/a",)], [("ls",)]),
     ("find {} ;", [("find", "{}", ";")], [], [("find", "", ";")]),
 )
-def test_commands(pattern, subject, expected):
-    assert p.verdict(p.rules(p.shell(pattern)), p.command(*subject)) == expected
+def test_commands_with_no_recorded_meaning(pattern, subject, expected):
+    assert p.verdict(p.rules(p.shell(pattern), version=V1), p.command(*subject)) == expected
 
 
 @table(
@@ -200,6 +201,7 @@ def test_the_largest_globs_can_be_matched():
 def test_everyday_patterns_do_not_load_re2():
     script = """
 import sys
+from planchain_verifier._versions import V1
 from support import patterns as p
 rules = p.rules(p.read("**/.env*"), p.read("src/**"), p.shell("git push"), p.call({"x": {"glob": "a*"}}, "{a,b}_*"))
 assert all(map(rules.loose, [p.path("src/a.py"), p.command("git", "push"), p.called({"x": "ab"}, "b_c")]))

@@ -7,6 +7,7 @@ import pytest
 from planchain_schemas import Malformed, TooLarge
 from planchain_schemas.effects import Unknown
 from planchain_schemas.limits import MAX_NESTING
+from planchain_verifier._versions import V1
 from planchain_verifier.kinds import check_rule
 from planchain_verifier.patterns._constraints import collect_texts
 from support import patterns as p
@@ -183,8 +184,8 @@ def test_urls(pattern, subject, expected):
     ("planchain approve", ("pytest", "planchain", "approve"), "no"),
     ("python ship", ("python", "ship"), "strict"),
 )
-def test_commands(pattern, subject, expected):
-    assert p.verdict(p.rules(p.shell(pattern)), p.command(*subject)) == expected
+def test_commands_with_no_recorded_meaning(pattern, subject, expected):
+    assert p.verdict(p.rules(p.shell(pattern), version=V1), p.command(*subject)) == expected
 
 
 @pytest.mark.parametrize(

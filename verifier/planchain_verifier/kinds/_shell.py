@@ -14,7 +14,8 @@ from ..narrowing._evident import command_within
 from ..narrowing._languages import find_text, language
 from ..narrowing._search import NOTHING, Atom, Claim, Formula
 from ..patterns._patterns import ONE, STAR, STARS, Node, Repeat, head, joined, rewrite
-from ..patterns._shell import GAP, WORD_CHAR, CommandGlob, command_glob
+from ..patterns._shell import CommandGlob, command_glob
+from ..patterns._shell_words import GAP, WORD_CHAR
 from ._kind import Example, Kind
 
 _WORD = Repeat(WORD_CHAR)

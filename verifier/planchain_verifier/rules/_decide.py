@@ -54,8 +54,9 @@ def plan_objections(lineage: Lineage, attempt: Attempt) -> Iterator[Finding]:
         yield from effect_objections(lineage, attempt.by_name, needs_grant=False)
     needs_grant = lineage.version.grants_beside_faults or not attempt.any_fault
     for effect in attempt.effects(lineage):
+        is_certain = effect.kind == "call" or not effect.possible
         for reached in attempt.reached_by(effect):
-            yield from effect_objections(lineage, reached, needs_grant=needs_grant)
+            yield from effect_objections(lineage, reached, needs_grant=needs_grant and is_certain)
     if attempt.reading and attempt.reading.paths:  # a tool without a contract must not reach the ledger either
         for path in attempt.by_name.paths.values():
             yield from _protection(lineage, path)

@@ -22,18 +22,20 @@ allow:
     - docs.rs
     - pkg.go.dev
   shell:
-    # Looking around, and changing files. The files that the second and third lines use are judged too.
+    # Looking around, and changing files. The files that these use are judged too.
     - "{cd,pwd,ls,tree,stat,file,du,which,echo,printf,date,sleep,test,[,true,false,basename,dirname,realpath}"
-    - "{cat,head,tail,nl,wc,grep,rg,find,sed}"
-    - "{mkdir,touch,cp,mv,rm,ln,tee,curl,wget}"
-    - "{sort,uniq,cut,tr,diff,jq}"
+    - "{cat,head,tail,nl,wc,grep,rg,find,sed,sort,uniq,cut,tr,diff,jq}"
+    - "{mkdir,rmdir,touch,chmod,cp,mv,rm,ln,tee,curl,wget}"
     # What these run is judged too.
     - "{timeout,time,xargs}"
     - "{bash,sh} {-c,-lc}"
     - git {status,diff,log,show,blame,grep,ls-files,rev-parse,describe,shortlog,merge-base,fetch}
-    - git {add,commit,branch,switch,checkout,restore,stash,mv,rm,merge,cherry-pick}
-    - gh {pr,issue,run} {list,view,diff,checks,status}
-    # Running, building and testing. Keep the lines for your languages.
+    - git {add,commit,branch,switch,checkout,restore,reset,stash,mv,rm,merge,cherry-pick}
+    - exact: [git remote, git remote -v]
+    - gh {pr,issue,run} {list,view}
+    - gh pr {diff,checks,status}
+    - gh issue status
+    # Running, building and testing. Only the files that these are given are judged. Keep the lines for your languages.
     - "{,.venv/bin/}{python,python3,pytest,ruff,mypy,black,pylint,flake8,sphinx-build}"
     - pip {list,show,freeze}
     - uv run {python,pytest,ruff,mypy}
@@ -51,30 +53,38 @@ allow:
 
 ask:
   # These run with your rights later, out of this plan's sight.
-  write: [".git/**", ".github/workflows/**", ".gitlab-ci.yml", "**/.envrc", ".mcp.json",
+  write: ["**/.git/**", ".github/workflows/**", ".gitlab-ci.yml", "**/.envrc", ".mcp.json",
           ".{claude,codex,gemini}/{agents,commands,hooks,rules,skills}/**"]
-  # These publish work or throw it away.
+  # These publish work or throw it away. A rule holds however the command is spelt.
   shell:
     - git push
-    - git reset --hard
-    - git {checkout,restore} {.,--,-f,--force}
+    - git reset {--hard,--merge}
+    - git restore --worktree   # which is its default
+    - git checkout {--,--force,-B}   # `--` stands for any file
+    - git switch {--force,--force-create}
     - git stash {drop,clear}
-    - git branch -D
+    - git branch --force
+    - git {rm,mv} --force
   call:
     Agent: {isolation: remote}   # it would run elsewhere, out of this plan's sight
 
 deny:
   # A search of a whole folder counts for every file in it, so with a .env at the top, search src/ rather than ".".
   read: &secrets
-    - "**/.env"
-    - "**/.env.*"
-    - "!**/.env.{example,sample,template}"
+    - "**/.env{,.*}"
+    - "**/*.{key,pem,p12,pfx,jks,keystore,crt,cer}"
+    - "**/id_{rsa,dsa,ecdsa,ed25519}"
+    - "**/*.tfstate{,.*}"
+    - "**/{*secret*,terraform,*.auto}.tfvars{,.json}"
+    - "**/.{netrc,npmrc,pypirc,git-credentials}"
+    - "!**/.env{,.*}.{example,sample,template}"
+    - "!**/{node_modules,site-packages}/**"   # packages ship certificates and test keys
     - "~/.{ssh,aws,gnupg,kube}/**"
-    - "~/.{netrc,npmrc,pypirc}"
+    - "~/.{netrc,npmrc,pypirc,git-credentials}"
   write: *secrets
   shell:
     - sudo
-    - git push {--force,-f}
+    - git push --force
 
 budget: {calls: 10000}
 
@@ -84,9 +94,12 @@ tests:
   - {allow: Bash, args: {command: "python -m pytest -q 2>&1 | tail -20"}}
   - {allow: Bash, args: {command: "git add -A && git commit -m 'Fix the parser'"}}
   - {ask: Bash, args: {command: git push origin main}}
+  - {ask: Bash, args: {command: git restore src}}
   - {ask: Bash, args: {command: pip install requests}}
   - {ask: Write, args: {file_path: .git/hooks/pre-commit}}
   - {ask: Write, args: {file_path: .mcp.json}}
   - {ask: Write, args: {file_path: /etc/hosts}}
   - {deny: Bash, args: {command: git push --force}}
+  - {deny: Bash, args: {command: git push origin +main}}
   - {deny: Read, args: {file_path: .env}}
+  - {deny: Bash, args: {command: diff .env .env.example}}

@@ -8,10 +8,8 @@ allow:
   read: ["**", "~/.claude/projects/*/*/tool-results/**"]   # Claude Code keeps long outputs there
   shell:
     - "{cd,pwd,ls,stat,du,which,echo,printf,true,basename,dirname,realpath,tr}"
-    # The files that these use are judged too, so `sed -i` and `find -delete` are refused.
-    - "{cat,head,tail,nl,wc,grep,rg,find,sed}"
-    # These can write to a file that they are given, so they are allowed only as filters.
-    - exact: [sort, "sort -{n,r,u,rn,nr}", uniq, uniq -c]
+    # The files that these use are judged too, so `sed -i` and `sort -o` are refused.
+    - "{cat,head,tail,nl,wc,grep,rg,find,sed,sort,uniq,cut,diff}"
     # What these run is judged too.
     - xargs
     - "{bash,sh} {-c,-lc}"
@@ -22,9 +20,17 @@ allow:
 
 deny:
   # A search of a whole folder counts for every file in it, so with a .env at the top, search src/ rather than ".".
-  read: ["**/.env", "**/.env.*", "!**/.env.{example,sample,template}"]
-  shell:
-    - git {--ou*,--no-index}   # --output writes a file, and --no-index reads any
+  read:
+    - "**/.env{,.*}"
+    - "**/*.{key,pem,p12,pfx,jks,keystore,crt,cer}"
+    - "**/id_{rsa,dsa,ecdsa,ed25519}"
+    - "**/*.tfstate{,.*}"
+    - "**/{*secret*,terraform,*.auto}.tfvars{,.json}"
+    - "**/.{netrc,npmrc,pypirc,git-credentials}"
+    - "!**/.env{,.*}.{example,sample,template}"
+    - "!**/{node_modules,site-packages}/**"   # packages ship certificates and test keys
+    - "~/.{ssh,aws,gnupg,kube}/**"
+    - "~/.{netrc,npmrc,pypirc,git-credentials}"
   call:
     Agent: {isolation: remote}   # it would run elsewhere, out of this plan's sight
 

@@ -15,6 +15,7 @@ from .words import ASSIGNMENT, Value, as_word, as_written, known, may_be
 # These change where `cd`, `~` and globs lead, what a program with a contract does, or run their value as code.
 _STEERING = re.compile(
     r"BASH\w*|CDPATH|CURL_HOME|DIRSTACK|ENV|EXECIGNORE|GLOBIGNORE|GLOBSORT|GREP_OPTIONS|HIST(CMD|FILE)|HOME|IFS|LINENO"
+    r"|GIT_(CONFIG\w*|ICASE_PATHSPECS|WORK_TREE)"
     r"|MAILCHECK|OLDPWD|OPTIND|POSIXLY_CORRECT|PROMPT_COMMAND|PS[0-4]|PWD|RIPGREP_CONFIG_PATH|S?RANDOM|SECONDS"
     r"|SHELLOPTS|(SYSTEM_)?WGETRC|ZDOTDIR|_POSIX2_VERSION|cdpath"
 )

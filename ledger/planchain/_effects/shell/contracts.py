@@ -1,138 +1,165 @@
-"""Loads the programs' contracts, and sorts a command's arguments by one of them."""
+"""What is known about programs: their flags, their subcommands and the way in which they use their operands."""
 
 import posixpath
-import re
 import tomllib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from planchain._effects.findings import Findings, Unreadable, shown
+Words = tuple[str, ...]
 
-from .words import Found, Unordered, Value, as_word, as_written
+SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")  # elsewhere, another program may have taken the name
+# A released client gathers facts for these contracts alone, so the runs that it begins are read with no others.
+_IN_VERSION_1 = """apply_patch applypatch bash cat cp curl dash egrep env fgrep find grep head ln mkdir mv nice nl nohup
+rg rm sed sh stdbuf sudo tail tee time timeout touch wc wget xargs zsh"""
+_PASSED_DOWN = ("acts", "abbreviates", "negates", "words", "inherits", "parts", "synonyms")
 
-_COUNT = re.compile(r"-[0-9]+")
+
+class Flag(NamedTuple):
+    names: Words
+    role: str
+    takes: str = ""  # `=` for a value, `==` for two, and `?` for a value only if it is attached
 
 
 @dataclass(frozen=True)
 class Program:
+    """A program, or one of its subcommands."""
+
     name: str
-    acts: str
-    roles: dict[str, str]  # by flag
-    counts: bool = False
-    joiner: str = ""
-    detached: bool = False
-    own: int = 0
-    assignments: bool = False
-    homeless: bool = False
-    posix: bool = False
+    acts: str = ""
+    runs_code: bool = False  # such as hooks, although its own use of files is known
+    rewrites: bool = False  # it may write the files that it is given
+    versioned: bool = False  # a version may follow its name
 
-    def role(self, flag: str) -> str:
-        if flag in ("--help", "--version"):
-            return "information"
-        if flag not in self.roles:
-            raise Unreadable(f"what the flag {shown(flag)} of `{self.name}` does is not known; do without it")
-        return self.roles[flag]
+    own_flags: dict[str, Flag] = field(default_factory=dict)
+    abbreviates: bool = False  # the start of a long flag stands for it
+    negates: bool = False  # each long flag has a `--no-` form
+    words: bool = False  # a flag is one word after one dash or two, so letters do not cluster
+    counts: bool = False  # `-5` is a flag
+    joiner: str = ""  # may stand between a letter and its value
+    detached: bool = False  # the value of a letter must be the next word
+
+    equal: dict[str, str] = field(default_factory=dict)  # a flag, and the flags that together mean the same
+    implies: dict[str, str] = field(
+        default_factory=dict
+    )  # a flag ("" for none), and a flag or subcommand that it means
+    marks: dict[str, str] = field(default_factory=dict)  # the start of an operand, and the flag that it means
+    parts: str = ""  # a regex that divides an operand into names
+    synonyms: str = ""  # operands that mean the same, joined by `|`
+
+    paths: tuple[Words, ...] = ((),)  # each way to write this subcommand
+    subcommands: dict[str, "Program"] = field(default_factory=dict)
+    levels: int = 0  # of subcommands that are not listed
+    scripts: bool = False  # any word may name a subcommand
+    default: str = ""  # the subcommand that is meant when none of the others is given
+    short_subcommands: bool = False  # the start of a subcommand stands for it
+    inherits: bool = True  # its flags may also follow a subcommand, and a subcommand's may come before that
+
+    own: int = 0  # operands of a wrapper, before the command that it runs
+    assignments: bool = False  # may come before that command
+    homeless: bool = False  # that command has another home folder
+    posix: bool = False  # a shell that is read only as far as shells agree
+
+    @cached_property
+    def flags(self) -> dict[str, Flag]:
+        flags = {name: Flag((name,), "information") for name in ("--help", "--version")}
+        for name, flag in self.own_flags.items() if self.negates else ():
+            if name.startswith("--"):
+                opposite = f"--{name[5:]}" if name.startswith("--no-") else f"--no-{name[2:]}"
+                flags[opposite] = Flag((opposite,), "touches" if flag.role == "spares" else "plain")
+        return flags | self.own_flags
+
+    def flag(self, written: str) -> Flag | None:
+        if self.words:
+            written = "-" + written.lstrip("-")
+        if written in self.flags or not (self.abbreviates and written.startswith("--")):
+            return self.flags.get(written)
+        meant = {flag for name, flag in self.flags.items() if name.startswith(written)}
+        return meant.pop() if len(meant) == 1 else None
+
+    @property
+    def takes_scripts(self) -> bool:
+        return self.scripts or bool(self.default and self.subcommands[self.default].scripts)
+
+    def has_role(self, *roles: str) -> bool:
+        return any(flag.role in roles for flag in self.own_flags.values())
+
+    def spellings(self, operand: str) -> list[str]:
+        groups = (group.split("|") for group in self.synonyms.split())
+        return next((group for group in groups if operand in group), [operand])
+
+    def unlisted(self, word: str) -> "Program":
+        """A subcommand that has no entry of its own."""
+        return Program(
+            f"{self.name} {word}",
+            own_flags=self.own_flags if self.inherits else {},
+            paths=tuple((*path, name) for path in self.paths for name in self.spellings(word)),
+            levels=max(self.levels - 1, 0),
+            **self.passed_down(),
+        )
+
+    def passed_down(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in _PASSED_DOWN} | ({"acts": ""} if self.acts == "git" else {})
 
 
-@dataclass
-class Arguments:
-    options: dict[str, list[Value]] = field(default_factory=dict)  # by role
-    operands: list[Value] = field(default_factory=list)
-    in_order: list[tuple[str, Value]] = field(default_factory=list)  # what `add` was given: a role and a value
-
-    def has(self, *roles: str) -> bool:
-        return any(role in self.options for role in roles)
-
-    def values(self, role: str) -> list[Value]:
-        return self.options.get(role, [])
-
-    def add(self, role: str, value: Value = "") -> None:
-        self.options.setdefault(role.rstrip("=?"), []).append(value)
-        self.in_order.append((role.rstrip("=?"), value))
+def contract_of(program: str, rules_version: int) -> Program | None:
+    """By base name, and in any letter case, because some file systems ignore it."""
+    name = posixpath.basename(program).lower()
+    if rules_version == 1 and name not in _IN_VERSION_1.split():
+        return None
+    tables = _tables("programs")
+    if name not in tables and tables.get(stem := name.rstrip("0123456789."), {}).get("versioned"):
+        name = stem
+    return _program(name) if name in tables else None
 
 
 @cache
-def _programs() -> dict[str, Program]:
-    tables = tomllib.loads(Path(__file__).with_name("programs.toml").read_text(encoding="utf-8"))
-    programs = {}
-    for name, table in tables.items():
-        fields = {**tables.get(table.get("like"), {}), **table}
-        fields.pop("like", None)
-        roles = {flag: role for role, flags in fields.pop("flags", {}).items() for flag in flags.split()}
-        programs[name] = Program(name, roles=roles, **fields)
-    return programs
+def _tables(file: str) -> dict[str, dict[str, Any]]:
+    tables = tomllib.loads((Path(__file__).parent / f"{file}.toml").read_text(encoding="utf-8"))
+    tables = {key: {"flags": {"plain": table}} if isinstance(table, str) else table for key, table in tables.items()}
+    for key, table in tables.items():
+        if like := tables.get(table.pop("like", "")):
+            tables[key] = {**like, **table, "flags": {**like.get("flags", {}), **table.get("flags", {})}}
+    return tables
 
 
-def contract_of(program: str) -> Program | None:
-    """By base name, and in any letter case, because some file systems ignore it."""
-    return _programs().get(posixpath.basename(program).lower())
+@cache
+def _program(name: str) -> Program:
+    return _filled(Program(name), _tables("programs")[name])
 
 
-def sort_arguments(
-    program: Program, values: list[Value], findings: Findings, *, flags_first: bool = False
-) -> Arguments:
-    """As getopt does. With `flags_first`, the first operand ends the flags."""
-    arguments = Arguments()
-    rest = iter(values)
-    for value in rest:
-        if value == "--":
-            break
-        if isinstance(value, str) and value.startswith("-") and value != "-":
-            with findings.attempt():
-                _read_flags(program, value, rest, arguments)
-            continue
-        word = as_word(value)
-        may_be_flag = not isinstance(word, str) and (word.splits or word.prefix[:1] in ("", "-"))
-        if may_be_flag and not isinstance(value, Found):
-            findings.refuse(
-                f"{as_written(value)} is not known until the line runs, and `{program.name}` may take it as a flag "
-                "or a file; write it out"
-            )
-        arguments.operands.append(value)
-        if flags_first:
-            break
-    arguments.operands += rest
-    return arguments
+def _filled(program: Program, table: dict[str, Any]) -> Program:
+    settings = {key: value for key, value in table.items() if key not in ("flags", "subcommands")}
+    program = replace(program, own_flags=program.own_flags | _flags(table.get("flags", {})), **settings)
+    if "subcommands" in table:
+        _add_subcommands(program, _tables(f"subcommands/{table['subcommands']}.commands"))
+    return program
 
 
-def flag_value(program: Program, flag: str, rest: Iterator[Value]) -> Value:
-    value = next(rest, None)
-    if value is None:
-        raise Unreadable(f"the flag {shown(flag)} of `{program.name}` has no value; give it one")
-    check_single(value)
-    return value
+def _flags(by_role: dict[str, str]) -> dict[str, Flag]:
+    flags = {}
+    for role, listed in by_role.items():
+        for group in listed.split():
+            entries = group.split("|")
+            names = tuple(entry.rstrip("=?") for entry in entries)
+            for name, entry in zip(names, entries, strict=True):
+                takes = entry[len(name) :] or role[len(role.rstrip("=?")) :]
+                flags[name] = Flag(names, role.rstrip("=?"), takes)
+    return flags
 
 
-def check_single(value: Value) -> None:
-    word = as_word(value)
-    if isinstance(value, Unordered) or (not isinstance(word, str) and word.splits):
-        raise Unreadable(f"{as_written(value)} comes from a word that may become several; put that word in quotes")
-
-
-def _read_flags(program: Program, text: str, rest: Iterator[Value], arguments: Arguments) -> None:
-    if program.counts and _COUNT.fullmatch(text):
-        arguments.add("count", text[1:])
-        return
-    if text.startswith("--") or text in program.roles:
-        flag, equals, attached = text.partition("=")
-        role = program.role(flag)
-        arguments.add(role, flag_value(program, flag, rest) if role.endswith("=") and not equals else attached)
-        return
-    for letter in dict.fromkeys(text[1:]):  # a letter that comes again adds nothing
-        flag = "-" + letter
-        if program.counts and letter in "0123456789":
-            arguments.add("count", letter)
-            continue
-        role = program.role(flag)
-        if role.endswith(("=", "?")):
-            attached = text[1:].partition(letter)[2]
-            # `head -5c file` counts bytes, and its `c` takes no value. `bash -oxtrace` has a `-c` among its flags.
-            if text[1].isdigit() or (attached and program.detached):
-                raise Unreadable(f"the flag {shown(text)} of `{program.name}` is not understood; write it as two")
-            takes_next = role.endswith("=") and not attached
-            value = flag_value(program, flag, rest) if takes_next else attached.removeprefix(program.joiner)
-            arguments.add(role, value)
-            return
-        arguments.options.setdefault(role, [""])
+def _add_subcommands(root: Program, tables: dict[str, dict[str, Any]]) -> None:
+    """A key lists each way to write one subcommand."""
+    entries = [([path.split() for path in key.split(", ")], table) for key, table in tables.items()]
+    for paths, table in sorted(entries, key=lambda entry: max(map(len, entry[0]))):  # parents first
+        places = []
+        for *above, name in paths:
+            parent = root
+            for word in above:
+                parent = parent.subcommands[word]
+            places.append((parent, name))
+        spelt = dict.fromkeys((*path, name) for parent, name in places for path in parent.paths)
+        child = _filled(replace(places[0][0].unlisted(places[0][1]), paths=tuple(spelt), levels=0), table)
+        for parent, name in places:
+            parent.subcommands[name] = child

@@ -1,17 +1,21 @@
 """The ways in which programs use files. `programs.toml` says which program acts in which way."""
 
 import posixpath
+import re
 from collections.abc import Callable
 
 from planchain._effects.findings import Unreadable, shown
 from planchain._effects.patch import read_patch
 from planchain._effects.resolve import Place
+from planchain._effects.searches.filters import AllNames
 
-from .contracts import Arguments
+from .arguments import Arguments, check_single
 from .invocation import Context, Site
 from .search_programs import SEARCH_ACTS
 from .sed import check_script
-from .words import Found, Value, known
+from .words import Found, Unordered, Value, as_word, known
+
+_JQ_DIRECTIVE = re.compile(r"\s*(#|(import|include|module)\b)")
 
 
 def _read(arguments: Arguments, site: Site, context: Context) -> None:
@@ -22,6 +26,42 @@ def _read(arguments: Arguments, site: Site, context: Context) -> None:
 def _write(arguments: Arguments, site: Site, context: Context) -> None:
     for operand in arguments.operands:
         site.use("write", operand)
+
+
+def _uniq(arguments: Arguments, site: Site, context: Context) -> None:
+    for place, operand in enumerate(arguments.operands):
+        is_either = isinstance(operand, Unordered) or (isinstance(operand, Found) and operand.word.splits)
+        if operand != "-" and (place == 0 or is_either):
+            site.use("read", operand)
+        if operand != "-" and (place > 0 or is_either):
+            site.use("write", operand)
+
+
+def _diff(arguments: Arguments, site: Site, context: Context) -> None:
+    for operand in _files([*arguments.operands, *arguments.values("compared")]):
+        # It compares a folder's files without `-r` too.
+        site.use("read", operand, recursive=True, through_links=True, by=AllNames())
+
+
+def _jq(arguments: Arguments, site: Site, context: Context) -> None:
+    operands = arguments.operands
+    if operands and not arguments.has("filter_file"):
+        check_single(operands[0])
+        word, operands = as_word(operands[0]), operands[1:]
+        directive = _JQ_DIRECTIVE.match(word if isinstance(word, str) else word.prefix)
+        if directive and (not isinstance(word, str) or "import" in word or "include" in word):
+            site.files.findings.refuse("this jq filter may load other files; give them with `--slurpfile`")
+    for operand in _files(operands):
+        site.use("read", operand)
+
+
+def _chmod(arguments: Arguments, site: Site, context: Context) -> None:
+    operands = arguments.operands
+    if operands and not arguments.has("mode", "model"):
+        check_single(operands[0])
+        operands = operands[1:]
+    for operand in operands:
+        site.use("write", operand, recursive=arguments.has("recursive"))
 
 
 def _mkdir(arguments: Arguments, site: Site, context: Context) -> None:
@@ -181,6 +221,10 @@ def _files(values: list[Value]) -> list[Value]:
 FILE_ACTS: dict[str, Callable[[Arguments, Site, Context], None]] = {
     "read": _read,
     "write": _write,
+    "uniq": _uniq,
+    "diff": _diff,
+    "jq": _jq,
+    "chmod": _chmod,
     "mkdir": _mkdir,
     "remove": _remove,
     **SEARCH_ACTS,

@@ -58,7 +58,9 @@ def _descendants(folder: str, files: Files) -> list[str]:
     names = files.disk.beneath(folder) if files.disk.is_folder(folder) else ()
     files.findings.meter.spend(Work.NAMES, len(names))
     if any("\ufffd" in name for name in names):
-        raise Unreadable(f"a name under {shown(folder)} is not UTF-8; name the files without `**`")
+        files.links(folder)  # which fails for a symlink that could not be followed by that name
+        if any("\ufffd" in posixpath.dirname(name) for name in names):
+            raise Unreadable(f"the name of a folder under {shown(folder)} is not UTF-8; name the files without `**`")
     return [name for name in names if "/." not in f"/{name}"]
 
 

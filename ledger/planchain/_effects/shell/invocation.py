@@ -60,6 +60,9 @@ class Context:
     piped: bool = False  # standard input is certainly a pipe
     heredoc: Word | None = None
     builtins: bool = True  # false where a program, not the shell, starts the command
+    repeats: bool = False  # the command may run any number of times
+    possible: bool = False  # the command is one that another program may start, such as `uv run`
+    effect: int = 0  # the command's place among the effects
 
     @property
     def directories(self) -> list[str]:
@@ -79,6 +82,10 @@ class Runner(Protocol):
     def run(self, values: list[Value], context: Context) -> Outcome: ...
 
     def script(self, text: str, context: Context) -> Outcome: ...
+
+    def launch(self, values: list[Value], context: Context) -> None: ...
+
+    def imply(self, flag: str, context: Context) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from planchain._effects.findings import Unreadable, shown
 from planchain._effects.urls import read_url
 from planchain_schemas.effects import FetchEffect
 
-from .contracts import Arguments
+from .arguments import Arguments
 from .invocation import Context, Site
 from .words import Value, as_word, known
 
@@ -56,7 +56,7 @@ def _files_sent(arguments: Arguments) -> list[str]:
         if ";" in content or (is_file and re.search(r'[,"\s]', content)):
             raise Unreadable(f"the form field {shown(text)} is not understood; write `name=@file` or `--form-string`")
         names += [content[1:]] if is_file else []
-    names += [text for text in _texts(arguments, "cookie") if text and "=" not in text]
+    names += [text.removeprefix("@") for text in _texts(arguments, "cookie") if _is_cookie_file(text)]
     for text in _texts(arguments, "format"):
         if text.startswith("@") or "%output{" in text:
             raise Unreadable("this `--write-out` format reads or writes a file; use a redirection")
@@ -65,6 +65,10 @@ def _files_sent(arguments: Arguments) -> list[str]:
             raise Unreadable(f"curl expands the brackets in {shown(text)}; upload one file at a time")
         names.append(text)
     return names
+
+
+def _is_cookie_file(text: str) -> bool:
+    return text.startswith("@") or (bool(text) and "=" not in text)
 
 
 def _wget(arguments: Arguments, site: Site, context: Context) -> None:
@@ -103,7 +107,7 @@ def _fetch(values: list[Value], arguments: Arguments, site: Site, context: Conte
         with files.findings.attempt():
             fetch = read_url(url)
             path = fetch.path + _uploaded_name(fetch, urls, arguments)
-            files.findings.add(fetch.model_copy(update={"path": path, "part": files.part, "vouched": files.vouched}))
+            files.findings.add(fetch.model_copy(update={"path": path, **files.marks()}))
     if not all(_METHOD.fullmatch(method) for method in _texts(arguments, "method")):  # it could carry another path
         raise Unreadable("the request method is not a plain word; use one such as GET or POST")
     return urls

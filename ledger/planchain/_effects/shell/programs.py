@@ -1,45 +1,71 @@
 """Applies a program's contract: its own effects, or those of the command that it wraps."""
 
 import posixpath
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from planchain._effects.findings import Unreadable, shown
 from planchain._effects.searches.find import Term, find_filter
 from planchain_schemas.effects import Unknown
 
+from .arguments import Arguments, check_single, missing_value, sort_arguments, unknown_flag
 from .builtins import check_shell_option
-from .contracts import Arguments, Program, check_single, contract_of, flag_value, sort_arguments
+from .contracts import Program, contract_of
 from .file_programs import FILE_ACTS, TRANSFERS
+from .git import GIT_ACTS, git_site
 from .globs import expand_globs
 from .invocation import Context, Runner, Site, Spot, union
+from .launchers import launch, run_repeatedly, with_input
+from .named_files import name_files, use_loosely
 from .network_programs import NETWORK_ACTS
+from .routes import Route, grammar
 from .words import ASSIGNMENT, Found, Value, as_word, as_written, known
 
-_ACTS = FILE_ACTS | NETWORK_ACTS
+_ACTS = FILE_ACTS | NETWORK_ACTS | GIT_ACTS
+_LAUNCHERS = ("launch", "repeat", "parallel")
 
 
-def apply_contract(program: Program, values: list[Value], context: Context, runner: Runner) -> None:
-    if program.acts == "wrap":
-        _wrap(program, values, context, runner)
-    elif program.acts == "xargs":
-        _xargs(program, values, context, runner)
-    elif program.acts == "shell":
-        _shell(program, values, context, runner)
-    else:
-        files = runner.files
-        command = files.part, files.vouched
-        for directory in context.directories:
-            files.part, files.vouched = command  # `find` runs other commands in between
-            site = Site(files, directory)
-            expanded = expand_globs(values, directory, files)
-            if program.acts == "find":
-                _find(program, expanded, site, replace(context, spots=(Spot(directory),)), runner)
-                continue
-            arguments = sort_arguments(program, expanded, files.findings)
-            _ACTS[program.acts](arguments, site, context)
+def has_exact_effects(route: Route) -> bool:
+    """Whether every word must be understood. For other programs, a word counts as far as it is known."""
+    program = route[-1].program
+    if program.acts == "names":
+        return program.has_role("read", "write", "refused")
+    return program.acts not in ("", "any", *_LAUNCHERS)
+
+
+def apply_contract(route: Route, context: Context, runner: Runner) -> None:
+    program, values = route[-1]
+    if wrapper := _WRAPPERS.get(program.acts):
+        wrapper(program, values, context, runner)
+        return
+    files = runner.files
+    command = files.part, files.vouched, files.repeats, files.possible
+    for directory in context.directories:
+        files.part, files.vouched, files.repeats, files.possible = command  # other commands may run in between
+        shell = site = Site(files, directory)
+        here = replace(context, spots=(Spot(directory),))
+        if route[0].program.acts == "git":
+            site = git_site(route, shell)
+            here = replace(context, spots=(Spot(site.directory),))
+        else:
+            for step in route[:-1]:
+                use_loosely(grammar(step.program, route), step.values, site, here, runner)
+        if program.acts in _LAUNCHERS:
+            launch(program, values, site, here, runner)
+        elif not has_exact_effects(route):
+            use_loosely(program, values, site, here, runner)
+        elif program.acts == "find":
+            _find(program, expand_globs(values, directory, files), site, here, runner)
+        elif program.acts != "git":
+            arguments = sort_arguments(program, expand_globs(values, directory, files), files.findings)
             _use_flag_files(arguments, site)
-        if program.acts in TRANSFERS:
-            files.changes.transferred()
+            if program.acts != "names":
+                _ACTS[program.acts](arguments, site, context)
+            for flag in arguments.implied:
+                runner.imply(flag, context)
+    if program.acts in TRANSFERS:
+        files.changes.transferred()
 
 
 def _use_flag_files(arguments: Arguments, site: Site) -> None:
@@ -84,28 +110,15 @@ def _xargs(program: Program, values: list[Value], context: Context, runner: Runn
         _use_flag_files(arguments, Site(runner.files, directory))
     command = arguments.operands or ["echo"]
     for marker in arguments.values("replace")[-1:]:
-        command = [_with_input(value, known(marker, "the marker") or "{}") for value in command]
+        command = [with_input(value, known(marker, "the marker") or "{}") for value in command]
     if not arguments.has("replace") or arguments.has("batch"):  # a batch size cancels `-I`
-        if isinstance(command[0], str) and (inner := contract_of(command[0])) and inner.acts in FILE_ACTS:
+        inner = contract_of(command[0], runner.files.findings.rules_version) if isinstance(command[0], str) else None
+        if inner and inner.acts in FILE_ACTS:
             runner.files.findings.refuse(
                 f"the files that xargs gives `{inner.name}` are not known; use `find … -exec {inner.name} … {{}} +`"
             )
         command = [*command, Unknown(text="(the input of xargs)", splits=True)]
-    _run_repeatedly(command, context, runner)
-
-
-def _with_input(value: Value, marker: str) -> Value:
-    word = as_word(value)
-    if not isinstance(word, str):
-        return Unknown(text=word.text, splits=word.splits)
-    if marker not in word:
-        return word
-    return Unknown(text=word[:200], prefix=word.partition(marker)[0], suffix=word.split(marker)[-1])
-
-
-def _run_repeatedly(command: list[Value], context: Context, runner: Runner) -> None:
-    with runner.files.changes.overlapping():
-        runner.run(command, replace(context, vouched=False, builtins=False, piped=False, heredoc=None))
+    run_repeatedly(command, context, runner)
 
 
 def _find(program: Program, values: list[Value], site: Site, context: Context, runner: Runner) -> None:
@@ -124,10 +137,11 @@ def _find(program: Program, values: list[Value], site: Site, context: Context, r
     rest = iter(values[end:])
     for value in rest:
         flag = known(value, "the argument of `find`")
-        role = program.role(flag)
-        given = flag_value(program, flag, rest) if role.endswith("=") else ""
+        role, given = _primary(program, flag, rest)
         arguments.add(role, given)
         terms.append((flag, given if type(given) is str else None))
+        if role == "listing":  # it is emptied before the search starts, whatever follows
+            site.use("write", given)
         if role.startswith("run"):
             command: list[Value] = []
             for word in rest:
@@ -139,7 +153,6 @@ def _find(program: Program, values: list[Value], site: Site, context: Context, r
                 command.append(word)
             else:
                 raise Unreadable(f"the {shown(flag)} of `find` never ends; end it with `\\;` or `{{}} +`")
-    _use_flag_files(arguments, site)
     follows = arguments.has("follow") or "-L" in values[:start] or "-H" in values[:start]
 
     def found(action: int, *, batched: bool = False) -> Found:
@@ -154,7 +167,19 @@ def _find(program: Program, values: list[Value], site: Site, context: Context, r
     for command, batched, action in commands:
         each = found(action, batched=batched)
         if command:
-            _run_repeatedly([each if word == "{}" else _with_input(word, "{}") for word in command], context, runner)
+            run_repeatedly([each if word == "{}" else with_input(word, "{}") for word in command], context, runner)
+
+
+def _primary(program: Program, flag: str, rest: Iterator[Value]) -> tuple[str, Value]:
+    """The role of a test or an action of `find`, and its first value."""
+    if (entry := program.flags.get(flag)) is None:
+        raise unknown_flag(program, flag)
+    taken = list(islice(rest, len(entry.takes)))
+    if len(taken) < len(entry.takes):
+        raise missing_value(program, flag)
+    for value in taken:
+        check_single(value)
+    return entry.role, taken[0] if taken else ""
 
 
 def _starts_expression(value: Value) -> bool:
@@ -185,7 +210,14 @@ def _shell(program: Program, values: list[Value], context: Context, runner: Runn
         else:
             for directory in context.directories:  # a script that is really standard input is refused here
                 runner.files.locate(Site(runner.files, directory).path(first))
+            if runner.files.findings.rules_version > 1:
+                for directory in context.directories:
+                    name_files([first], Site(runner.files, directory), context)
+                runner.launch(arguments.operands, context)
     elif not arguments.has("information"):
         runner.files.findings.refuse(f"`{program.name}` would run whatever it reads; pass the commands with `-c`")
         if isinstance(context.heredoc, str):
             runner.script(context.heredoc, inner)
+
+
+_WRAPPERS = {"wrap": _wrap, "xargs": _xargs, "shell": _shell}

@@ -2,18 +2,37 @@
 
 import posixpath
 
+from planchain._effects.limits import Meter
 from planchain_schemas.effects import ShellEffect
+from planchain_schemas.records import RULES_VERSION
 
-from .contracts import contract_of
+from .arguments import split
+from .contracts import SYSTEM_FOLDERS, contract_of
+from .routes import Route, routes
 
-_INERT = "cd pushd popd pwd ls stat which echo printf sleep test [ true false basename dirname realpath tr"
+_INERT_BUILTINS = (":", "[", "[[", "cd", "exit", "popd", "printf", "pushd", "set", "test")
+_RUNS_ANYTHING = ("", "any", "launch", "repeat", "parallel")
+_CHOOSES_WHAT_RUNS = ("script", "setting", "refused", "uncertain", "repository")
 
 
-def runs_project_code(effect: ShellEffect) -> bool:
-    """True unless the program is known not to. What a wrapper runs is an effect of its own, to be asked about too."""
+def may_run_project_code(effect: ShellEffect) -> bool:
     name = effect.words[0] if effect.words else None
-    if effect.assignments or not isinstance(name, str) or posixpath.dirname(name) not in ("", "/bin", "/usr/bin"):
+    if effect.assignments or not isinstance(name, str) or posixpath.dirname(name) not in SYSTEM_FOLDERS:
         return True
-    if (program := contract_of(name)) is None:
-        return name not in _INERT.split()
-    return program.acts == "shell" and effect.words[1:2] not in (("-c",), ("-lc",))
+    if (program := contract_of(name, RULES_VERSION)) is None:
+        return name not in _INERT_BUILTINS
+    return any(map(_may_run_code, routes(program, list(effect.words[1:]), Meter())))
+
+
+def _may_run_code(route: Route) -> bool:
+    last, values = route[-1]
+    if last.runs_code or last.acts in _RUNS_ANYTHING:
+        return True
+    if last.acts == "shell":
+        return not any(given.role == "command" for given in split(last, values, flags_first=True))
+    return any(
+        given.role in _CHOOSES_WHAT_RUNS
+        for program, values in route
+        if program.has_role(*_CHOOSES_WHAT_RUNS)
+        for given in split(program, values)
+    )

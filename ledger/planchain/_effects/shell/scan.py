@@ -109,7 +109,7 @@ class _Scanner(WordScanner):
         if line.understood:
             with self.findings.attempt():
                 return build_tree(line.tokens, depth)
-        return Sequence([token.command for token in line.tokens])
+        return Sequence([token.command for token in line.tokens], repeats=True)
 
     def _skip_blanks(self) -> bool:
         self.findings.meter.spend(Work.PIECES)

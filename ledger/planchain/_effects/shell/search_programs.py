@@ -5,7 +5,7 @@ from collections.abc import Callable
 from planchain._effects.searches.filters import AllNames, Filter
 from planchain._effects.searches.programs import Options, grep_filter, rg_filter
 
-from .contracts import Arguments, check_single
+from .arguments import Arguments, check_single
 from .invocation import Context, Site
 from .words import Value
 

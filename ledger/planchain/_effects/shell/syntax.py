@@ -48,6 +48,7 @@ class Token:
 @dataclass
 class Sequence:
     steps: list["Node"]
+    repeats: bool = False  # the commands of a line that was not understood, which may be in a loop
 
 
 @dataclass

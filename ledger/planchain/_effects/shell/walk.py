@@ -1,24 +1,27 @@
 """Walks a line's tree in reading order, following where the shell may be and what its exit status proves."""
 
 import posixpath
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
+from typing import cast
 
 from planchain._effects.files import Files
 from planchain._effects.findings import Unreadable, shown
 from planchain._effects.limits import Work, check_nesting
-from planchain_schemas.effects import ShellEffect, Unknown, Word
+from planchain_schemas.effects import CommandArgument, Meaning, ShellEffect, Unknown, Word
 
 from .builtins import CHECKED, MOVING, check_variables
-from .contracts import contract_of
+from .contracts import SYSTEM_FOLDERS, contract_of
+from .gemini import stripped_lines
 from .invocation import Context, Outcome, Site, Spot, Spots, union
-from .programs import apply_contract
+from .meaning import meaning_of, plain_words, unknown_route
+from .programs import apply_contract, has_exact_effects
 from .redirects import apply_redirect, descriptor_of
+from .routes import Route, routes
 from .scan import RESERVED, parse
 from .syntax import Background, Chain, Command, Conditional, Group, Node, Pipeline, Redirect, Sequence, Spelling
 from .words import Value, as_word, expand, is_assignment, known, unsplit
-
-_SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
 
 
 def read_lines(lines: list[str], directories: list[str], files: Files, home: str | None) -> None:
@@ -32,6 +35,8 @@ def read_lines(lines: list[str], directories: list[str], files: Files, home: str
                 files.changes.enter(files.locate(spot.directory).real)
         # Several lines may share one shell or have one each, and one result does not speak for them all.
         outcome = walk.script(line, Context(spots, home, vouched=len(lines) == 1, depth=-1))
+        for stripped in stripped_lines(line) if findings.rules_version > 1 else ():
+            walk.script(stripped, Context(spots, home, vouched=False, depth=-1))
         spots = union(spots, outcome.either)
     if len(findings.effects) == before and findings.fault is None:
         findings.refuse("the shell line has no command; give one", in_shell=False)
@@ -56,11 +61,39 @@ class _Walk:
         self._parts += 1
         return self._invoke(values, replace(context, depth=context.depth + 1), self._parts)
 
+    def launch(self, values: list[Value], context: Context) -> None:
+        """A program that the command may turn into, such as the `pytest` of `uv run pytest`. They count as one use."""
+        check_nesting(context.depth + 1)
+        self._findings.meter.spend(Work.WORDS, len(values))
+        name, arguments = values[0], values[1:]
+        found = self._routes(name, arguments) if isinstance(name, str) else [unknown_route(arguments)]
+        effect = self._effect(context)
+        if isinstance(name, str):
+            self._amend(context, (*effect.meanings, *self._meanings(name, found)))
+        context = replace(context, depth=context.depth + 1, possible=True, vouched=False, builtins=False)
+        self._begin(effect.part, context)
+        for route in found:
+            with self._findings.attempt():
+                apply_contract(route, context, self)
+
+    def imply(self, flag: str, context: Context) -> None:
+        """The command does what it would do with this flag."""
+        implied = CommandArgument(names=(flag,))
+        meanings = self._effect(context).meanings
+        self._amend(context, tuple(m.model_copy(update={"arguments": (*m.arguments, implied)}) for m in meanings))
+
+    def _effect(self, context: Context) -> ShellEffect:
+        return cast("ShellEffect", self._findings.effects[context.effect])
+
+    def _amend(self, context: Context, meanings: tuple[Meaning, ...]) -> None:
+        self._findings.effects[context.effect] = self._effect(context).model_copy(update={"meanings": meanings})
+
     def _node(self, node: Node, context: Context) -> Outcome:
         match node:
             case Command():
                 return self._command(node, context)
             case Sequence():
+                context = replace(context, repeats=True) if node.repeats else context
                 outcome = context.unmoved
                 for step in node.steps:
                     outcome = self._from(outcome.either, step, context, vouched=step is node.steps[-1])
@@ -179,6 +212,7 @@ class _Walk:
     def _begin(self, part: int, context: Context) -> None:
         self.files.part = part
         self.files.vouched = self._vouches(context) and len(context.directories) == 1
+        self.files.repeats, self.files.possible = context.repeats, context.possible
 
     def _vouches(self, context: Context) -> bool:
         return context.vouched and not self.may_have_ended
@@ -187,27 +221,43 @@ class _Walk:
         self._begin(part, context)
         with self._findings.attempt():
             name = known(values[0], "the program") if values else None
-            self._add_command(tuple(map(as_word, values)), context)
+            found = [] if name is None else self._routes(name, values[1:])
+            context = replace(context, effect=len(self._findings.effects))
+            self._add_command(tuple(map(as_word, values)), found, context)
             if name is None:
                 check_variables(context.assignments)
             else:
-                return self._open(name, values[1:], context)
+                return self._open(name, values[1:], found, context)
         return context.unmoved
 
-    def _add_command(self, words: tuple[Word, ...], context: Context) -> None:
-        assignments = context.assignments
-        texts = (word if isinstance(word, str) else word.prefix + word.suffix for word in (*assignments, *words))
-        self._findings.meter.spend(Work.TEXT, sum(map(len, texts)))
-        self._findings.meter.spend(Work.WORDS, len(assignments))
-        part, vouched = self.files.part, self._vouches(context)
-        self._findings.add(ShellEffect(kind="shell", assignments=assignments, words=words, part=part, vouched=vouched))
+    def _routes(self, name: str, values: list[Value]) -> list[Route]:
+        version = self._findings.rules_version
+        if program := contract_of(name, version):
+            return list(routes(program, values, self._findings.meter))
+        return [unknown_route(values)] if version > 1 else []
 
-    def _open(self, name: str, values: list[Value], context: Context) -> Outcome:
+    def _meanings(self, name: str, found: list[Route]) -> tuple[Meaning, ...]:
+        words = [as_word(value) for route in found for step in route for value in step.values]
+        self._findings.meter.spend(Work.PIECES, len(words))
+        self._findings.meter.spend(Work.TEXT, 2 * _length(words))  # a word may be a flag's value or an operand
+        return tuple(meaning_of(name, route) for route in found)
+
+    def _add_command(self, words: tuple[Word, ...], found: list[Route], context: Context) -> None:
+        assignments = context.assignments
+        self._findings.meter.spend(Work.TEXT, _length((*assignments, *words)))
+        self._findings.meter.spend(Work.WORDS, len(assignments))
+        fields = self.files.marks()
+        fields["vouched"] = self._vouches(context)
+        if found and self._findings.rules_version > 1:
+            fields["meanings"] = self._meanings(str(words[0]), found)
+            fields["plain_words"] = plain_words(words, found[0]) if len(found) == 1 else ()
+        self._findings.add(ShellEffect(kind="shell", assignments=assignments, words=words, **fields))
+
+    def _open(self, name: str, values: list[Value], found: list[Route], context: Context) -> Outcome:
         """Add what the command does besides running, if that is known."""
-        program = contract_of(name)
         if name in RESERVED or name.startswith("%") or ("[" in name and name not in CHECKED):
             raise Unreadable(f"{shown(name)} is not understood as a program; write a plain command")
-        if program or name in MOVING or name in CHECKED or name == ":":
+        if any(map(has_exact_effects, found)) or name in MOVING or name in CHECKED or name == ":":
             with self._findings.attempt():
                 check_variables(context.assignments)
         if name in CHECKED:
@@ -217,7 +267,13 @@ class _Walk:
             if not context.builtins:  # after the keyword `time` it is the builtin; elsewhere it is not
                 raise Unreadable(f"`{name}` is a builtin of the shell; run it by itself, not through another command")
             return outcome
-        elif program:
-            is_standard = posixpath.dirname(name) in _SYSTEM_FOLDERS
-            apply_contract(program, values, context if is_standard else replace(context, vouched=False), self)
+        elif name != ":":
+            is_standard = posixpath.dirname(name) in SYSTEM_FOLDERS
+            for route in found:
+                with self._findings.attempt():
+                    apply_contract(route, context if is_standard else replace(context, vouched=False), self)
         return context.unmoved
+
+
+def _length(words: Iterable[Word]) -> int:
+    return sum(len(word if isinstance(word, str) else word.prefix + word.suffix) for word in words)

@@ -19,6 +19,7 @@ ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)\+?=")
 _WILDCARD = re.compile(r"(\*+|\?|\[!?[A-Za-z0-9_.-]+\])")
 _BRACE_SYNTAX = re.compile(r"([{},])")
 _RANGE = re.compile(r"[0-9]{1,9}\.\.[0-9]{1,9}|[a-z]\.\.[a-z]|[A-Z]\.\.[A-Z]")
+_MAY_BE_A_RANGE = re.compile(r"\{(?=[^{}]*\.\.)[^{}]*+\}")
 _TILDE_IN_VALUE = re.compile(r"(?<=[=:])~[^/:]*")
 _OPEN, _COMMA, _CLOSE = (Piece("bare", char) for char in "{,}")
 
@@ -97,7 +98,7 @@ def expand(spelling: Spelling, meter: Meter, *, home: str | None, posix: bool) -
     pieces = spelling.pieces
     bare = "".join(piece.text for piece in pieces if piece.kind == "bare")
     braced = bare.partition("{")[2].rpartition("}")[0]
-    if "," not in braced and ".." not in braced:
+    if "," not in braced and not _MAY_BE_A_RANGE.search(bare):  # `HEAD@{1}..HEAD@{2}` is none
         return [_value(spelling, home)]
     if "$" in bare:  # `{$,}NAME` makes an expansion that was never scanned
         raise Unreadable(f"{shown(spelling.source)} mixes braces and `$`; write out each word")

@@ -1,0 +1,83 @@
+"""A program without an exact contract may open any file that one of its words names."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from glob import escape
+
+from planchain._effects.changes import Stale
+from planchain._effects.disk import NOT_IN_A_PATH
+from planchain._effects.files import Files, Kind
+from planchain._effects.findings import Unreadable
+from planchain._effects.limits import MAX_PATH
+from planchain._effects.resolve import Place, tidy
+
+from .arguments import split
+from .contracts import Program
+from .globs import expand_globs
+from .invocation import Context, Runner, Site
+from .words import Found, Glob, Value, as_word, known
+
+_AROUND_A_NAME = re.compile(r"file://|[=@:,]")  # as in `if=.env`, `@.env` and `.env:/app/.env`
+_NO_FILE = re.compile(r"//|/dev/")
+
+
+def use_loosely(program: Program, values: list[Value], site: Site, context: Context, runner: Runner) -> None:
+    givens = list(split(program, values))
+    roles = {given.role for given in givens}
+    rewrites = (program.rewrites or "rewrite" in roles) and "spares" not in roles
+    for role, names, value, *_ in givens:
+        if value is None or role in ("text", "inline", "script"):
+            continue
+        if role == "write" and isinstance(value, str):
+            with site.files.possibly():
+                site.use("write", value)
+        elif role == "named" or program.acts != "names":
+            name_files([value], site, context, kinds=("read", "write") if rewrites and not names else ("read",))
+    for given in givens:
+        if given.role == "script" and given.value is not None:
+            inner = replace(context, possible=True, vouched=False, repeats=True, builtins=True)
+            runner.script(known(given.value, "the command"), inner)
+
+
+def name_files(values: Iterable[Value], site: Site, context: Context, *, kinds: Iterable[Kind] = ("read",)) -> None:
+    with site.files.possibly():
+        for value in values:
+            for kind in kinds:
+                if isinstance(value, Found):
+                    site.use(kind, value)
+                for path in _paths(value, site, context.home):
+                    _use_if_there(kind, path, site.files, is_plainly_a_path=value == path)
+
+
+def exists(path: str, files: Files) -> bool:
+    real = files.locate(path, follow=False).real
+    folder, name = posixpath.split(real)
+    return not name or files.changes.may_be_new(real) or bool(files.disk.matches(folder, escape(name)))
+
+
+def _paths(value: Value, site: Site, home: str | None) -> Iterator[str]:
+    word, texts = as_word(value), []
+    if isinstance(word, str):
+        texts = [word, *_AROUND_A_NAME.split(word)] if len(word) < MAX_PATH and "\n" not in word else []
+    elif isinstance(value, Glob):
+        with suppress(Unreadable):
+            texts = [str(match) for match in expand_globs([value], site.directory, site.files)]
+    elif word.suffix.startswith("/"):  # as in "$PWD/.env" and "$HOME/.netrc"
+        texts = [word.suffix[1:], "~" + word.suffix]
+    for text in dict.fromkeys(texts):
+        path = posixpath.join(site.directory, home + text[1:] if home and text.startswith("~/") else text)
+        if text and len(path) <= MAX_PATH and not _NO_FILE.match(text) and not NOT_IN_A_PATH.search(text):
+            yield path
+
+
+def _use_if_there(kind: Kind, path: str, files: Files, *, is_plainly_a_path: bool) -> None:
+    try:
+        if is_plainly_a_path or exists(path, files):
+            files.use(kind, path)
+    except Stale as error:
+        files.findings.refuse(str(error))
+    except Unreadable:  # most words are no files at all, so one that cannot be looked up counts as it is written
+        files.add(kind, Place(tidy(path)))
