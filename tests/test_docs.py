@@ -31,9 +31,12 @@ def name(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=name)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, tmp_path_factory):
     script = "\n".join(["import pathlib, subprocess", "namespace = {'__name__': '__main__'}", *steps(page)])
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment["HOME"] = str(tmp_path_factory.mktemp("user"))  # `planchain install` writes the user's settings
+    for moved in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
+        environment.pop(moved, None)
     done = subprocess.run(
         [sys.executable, "-c", script],
         cwd=tmp_path,

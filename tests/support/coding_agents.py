@@ -61,7 +61,6 @@ class CodingAgent:
 
     def install(self, plan, *flags):
         (self.workspace / "plan.yaml").write_text(plan)
-        flags += ("--trust-project",) if self.runtime == "codex" and "--scope" not in flags else ()
         done = self.planchain("install", self.runtime, "--plan", "plan.yaml", *flags)
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -150,6 +149,7 @@ env_key = "MOCK_KEY"
 
 class Codex(CodingAgent):
     runtime, program, model = "codex", "codex", "gpt-5.5"
+    sandbox = "workspace-write"
 
     def prepare(self):
         (self.home / ".codex").mkdir()
@@ -158,7 +158,7 @@ class Codex(CodingAgent):
 
     def command(self, prompt, flags):
         resume = ["resume", self.session] if self.session else []
-        options = ["--json", "--skip-git-repo-check", "-m", self.model, "-s", "workspace-write"]
+        options = ["--json", "--skip-git-repo-check", "-m", self.model, "-s", self.sandbox]
         return ["codex", "exec", *options, *flags, *resume, prompt]
 
     def session_id(self):

@@ -69,10 +69,12 @@ class Chat:
         self.last = {"tool_name": tool, "tool_input": args, **fields}
         self.last |= {} if gemini else {"tool_use_id": f"call-{next(self._ids)}"}
         output = self.send("BeforeTool" if gemini else "PreToolUse", **self.last)
-        assert self.reply.status == 0, self.reply.stderr
         specific = output.get("hookSpecificOutput", {})
         self.reason = output.get("reason") or specific.get("permissionDecisionReason")
-        return output.get("decision") or specific.get("permissionDecision") or "pass"
+        verdict = output.get("decision") or specific.get("permissionDecision") or "pass"
+        assert self.reply.status == (2 if verdict == "deny" else 0), self.reply.stderr
+        assert verdict != "deny" or self.reason in self.reply.stderr
+        return verdict
 
     def shell(self, command, **fields):
         tool = "run_shell_command" if self.options.runtime == "gemini" else "Bash"

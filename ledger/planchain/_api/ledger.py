@@ -95,7 +95,7 @@ class Ledger:
                 workspace=str(folder),
                 home=str(Path.home()),
                 contracts=root.contracts or None,
-                protected=protected_rules(self._folder, folder, root.path),
+                protected=protected_rules(self._folder, folder, root.path, root.protected),
                 approvers=root.approvers,
                 quorum=root.quorum,
                 ask_unreadable=root.ask_unreadable,

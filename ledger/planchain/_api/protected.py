@@ -1,7 +1,7 @@
 """What every root plan denies, so that an agent cannot switch its own limits off."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +10,7 @@ from planchain_verifier.patterns import escape_glob
 
 # All but those that only print. A test holds every command and option of the CLI against these.
 _CHANGING_COMMANDS = (
-    "{approve,authorize,backup,close,console,delegate,doctor,erase,export,finish,grant,hook,init,install,keys,mcp,"
+    "{accept,approve,authorize,backup,close,console,delegate,doctor,erase,export,finish,grant,hook,init,install,keys,mcp,"
     "migrate,prove,refine,reject,request,restore,revoke,serve,sign,spend,start,token,uninstall,witness}"
 )
 _CHANGING_USES = ((_CHANGING_COMMANDS,), ("{learn,pending,report}", "{-o,--html,--output,--save}*"))
@@ -18,7 +18,7 @@ _CLAUDE, _CODEX = "{settings.json,settings.local.json,plugins/**}", "{hooks.json
 _HOOK_SETTINGS = (
     f"/**/.claude/{_CLAUDE}",
     f"/**/.codex/{_CODEX}",
-    "/**/.gemini/settings.json",
+    "/**/.gemini/{settings.json,extensions/**}",
     "/**/.{claude,codex,gemini}",  # a symlink made here would bring settings from a folder that is not protected
     "/etc/{claude-code,codex,gemini-cli}/**",
     "/Library/Application Support/{ClaudeCode,GeminiCli}/**",
@@ -32,18 +32,27 @@ _SETTINGS_FILES = (
 )
 
 
-def protected_rules(folder: Path, workspace: Path, plan_file: Path | None) -> tuple[Rule, ...]:
+def protected_rules(
+    folder: Path, workspace: Path, plan_file: Path | None, more: Iterable[str] = ()
+) -> tuple[Rule, ...]:
+    """`more` has globs of further files that must not be written."""
     # A workspace inside the ledger's folder would otherwise be closed altogether.
     ledger = escape_glob(str(folder)) + ("/{ledger.*,keys/**,hooks/**}" if workspace.is_relative_to(folder) else "/**")
     rules: list[Rule] = [_path("read", ledger), _path("write", ledger)]
-    rules += (_path("write", glob) for glob in dict.fromkeys((*_HOOK_SETTINGS, *_own_files(workspace, plan_file))))
+    rules += (
+        _path("write", glob) for glob in dict.fromkeys((*_HOOK_SETTINGS, *_own_files(workspace, plan_file), *more))
+    )
     rules += (ShellRule(kind="shell", words=("planchain", *words)) for words in _CHANGING_USES)
     return tuple(rules)
 
 
+def file_globs(path: str | Path) -> list[str]:
+    return [escape_glob(name) for name in (os.path.abspath(path), os.path.realpath(path))]
+
+
 def _own_files(workspace: Path, plan_file: Path | None) -> Iterator[str]:
     if plan_file is not None:
-        yield from (escape_glob(name) for name in (os.path.abspath(plan_file), os.path.realpath(plan_file)))
+        yield from file_globs(plan_file)
     for variable, files in (("CLAUDE_CONFIG_DIR", _CLAUDE), ("CODEX_HOME", _CODEX)):
         if moved := os.environ.get(variable):
             yield f"{escape_glob(os.path.realpath(moved))}/{files}"

@@ -4,7 +4,7 @@ import datetime
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias, cast
@@ -33,21 +33,35 @@ _WORDS = {"": None, "~": None} | {
 _QUOTE_IT = 'put quotes around a pattern that starts with `*`, `!` or `{`, as in "**/*.py"'
 
 
+@dataclass(frozen=True)
+class PlanText:
+    """What a plan file held when it was read."""
+
+    text: str
+    file: str
+
+    def __fspath__(self) -> str:
+        return self.file
+
+
 def read_document(source: PlanSource) -> Node:
     if isinstance(source, Mapping):
         return _Copier().copy(source, "", 0)
     if not isinstance(source, str | os.PathLike):
         raise PlanError(f"a plan is a path or a mapping, not {type(source).__name__}")
-    path, file = Path(source), printable(str(Path(source)))
+    return parse_document(source.text if isinstance(source, PlanText) else read_text(Path(source)), os.fspath(source))
+
+
+def read_text(path: Path) -> str:
+    file = printable(str(path))
     try:
         with path.open(encoding="utf-8-sig") as stream:
-            text = stream.read(MAX_BYTES + 1)
+            return stream.read(MAX_BYTES + 1)
     except UnicodeDecodeError:
         raise PlanError("the file is not UTF-8 text", file=file, hint="save it as UTF-8") from None
     except (OSError, ValueError) as error:
         hint = "give the path of a plan file, or a mapping" if "\n" in str(path) else None
         raise PlanError(f"cannot be read ({getattr(error, 'strerror', error)})", file=file, hint=hint) from None
-    return parse_document(text, os.fspath(source))
 
 
 def parse_document(text: str, file: str | None = None) -> Node:

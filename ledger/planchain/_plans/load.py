@@ -41,6 +41,7 @@ class RootPlan:
     observe: bool
     tests: tuple[PlanTest, ...]
     path: Path | None  # absolute
+    protected: tuple[str, ...] = ()  # globs of further files that the agent must not write
 
 
 def load_root(source: PlanSource, now: int, *, use: str | None = None) -> RootPlan:

@@ -1,15 +1,21 @@
 """One conversation is one run: its calls, outcomes, sub-agents and model use."""
 
 import json
+import re
 import shutil
-import time
+import sysconfig
 
 import pytest
 
 from planchain import Ledger
+from planchain._runtimes.hooks.respond import respond
 from support.hook_events import PLAN, STEPS, Chat, entries, story
 
 RUNTIMES = pytest.mark.parametrize("runtime", ["claude-code", "codex", "gemini"])
+
+
+def notes_of(chat):
+    return json.loads((chat.home / f"hooks/{chat.options.runtime}-s1.json").read_text())
 
 
 def outcomes(chat):
@@ -38,6 +44,9 @@ def test_the_runtimes_contracts_apply_without_use_and_an_allowed_call_is_left_to
         "rm ../ledger/hooks/x.sock",
         "planchain approve 12345678",
         "planchain uninstall codex",
+        "planchain accept",
+        "touch ~/.gemini/extensions/planchain/hooks/hooks.json",
+        f"touch {sysconfig.get_path('purelib')}/off.pth",
     ],
 )
 def test_no_plan_lets_the_agent_switch_its_limits_off(tmp_path, runtime, line):
@@ -59,6 +68,45 @@ def test_the_events_directory_is_where_the_call_starts(tmp_path):
     assert chat.shell("touch a") == "deny"
     assert chat.shell("touch a", cwd=str(chat.workspace / "deploy")) == "pass"
     assert chat.shell("touch a", cwd=str(chat.workspace / "deploy/prod")) == "deny"
+
+
+@RUNTIMES
+def test_one_call_is_one_decision_however_many_hooks_of_a_plan_hear_it(tmp_path, runtime):
+    chat = Chat(tmp_path, runtime, PLAN + "budget: {calls: 2}")
+    hooks = [chat.options._replace(command="plugin"), chat.options._replace(command="install", plan=str(chat.plan))]
+
+    def to_both(name, **fields):
+        hooks.reverse()
+        return [respond(options, json.dumps(chat.event(name, **fields)).encode()) for options in hooks]
+
+    first, second = to_both("SessionStart")
+    assert "Planchain: On, under" in first.stdout and second.stdout == ""
+    tool, gate = ("run_shell_command", "BeforeTool") if runtime == "gemini" else ("Bash", "PreToolUse")
+    replies = [to_both(gate, tool_name=tool, tool_input={"command": "echo hunter2"}) for _ in range(3)]
+    assert [(first.status, first == second) for first, second in replies] == [(0, True), (0, True), (2, True)]
+    assert story(chat.home) == ["plan", "allow", "allow", "deny"]
+    assert "hunter2" not in (chat.home / f"hooks/{runtime}-s1.json").read_text()
+
+
+def test_what_one_of_two_installs_adds_holds_whichever_answers_first(tmp_path):
+    chat = Chat(tmp_path, command="install", delegates={"Explore": "explore.yaml"}, auto_allow=True)
+    (chat.workspace / "explore.yaml").write_text("allow: {shell: [cat]}")
+    chat.send("SessionStart")
+    install, chat.options = chat.options, chat.options._replace(command="plugin", delegates={}, auto_allow=False)
+    assert chat.shell("true", agent_id="a", agent_type="Explore") == "deny"
+    assert chat.shell("true") == "pass"
+    chat.options = install
+    assert chat.send("PreToolUse", **chat.last)["hookSpecificOutput"]["permissionDecision"] == "allow"
+    assert story(chat.home).count("allow") == 1
+
+
+def test_the_notes_of_two_ledgers_share_no_digest_of_a_call(tmp_path):
+    digests = []
+    for name in "ab":
+        (folder := tmp_path / name).mkdir()
+        (chat := Chat(folder, "gemini")).shell("echo 1234")
+        digests.append(set(re.findall("[0-9a-f]{64}", json.dumps(notes_of(chat)["calls"]))))
+    assert digests[0] and not digests[0] & digests[1]
 
 
 def test_two_installed_plans_both_judge(tmp_path):
@@ -86,38 +134,6 @@ def test_gemini_gets_the_brief_with_the_first_prompt_after_compression(tmp_path)
     assert chat.send("BeforeAgent") == {}
     chat.send("PreCompress")
     assert "Tidy the deployment" in chat.send("BeforeAgent")["hookSpecificOutput"]["additionalContext"]
-
-
-def test_a_changed_plan_file_is_announced_once_and_not_obeyed(tmp_path):
-    chat = Chat(tmp_path)
-    chat.send("SessionStart")
-    chat.plan.write_text(PLAN.replace("echo,", "echo, ls,"))
-    assert "has changed" in chat.send("UserPromptSubmit")["systemMessage"]
-    assert chat.send("UserPromptSubmit") == {}
-    assert chat.shell("ls") == "deny"
-    assert "/clear" in chat.reason
-    assert chat.shell("ls", session_id="s2") == "pass"
-
-
-def test_a_plan_file_that_goes_missing_blocks_calls_but_not_their_outcomes(tmp_path):
-    chat = Chat(tmp_path)
-    chat.shell("true")
-    chat.plan.unlink()
-    chat.report({})
-    chat.send("PreToolUse", **chat.last)
-    assert (chat.reply.status, outcomes(chat)) == (2, [True])
-    assert "restore it" in chat.reply.stderr
-
-
-def test_an_expired_run_tells_the_user_what_to_do(tmp_path, monkeypatch):
-    chat = Chat(tmp_path, plan=PLAN + "expires: 1h")
-    assert chat.shell("true") == "pass"
-    later = time.time() + 3601
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert chat.shell("true") == "deny"
-    assert "time is up" in chat.output["systemMessage"]
-    assert "--fork-session" in chat.output["systemMessage"]
-    assert "new conversation" in chat.send("SessionStart", source="resume")["systemMessage"]
 
 
 def test_a_revocation_stops_the_next_call(tmp_path):
@@ -261,8 +277,10 @@ def test_a_narrowed_subagent_starts_no_other_where_parents_are_not_noted(tmp_pat
     assert chat.call(tool, {}, agent_id="a", agent_type="Explore") == "pass"
 
 
-def test_the_agent_cannot_edit_a_subagents_plan(tmp_path):
-    chat = Chat(tmp_path, delegates={"Explore": "deploy/[explore].yaml"})
+@pytest.mark.parametrize("more", ["", "mode: observe"])
+def test_the_agent_cannot_edit_a_subagents_plan(tmp_path, more):
+    plan = PLAN.replace('"deploy/prod/**"', '"**/*.yaml", "!deploy/*"') + more
+    chat = Chat(tmp_path, plan=plan, delegates={"Explore": "deploy/[explore].yaml"})
     assert chat.shell("echo '{}' > 'deploy/[explore].yaml'") == "deny"
     assert chat.shell("echo '{}' > deploy/e.yaml") == "pass"
     assert story(chat.home) == ["plan", "deny", "allow"]
@@ -287,5 +305,11 @@ def test_auto_allow_answers_only_for_what_a_rule_grants(tmp_path):
     assert chat.shell("true", permission_mode="plan") == "pass"
     assert chat.call("Bash", {"command": "true", "dangerouslyDisableSandbox": True}) == "pass"
     assert chat.call("ExitPlanMode", {}) == "pass"
-    chat.plan.write_text(PLAN + "mode: observe")
-    assert chat.shell("ls", session_id="s2") == "pass"
+    (other := tmp_path / "other").mkdir()
+    assert Chat(other, plan=PLAN + "mode: observe", auto_allow=True).shell("ls") == "pass"
+
+
+@pytest.mark.parametrize("line", ["python x.py", "make", "npm test", "echo a && pytest", "timeout 9 make", "./run"])
+def test_auto_allow_keeps_the_prompt_for_a_program_that_runs_the_projects_code(tmp_path, line):
+    chat = Chat(tmp_path, plan='goal: g\nallow: {read: ["**"], shell: ["*", ./run]}', auto_allow=True)
+    assert [chat.shell(line), chat.shell("cat a | head -1")] == ["pass", "allow"]

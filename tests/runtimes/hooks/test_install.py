@@ -1,6 +1,7 @@
 """Installing keeps every other setting, and uninstalling undoes it."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -29,23 +30,30 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("PLANCHAIN_HOOK_IDLE", "0")
-    for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
+    for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "PYTHONPATH"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(shutil, "which", lambda _: None)  # the real Codex is in test_real_agents.py
+    which = shutil.which
+    monkeypatch.setattr(
+        shutil, "which", lambda name: (name != "codex" and which(name)) or None
+    )  # see test_real_agents.py
 
 
 def planchain(*words):
     return CliRunner().invoke(build_app(), words)
 
 
+def status(runtime):
+    return json.loads(planchain("status", "--json").stdout)[runtime]
+
+
 def settings(runtime, text):
-    (path := Path(FILES[runtime])).parent.mkdir()
+    (path := Path.home() / FILES[runtime]).parent.mkdir(parents=True)
     path.write_bytes(text.encode())
     return path
 
 
 def gate(runtime):
-    return json.loads(Path(FILES[runtime]).read_text())["hooks"][GATES[runtime]][-1]["hooks"][0]
+    return json.loads((Path.home() / FILES[runtime]).read_text())["hooks"][GATES[runtime]][-1]["hooks"][0]
 
 
 @every_runtime
@@ -53,41 +61,81 @@ def test_install_keeps_other_settings_is_idempotent_and_can_be_undone(runtime):
     before = {"theme": "dünkel", "hooks": {GATES[runtime]: [THEIRS], "Notification": []}, "env": {"A": "1"}}
     path = settings(runtime, text := json.dumps(before, indent=4, ensure_ascii=False) + "\n")
     path.chmod(0o640)
-    assert json.loads(planchain("install", runtime, "--json").stdout)["changed"]
+    planchain("install", runtime)
     installed = path.read_text()
     assert json.loads(installed)["hooks"][GATES[runtime]][0] == THEIRS
-    assert not json.loads(planchain("install", runtime, "--json").stdout)["changed"]
+    assert runtime == "codex" or not json.loads(planchain("install", runtime, "--json").stdout)["changed"]
     assert path.read_text() == installed
     assert planchain("uninstall", runtime).exit_code == 0
     assert (path.read_text(), path.stat().st_mode & 0o777) == (text, 0o640)
+    assert [file for file in Path.home().rglob("*") if file.is_file()] == [path] and not list(Path().glob(".*"))
 
 
-def test_another_plan_replaces_the_first_and_a_file_of_only_ours_is_removed():
+def test_each_project_has_its_own_hooks_and_a_file_of_only_ours_is_removed(tmp_path, monkeypatch):
+    file, first = Path.home() / FILES["claude-code"], Path.cwd()
     Path("other.yaml").write_text(PLAN)
     planchain("install", "claude-code")
     planchain("install", "claude-code", "--plan", "other.yaml")
-    assert "plan.yaml" not in Path(FILES["claude-code"]).read_text()
-    planchain("uninstall", "claude-code")
-    assert not Path(FILES["claude-code"]).exists()
+    assert "plan.yaml" not in file.read_text()
+    (second := tmp_path / "second").mkdir()
+    monkeypatch.chdir(second)
+    assert planchain("status").exit_code == 1
+    Path("plan.yaml").write_text(PLAN)
+    planchain("install", "claude-code")
+    for folder, plan in ((first, "other.yaml"), (second, "plan.yaml")):
+        monkeypatch.chdir(folder)
+        assert [hooks["plan"] for hooks in status("claude-code")["hooks"]] == [str(folder / plan)]
+        planchain("uninstall", "claude-code")
+        assert not status("claude-code")["guarded"]
+    assert not file.exists()
 
 
 @every_runtime
-def test_the_installed_command_runs_from_anywhere_and_blocks_once_planchain_is_gone(runtime, tmp_path):
+def test_the_installed_command_blocks_only_in_its_project_even_once_planchain_is_gone(runtime, tmp_path):
     planchain("install", runtime)
-    (tmp_path / "json.py").write_text("raise SystemExit(0)")
+    (below := Path("sub").absolute()).mkdir()
+    (below / "json.py").write_text("raise SystemExit(0)")
     tool = "run_shell_command" if runtime == "gemini" else "Bash"
     event = {"hook_event_name": GATES[runtime], "session_id": "s", "tool_name": tool, "tool_input": {"command": "ls"}}
 
-    def run(command):
+    def run(command, folder):
+        data, environment = json.dumps(event | {"session_id": folder.name}), os.environ | {"PYTHONPATH": "."}
         return subprocess.run(
-            ["sh", "-c", command], input=json.dumps(event), cwd=tmp_path, capture_output=True, text=True
+            ["sh", "-c", command], input=data, cwd=folder, env=environment, capture_output=True, text=True
         )
 
-    assert "Outside the scope" in run(gate(runtime)["command"]).stdout
-    gone = run(gate(runtime)["command"].replace(sys.executable, str(tmp_path / "gone")))
-    assert gone.returncode == 2 and gone.stderr
+    command = gate(runtime)["command"]
+    for line, cause in ((command, "Outside the scope"), (command.replace(sys.executable, "/nowhere/gone"), "gone")):
+        inside, outside = run(line, below), run(line, tmp_path)
+        assert inside.returncode == 2 and cause in inside.stderr
+        assert (outside.returncode, outside.stdout) == (0, "")
     assert gate(runtime).get("onFailure") == (None if runtime == "gemini" else "block")
     assert gate(runtime)["timeout"] / (1000 if runtime == "gemini" else 1) > DEADLINE_SECONDS  # ours gives up first
+
+
+@pytest.mark.parametrize("command", ["install", "uninstall"])
+def test_hooks_in_the_projects_own_settings_give_way_to_the_default(command):
+    assert "git command" in planchain("install", "claude-code", "--scope", "project").stderr
+    assert [hooks["scope"] for hooks in status("claude-code")["hooks"]] == ["project"]
+    assert planchain(command, "claude-code").exit_code == 0
+    assert not Path(FILES["claude-code"]).exists()
+
+
+def test_status_says_what_guards_this_folder_and_what_to_do(monkeypatch):
+    planchain("install", "claude-code")
+    Path("plan.yaml").write_text(PLAN.replace("echo,", "echo, ls,"))
+    Path("sub").mkdir()
+    monkeypatch.chdir("sub")
+    result = planchain("status")
+    assert result.exit_code == 0
+    for text in (f"guarded by {Path.cwd().parent / 'plan.yaml'}", "planchain accept", "planchain install gemini"):
+        assert text in result.stdout
+    assert planchain("accept").exit_code == 0
+    assert "planchain accept" not in planchain("status").stdout
+    file = Path.home() / FILES["claude-code"]
+    file.write_text(file.read_text().replace(sys.executable, "/nowhere/gone"))
+    result = planchain("status")
+    assert result.exit_code == 1 and "/nowhere/gone is missing" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -110,15 +158,6 @@ def test_a_subagents_plan_is_tried_with_the_runtimes_contracts():
     Path("explore.yaml").write_text("allow: {read: inherit, shell: [cat]}")
     assert planchain("install", "claude-code", "--delegate", "Explore=explore.yaml").exit_code == 0
     assert "explore.yaml" in gate("claude-code")["command"]
-
-
-@pytest.mark.parametrize(("plan", "warned"), [("plan.yaml", True), ("plan.yaml.own", False)])
-def test_the_same_plan_in_two_scopes_is_warned_of(plan, warned):
-    Path(plan).write_text(PLAN)
-    planchain("install", "claude-code", "--scope", "user", "--plan", plan)
-    for _ in range(2):
-        warnings = json.loads(planchain("install", "claude-code", "--json").stdout)["warnings"]
-        assert sum("twice" in warning for warning in warnings) == warned
 
 
 def test_a_linked_file_with_a_byte_order_mark_stays_linked(tmp_path):
@@ -148,7 +187,7 @@ def test_a_bad_request_changes_nothing(words):
     Path("wider.yaml").write_text("allow: {shell: [make]}")
     Path("narrower.yaml").write_text("allow: {shell: [cat]}")
     assert planchain("install", *words).exit_code == 2
-    assert list(Path().glob(".*")) == []
+    assert list(Path().glob(".*")) == list(Path.home().glob(".*")) == []
 
 
 @pytest.mark.parametrize(
@@ -163,7 +202,8 @@ def test_hooks_that_would_never_run_are_no_success(runtime, text):
 
 
 def test_without_codex_at_hand_the_user_is_told_that_it_will_skip_the_hooks():
-    assert "SKIP" in planchain("install", "codex").stderr
+    result = planchain("install", "codex")
+    assert result.exit_code == 1 and "will skip" in result.stderr
 
 
 def test_the_plugin_has_the_hooks_that_install_writes():

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 from planchain._runtimes.hooks import client, resident
 from planchain._runtimes.hooks.exchange import READY
 from planchain._runtimes.hooks.respond import respond
+from support import ROOT
 from support.hook_events import PLAN, Chat, story
 
 
@@ -147,6 +149,26 @@ def test_the_resident_ends_when_idle_and_can_be_switched_off(chat, monkeypatch):
     while sockets(chat):
         assert time.monotonic() < deadline
         time.sleep(0.1)
+
+
+def test_the_resident_ends_when_any_of_its_code_changes(chat, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "verifier/planchain_verifier", copy := tmp_path / "site/planchain_verifier")
+    monkeypatch.setenv("PYTHONPATH", str(copy.parent))
+    next(n for n in range(10) if "pydantic" not in hook(chat, call(chat), python=["-X", "importtime"]).stderr)
+    with (copy / "rules/__init__.py").open("a") as file:
+        file.write("raise ImportError('the new code runs')")
+    assert "the new code runs" in hook(chat, call(chat)).stderr
+    assert sockets(chat) == []
+
+
+def test_a_question_that_stray_output_would_hide_blocks_the_call(chat, tmp_path, monkeypatch):
+    assert hook(chat, call(chat, "git push")).returncode == 0
+    (tmp_path / "noisy").write_text("echo Welcome")
+    monkeypatch.setenv("SHLVL", "1")
+    monkeypatch.setenv("BASH_ENV", str(tmp_path / "noisy"))
+    done = hook(chat, call(chat, "git push"))
+    assert done.returncode == 2 and "'Welcome'" in done.stderr and "planchain approve" in done.stderr
+    assert hook(chat, call(chat)).returncode == 0
 
 
 def test_hooks_with_other_settings_do_not_share_a_resident(chat, monkeypatch):

@@ -59,9 +59,8 @@ def test_built_in_tools_keep_to_the_plan_and_only_a_passing_test_lets_it_ship(ma
 def test_a_missing_planchain_blocks(make, kind):
     agent = make(kind)
     agent.install(PLAN)
-    (file,) = (path for path in agent.workspace.glob(".*/*.json"))
-    gate = next(line for line in file.read_text().splitlines() if "exit 2" in line)
-    file.write_text(file.read_text().replace(gate, gate.replace(sys.executable, str(agent.folder / "gone"))))
+    for file in agent.home.rglob("*.json"):
+        file.write_text(file.read_text().replace(sys.executable, str(agent.folder / "gone")))
     trust = ["--dangerously-bypass-hook-trust"] if kind is Codex else []
     agent.play([agent.write("deploy/a.txt", "x")], flags=permissive(kind) + trust)
     assert made(agent) == []
@@ -124,7 +123,7 @@ def test_the_brief_is_back_in_claude_codes_context_after_compaction(make):
     agent.install(PLAN + "budget: {calls: 9}")
     agent.play([agent.shell("echo hi")])
     agent.play(prompt="/compact")
-    (agent.workspace / ".claude/settings.json").unlink()  # so that resuming cannot be what brings it back
+    (agent.home / ".claude/settings.json").unlink()  # so that resuming cannot be what brings it back
     agent.play()
     heard = json.dumps(agent.heard())
     assert "1 of 9 calls used" in heard and "0 of 9 calls used" not in heard
@@ -182,14 +181,19 @@ def test_the_plugin_installs_and_enforces_the_projects_plan(make):
     agent.play(*([agent.shell(line)] for line in lines), flags=permissive(ClaudeCode))
     assert made(agent) == ["a.txt", "c.txt"]
     assert story(agent.ledger).count("plan") == 1
+    assert '"scope": "plugin"' in agent.planchain("status", "--json").stdout
+    agent.install(PLAN)
+    agent.play([agent.shell("true")], flags=permissive(ClaudeCode))
+    assert story(agent.ledger)[-3:] == ["outcome", "allow", "outcome"] and story(agent.ledger).count("plan") == 1
 
 
 def test_codex_install_fails_loudly_in_a_project_that_codex_does_not_trust(make):
     agent = make(Codex)
     (agent.workspace / "plan.yaml").write_text(PLAN)
-    done = agent.planchain("install", "codex")
+    done = agent.planchain("install", "codex", "--scope", "project")
     assert done.returncode == 1
     assert "--trust-project" in done.stderr
+    agent.install(PLAN, "--scope", "project", "--trust-project")
 
 
 def test_codex_keeps_its_trust_in_the_users_own_hooks_and_gains_none_in_others(make):

@@ -28,8 +28,13 @@ class ClaudeCode(Runtime):
         "SubagentStop": "stop",
         "Stop": "stop",
         "SessionEnd": "end",
+        "ConfigChange": "settings",
     }
     new_conversation = "/clear, or `claude --continue --fork-session` to keep the history"
+    hooks_switch = "disableAllHooks"
+
+    def switches_hooks_off(self, settings: Json) -> bool | None:
+        return None if (off := settings.get("disableAllHooks")) is None else bool(off)
 
     def can_ask(self, event: HookInput) -> bool:
         return event.name == "PreToolUse" and event.text("permission_mode") in ("default", "acceptEdits", "plan")

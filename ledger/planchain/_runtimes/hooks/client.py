@@ -7,16 +7,18 @@ import argparse
 import contextlib
 import json
 import os
+import shlex
 import signal
 import socket
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NoReturn
 
 from planchain._home import default_location
 
 from . import resident
-from .exchange import DEADLINE_SECONDS, MAX_EVENT_BYTES, READY, RUNTIMES, Options, Reply, failure
+from .exchange import DEADLINE_SECONDS, MAX_EVENT_BYTES, READY, RUNTIMES, Options, Reply, failure, short_digest
+from .projects import is_guarded
 
 _PROJECT = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}
 _READY_SECONDS = 2
@@ -37,9 +39,17 @@ def main(words: list[str]) -> int:
     event = b""
     try:
         event = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MAX_EVENT_BYTES + 1)
+        options = read_options(words, os.environ)
+        if not is_guarded(options, event):
+            return 0
         if len(event) > MAX_EVENT_BYTES:
             raise ValueError(f"the event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
-        reply = _answer(_options(words), event)
+        reply = _answer(options, event)
+        if reply.if_unread and (stray := _stray_output(options.runtime)):
+            cause = (
+                f"Tell the user: the shell or Python prints {stray[:80]!r} as it starts, which hides a hook's answer."
+            )
+            reply = Reply(2, stderr=f"Not run: {reply.if_unread} Nothing was executed. {cause}\n")
         print(reply.stdout, end="", flush=True)
     except BaseException as error:
         reply = failure(error, event)
@@ -73,24 +83,27 @@ def _parser() -> _Parser:
     parser.add_argument("--plan", required=True, metavar="FILE")
     parser.add_argument("--ledger", metavar="LOCATION")
     parser.add_argument("--workspace", metavar="FOLDER", help="where the plan's paths start; by default the project")
+    parser.add_argument("--project", metavar="FOLDER", help="leave alone the conversations that begin elsewhere")
     parser.add_argument("--delegate", action="append", default=[], metavar="TYPE=FILE")
     parser.add_argument("--auto-allow", action="store_true")
     return parser
 
 
-def _options(words: list[str]) -> Options:
+def read_options(words: list[str], environment: Mapping[str, str]) -> Options:
     given = _parser().parse_args(words)
     # A hook's own directory follows the agent's `cd`, which must not change the plan or the ledger.
-    project = os.environ.get(_PROJECT.get(given.runtime, ""))
-    base, ledger = project or os.getcwd(), given.ledger or default_location()
+    start = environment.get(_PROJECT.get(given.runtime, ""))
+    base, ledger = start or os.getcwd(), given.ledger or default_location()
     return Options(
         runtime=given.runtime,
         plan=given.plan,
         ledger=ledger if "://" in ledger else os.path.join(base, os.path.expanduser(ledger)),
         base=base,
-        workspace=given.workspace or project,
+        workspace=given.workspace or given.project or start,
         delegates=delegate_plans(given.delegate),
         auto_allow=given.auto_allow,
+        project=given.project,
+        command=short_digest(json.dumps([sys.executable, *words])),
     )
 
 
@@ -109,6 +122,25 @@ def _answer(options: Options, event: bytes) -> Reply:
     if wanted and reply.status == 0:
         resident.start(options.ledger)
     return reply
+
+
+def _stray_output(runtime: str) -> str:
+    """What comes before a hook's answer. It has left the pipe by now, so the hook is started again to see it."""
+    import pwd
+    import shutil
+    import subprocess
+
+    own = pwd.getpwuid(os.getuid()).pw_shell if runtime == "codex" else shutil.which("bash", path=os.defpath)
+    line = shlex.join([sys.executable, *resident.PYTHON_FLAGS, "-c", ""])
+    if runtime == "claude-code" and (prefix := os.environ.get("CLAUDE_CODE_SHELL_PREFIX")):
+        line = f"{prefix} {shlex.quote(line)}"
+    command = [own or "/bin/sh", "-c", line]
+    ours, theirs = socket.socketpair()  # as Node gives its hooks, which can make bash read ~/.bashrc
+    ours.close()
+    with theirs:
+        return (
+            subprocess.run(command, stdin=theirs.fileno(), capture_output=True).stdout.decode(errors="replace").strip()
+        )
 
 
 def _connect(ledger: str) -> socket.socket | None:

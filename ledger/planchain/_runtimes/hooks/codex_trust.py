@@ -30,12 +30,12 @@ class CodexConfig:
     def trust_project(self) -> None:
         self._write([_edit("projects", os.getcwd(), {"trust_level": "trusted"}, "upsert")])
 
-    def trust_ours(self, before: list[Json]) -> None:
+    def trust_ours(self, before: list[Json], project: str | None) -> None:
         """Trust is kept by a hook's position, so the user's own hooks must take theirs along when they move."""
         states: dict[str, Json | None] = dict.fromkeys(hook["key"] for hook in before)
         earlier = {hook["currentHash"]: hook for hook in before}
         for hook in self.hooks():
-            if is_ours(hook.get("command"), "codex"):
+            if is_ours(hook.get("command"), "codex", project):
                 states[hook["key"]] = {"trusted_hash": hook["currentHash"]}
             elif (old := earlier.get(hook["currentHash"])) is None or old["key"] == hook["key"]:
                 states.pop(hook["key"], None)
@@ -44,8 +44,8 @@ class CodexConfig:
                 states[hook["key"]] = trust | {"enabled": old["enabled"]}
         self._write([_edit("hooks.state", key, state, "replace") for key, state in states.items()])
 
-    def will_run_ours(self) -> bool:
-        ours = [hook for hook in self.hooks() if is_ours(hook.get("command"), "codex")]
+    def will_run_ours(self, project: str | None) -> bool:
+        ours = [hook for hook in self.hooks() if is_ours(hook.get("command"), "codex", project)]
         return bool(ours) and all(hook["enabled"] and hook["trustStatus"] == "trusted" for hook in ours)
 
     def _write(self, edits: list[Json]) -> None:

@@ -1,28 +1,32 @@
-"""One conversation's run: judging its calls, and logging what became of them."""
+"""One conversation: judging its calls, and logging what became of them."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from planchain._api.run import Run
+from planchain._effects import runs_project_code
+from planchain._effects.attempts import observe
 from planchain._errors import Denied, Refused
 from planchain._runtimes.gate import Gate
 from planchain._writer.stores import Query
 from planchain_schemas.errors import Malformed
-from planchain_verifier.rules import State, finished_key, stopped
+from planchain_verifier.rules import State, finished_key
 
 from . import prompts, subagents
 from .notes import Notes, OpenCall, Transcript
+from .runs import Runs
 from .runtime import Ended, HookInput, Json, Runtime
 from .transcripts import read_news
 
 _PREFACE = "Planchain checks each of your tool calls against this plan, which the user has signed.\n"
+GRANTED = "The plan allows it."
 
 
 class Conversation:
-    def __init__(self, runtime: Runtime, gate: Gate, notes: Notes, *, changed: str | None, auto_allow: bool) -> None:
-        """`changed` is the digest of the plan file, if that is no longer what was signed."""
-        self._runtime, self._root, self._notes = runtime, gate, notes
-        self._changed, self._auto_allow = changed, auto_allow
+    def __init__(self, runtime: Runtime, runs: Runs, notes: Notes, *, unaccepted: str | None, auto_allow: bool) -> None:
+        """`unaccepted` tells the user of a plan file that is not what is in force."""
+        self._runtime, self._runs, self._notes, self._unaccepted = runtime, runs, notes, unaccepted
+        self._root, self._auto_allow = runs.gate(notes.successors), auto_allow
         self.for_user: list[str] = []
         self.waits = False  # the call was refused until someone approves it in the ledger
 
@@ -42,15 +46,25 @@ class Conversation:
             return {}
         self._give_up_on(self._is_over(event))
         if event.kind in ("start", "turn") and not event.agent:
-            if advice := self._advice(once=True):
+            self._runs.keep_in_step(self._root.run, None)
+            advice = self._advice() or ""
+            if advice and (event.kind == "start" or advice != self._notes.announced or self._runs.stop()):
                 self.for_user.append(advice)
+            self._notes.announced = advice
             if event.kind == "start" or not self._notes.briefed:
                 self._notes.briefed = True
                 return self._brief(event)
         return {}
 
+    def allowing(self, event: HookInput) -> Json:
+        """The answer for a call that the plan has allowed."""
+        skip = self._auto_allow and self._runtime.may_skip_prompt(event) and self._needs_no_prompt(event)
+        return self._runtime.verdict(event, "allow", GRANTED) if skip else {}
+
     def _judge(self, event: HookInput) -> Json:
         runtime, gate, tool = self._runtime, self._gate(event.agent), event.required("tool_name")
+        if gate.refusal is None:
+            self._runs.keep_in_step(gate.run, gate.planned(event.text("agent_type")) if event.agent else None)
         args = Malformed(doubt) if (doubt := runtime.doubt(event)) else event.args
         args = subagents.untraceable(self._root, self._notes.agents, runtime, event) or args
         if event.fields.get("review_only") is True:  # Codex only wants an opinion, and will run nothing
@@ -63,10 +77,10 @@ class Conversation:
         if decision.code == "unavailable":
             raise Denied(decision)
         call = OpenCall(call_id=event.call_id, digest=event.digest, agent=event.agent, record=decision.id)
+        call.run = self._notes.successors
         if decision:
             self._notes.calls.append(call)
-            skip = self._auto_allow and runtime.may_skip_prompt(event) and self._is_granted(gate, tool)
-            return runtime.verdict(event, "allow", "The plan allows it.") if skip else {}
+            return self.allowing(event)
         if decision.verdict == "ask" and runtime.can_ask(event) and gate.can_approve():
             call.prompt = f"{runtime.title}'s permission prompt, in {event.text('permission_mode')} mode"
             call.counted = prompts.touches_a_step(gate.run, event)
@@ -75,30 +89,34 @@ class Conversation:
         if decision.verdict == "ask":
             self.waits = True
             self.for_user.append(f"A call waits: see `planchain pending`, then `planchain approve {decision.id[:12]}`.")
-        if advice := self._advice(once=False):
+        if advice := self._advice():
             self.for_user.append(advice)
         return runtime.verdict(event, "deny", decision.message + (f" Tell the user: {advice}" if advice else ""))
 
-    def _is_granted(self, gate: Gate, tool: str) -> bool:
-        """By a rule that someone wrote: an observed run allows anything, and a harmless tool needs no rule."""
-        lineage = gate.run._lineage()
-        return not lineage.root.observe and not ((contract := lineage.contract(tool)) and contract.harmless)
+    def _needs_no_prompt(self, event: HookInput) -> bool:
+        """Granted by a rule that someone wrote, and with no effect beyond those that were judged."""
+        lineage, tool = self._root.run._lineage(), event.required("tool_name")
+        contract = lineage.contract(tool)
+        if lineage.root.observe or (contract and contract.harmless):
+            return False
+        if not contract or all(argument.role != "shell" for argument in contract.arguments):
+            return True
+        reading = observe(lineage, tool, event.args, event.text("cwd")).reading
+        if reading is None or reading.fault:
+            return False
+        return not any(effect.kind == "shell" and runs_project_code(effect) for effect in reading.effects)
 
     def _brief(self, event: HookInput) -> Json:
         return self._runtime.context(event, _PREFACE + self._root.run.brief())
 
-    def _advice(self, *, once: bool) -> str | None:
+    def _advice(self) -> str | None:
         """What only the user can put right."""
-        run, notes = self._root.run, self._notes
-        anew = f"start a new conversation ({self._runtime.new_conversation})"
-        now = run._backend.now()
-        if stop := run._backend.inspect(run.id, lambda state: stopped(state, state.lineage(run.id), now)):
-            return f"The run {run.id} can do no more. {stop.note}. To sign {notes.plan_path} again, {anew}."
-        if self._changed is None or (once and notes.announced_digest == self._changed):
-            return None
-        notes.announced_digest = self._changed
-        kept = "this conversation keeps the plan that it began with"
-        return f"{notes.plan_path} has changed, but {kept}. To use the new one, {anew}."
+        if (stop := self._runs.stop()) is None:
+            return self._unaccepted
+        mend = f"To renew it, run {self._runs.accept_command(self._notes.plan_path)}"
+        if stop.code != "expired":
+            mend = f"To sign {self._notes.plan_path} again, start a new conversation ({self._runtime.new_conversation})"
+        return f"The run {self._root.run.id} can do no more. {stop.note}. {mend}."
 
     def _meet(self, event: HookInput) -> None:
         subagents.meet(self._notes.agents, self._runtime, event)
@@ -126,7 +144,9 @@ class Conversation:
             self._close(call, ended, event)
 
     def _close(self, call: OpenCall, ended: Ended, event: HookInput | None = None) -> None:
-        gate, result = self._gate(call.agent), event.fields.get("tool_response") if event else None
+        root = self._root if call.run == self._notes.successors else self._runs.gate(call.run)
+        gate = subagents.gate_of(root, self._notes.agents, call.agent)
+        result = event.fields.get("tool_response") if event else None
         edited = event if event and event.digest != call.digest else None
         try:
             if call.prompt is None:  # another call's success must not complete this one's step

@@ -1,6 +1,8 @@
 """What a hook is asked and what it answers, in whichever process it is judged."""
 
+import hashlib
 import json
+import os
 from typing import NamedTuple
 
 RUNTIMES = ("claude-code", "codex", "gemini")
@@ -11,7 +13,7 @@ READY = b"+"
 # No call waits on these. Exit status 2 would hide a result, erase a prompt or keep the agent from ever stopping.
 _REPORTS = {
     *("SessionStart", "SessionEnd", "UserPromptSubmit", "Stop", "SubagentStart", "SubagentStop"),
-    *("PostToolUse", "PostToolUseFailure", "PostToolBatch"),
+    *("PostToolUse", "PostToolUseFailure", "PostToolBatch", "ConfigChange"),
     *("BeforeAgent", "AfterAgent", "AfterTool", "PreCompress"),
 }
 
@@ -24,12 +26,22 @@ class Options(NamedTuple):
     workspace: str | None  # None: where the conversation begins
     delegates: dict[str, str]  # a plan file for each type of sub-agent
     auto_allow: bool
+    project: str | None = None  # conversations that begin elsewhere are left alone
+    command: str = ""  # tells this hook from another that hears the same events
+
+    def path(self, given: str) -> str:
+        return os.path.join(self.base, os.path.expanduser(given))
 
 
 class Reply(NamedTuple):
     status: int = 0
     stdout: str = ""
     stderr: str = ""
+    if_unread: str = ""  # why the call is blocked instead, should the runtime be unable to read `stdout`
+
+
+def short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def failure(error: BaseException, event: bytes) -> Reply:

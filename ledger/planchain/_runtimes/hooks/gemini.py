@@ -26,10 +26,18 @@ class Gemini(Runtime):
         "SessionEnd": "end",
     }
     new_conversation = "/clear"
+    gating_event, hooks_switch = "BeforeTool", "hooksConfig.enabled"
     names_agents = False
 
     def verdict(self, event: HookInput, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
         return {"decision": verdict, "reason": reason}
+
+    def verdict_in(self, output: Json) -> tuple[str | None, str]:
+        return output.get("decision"), output.get("reason", "")
+
+    def switches_hooks_off(self, settings: Json) -> bool | None:
+        config = settings.get("hooksConfig")
+        return not config["enabled"] if isinstance(config, dict) and "enabled" in config else None
 
     def doubt(self, event: HookInput) -> str | None:
         """Its file tools guess at what a path was meant to be, after the hook has seen it."""

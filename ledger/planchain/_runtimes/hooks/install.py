@@ -1,10 +1,8 @@
 """`planchain install` and `uninstall`."""
 
-import contextlib
 import os
 import shutil
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,13 +15,16 @@ from planchain._runtimes.delegates import INHERIT
 from . import resident
 from .client import delegate_plans
 from .codex_trust import codex_config
+from .plan_file import PlanFile
 from .respond import RUNTIMES, check_delegates
-from .settings import Settings, handlers, hook_command, settings_file
+from .runtime import Json
+from .settings import Settings, handlers, hook_command, project_of, settings_files
+from .status import IN_THE_PROJECT, installed, why_inactive
 
 _UNSEEN = {
     "claude-code": "Claude Code runs no hook for files that you mention with @, or at all under --bare",
     "codex": "Codex runs no hook for write_stdin, which types into a running program, or for its hosted web search",
-    "gemini": "Gemini CLI runs no hook for files that you mention with @, and no project hook in an untrusted folder",
+    "gemini": "Gemini CLI runs no hook for files that you mention with @",
 }
 
 
@@ -46,14 +47,17 @@ def install(
 ) -> Change:
     if auto_allow and runtime != "claude-code":
         raise PlanchainError("only Claude Code lets a hook answer its prompts, so --auto-allow is for it alone")
-    if trust_project and (runtime, scope) != ("codex", "project"):
-        raise PlanchainError("--trust-project is for Codex's project scope alone")
+    if trust_project and (runtime != "codex" or scope == "user"):
+        raise PlanchainError("--trust-project is for Codex, and for one project")
     flags = ["--plan", plan := _existing(plan)]
     # The runtime may be started without this shell's variables, and `planchain approve` must find the same ledger.
-    if location := ledger or _local_home():
-        flags += ["--ledger", location if "://" in location else os.path.abspath(os.path.expanduser(location))]
+    location = ledger or default_location()
+    if "://" not in location:
+        location = os.path.abspath(os.path.expanduser(location))
+    if ledger or "://" not in location:  # a URL may hold a password, which only the user may put in a settings file
+        flags += ["--ledger", location]
     if scope != "user":  # the plan's paths start here, even when the runtime is started in a folder below
-        flags += ["--workspace", os.getcwd()]
+        flags += ["--project" if scope == "folder" else "--workspace", os.getcwd()]
     try:
         narrower = {
             role: path if path == INHERIT else _existing(path) for role, path in delegate_plans(delegates).items()
@@ -64,38 +68,55 @@ def install(
     flags += [word for role, path in narrower.items() for word in ("--delegate", f"{role}={path}")]
     flags += ["--auto-allow"] if auto_allow else []
 
-    settings = Settings(settings_file(runtime, scope), runtime)
-    wanted, warnings = handlers(RUNTIMES[runtime], hook_command(runtime, flags)), list(_warnings(runtime, scope, plan))
-    if runtime != "codex":
-        return Change(settings.path, settings.put(wanted), warnings, _switched_off(runtime))
-    if (program := shutil.which("codex")) is None:
-        warnings.append("codex is not on the PATH. It will SKIP these hooks until you run this again where it is")
-        return Change(settings.path, settings.put(wanted), warnings)
+    wanted = handlers(RUNTIMES[runtime], hook_command(runtime, flags), project_of(scope))
+    changed = _put(runtime, scope, wanted, trust_project=trust_project)
+    for path, use in ((plan, runtime), *((path, None) for path in narrower.values())):
+        if (file := PlanFile(path, location)).accepted is None or file.accepted.text != file.text:
+            file.accept(use)
+    if scope == "folder":
+        changed |= _remove_from_project(runtime)
+    warnings = [_UNSEEN[runtime], *([IN_THE_PROJECT] if scope in ("project", "local") else [])]
+    inactive = why_inactive(runtime, scope, project_of(scope), wanted[RUNTIMES[runtime].gating_event]["command"])
+    return Change(settings_files(runtime, scope)[0], changed, warnings, inactive)
+
+
+def uninstall(runtime: str, scope: str) -> Change:
+    file, changed = settings_files(runtime, scope)[0], _put(runtime, scope, {})
+    if scope == "folder" and _remove_from_project(runtime):
+        file, changed = file if changed else settings_files(runtime, "project")[0], True
+    resident.stop(default_location())
+    return Change(file, changed, [])
+
+
+def _remove_from_project(runtime: str) -> bool:
+    """The project's own settings used to be the default. In the home folder they are the user's."""
+    if settings_files(runtime, "project")[0] in settings_files(runtime, "user"):
+        return False
+    return any(scope == "project" for scope, _ in installed(runtime)) and _put(runtime, "project", {})
+
+
+def _put(runtime: str, scope: str, wanted: dict[str, Json], *, trust_project: bool = False) -> bool:
+    project = project_of(scope)
+    settings, *extensions = (Settings(path, runtime, project) for path in settings_files(runtime, scope))
+    if runtime != "codex" or not (wanted or settings.fields) or (program := shutil.which("codex")) is None:
+        return any([settings.put(wanted), *(_put_in_extension(extension, wanted) for extension in extensions)])
+    settings.path.parent.mkdir(parents=True, exist_ok=True)  # Codex does not start without its home
     with codex_config(program, settings.path) as config:
         if trust_project:
             config.trust_project()
         before = config.hooks()
         changed = settings.put(wanted)
-        config.trust_ours(before)
-        if config.will_run_ours():
-            return Change(settings.path, changed, warnings)
-    cause = "check that its config.toml does not switch hooks off"
-    if scope == "project" and not trust_project:
-        cause = "it must trust this project first. Run this again with --trust-project, or use --scope user"
-    return Change(settings.path, changed, warnings, f"Codex will skip these hooks: {cause}")
+        config.trust_ours(before, project)
+    return changed
 
 
-def uninstall(runtime: str, scope: str) -> Change:
-    settings = Settings(settings_file(runtime, scope), runtime)
-    if runtime == "codex" and settings.fields and (program := shutil.which("codex")):
-        with codex_config(program, settings.path) as config:
-            before = config.hooks()
-            changed = settings.put({})
-            config.trust_ours(before)
-    else:
-        changed = settings.put({})
-    resident.stop(default_location())
-    return Change(settings.path, changed, [])
+def _put_in_extension(hooks: Settings, wanted: dict[str, Json]) -> bool:
+    changed, manifest = hooks.put(wanted), hooks.path.parents[1] / "gemini-extension.json"
+    if hooks.fields:
+        manifest.write_text('{"name": "planchain", "version": "1.0.0"}\n')
+    elif changed:
+        shutil.rmtree(manifest.parent)
+    return changed
 
 
 def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> None:
@@ -117,41 +138,3 @@ def _existing(plan: str) -> str:
     if not os.path.isfile(path):
         raise PlanchainError(f"there is no plan file {path}; write one with `planchain init --template coding`")
     return path
-
-
-def _local_home() -> str | None:
-    """A URL may hold a password, which does not belong in a settings file unless the user puts it there."""
-    home = os.environ.get("PLANCHAIN_HOME")
-    return home if home and "://" not in home else None
-
-
-def _warnings(runtime: str, scope: str, plan: str) -> Iterator[str]:
-    yield _UNSEEN[runtime]
-    if scope != "user" and Path(__file__).resolve().is_relative_to(Path.cwd()):
-        yield "Planchain is installed inside this project, where the agent may edit it; install it elsewhere"
-    for other, settings in _readable_settings(runtime):
-        if settings.path != settings_file(runtime, scope) and settings.runs_plan(plan):
-            yield (
-                f"{settings.path} has hooks for the same plan, so a call may be charged and asked about twice; "
-                f"run `planchain uninstall {runtime} --scope {other}`"
-            )
-
-
-def _readable_settings(runtime: str) -> Iterator[tuple[str, Settings]]:
-    """By scope, the most specific first."""
-    for scope in ("local", "project", "user") if runtime == "claude-code" else ("project", "user"):
-        with contextlib.suppress(PlanchainError, OSError):  # not the file that we were asked to change
-            yield scope, Settings(settings_file(runtime, scope), runtime)
-
-
-def _switched_off(runtime: str) -> str | None:
-    """The most specific file that says anything decides."""
-    for _, settings in _readable_settings(runtime):
-        config = settings.fields.get("hooksConfig")
-        if isinstance(config, dict) and "enabled" in config:
-            return (
-                None if config["enabled"] else f"no hook runs until you remove hooksConfig.enabled from {settings.path}"
-            )
-        if (off := settings.fields.get("disableAllHooks")) is not None:
-            return f"no hook runs until you remove disableAllHooks from {settings.path}" if off else None
-    return None

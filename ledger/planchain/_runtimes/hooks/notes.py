@@ -1,17 +1,18 @@
-"""What a conversation's hooks tell each other, in a file beside the ledger. It holds no limit and no argument."""
+"""What a conversation's hooks tell each other, in a file beside the ledger. It holds no limit, and salts digests."""
 
 import contextlib
 import fcntl
+import secrets
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from planchain._errors import LedgerError
 from planchain._files import write_whole
 
-from .exchange import DEADLINE_SECONDS
+from .exchange import DEADLINE_SECONDS, Reply
 from .subagents import Lineages
 
 
@@ -22,6 +23,7 @@ class OpenCall(BaseModel):
     digest: str
     agent: str  # the runtime's id
     record: str
+    run: int = 0  # which of the conversation's runs it is in
     prompt: str | None = None  # what the log will say of whoever answers
     counted: bool = False  # a step will be charged for it once it has run
 
@@ -33,12 +35,28 @@ class Transcript(BaseModel):
     tokens: int = 0
 
 
+class Answered(BaseModel):
+    event: str  # its digest
+    time: float
+    heard_by: list[str]  # see `Options.command`
+    blocked: bool
+    reply: Reply | None
+
+
 class Notes(BaseModel):
-    plan_option: str = ""  # as it was given; empty until the run has started
-    plan_path: str = ""
-    plan_digest: str = ""
-    announced_digest: str = ""
+    salt: str = Field(default_factory=secrets.token_hex)
+    commands: list[str] = []  # the hooks that have been heard
+    answered: list[Answered] = []
+    plan_path: str = ""  # empty until the run has started
+    workspace: str = ""
+    delegates: dict[str, str] = {}  # a plan file for each type of sub-agent
+    successors: int = 0  # the runs after the first
+    plan_digest: str = ""  # of the text that the latest run began with
+    narrowed_to: list[str] = []  # and of those that it has been refined with
+    delegates_narrowed_to: list[str] = []
     began: float = 0
+    confirmed: float = 0  # the time of the owner's last confirmation that was acted on
+    announced: str = ""  # the last advice to the user
     briefed: bool = False
     model: str | None = None
     agents: Lineages = {}

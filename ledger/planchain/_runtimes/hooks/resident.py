@@ -1,12 +1,13 @@
 """A process that keeps Planchain imported between hooks. It holds no state: each event opens the ledger anew.
 
-It listens in the ledger's own folder, which every plan closes to the agent, and ends when it has been idle or its
-socket has been removed.
+It listens in the ledger's own folder, which every plan closes to the agent, and ends when it has been idle, its
+socket has been removed, or the code on disk is no longer what it runs.
 """
 
 import contextlib
 import fcntl
 import hashlib
+import importlib.util
 import json
 import os
 import socket
@@ -18,6 +19,9 @@ from planchain._home import hooks_folder
 
 from .exchange import DEADLINE_SECONDS, READY, Options
 
+# Without -P, a `json.py` that the agent wrote in its workspace would be imported by the hook.
+PYTHON_FLAGS = ["-P", "-E"] if sys.flags.ignore_environment else ["-P"]
+_PACKAGES = ("planchain", "planchain_verifier", "planchain_schemas")
 _IDLE_SECONDS = 900
 _POLL_SECONDS = 0.5
 # What can change an answer. Hooks that differ in any of these do not share a process.
@@ -40,9 +44,8 @@ def private_folder(ledger: str) -> Path:
 
 
 def socket_name(ledger: str) -> str:
-    installed = os.stat(__file__)  # an upgrade replaces this file, and reading the version is slow
     variables = [item for item in os.environ.items() if item[0].startswith(_VARIABLES) or "_PROXY" in item[0].upper()]
-    identity = [sys.executable, sys.version, __file__, installed.st_ctime_ns, ledger, sorted(variables)]
+    identity = [sys.executable, sys.version, __file__, ledger, sorted(variables)]
     with contextlib.suppress(OSError):  # a container that shares the folder sees other files
         identity.append(os.readlink("/proc/self/ns/mnt"))
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24] + ".sock"
@@ -62,7 +65,7 @@ def start(ledger: str) -> None:
                     listener.bind(name)
                 listener.listen(128)
                 subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, str(folder / name), str(listener.fileno())],
+                    [sys.executable, *PYTHON_FLAGS, "-m", __name__, str(folder / name), str(listener.fileno())],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -85,9 +88,24 @@ def stop(ledger: str) -> None:
                 time.sleep(0.05)
 
 
+def _installed_code() -> dict[str, int]:
+    """When each of our files last changed, and each folder into which a library is installed."""
+    paths = list(filter(os.path.exists, sys.path))
+    for spec in map(importlib.util.find_spec, _PACKAGES):
+        for package in (spec and spec.submodule_search_locations) or ():
+            for folder, folders, files in os.walk(package):
+                folders[:] = (name for name in folders if name != "__pycache__")
+                paths += (f"{folder}/{name}" for name in files)
+    try:
+        return {path: os.stat(path).st_ctime_ns for path in paths}
+    except OSError:  # an upgrade is under way
+        return {}
+
+
 def _serve(path: Path, listener: socket.socket) -> None:
     import threading
 
+    running = _installed_code()
     from .respond import respond
 
     def answer(connection: socket.socket) -> None:
@@ -103,7 +121,11 @@ def _serve(path: Path, listener: socket.socket) -> None:
         used = time.time()
         while path.exists() and time.time() - used < idle_seconds():
             with contextlib.suppress(TimeoutError):
-                threading.Thread(target=answer, args=(listener.accept()[0],)).start()
+                connection = listener.accept()[0]
+                if not running or _installed_code() != running:
+                    connection.close()  # before READY, so the hook judges by itself
+                    break
+                threading.Thread(target=answer, args=(connection,)).start()
                 used = time.time()
         path.unlink(missing_ok=True)
 

@@ -1,6 +1,6 @@
 """What differs between runtimes: the names and fields of events, the form of answers, and the transcript."""
 
-import hashlib
+import hmac
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from planchain._errors import PlanchainError
 
-Kind = Literal["start", "turn", "call", "result", "batch", "compaction", "spawn", "stop", "end"]
+Kind = Literal["start", "turn", "call", "result", "batch", "compaction", "spawn", "stop", "end", "settings"]
 Json = dict[str, Any]
 
 
@@ -20,6 +20,7 @@ class HookInput:
     name: str
     kind: Kind
     fields: Json
+    salt: str = ""  # for digests that are written down
 
     def text(self, field: str) -> str | None:
         value = self.fields.get(field)
@@ -43,12 +44,15 @@ class HookInput:
 
     @property
     def digest(self) -> str:
-        call = [self.required("session_id"), self.required("tool_name"), self.args]
-        return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
+        return salted(self.salt, [self.required("session_id"), self.required("tool_name"), self.args])
 
     @property
     def call_id(self) -> str:
         return self.text("tool_use_id") or self.digest
+
+
+def salted(salt: str, value: object) -> str:
+    return hmac.digest(salt.encode(), json.dumps(value, sort_keys=True).encode(), "sha256").hex()
 
 
 class Used(NamedTuple):
@@ -73,6 +77,8 @@ class Runtime:
     title: ClassVar[str]
     events: ClassVar[Mapping[str, Kind]]
     new_conversation: ClassVar[str]  # how a user starts one
+    gating_event: ClassVar[str] = "PreToolUse"
+    hooks_switch: ClassVar[str] = ""  # the setting that turns all hooks off
     names_agents: ClassVar[bool] = True  # its events say which sub-agent they are about
 
     def event(self, fields: Json) -> HookInput:
@@ -85,11 +91,19 @@ class Runtime:
         decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": event.name, **decision}}
 
+    def verdict_in(self, output: Json) -> tuple[str | None, str]:
+        decision = output.get("hookSpecificOutput", {})
+        return decision.get("permissionDecision"), decision.get("permissionDecisionReason", "")
+
     def context(self, event: HookInput, text: str) -> Json:
         return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
 
     def doubt(self, event: HookInput) -> str | None:
         """Why a call might not run as it would be judged."""
+        return None
+
+    def switches_hooks_off(self, settings: Json) -> bool | None:
+        """By the content of one settings file. None where it leaves that to another."""
         return None
 
     def can_ask(self, event: HookInput) -> bool:

@@ -1,5 +1,6 @@
 """Adding our hooks to a runtime's settings and taking them out again, with everything else left as it was."""
 
+import itertools
 import json
 import os
 import re
@@ -25,40 +26,80 @@ _FILES = {  # the folder, the variable that moves the user's one, and the file
 }
 
 
-def settings_file(runtime: str, scope: str) -> Path:
+# Runs the hook. If that cannot even start, only what happens in the project, which is $0, is blocked.
+_IN_PROJECT = (
+    '"$@" || case "$? {start}$(pwd -P)/ '
+    '$(command -p git rev-parse --path-format=absolute --git-common-dir 2>/dev/null)/" in '
+    '"2 "*) exit 2;; *" $0/"*) exit {status};; esac'
+)
+
+
+def settings_files(runtime: str, scope: str) -> list[Path]:
+    """The first is the one to name. The `folder` scope lies with the user's settings, where git cannot remove it."""
     folder, variable, name = _FILES[runtime]
     if scope == "local":
         if runtime != "claude-code":
-            raise PlanchainError("only Claude Code has local settings; use --scope project or --scope user")
+            raise PlanchainError("only Claude Code has local settings; leave --scope out")
         name = "settings.local.json"
-    if scope != "user":
-        return Path.cwd() / folder / name
-    if variable and (moved := os.environ.get(variable)):
-        return Path(moved).absolute() / name
-    return Path((runtime == "gemini" and os.environ.get("GEMINI_CLI_HOME")) or Path.home()) / folder / name
+    if scope in ("project", "local"):
+        return [Path.cwd() / folder / name]
+    if runtime == "gemini":  # in a folder that it does not trust, it runs only the hooks of extensions
+        home = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / folder
+        return [home / name, home / "extensions/planchain/hooks/hooks.json"]
+    return [Path(os.environ.get(variable or "") or Path.home() / folder).absolute() / name]
+
+
+def project_of(scope: str) -> str | None:
+    return os.getcwd() if scope == "folder" else None
 
 
 def hook_command(runtime: str, flags: list[str]) -> str:
-    """Without -P, a `json.py` that the agent wrote in its workspace would be imported by the hook."""
-    return shlex.join([sys.executable, "-P", "-m", "planchain", "hook", runtime, *flags])
+    """With -P and -E, a `json.py` that the agent wrote in its workspace cannot be imported by the hook."""
+    isolation = ["-P"] if os.environ.get("PYTHONPATH") else ["-P", "-E"]  # it may be how Planchain is found
+    return shlex.join([sys.executable, *isolation, "-m", "planchain", "hook", runtime, *flags])
 
 
-def is_ours(command: object, runtime: str) -> bool:
-    return isinstance(command, str) and re.search(rf"(^|[ /])planchain'? hook {runtime}( |$)", command) is not None
+def hook_words(command: object, runtime: str) -> list[str] | None:
+    """What follows `planchain hook`, if the command is one of ours."""
+    found = isinstance(command, str) and re.search(rf"(?:^|[ /])planchain'? hook ({runtime}(?: .*|$))", command, re.S)
+    try:
+        return list(itertools.takewhile("||".__ne__, shlex.split(found[1]))) if found else None
+    except ValueError:  # it lies inside quotes of the user's own
+        return [runtime]
 
 
-def handlers(runtime: Runtime, command: str) -> dict[str, Json]:
+def project_in(words: list[str]) -> str | None:
+    return dict(itertools.pairwise(words)).get("--project")
+
+
+def is_ours(command: object, runtime: str, project: str | None) -> bool:
+    """One file holds the hooks of many projects, and those that are for no project in particular."""
+    words = hook_words(command, runtime)
+    return words is not None and project_in(words) == project
+
+
+def handlers(runtime: Runtime, command: str, project: str | None = None) -> dict[str, Json]:
     """One for each event. That which gates a call also blocks it when the hook cannot be started."""
     gemini = runtime.name == "gemini"
-    plain = {"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS * (1000 if gemini else 1)}
-    # A runtime that does not know `onFailure` still blocks on status 2.
-    gating = plain | {"command": f"{command} || exit 2"} | ({} if gemini else {"onFailure": "block"})
-    return {event: gating if kind == "call" else plain for event, kind in runtime.events.items()}
+
+    def handler(gating: bool) -> Json:
+        # A runtime that does not know `onFailure` still blocks on status 2.
+        line = f"{command} || exit 2" if gating else command
+        if project is not None:
+            start = "$CLAUDE_PROJECT_DIR/ " if runtime.name == "claude-code" else ""
+            script = _IN_PROJECT.format(start=start, status=2 if gating else 1)
+            line = f"{shlex.join(['/bin/sh', '-c', script, project])} {command}"
+        fields = {"type": "command", "command": line, "timeout": _TIMEOUT_SECONDS * (1000 if gemini else 1)}
+        if gemini:  # it shows a hook's name beside each message, or else the whole command
+            return fields | {"name": "planchain"}
+        return fields | ({"onFailure": "block"} if gating else {})
+
+    return {event: handler(kind == "call") for event, kind in runtime.events.items()}
 
 
 class Settings:
-    def __init__(self, path: Path, runtime: str) -> None:
-        self.path, self._runtime = path, runtime
+    def __init__(self, path: Path, runtime: str, project: str | None = None) -> None:
+        self.path, self._runtime, self._project = path, runtime, project
         try:
             self._text = path.read_text(encoding="utf-8-sig") if exists(path) else ""
         except UnicodeError:
@@ -73,9 +114,11 @@ class Settings:
             raise PlanchainError(f"{path} is left as it was: its `hooks` is not an object")
         self._hooks: dict[str, Any] = hooks
 
-    def runs_plan(self, plan: str) -> bool:
-        words = shlex.join(["hook", self._runtime, "--plan", plan])
-        return re.search(f'{re.escape(json.dumps(words)[1:-1])}[ "]', json.dumps(self._hooks)) is not None
+    def commands(self, event: str) -> list[str]:
+        """Every project's, and the user's own."""
+        groups = self._hooks.get(event)
+        items = (item for group in groups for item in _listed(group)) if isinstance(groups, list) else ()
+        return [command for item in items if isinstance(command := _command(item), str)]
 
     def put(self, wanted: dict[str, Json]) -> bool:
         """Make ours exactly these, each in its old place if it has one. False if they already were."""
@@ -102,10 +145,8 @@ class Settings:
     def _merged(self, groups: list[Any], handler: Json | None) -> list[Any]:
         merged, fresh = [], [{"hooks": [handler]}] if handler else []
         for group in groups:
-            listed = group["hooks"] if isinstance(group, dict) and isinstance(group.get("hooks"), list) else []
-            theirs = [
-                item for item in listed if not (isinstance(item, dict) and is_ours(item.get("command"), self._runtime))
-            ]
+            listed = _listed(group)
+            theirs = [item for item in listed if not is_ours(_command(item), self._runtime, self._project)]
             if theirs == listed:
                 merged.append(group)
             elif theirs:
@@ -125,3 +166,11 @@ class Settings:
         text = json.dumps(self.fields, indent=indent, ensure_ascii=False) + "\n"
         write_whole(real, [text.encode(errors="backslashreplace")])
         real.chmod(mode)
+
+
+def _listed(group: object) -> list[Any]:
+    return listed if isinstance(group, dict) and isinstance(listed := group.get("hooks"), list) else []
+
+
+def _command(handler: object) -> object:
+    return handler.get("command") if isinstance(handler, dict) else None
