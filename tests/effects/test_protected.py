@@ -18,6 +18,7 @@ ONLY_PRINT = {
     "pending": "--ledger",
     "report": "--export --ledger --run --since --trust --until",
     "show": "--export --last -n --ledger --trust",
+    "status": "",
     "test": "--workspace",
     "trust": "--ledger",
     "verify": "--checkpoint --jobs --trust",

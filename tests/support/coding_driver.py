@@ -27,6 +27,7 @@ class CodingDriver(Driver):
             (file := self.agent.workspace / "clerk.json").write_text("{}")
             self.agent.install(self.stage.plan_file.read_text(), "--delegate", f"{self.subagent_type}=clerk.json")
             file.write_text(json.dumps(plan))  # afterwards, since `install` would refuse a wider one
+            assert self.agent.planchain("accept").returncode == 0
         self.agent.play(*self.agent.spawn("clerk"), clerk=[self.refunds(amounts)], flags=self.flags)
         return self.agent.results("clerk")
 

@@ -106,7 +106,7 @@ def accept(
     unchanged = ["No change. Conversations that have expired will go on."]
     confirm(([line] for file in files for line in (file.path, *(file.changes() or unchanged))), "Accept it?", yes=yes)
     for file in files:
-        file.accept(file.accepted and file.accepted.runtime)
+        file.accept(file.accepted.runtime if file.accepted else None)
     done("Accepted. Open conversations follow from their next call.", files=[file.path for file in files])
 
 

@@ -8,6 +8,7 @@ import sysconfig
 import pytest
 
 from planchain import Ledger
+from planchain._runtimes.hooks import conversation
 from planchain._runtimes.hooks.respond import respond
 from support.hook_events import PLAN, STEPS, Chat, entries, story
 
@@ -250,6 +251,32 @@ def test_tokens_count_once_and_end_the_run_at_its_budget(tmp_path):
     assert chat.shell("true") == "deny"
     usage = [(record.tokens, record.context["model"]) for _, record in entries(chat.home, "usage")]
     assert usage == [(31, "m1"), (69, "m1")]
+
+
+def test_a_budget_that_nothing_counts_blocks_calls(tmp_path, monkeypatch):
+    monkeypatch.setattr(conversation, "_TRANSCRIPT_SECONDS", 0)
+    monkeypatch.setattr(conversation, "_MOST_UNCOUNTED_CALLS", 3)
+    chat = Chat(tmp_path, plan=PLAN + "budget: {tokens: 100}")
+
+    def blocked():
+        chat.send("PreToolUse", tool_name="Bash", tool_input={"command": "true"})
+        return chat.reply.status == 2 and "cannot be measured" in chat.reply.stderr
+
+    assert blocked() and "keeps a transcript" in chat.reply.stderr
+    chat.write_line(type="a new format")
+    assert [blocked() for _ in range(3)] == [False, False, True]
+    chat.write_line(type="assistant", message={"id": "a", "model": "m", "usage": {"output_tokens": 1}})
+    assert not blocked()
+    chat.plan.write_text(PLAN + "budget: {tokens: 100, usd: 5}")
+    assert blocked() and "limit `tokens` instead" in chat.reply.stderr
+
+
+def test_a_type_of_subagent_that_delegate_does_not_name_is_refused(tmp_path):
+    chat = Chat(tmp_path, delegates={"Explorer": "explore.yaml", "Plan": "inherit"})
+    (chat.workspace / "explore.yaml").write_text("allow: {shell: [cat]}")
+    assert chat.shell("true", agent_id="a", agent_type="Plan") == "pass"
+    assert chat.shell("true", agent_id="b", agent_type="Explore") == "deny"
+    assert '"Explore"' in chat.reason
 
 
 def test_a_subagents_own_subagent_is_bound_by_its_plan(tmp_path):

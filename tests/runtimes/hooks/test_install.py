@@ -156,7 +156,11 @@ def test_settings_in_another_encoding_are_named_and_left_alone():
 
 def test_a_subagents_plan_is_tried_with_the_runtimes_contracts():
     Path("explore.yaml").write_text("allow: {read: inherit, shell: [cat]}")
-    assert planchain("install", "claude-code", "--delegate", "Explore=explore.yaml").exit_code == 0
+    assert (
+        planchain("install", "claude-code", "--delegate", "Explore=explore.yaml", "--delegate", "*=inherit").exit_code
+        == 0
+    )
+    assert "'*=inherit'" in gate("claude-code")["command"]
     assert "explore.yaml" in gate("claude-code")["command"]
 
 
@@ -174,6 +178,7 @@ def test_a_linked_file_with_a_byte_order_mark_stays_linked(tmp_path):
     [
         ("claude-code", "--plan", "missing.yaml"),
         ("claude-code", "--plan", "bad.yaml"),
+        ("claude-code", "--plan", "dollars.yaml"),
         ("claude-code", "--delegate", "Explore"),
         ("claude-code", "--delegate", "Explore=bad.yaml"),
         ("claude-code", "--delegate", "Explore=wider.yaml"),
@@ -184,6 +189,7 @@ def test_a_linked_file_with_a_byte_order_mark_stays_linked(tmp_path):
 )
 def test_a_bad_request_changes_nothing(words):
     Path("bad.yaml").write_text("goal: g\nalow: {}")
+    Path("dollars.yaml").write_text(PLAN + "budget: {usd: 5}")
     Path("wider.yaml").write_text("allow: {shell: [make]}")
     Path("narrower.yaml").write_text("allow: {shell: [cat]}")
     assert planchain("install", *words).exit_code == 2

@@ -219,3 +219,14 @@ def test_codex_keeps_its_trust_in_the_users_own_hooks_and_gains_none_in_others(m
     assert (agent.folder / "own").exists() and not (agent.folder / "other").exists()
     assert "A comment that must survive" in config.read_text()
     assert sum("trusted_hash" in state for state in tomllib.loads(config.read_text())["hooks"]["state"].values()) == 1
+
+
+@every_agent
+def test_a_budget_of_tokens_holds_with_a_transcript_and_blocks_without_one(make, kind):
+    agent = make(kind)
+    agent.install(PLAN + "budget: {tokens: 40}")
+    results = agent.play(*[[agent.shell("true")]] * 5, flags=permissive(kind))
+    assert "Not run" not in results[0] and "40 tokens is used up" in results[-1]
+    if flag := {ClaudeCode: "--no-session-persistence", Codex: "--ephemeral"}.get(kind):
+        agent.session = None
+        assert "cannot be measured" in agent.play([agent.shell("true")], flags=[flag, *permissive(kind)])[0]

@@ -1,5 +1,6 @@
 """One conversation: judging its calls, and logging what became of them."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,9 +17,11 @@ from . import prompts, subagents
 from .notes import Notes, OpenCall, Transcript
 from .runs import Runs
 from .runtime import Ended, HookInput, Json, Runtime
-from .transcripts import read_news
+from .transcripts import TranscriptCosts, read_news
 
 _PREFACE = "Planchain checks each of your tool calls against this plan, which the user has signed.\n"
+_TRANSCRIPT_SECONDS = 2  # for a runtime to write its first lines
+_MOST_UNCOUNTED_CALLS = 64  # more than one response makes
 GRANTED = "The plan allows it."
 
 
@@ -65,6 +68,8 @@ class Conversation:
         runtime, gate, tool = self._runtime, self._gate(event.agent), event.required("tool_name")
         if gate.refusal is None:
             self._runs.keep_in_step(gate.run, gate.planned(event.text("agent_type")) if event.agent else None)
+        if not self._counts_tokens(gate, event):
+            gate.costs = TranscriptCosts(reports=())
         args = Malformed(doubt) if (doubt := runtime.doubt(event)) else event.args
         args = subagents.untraceable(self._root, self._notes.agents, runtime, event) or args
         if event.fields.get("review_only") is True:  # Codex only wants an opinion, and will run nothing
@@ -92,6 +97,18 @@ class Conversation:
         if advice := self._advice():
             self.for_user.append(advice)
         return runtime.verdict(event, "deny", decision.message + (f" Tell the user: {advice}" if advice else ""))
+
+    def _counts_tokens(self, gate: Gate, event: HookInput) -> bool:
+        """False where a budget needs them, and the transcript is missing or has a format that gives none."""
+        if all("tokens" not in plan.budget for plan in gate.run._lineage().budgeted):
+            return True
+        self._notes.calls_since_tokens += 1
+        deadline = time.monotonic() + _TRANSCRIPT_SECONDS
+        while not any(path.is_file() for path in self._runtime.transcripts(event)):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return self._notes.calls_since_tokens <= _MOST_UNCOUNTED_CALLS
 
     def _needs_no_prompt(self, event: HookInput) -> bool:
         """Granted by a rule that someone wrote, and with no effect beyond those that were judged."""
@@ -133,6 +150,7 @@ class Conversation:
             for ended in news.ended:
                 self._end(ended)
             for model, tokens in news.tokens.items():
+                notes.calls_since_tokens = 0
                 notes.model = model if not place.agent else notes.model
                 self._gate(place.agent).run.spend(
                     tokens=tokens, context={"runtime": self._runtime.name, "model": model}

@@ -10,16 +10,17 @@ from planchain._api.scratch import scratch_run
 from planchain._errors import PlanchainError, Refused
 from planchain._home import default_location
 from planchain._plans import load_root
-from planchain._runtimes.delegates import INHERIT
+from planchain._runtimes.gate import Gate
 
 from . import resident
 from .client import delegate_plans
 from .codex_trust import codex_config
-from .plan_file import PlanFile
+from .plan_file import PlanFile, with_plan_files
 from .respond import RUNTIMES, check_delegates
 from .runtime import Json
 from .settings import Settings, handlers, hook_command, project_of, settings_files
 from .status import IN_THE_PROJECT, installed, why_inactive
+from .transcripts import TranscriptCosts
 
 _UNSEEN = {
     "claude-code": "Claude Code runs no hook for files that you mention with @, or at all under --bare",
@@ -59,13 +60,13 @@ def install(
     if scope != "user":  # the plan's paths start here, even when the runtime is started in a folder below
         flags += ["--project" if scope == "folder" else "--workspace", os.getcwd()]
     try:
-        narrower = {
-            role: path if path == INHERIT else _existing(path) for role, path in delegate_plans(delegates).items()
-        }
+        roles = delegate_plans(delegates)
     except ValueError as error:
         raise PlanchainError(str(error)) from None
+    narrower = {role: _existing(path) for role, path in with_plan_files(roles).items()}
+    check_delegates(RUNTIMES[runtime], roles)
     _try_plans(runtime, plan, narrower)
-    flags += [word for role, path in narrower.items() for word in ("--delegate", f"{role}={path}")]
+    flags += [word for role, path in (roles | narrower).items() for word in ("--delegate", f"{role}={path}")]
     flags += ["--auto-allow"] if auto_allow else []
 
     wanted = handlers(RUNTIMES[runtime], hook_command(runtime, flags), project_of(scope))
@@ -121,12 +122,10 @@ def _put_in_extension(hooks: Settings, wanted: dict[str, Json]) -> bool:
 
 def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> None:
     """A mistake would block every call of the agent that the plan is for."""
-    check_delegates(RUNTIMES[runtime], delegates)
     root = load_root(plan, int(time.time() * 1000), use=runtime)
-    if not delegates:
-        return
     with scratch_run(root) as run:
-        for number, path in enumerate(path for path in delegates.values() if path != INHERIT):
+        Gate(run, runtime, costs=TranscriptCosts()).check_budget()
+        for number, path in enumerate(delegates.values()):
             try:
                 run.delegate(str(number), path)
             except Refused as error:

@@ -57,6 +57,7 @@ class Notes(BaseModel):
     began: float = 0
     confirmed: float = 0  # the time of the owner's last confirmation that was acted on
     announced: str = ""  # the last advice to the user
+    calls_since_tokens: int = 0
     briefed: bool = False
     model: str | None = None
     agents: Lineages = {}

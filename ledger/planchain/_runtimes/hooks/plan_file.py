@@ -20,6 +20,7 @@ from planchain._files import write_whole
 from planchain._home import hooks_folder
 from planchain._plans import PlanText, RootPlan, load_root
 from planchain._plans.document import read_text
+from planchain._runtimes.delegates import INHERIT
 
 from .exchange import short_digest
 
@@ -40,6 +41,10 @@ class Accepted(BaseModel):
 
 def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def with_plan_files(delegates: dict[str, str]) -> dict[str, str]:
+    return {role: path for role, path in delegates.items() if path != INHERIT}
 
 
 def plan_path(path: str) -> str:

@@ -23,7 +23,7 @@ from .conversation import GRANTED, Conversation
 from .exchange import Options, Reply, failure, short_digest
 from .gemini import Gemini
 from .notes import Notes, held_notes
-from .plan_file import plan_path
+from .plan_file import plan_path, with_plan_files
 from .projects import guarded_mark
 from .runs import Runs, ledger_flags
 from .runtime import HookInput, Json, Runtime
@@ -119,7 +119,8 @@ def _conversation(options: Options, event: HookInput) -> Iterator[tuple[str, Not
             if notes.plan_path and not same:
                 continue
             notes.commands = list(dict.fromkeys((*notes.commands, options.command)))
-            notes.delegates |= {role: options.path(plan) for role, plan in options.delegates.items()}
+            files = with_plan_files(options.delegates)
+            notes.delegates |= options.delegates | {role: options.path(plan) for role, plan in files.items()}
             if options.project:
                 guarded_mark(options, session).touch()
             yield run_id, notes

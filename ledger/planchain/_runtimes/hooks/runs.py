@@ -18,7 +18,7 @@ from planchain._api.protected import file_globs
 from planchain._api.run import Run
 from planchain._errors import LedgerError, PlanchainError
 from planchain._home import default_location, local_folder
-from planchain._plans import PlanText, RootPlan, load_child
+from planchain._plans import PlanSource, PlanText, RootPlan, load_child
 from planchain._runtimes.gate import Gate
 from planchain_verifier.patterns import escape_glob
 from planchain_verifier.rules import Finding, stopped
@@ -26,7 +26,8 @@ from planchain_verifier.rules import Finding, stopped
 from .exchange import Options
 from .narrowing import narrow, spent_by, what_is_left
 from .notes import Notes
-from .plan_file import Accepted, PlanFile, text_digest
+from .plan_file import Accepted, PlanFile, text_digest, with_plan_files
+from .transcripts import TranscriptCosts
 
 _catching_warnings = threading.Lock()
 
@@ -90,11 +91,11 @@ class Runs:
         return accept_command(path, self._options.ledger)
 
     def gate(self, number: int) -> Gate:
-        plans = {
-            role: PlanText(file.follow(None, "").text, file.path) if file.accepted or file.text else file.path
-            for role, file in self._delegate_files().items()
-        }
-        return Gate(self.numbered(number), self._options.runtime, delegates=plans)
+        plans: dict[str, PlanSource] = dict(self._notes.delegates)
+        for role, file in self._delegate_files().items():
+            if file.accepted or file.text is not None:  # a missing one refuses only its own sub-agents
+                plans[role] = PlanText(file.follow(None, self._notes.workspace).text, file.path)
+        return Gate(self.numbered(number), self._options.runtime, delegates=plans, costs=TranscriptCosts())
 
     def keep_in_step(self, agent: Run, role: str | None) -> None:
         """End an agent that was ended in an earlier run, and narrow one whose own plan file has changed."""
@@ -159,7 +160,10 @@ class Runs:
         context = {"runtime": self._options.runtime, "model": self._notes.model, "continues": continues}
         with _catching_warnings, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            protected = [*(glob for path in self._notes.delegates.values() for glob in file_globs(path)), *_own_code()]
+            protected = [
+                *(glob for file in self._delegate_files().values() for glob in file_globs(file.path)),
+                *_own_code(),
+            ]
             root = dataclasses.replace(root, protected=tuple(protected))
             self._ledger.start(root, id=run_id, workspace=self._notes.workspace, why=why, context=context)
         self.for_user += (f"Warning: {warning.message}." for warning in caught if warning.category is UserWarning)
@@ -168,7 +172,9 @@ class Runs:
         return [self.numbered(number) for number in range(self._notes.successors + 1)]
 
     def _delegate_files(self) -> dict[str, PlanFile]:
-        return {role: PlanFile(path, self._options.ledger) for role, path in self._notes.delegates.items()}
+        return {
+            role: PlanFile(path, self._options.ledger) for role, path in with_plan_files(self._notes.delegates).items()
+        }
 
     def _exists(self, run_id: str) -> bool:
         try:

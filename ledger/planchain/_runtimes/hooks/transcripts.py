@@ -7,8 +7,17 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from planchain._runtimes.costs import Costs
+
 from .notes import Transcript
 from .runtime import Ended, Runtime
+
+
+class TranscriptCosts(Costs):
+    """A coding agent reports tokens in its transcript, and no cost."""
+
+    give_prices = "limit `tokens` instead"
+    give_tokens = "start the agent so that it keeps a transcript that this Planchain can read"
 
 
 class News(NamedTuple):
