@@ -1,7 +1,6 @@
 import pytest
 
 from planchain._authoring.lint import lint_plan
-from planchain._plans import load_root
 from support.plans import NOW, planchain_cli, write
 
 START = "goal: g\nuse: claude-code\notherwise: {ask: {call: lookup}}\n"
@@ -31,7 +30,7 @@ START = "goal: g\nuse: claude-code\notherwise: {ask: {call: lookup}}\n"
         *((f"deny: {{read: '{text}'}}", ["too_literal"]) for text in (".env", "$HOME/.ssh/**", r"a\b/**", "a/[ab]")),
         ("deny: {fetch: 'https://a.example/'}", ["too_literal"]),
         ("deny: {write: 'my\xa0files/**'}", ["too_literal"]),
-        ("deny: {shell: git push *}", ["too_literal"]),
+        ("allow: {read: $HOME/**, call: {t: {to: '*@a.example'}}}", ["too_literal"] * 2),
         ("deny: {shell: 'git push:*'}", ["too_literal"]),
         ("steps: {a: {shell: a, after: b}, b: {shell: b, after: a}}", ["never_applies"] * 2),
         ("steps: {a: {shell: a, until: a}}", ["never_applies"]),
@@ -43,7 +42,7 @@ START = "goal: g\nuse: claude-code\notherwise: {ask: {call: lookup}}\n"
     ],
 )
 def test_remarks(tmp_path, text, codes):
-    remarks = lint_plan(load_root(write(tmp_path, START + text), NOW), "/work", NOW)
+    remarks = lint_plan(write(tmp_path, START + text), "/work", NOW)
     assert [remark.code for remark in remarks] == codes
 
 

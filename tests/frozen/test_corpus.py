@@ -85,7 +85,8 @@ def test_an_export_made_with_later_unicode_tables_verifies_wherever_python_has_t
             audit(export, trust)
 
 
-NO_VERDICT = ("number", "variants", "names_open_calls")  # the last changes only the cells, which `doctor` checks
+# The last two change only the cells, which `doctor` checks, and what a runtime sends.
+NO_VERDICT = ("number", "variants", "names_open_calls", "suspects_secrets")
 EMPTY, ANY = re.compile("(?!)"), re.compile(".*")
 CHANGES = [
     *(

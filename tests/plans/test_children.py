@@ -47,7 +47,9 @@ def granted(scope):
 
 
 def test_no_plan_is_the_parents_without_its_restrictions(ledger, tmp_path):
-    run = ledger.start(write(tmp_path, "goal: g\nexpires: 1h\nallow: {read: a}\ndeny: {read: b}\nbudget: {usd: 1}"))
+    run = ledger.start(
+        write(tmp_path, "goal: g\nuse: codex\nexpires: 1h\nallow: {read: a}\ndeny: {read: b}\nbudget: {usd: 1}")
+    )
     scope = child(run, None, later=5, delegation=True)
     assert render(scope) == {"goal": "g", "expires": "2027-01-15T09:00:00Z", "delegate": 2, "allow": {"read": ["a"]}}
     assert (scope.source, scope.allow[0].line, scope.lifetime) == (None, None, HOUR)
@@ -83,7 +85,7 @@ def test_inherit_keeps_one_kind_of_asking_about_everything(ledger):
 
 def test_ask_adds_and_otherwise_replaces(run):
     scope = granted(child(run, {"ask": {"write": "src/*.py"}, "otherwise": "deny"}))
-    assert scope["ask"]["write"] == ["src/*.py", *ROOT["ask"]["write"]]
+    assert scope["ask"]["write"] == [*ROOT["ask"]["write"], "src/*.py"]
     assert "otherwise" not in scope
 
 

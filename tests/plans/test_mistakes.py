@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
-from pydantic import TypeAdapter
 from ruamel.yaml import YAML
 
 from planchain import PlanError
@@ -19,7 +18,7 @@ from planchain._plans import tools as _contracts
 from planchain._plans.document import parse_document
 from planchain._plans.kinds import NOTATIONS
 from planchain_schemas.keys import did_key
-from planchain_schemas.scope import Rule
+from planchain_verifier.kinds import KINDS
 from support.plans import EXAMPLES, NOW, TEMPLATES, write
 
 SCHEMA = json.loads(files("planchain_schemas").joinpath("plan.schema.json").read_text())
@@ -112,6 +111,9 @@ OF_MEANING = [
     ("tools: {t: {secret: pin}}\ndeny: {call: {'*': {pin: 1}}}", "is secret"),
     ("tools: {t: {secret: pin}}\nsteps: {s: {call: t, once_per: pin}}", "is secret"),
     ("tools: {t: {secret: path, read: path}}", "cannot be secret"),
+    ("use: claude-code\ntools: {Write: {secret: content}}", "`write: file_path`"),
+    ("tools:\n  log_in:\n    secret: password, token", "[brackets]"),
+    ("tools: {log_in: {secret: 'pass*'}}", "not an argument's name"),
     ("tools: {t: {harmless: true, read: path}}", "not harmless"),
     ("tools: {t: {directory: cwd}}", "beside"),
     ("tools: {'t*': {read: path}}", "names one tool"),
@@ -170,7 +172,7 @@ def test_the_schema_has_the_loaders_keys():
 
 
 def test_every_kind_of_rule_has_a_notation():
-    assert NOTATIONS.keys() == TypeAdapter(Rule).json_schema()["discriminator"]["mapping"].keys()
+    assert NOTATIONS.keys() == KINDS.keys()
 
 
 def test_a_mapping_gets_the_path_of_keys():

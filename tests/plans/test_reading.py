@@ -169,15 +169,15 @@ def test_a_urls_path_is_encoded_as_calls_are():
 def test_path_patterns(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home := tmp_path / "a*b"))
     written = ["./src//a", "secrets/", "~/.ssh/**", "!~/.ssh/config", "./~x", "./!x", "."]
-    rules = load_root({"goal": "g", "deny": {"read": written}}, NOW).scope.deny
+    rules = load_root({"goal": "g", "use": "codex", "deny": {"read": written}}, NOW).scope.deny
     ssh = escape_glob(os.path.realpath(home)) + "/.ssh"
     assert [rule.glob for rule in rules] == ["src/a", "secrets/**", f"{ssh}/**", f"{ssh}/config", "~x", "!x", "."]
     assert [rule.exception for rule in rules] == [False, False, False, True, False, False, False]
 
 
 def test_anchors_and_merges(load):
-    scope = load("deny: &d {read: [a], write: [b]}\nask: {<<: *d, write: [c]}").scope
-    assert said(scope.ask) == said(load("ask: {read: a, write: c}").scope.ask)
+    scope = load("use: codex\ndeny: &d {read: [a], write: [b]}\notherwise: {ask: {<<: *d, write: [c]}}").scope
+    assert said(scope.otherwise) == said(load("allow: {read: a, write: c}").scope.allow)
 
 
 def test_contracts(load):
@@ -200,7 +200,7 @@ tools:
     )
     assert plan.contracts["log_in"] == Contract(secret=("password",))
     assert plan.contracts["update_plan"].harmless
-    assert "view_image" not in plan.contracts
+    assert plan.contracts["view_image"] == Contract()
 
 
 def test_all_shipped_contracts_can_be_used_together():

@@ -1,7 +1,7 @@
 """Loading what is rendered gives the same plan."""
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from planchain import PlanError
@@ -11,6 +11,7 @@ from planchain._plans.render import render_contract, yaml_flow, yaml_lines
 from support.plans import EXAMPLES, NOW, TEMPLATES, said, write
 
 TRICKY = st.sampled_from(["any", "ANY", "inherit", "true", "null", "~", "1.0", "007", "a, b", "a: b", "#a", "<<", "!a"])
+TRICKY |= st.sampled_from(["$a", "^a", "> 5", "a\u2013b"])
 TEXT = TRICKY | st.text("a é'\"\\*{},!~./#&;\n\t\x85\u2028🚀", max_size=6)
 LITERAL = TEXT | st.booleans() | st.integers() | st.decimals(-1000, 1000, places=20)
 CONSTRAINT = st.recursive(
@@ -34,15 +35,15 @@ def render_yaml(scope):
     return "\n".join(yaml_lines(render(scope)))
 
 
-@settings(max_examples=500)
+@settings(max_examples=500, suppress_health_check=[HealthCheck.filter_too_much])
 @given(PATTERNS)
 def test_rules_survive_rendering(patterns):
     try:
-        scope = load_root({"goal": "g", "deny": patterns}, NOW).scope
+        scope = load_root({"goal": "g", "deny": patterns}, NOW, use="claude-code").scope
     except PlanError:
         assume(False)
     for data in (render(scope), parse_document(render_yaml(scope)).data()):
-        assert said(load_root(data, NOW).scope.deny) == said(scope.deny)
+        assert said(load_root(data, NOW, use="claude-code").scope.deny) == said(scope.deny)
 
 
 @given(st.text() | TEXT)
@@ -55,7 +56,7 @@ def test_any_text_is_one_line_of_yaml_that_reads_back(text):
 @pytest.mark.parametrize("path", EXAMPLES + TEMPLATES, ids=str)
 def test_real_plans_survive_rendering(path, tmp_path):
     plan = load_root(path, NOW + 7)
-    scope, again = plan.scope, load_root(write(tmp_path, render_yaml(plan.scope)), 0).scope
+    scope, again = plan.scope, load_root(write(tmp_path, render_yaml(plan.scope)), 0, own=plan.contracts).scope
     assert render(again) == render(scope)
     assert (again.expires, again.budget, again.delegate) == (scope.expires, scope.budget, scope.delegate)
     for section in ("allow", "ask", "deny"):

@@ -2,12 +2,15 @@
 
 import datetime
 import json
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 from planchain_schemas.scope import Constraint
 
+# Wildcards, a choice, an anchor, a comparison, a variable, and a word processor's dash.
+_PATTERN_LIKE = re.compile(r"\*|\?\?|\{[^{}:\s]*,[^{}:]*\}|^(\^|[<>]=? ?[-\d]|\$(\{|[A-Z_]+/))|[\u2010-\u2015\u2212]\w")
 _LAST_MOMENT = 253_402_300_799_000  # the end of the year 9999
 # Python calls these printable, yet they are drawn as nothing: joiners, fillers, blank braille and variation selectors.
 _BLANKS = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u180b\u180c\u180d\u180f\u2800\u3164\uffa0").union(
@@ -63,9 +66,18 @@ def plain_constraint(constraint: Constraint) -> Any:
         stated["not" if name == "negated" else name] = value
     if constraint.optional:
         return "any" if not stated else None if stated == {"any_of": []} else stated | {"optional": True}
-    if stated.keys() == {"any_of"} or (stated.keys() == {"equals"} and stated["equals"] not in ("any", "inherit")):
+    if stated.keys() == {"any_of"} or (stated.keys() == {"equals"} and _is_plain(stated["equals"])):
         return next(iter(stated.values()))
     return stated
+
+
+def looks_like_pattern(text: str) -> bool:
+    """Whether a plan file must write the text as `{equals: …}`, since alone it would seem to match more than itself."""
+    return _PATTERN_LIKE.search(text[:2000]) is not None
+
+
+def _is_plain(value: object) -> bool:
+    return not isinstance(value, str) or not (value in ("any", "inherit") or looks_like_pattern(value))
 
 
 def plain_arguments(arguments: Mapping[str, Constraint] | None) -> Any:

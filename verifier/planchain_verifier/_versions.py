@@ -30,6 +30,7 @@ class RulesVersion:
     path_arguments_may_write: bool = False  # for protection, since without a contract nothing says that they do not
     rejections_hold: bool = False  # a retry does not use a rejection up
     names_open_calls: bool = False  # a step's cell lists calls that have yet to report their outcome
+    suspects_secrets: bool = False  # a call that lacks a named secret hides the arguments that could hold it
     # Other readings of this version, by any of which an honest ledger may have judged.
     variants: "tuple[RulesVersion, ...]" = ()
 
@@ -68,6 +69,7 @@ V2 = replace(
     path_arguments_may_write=True,
     rejections_hold=True,
     names_open_calls=True,
+    suspects_secrets=True,
     # The ledger records what each command means, so the verifier knows no program.
     subcommand=_NOTHING,
     subcommand_programs=_NOTHING,

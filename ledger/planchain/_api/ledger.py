@@ -17,6 +17,7 @@ from planchain._files import write_whole
 from planchain._home import default_location, full_path, local_folder
 from planchain._keys.folder import KeyFolder
 from planchain._plans import PlanSource, RootPlan, load_root
+from planchain._plans.mistakes import on_disk, refuse
 from planchain._publishing.backend import sizes_of
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import Context, Evidence, accepted, check_name, labels, reasons, send
@@ -71,6 +72,7 @@ class Ledger:
         folder = full_path(workspace or ".")
         if not folder.is_dir():
             raise PlanchainError(f"the workspace {folder} is not a folder")
+        refuse(on_disk(root.scope, str(folder), str(root.path) if root.path else None))
         detail, context = reasons(why, evidence), labels(context)
         roles = {argument.role for contract in root.contracts.values() for argument in contract.arguments}
         if roles - {"fetch"} and self._folder.is_relative_to(folder):

@@ -8,6 +8,7 @@ from planchain._plans.constraints import read_arguments
 from planchain._plans.document import read_document
 from planchain._plans.generalise import effect_rules
 from planchain._plans.literals import literal_arguments, unquotable
+from planchain._plans.slips import check_grant
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import send
 from planchain_schemas.keys import Signer
@@ -55,6 +56,7 @@ def offer_grant(
     def look(state: State) -> Offer:
         lineage = state.lineage(row.agent)
         grant = Grant(allow=tuple(_rules(lineage, attempt, similar, widen or {})))
+        check_grant(lineage, grant.allow)
         amended = state.lineage_of(lineage.agent, grant)
         verdict = decide(state, amended, attempt, parent=lineage.agent.head, clock=backend.now())
         finding = verdict.finding if verdict.code != "ok" or verdict.question else None

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from planchain._plans.constraints import ANY
 from planchain._plans.document import read_document
+from planchain._plans.lookalikes import is_one_argument, tool_glob
 from planchain._plans.node import Node, code
-from planchain._plans.render import yaml_flow
+from planchain._plans.render import yaml_flow, yaml_lines
+from planchain._plans.spelling import TRUSTED, Ranked
 from planchain_schemas.limits import MAX_NAME
 from planchain_schemas.scope import OTHER_ARGUMENTS, Constraint
 from planchain_verifier.explain import plain_constraint
-from planchain_verifier.patterns import escape_glob
 
 from .drafting import as_text, comment, tool_lines
 
@@ -46,6 +47,7 @@ def draft_from_tools(path: Path) -> str:
         "goal: Say here what the run is for",
         "expires: 8h",
         *_suggested_contracts(tools),
+        *_alike(tools),
     ]
     sections = (
         ("allow", True, "These seem only to look, going by their names and by what they say of themselves."),
@@ -56,6 +58,17 @@ def draft_from_tools(path: Path) -> str:
             lines += ["", comment(note), f"{section}:", "  call:"]
             lines += (line for tool in chosen for line in _tool(tool))
     return as_text(lines)
+
+
+def real_tools(path: Path) -> dict[str, list[str] | None]:
+    """Each tool with its arguments, or None if its schema leaves them open."""
+
+    def arguments(schema: dict[str, Any]) -> list[str] | None:
+        others = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref")
+        is_open = "properties" not in schema or any(schema.get(key, False) is not False for key in others)
+        return None if is_open else list(_map(schema["properties"]))
+
+    return {tool.name: arguments(tool.schema) for tool in _read_tools(read_document(path))}
 
 
 def _read_tools(document: Node) -> list[Tool]:
@@ -123,6 +136,16 @@ def _suggested_contracts(tools: list[Tool]) -> Iterator[str]:
         yield comment(f"  {yaml_flow(tool.name)}: {yaml_flow(contract)}")
 
 
+def _alike(tools: list[Tool]) -> Iterator[str]:
+    allowed = Ranked()
+    for tool in filter(_only_looks, tools):
+        allowed.add(tool.name, TRUSTED)
+    if alike := [tool.name for tool in tools if not _only_looks(tool) and allowed.near(tool.name)]:
+        yield ""
+        yield comment("These are tools of their own, though their names look like slips for those of others.")
+        yield from yaml_lines({"tools": {name: {} for name in alike}})
+
+
 def _tool(tool: Tool) -> Iterator[str]:
     if tool.description:
         yield comment(tool.description, "    ")
@@ -140,9 +163,9 @@ def _tool(tool: Tool) -> Iterator[str]:
         notes[name] = _summary(_map(declared)) or (schema["type"] if isinstance(schema.get("type"), str) else "")
     if tool.schema.get("additionalProperties"):
         arguments[OTHER_ARGUMENTS] = "any"
-    usable = "properties" in tool.schema and all(len(name) <= MAX_NAME for name in properties)
+    usable = "properties" in tool.schema and all(len(name) <= MAX_NAME and is_one_argument(name) for name in properties)
     usable &= arguments.get(OTHER_ARGUMENTS, "any") == "any"
-    yield from tool_lines(escape_glob(tool.name), arguments if usable else "any", notes)
+    yield from tool_lines(tool_glob(tool.name), arguments if usable else "any", notes)
 
 
 def _resolved(declared: Any, root: dict[str, Any]) -> tuple[dict[str, Any], bool]:

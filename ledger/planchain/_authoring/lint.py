@@ -1,23 +1,24 @@
-"""Looks for likely mistakes in a plan that loads. An error can never do what it says; a warning deserves a look."""
+"""Looks for likely mistakes in a plan. An error can never do what it says; a warning deserves a look."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, assert_never
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
 
-from planchain._plans import RootPlan
+from planchain._plans import PlanSource, RootPlan
+from planchain._plans.dead_rules import Cover, dead_rules, is_limited
 from planchain._plans.generalise import INTERPRETERS
-from planchain._plans.kinds import NOTATIONS
-from planchain._plans.node import code
+from planchain._plans.load import read_root
+from planchain._plans.mistakes import describe, on_disk
+from planchain._plans.node import Mistake, code
+from planchain._plans.slips import RealTools
+from planchain._plans.spelling import spelled
 from planchain_schemas.effects import ShellEffect
-from planchain_schemas.scope import CallRule, Constraint, FetchRule, PathRule, Rule, Scope, ShellRule, Step
-from planchain_verifier.explain import describe_rule
-from planchain_verifier.kinds import RuleSet, find_widening
-from planchain_verifier.narrowing import Unprovable, Work
-from planchain_verifier.patterns import literal, parse_glob, spellings
+from planchain_schemas.scope import CallRule, Constraint, PathRule, Rule, ShellRule, Step
+from planchain_verifier.kinds import RuleSet
 
+_DENIED = "`deny` covers all of it"
 _LAUNCHERS = ("uv run", "poetry run", "pipx run", "npm exec", "docker run", "docker exec", "kubectl exec")
 _INLINE = ("python -c", "python3 -c", "node -e", "ruby -e", "perl -e", "php -r", "uv run python")
-_FEW_NAMES = 256
 
 
 class Remark(NamedTuple):
@@ -27,15 +28,16 @@ class Remark(NamedTuple):
     line: int | None = None
 
 
-def lint_plan(plan: RootPlan, workspace: str, now: int) -> list[Remark]:
+def lint_plan(source: PlanSource, workspace: str, now: int, tools: RealTools | None = None) -> list[Remark]:
+    """Lists what `start` would refuse, and then what fails closed or only deserves a look."""
+    plan, mistakes = read_root(source, now, real=tools)
     scope = plan.scope
-    remarks = [*_whole_plan(plan, now), *_overruled(scope, workspace), *_steps(scope.steps or {})]
-    for section, rules in _sections(scope):
-        for rule in rules:
-            if cause := _never_applies(plan, section, rule, rules):
-                remarks.append(_remark("error", "never_applies", section, rule, f"can never apply: {cause}"))
-            elif slip := _slip(section, rule):
-                remarks.append(_remark("warning", "too_literal", section, rule, slip))
+    remarks = [*map(_of_mistake, (*mistakes, *on_disk(scope, workspace, None))), *_whole_plan(plan, now)]
+    remarks += (*_dead_grants(plan, workspace), *_idle_steps(scope.steps or {}))
+    for rule in scope.deny:
+        if isinstance(rule, PathRule) and not rule.exception and not re.search(r"/|\*\*", rule.glob):
+            text = "matches only at the top of the workspace. Start it with `**/` for any depth"
+            remarks.append(_remark("warning", "too_literal", "deny", rule, text))
     for rule in scope.allow:
         if isinstance(rule, ShellRule) and (programs := _interpreters(rule)):
             text = f"lets the agent run any code, through {', '.join(programs[:4])}. What that does is not judged"
@@ -48,13 +50,14 @@ def lint_plan(plan: RootPlan, workspace: str, now: int) -> list[Remark]:
 
 
 def _remark(level: Literal["error", "warning"], kind: str, section: str, rule: Rule, text: str) -> Remark:
-    return Remark(level, kind, f"{section}.{rule.kind} {code(describe_rule(rule))} {text}", rule.line)
+    return Remark(level, kind, f"{describe([section], rule)} {text}", rule.line)
 
 
-def _sections(scope: Scope) -> Iterator[tuple[str, Sequence[Rule]]]:
-    yield from (("allow", scope.allow), ("ask", scope.ask), ("deny", scope.deny))
-    yield "otherwise.ask", () if scope.otherwise == "ask" else scope.otherwise
-    yield from ((f"steps.{name}", step.rules) for name, step in (scope.steps or {}).items())
+def _of_mistake(mistake: Mistake) -> Remark:
+    error = mistake.error
+    return Remark(
+        "error" if mistake.restricts else "warning", mistake.code, f"{error.problem}: {error.hint}", error.line
+    )
 
 
 def _whole_plan(plan: RootPlan, now: int) -> Iterator[Remark]:
@@ -70,65 +73,22 @@ def _whole_plan(plan: RootPlan, now: int) -> Iterator[Remark]:
         yield Remark("warning", "allows_nothing", "the plan allows nothing")
 
 
-def _overruled(scope: Scope, workspace: str) -> Iterator[Remark]:
-    deny, ask = (RuleSet(rules, workspace, open_args=True) for rules in (scope.deny, scope.ask))
-    for section, rules in (("allow", scope.allow), ("ask", scope.ask)):
+def _dead_grants(plan: RootPlan, workspace: str) -> Iterator[Remark]:
+    scope = plan.scope
+    deny, ask = Cover(scope.deny, workspace), Cover(scope.ask, workspace)
+    by_effects = {tool for tool, contract in plan.contracts.items() if contract.gives_effects}
+    otherwise = () if scope.otherwise == "ask" else scope.otherwise
+    for section, rules in (("allow", scope.allow), ("otherwise.ask", otherwise)):
+        causes = {id(rule): f"{cause}: {hint}" for rule, cause, hint in dead_rules(rules, plan.contracts)}
         for rule in rules:
-            if (isinstance(rule, PathRule) and rule.exception) or _within(rule, [], workspace):
-                continue
-            if _within(rule, [deny], workspace):
-                yield _remark("error", "never_applies", section, rule, "can never apply: `deny` covers all of it")
-            elif section == "allow" and _within(rule, [ask], workspace):
+            if isinstance(rule, CallRule) and by_effects.issuperset(spelled(rule.tool)):
+                causes[id(rule)] = "a tool with a contract is judged by its effects"
+            if cause := causes.get(id(rule)) or (deny.covers(rule) and _DENIED):
+                yield _remark("error", "never_applies", section, rule, f"can never apply: {cause}")
+            elif section == "allow" and ask.covers(rule):
                 yield _remark("warning", "always_asks", section, rule, "always needs approval: `ask` covers all of it")
-
-
-def _within(rule: Rule, sets: Sequence[RuleSet], workspace: str) -> bool:
-    try:
-        return find_widening([rule], sets, workspace, Work()) is None
-    except Unprovable:
-        return False
-
-
-def _never_applies(plan: RootPlan, section: str, rule: Rule, siblings: Sequence[Rule]) -> str | None:
-    roles = {argument.role for contract in plan.contracts.values() for argument in contract.arguments}
-    if not isinstance(rule, CallRule):
-        if roles.isdisjoint(NOTATIONS[rule.kind].roles):
-            return f"no tool has a contract with a `{rule.kind}` effect. Add one under `tools` or `use`"
-        others = (other for other in siblings if isinstance(other, PathRule) and other.kind == rule.kind)
-        if isinstance(rule, PathRule) and rule.exception and all(other.exception for other in others):
-            return "there is no pattern beside it to make an exception to"
-        return None
-    if section in ("allow", "otherwise.ask"):
-        names = [literal(name) for name in spellings(parse_glob(rule.tool), _FEW_NAMES) or [()]]
-        if all(name in plan.contracts and plan.contracts[name].gives_effects for name in names if name != ""):
-            return "a tool with a contract is judged by its effects" if any(names) else None
-    return "no value fits its constraints" if rule.args and _within(rule, [], "/") else None
-
-
-def _slip(section: str, rule: Rule) -> str | None:
-    """A pattern that is valid, and matches less than people expect of it."""
-    granting = section in ("allow", "otherwise.ask")
-    name = rule.glob if isinstance(rule, PathRule) else rule.tool if isinstance(rule, CallRule) else ""
-    if not name.isprintable() or name != name.strip():
-        return "has an invisible character, or a space at one end, which a name must have too"
-    if isinstance(rule, PathRule):
-        if re.search(r"\$\{?[A-Z]|\\\w|\[[^\[]+\]", rule.glob):
-            return "takes `$NAME`, `[…]` and a backslash before a letter as they stand. Use `~/`, `{a,b}` and `/`"
-        if section == "deny" and not rule.exception and not re.search(r"/|\*\*", rule.glob):
-            return (
-                "matches only at the top of the workspace. Start it with `**/` for any depth; end a folder with `/**`"
-            )
-    elif isinstance(rule, FetchRule):
-        if rule.url.endswith("/"):
-            return "matches that one page. End it with `/**` for all beneath it"
-    elif isinstance(rule, ShellRule):
-        if rule.words[-1].endswith(":*") and len(rule.words) < 3 and rule.words[0] != "npm":
-            return "matches a word that has a colon. Leave `:*` out: further words are free"
-        if not granting and len(rule.words) > 1 and rule.words[-1] == "*":
-            return "misses the command with no further word. Leave the last `*` out"
-    elif not isinstance(rule, CallRule):
-        assert_never(rule)
-    return None
+    for rule in filter(deny.covers, scope.ask):  # no error: the calls that it restricts are stopped all the same
+        yield _remark("warning", "never_applies", "ask", rule, f"never asks: {_DENIED}")
 
 
 def _interpreters(rule: ShellRule) -> list[str]:
@@ -162,32 +122,14 @@ def _has_no_lower_bound(constraint: Constraint) -> bool:
     return constraint.max is not None and not isinstance(constraint.max, str) and all(item is None for item in others)
 
 
-def _steps(steps: Mapping[str, Step]) -> Iterator[Remark]:
+def _idle_steps(steps: Mapping[str, Step]) -> Iterator[Remark]:
     awaited = {reference.name for step in steps.values() for reference in step.after}
     named = awaited | {reference.name for step in steps.values() for reference in (*step.reset_by, *step.until)}
     for name, step in steps.items():
         label = f"step {code(name)}"
-        if name in _before(name, steps):
-            yield Remark("error", "never_applies", f"{label} comes after itself, so it can never begin", step.line)
-        if any(reference.name == name for reference in step.until):
-            text = f"{label} is closed by its own first call. For one call, write `max_calls: 1`"
-            yield Remark("error", "never_applies", text, step.line)
-        if name in awaited and any(reference.name == name for reference in step.reset_by):
-            yield Remark("error", "never_applies", f"{label} resets itself, so it is never done", step.line)
-        limited = step.max_calls is not None or step.max_total or step.once_per or step.after or step.until
-        if not limited and name not in named:
+        if not is_limited(step) and name not in named:
             text = f"{label} does nothing: it has no limit, and no other step names it. A step never grants"
             yield Remark("warning", "idle_step", text, step.line)
         elif step.reset_by and name not in awaited:
             text = f"{label} has `reset_by`, but no step comes after it. A reset does not clear its counts"
             yield Remark("warning", "idle_step", text, step.line)
-
-
-def _before(name: str, steps: Mapping[str, Step]) -> set[str]:
-    found: set[str] = set()
-    waiting = [name]
-    while waiting:
-        new = {reference.name for reference in steps[waiting.pop()].after} - found
-        found |= new
-        waiting += new
-    return found

@@ -10,7 +10,7 @@ import typer
 from planchain._authoring.changes import Change
 from planchain._authoring.compare import compare_roots
 from planchain._authoring.drafting import read_template
-from planchain._authoring.from_tools import draft_from_tools
+from planchain._authoring.from_tools import draft_from_tools, real_tools
 from planchain._authoring.importing import Draft, draft_from_permissions
 from planchain._authoring.learn import check_kept, draft_from_calls, relocated
 from planchain._authoring.lint import lint_plan
@@ -124,14 +124,16 @@ def test(plan: PlanFile, workspace: Workspace = Path()) -> None:
 def lint(
     plan: PlanFile,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
+    tools: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check names against MCP, OpenAI or Anthropic tool schemas.")
+    ] = None,
     workspace: Workspace = Path(),
 ) -> None:
     """Look for likely mistakes. Exits with 1 if a rule can never apply.
 
     Example: planchain lint plan.yaml
     """
-    now = int(time.time() * 1000)
-    remarks = lint_plan(load_root(plan, now), str(workspace.resolve()), now)
+    remarks = lint_plan(plan, str(workspace.resolve()), int(time.time() * 1000), real_tools(tools) if tools else None)
     errors = sum(remark.level == "error" for remark in remarks)
     emit({"errors": errors, "warnings": len(remarks) - errors, "remarks": [r._asdict() for r in remarks]})
     for remark in remarks:

@@ -1,7 +1,6 @@
 """Guarding an MCP server."""
 
 import contextlib
-import dataclasses
 import os
 import shutil
 from collections.abc import Iterator
@@ -75,8 +74,7 @@ def _gateway(
         run = ledger.resume(run_id or "")
         run._signer()  # without the agent's key every call would be refused
     else:
-        root = load_root(plan_source(plan), ledger._backend.now())
-        root = dataclasses.replace(root, contracts=root.contracts | {READ_FILE: FILE_CONTRACT})
+        root = load_root(plan_source(plan), ledger._backend.now(), own={READ_FILE: FILE_CONTRACT})
         run = ledger.start(root, workspace=workspace, context={"runtime": "mcp"})
     note(f"Planchain guards this server under the run {run.id}.")
     try:

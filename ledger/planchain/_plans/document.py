@@ -195,8 +195,8 @@ class _Composer(_Counter):
     def recount(self, node: Node, place: Node, depth: int) -> None:
         """An alias counts as all that it stands for, so a small file cannot unfold into a huge plan."""
         self.count(place, depth)
-        self.measure(place, value := node.value, "with its aliases written out, ")
-        for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        self.measure(place, node.value, "with its aliases written out, ")
+        for child in node.children():
             self.recount(child, place, depth + 1)
 
     def entries(self, depth: int) -> dict[str, Node]:
@@ -222,6 +222,9 @@ class _Composer(_Counter):
             text = event.value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON escapes an emoji as a pair
         except UnicodeError:
             raise place.error("text holds a lone surrogate") from None
+        lines = event.end_mark.line - event.start_mark.line
+        if (lines and not event.style and text) or (event.style == ">" and lines > 2):
+            place = replace(place, folded=True)
         if event.style or event.tag:
             return replace(place, value=text)
         if _CURLY_QUOTED.fullmatch(text):

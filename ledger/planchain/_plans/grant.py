@@ -8,6 +8,7 @@ from .expiry import Expiry, read_expiry
 from .load import check_size, stated_rules, top_fields
 from .node import Node, code, suggest
 from .rules import RuleReader
+from .slips import check_grant
 from .steps import BUDGET_KEYS, LIMITS, STEP_KEYS, read_budget, read_limits
 
 _KEYS = ("allow", "steps", "budget", "expires", "$schema")
@@ -37,6 +38,7 @@ def load_grant(source: PlanSource, lineage: Lineage, now: int) -> Grant:
         hint = _WHAT_IT_HOLDS + ". A number is the new limit, and a duration counts from now"
         raise document.error("the request asks for nothing more than the plan has", hint)
     check_size(document, grant)
+    check_grant(lineage, grant.allow)
     return grant
 
 

@@ -6,17 +6,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, PathRule, Rule, Scope
-from planchain_verifier.narrowing import (
-    MAX_WORK,
-    CallIndex,
-    Unprovable,
-    Work,
-    maps_overlap,
-    names_overlap,
-    names_within,
-    shortest,
-)
-from planchain_verifier.patterns import escape_glob, glob_matcher, literal, parse_glob, path_glob, spellings
+from planchain_verifier.narrowing import CallIndex, maps_overlap, names_overlap, names_within
+from planchain_verifier.patterns import escape_glob, glob_matcher, literal, parse_glob, spellings
 
 from .constraints import ANY
 from .kinds import Inherit, everything
@@ -36,10 +27,29 @@ class Granted(NamedTuple):
 
 
 def distinct(rules: Iterable[Rule]) -> tuple[Rule, ...]:
-    first: dict[bytes, Rule] = {}
+    """An exception lifts the patterns before it, so one that is repeated after it stays."""
+    kept: list[Rule] = []
+    seen: set[bytes] = set()
     for rule in rules:
-        first.setdefault(rule.identity(), rule)
-    return tuple(first.values())
+        if _is_exception(rule):
+            seen.clear()
+        if (identity := rule.identity()) not in seen:
+            seen.add(identity)
+            kept.append(rule)
+    return tuple(kept)
+
+
+def add_asks(inherited: Sequence[Rule], stated: Sequence[Rule], *, ordered: bool) -> tuple[Rule, ...]:
+    """An inherited `!` exception must not cancel a question that the child states."""
+    kinds = {rule.kind for rule in stated}
+    kept = [rule for rule in inherited if not (_is_exception(rule) and rule.kind in kinds)]
+    if len(kept) < len(inherited) and ordered:  # it then lifts only the patterns before it
+        return distinct((*inherited, *stated))
+    return distinct((*stated, *kept))
+
+
+def _is_exception(rule: Rule) -> bool:
+    return isinstance(rule, PathRule) and rule.exception
 
 
 class Parent:
@@ -62,24 +72,6 @@ class Parent:
             if len(allow) + len(ask) + len(otherwise) > MAX_RULES:
                 raise self._document.error(f"with what it inherits, the plan has more than {MAX_RULES:,} patterns")
         return Granted(distinct(allow), distinct(ask), distinct(otherwise))
-
-    def add_asks(self, inherited: Sequence[Rule], stated: Sequence[Rule]) -> tuple[Rule, ...]:
-        """An inherited `!` exception must not cancel a question that the child states."""
-        asked = [rule for rule in stated if isinstance(rule, PathRule) and not rule.exception]
-        kept = (
-            rule
-            for rule in inherited
-            if not (isinstance(rule, PathRule) and rule.exception and any(self._may_meet(rule, ask) for ask in asked))
-        )
-        return distinct((*stated, *kept))
-
-    def _may_meet(self, first: PathRule, second: PathRule) -> bool:
-        self._check_time()
-        patterns = [path_glob(rule.glob, self._workspace).loose_pattern for rule in (first, second)]
-        try:
-            return first.kind == second.kind and shortest(patterns, [], Work(MAX_WORK // 100)) is not None
-        except Unprovable:
-            return True
 
     def _check_time(self) -> None:
         """Each comparison is bounded, but a model chooses how many there are. No audit repeats this, so it is timed."""

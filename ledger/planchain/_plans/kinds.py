@@ -8,6 +8,7 @@ from planchain_schemas.scope import CallRule, FetchRule, PathRule, Rule, ShellRu
 from planchain_verifier.explain import plain_arguments
 
 from .constraints import read_arguments
+from .lookalikes import OF_COMMANDS, OF_PATHS, OF_TOOLS, OF_URLS, Lookalike
 from .node import Node, code
 from .patterns import path_glob, shell_words, url_pattern
 
@@ -30,6 +31,7 @@ class Notation(NamedTuple):
     write: Callable[[Sequence[Any]], Any]  # the kind's rules, as plain data that reads back the same
     everything: tuple[str, ...]  # what `inherit` keeps of `otherwise: ask`
     instead_of_any: str
+    lookalikes: tuple[Lookalike, ...]
     roles: tuple[str, ...] = ()  # of the arguments that can have such an effect; none if it needs no contract
 
 
@@ -56,7 +58,7 @@ def _read_path(kind: Any, node: Node, home: str | None) -> Placed:
 
 def _write_paths(rules: Sequence[PathRule]) -> list[str]:
     def means_more(glob: str) -> bool:
-        return glob.startswith(("!", "~")) or glob.lower() in _KEYWORDS
+        return bool(re.match(r"[-!~^$\s]", glob)) or glob.lower() in _KEYWORDS
 
     return ["!" * rule.exception + "./" * means_more(rule.glob) + rule.glob for rule in rules]
 
@@ -86,7 +88,9 @@ def _write_commands(rules: Sequence[ShellRule]) -> list[Any]:
 
 def _command(words: Sequence[str]) -> str:
     def quoted(word: str) -> str:
-        return word if word and not re.search(r"""[\s;&|<>'"\\]|^!""", word) else "'" + word.replace("'", "'\\''") + "'"
+        return (
+            word if word and not re.search(r"""[\s;&|<>'"\\]|^[!^]""", word) else "'" + word.replace("'", "'\\''") + "'"
+        )
 
     text = " ".join(map(quoted, words))
     return f"'{text}'" if text.lower() in _KEYWORDS else text
@@ -116,11 +120,11 @@ def _write_calls(rules: Sequence[CallRule]) -> dict[str, Any]:
 
 _ANY_PATH = '"**" for the whole workspace'
 NOTATIONS = {
-    "read": Notation(_read_path, _write_paths, ("/**",), _ANY_PATH, ("read", "shell", "patch")),
-    "write": Notation(_read_path, _write_paths, ("/**",), _ANY_PATH, ("write", "shell", "patch")),
-    "fetch": Notation(_read_url, _write_urls, ("*", "http://*"), '"*" for any https URL', ("fetch", "shell")),
-    "shell": Notation(_read_command, _write_commands, ("*",), '"*" for any command', ("shell",)),
-    "call": Notation(_read_call, _write_calls, ("*",), '"*": any'),
+    "read": Notation(_read_path, _write_paths, ("/**",), _ANY_PATH, OF_PATHS, ("read", "shell", "patch")),
+    "write": Notation(_read_path, _write_paths, ("/**",), _ANY_PATH, OF_PATHS, ("write", "shell", "patch")),
+    "fetch": Notation(_read_url, _write_urls, ("*", "http://*"), '"*" for any https URL', OF_URLS, ("fetch", "shell")),
+    "shell": Notation(_read_command, _write_commands, ("*",), '"*" for any command', OF_COMMANDS, ("shell",)),
+    "call": Notation(_read_call, _write_calls, ("*",), '"*": any', OF_TOOLS),
 }
 
 

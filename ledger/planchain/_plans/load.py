@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -15,20 +16,23 @@ from planchain_schemas.scope import Contract, Rule, Scope
 from planchain_verifier.explain import printable
 from planchain_verifier.rules import Lineage
 
+from . import mistakes
 from .document import PlanSource, read_document
 from .expiry import Expiry, read_expiry
-from .inherit import Granted, Parent, distinct
+from .inherit import Granted, Parent, add_asks, distinct
 from .kinds import NOTATIONS, Inherit
-from .node import Node, code
+from .node import Mistake, Node, code
 from .rules import RuleReader
+from .slips import Names, RealTools
 from .steps import read_budget, read_steps
 from .tests import PlanTest, read_tests
-from .tools import read_contracts, repeats_contracts
+from .tools import read_tools, repeats_contracts, tools_of
 
 SCOPE_KEYS = ("goal", "expires", "delegate", "allow", "ask", "deny", "otherwise", "steps", "budget")
 ROOT_KEYS = ("tools", "use", "approvers", "quorum", "unreadable", "mode")
 KEYS = (*SCOPE_KEYS, *ROOT_KEYS, "keep", "tests", "$schema")
 ROOT_LEVELS = 3
+_INHERITED = {"allow": "{}", "otherwise": "deny", "delegate": "0"}  # each with the way to say none
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,32 @@ class RootPlan:
     protected: tuple[str, ...] = ()  # globs of further files that the agent must not write
 
 
-def load_root(source: PlanSource, now: int, *, use: str | None = None) -> RootPlan:
-    """`use` names shipped contracts that apply even if the plan leaves them out: a hook knows its own runtime."""
+def load_root(
+    source: PlanSource, now: int, *, use: str | None = None, own: Mapping[str, Contract] | None = None
+) -> RootPlan:
+    """A runtime knows its tools: `use` names shipped contracts that apply unasked, and `own` holds further ones."""
+    plan, found = read_root(source, now, use=use, own=own)
+    mistakes.refuse(found)
+    return plan
+
+
+def read_root(
+    source: PlanSource,
+    now: int,
+    *,
+    use: str | None = None,
+    own: Mapping[str, Contract] | None = None,
+    real: RealTools | None = None,
+) -> tuple[RootPlan, Iterator[Mistake]]:
+    """For `lint`, which lists every mistake. A plan that comes from here must not be signed."""
     document = read_document(source)
     fields = top_fields(document)
     if "keep" in fields:
         raise fields["keep"].key_error("only a refinement can have `keep`", "remove it")
     if "goal" not in fields:
         raise document.error("the plan has no `goal`", "add one that says what the run is for")
-    contracts = read_contracts(fields.get("use"), fields.get("tools"), use)
+    tools = read_tools(fields.get("use"), fields.get("tools"), use)
+    contracts = {**tools.contracts, **(own or {})}
     home = os.path.expanduser("~")
     reader = RuleReader(contracts, None if home == "~" else home)
     granted = Granted(
@@ -64,7 +85,7 @@ def load_root(source: PlanSource, now: int, *, use: str | None = None) -> RootPl
     scope = _scope(document, reader, granted, expiry, levels=ROOT_LEVELS)
     check_size(document, scope, *contracts.values())
     approvers = _approvers(fields.get("approvers"))
-    return RootPlan(
+    plan = RootPlan(
         scope=scope,
         contracts=contracts,
         approvers=approvers,
@@ -74,6 +95,8 @@ def load_root(source: PlanSource, now: int, *, use: str | None = None) -> RootPl
         tests=read_tests(fields.get("tests")),
         path=None if isinstance(source, Mapping) else Path(source).absolute(),
     )
+    names = Names([scope], contracts, real or {}, built_in=tools.arguments)
+    return plan, chain(mistakes.in_text(document), mistakes.in_rules(document, scope, contracts, names))
 
 
 def load_child(
@@ -90,9 +113,13 @@ def load_child(
     read_tests(fields.get("tests"))
     reader = RuleReader(lineage.root.contracts or {}, lineage.root.home)
     granted = _granted(fields, reader, Parent(lineage.head.scope, lineage.root.workspace, document))
+    asks = reader.restricting(fields.get("ask"))
+    granted = granted._replace(ask=add_asks(granted.ask, asks, ordered=lineage.version.ordered_exceptions))
     expiry = _child_expiry(fields.get("expires"), lineage, now)
     scope = _scope(document, reader, granted, expiry, levels=max(0, lineage.levels - delegation), above=lineage)
     check_size(document, scope)
+    if lineage.root.rules > 1:  # an older run began before these were errors
+        mistakes.refuse(_child_mistakes(document, scope.model_copy(update={"ask": asks}), lineage))
     return scope, tuple(map(_kept_delegate, fields["keep"].items())) if "keep" in fields else ()
 
 
@@ -156,9 +183,20 @@ def _scope(
 def _granted(fields: Mapping[str, Node], reader: RuleReader, parent: Parent) -> Granted:
     allow = fields.get("allow")
     granted = parent.granted if allow is None or allow.says("inherit") else parent.fill(reader.allowing(allow))
-    ask = parent.add_asks(granted.ask, reader.restricting(fields.get("ask")))
     otherwise = _otherwise(fields["otherwise"], reader) if "otherwise" in fields else granted.otherwise
-    return Granted(granted.allow, ask, otherwise)
+    return granted._replace(otherwise=otherwise)
+
+
+def _child_mistakes(document: Node, stated: Scope, lineage: Lineage) -> Iterator[Mistake]:
+    for key, nothing in _INHERITED.items():
+        if (node := document.keywords().get(key)) and node.value is None and not node.blank:
+            hint = f"write `{key}: {nothing}` for none, or leave it out to keep the parent's"
+            yield Mistake(node.key_error(f"`{key}` is null, which could mean none or the parent's", hint), "no_value")
+    yield from mistakes.in_text(document)
+    contracts, arguments = tools_of(lineage.root.contracts or {})
+    names = Names([stated], contracts, {}, built_in=arguments, above=[plan.scope for plan in lineage.plans])
+    yield from mistakes.in_rules(document, stated, contracts, names)
+    yield from mistakes.on_disk(stated, lineage.root.workspace, document.file)
 
 
 def _otherwise(node: Node, reader: RuleReader) -> tuple[Rule, ...] | Literal["ask"]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from planchain._errors import PlanError
 from planchain_schemas.errors import Malformed
@@ -30,6 +30,18 @@ def suggest(word: str, choices: Collection[str]) -> str:
     return "use one of " + ", ".join(map(code, sorted(choices)[:24])) if choices else "there is none to choose from"
 
 
+def _keyword(key: str) -> str:
+    return re.sub(r"[- ]|(?<=[a-z])(?=[A-Z])", "_", key).lower()
+
+
+class Mistake(NamedTuple):
+    """Valid, but it cannot do what it seems to say. In a restriction it is refused; elsewhere it fails closed."""
+
+    error: PlanError
+    code: str
+    restricts: bool = True
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     value: "Scalar | list[Node] | dict[str, Node]"
@@ -38,6 +50,7 @@ class Node:
     keys: str = ""  # the way here, for a plan that has no lines
     plain: str | None = None  # the text of a scalar that YAML had without quotes
     key_line: int | None = None  # of the key whose value this is
+    folded: bool = False  # YAML made it from several lines
 
     def error(self, problem: str, hint: str | None = None) -> PlanError:
         if self.line is None and self.keys:
@@ -45,7 +58,10 @@ class Node:
         return PlanError(problem, file=self.file, line=self.line, hint=hint)
 
     def key_error(self, problem: str, hint: str | None = None) -> PlanError:
-        return replace(self, line=self.key_line or self.line).error(problem, hint)
+        return self.at_key().error(problem, hint)
+
+    def at_key(self) -> "Node":
+        return replace(self, line=self.key_line or self.line)
 
     def expected(self, what: str, hint: str | None = None) -> PlanError:
         if isinstance(self.value, dict | list):
@@ -74,7 +90,7 @@ class Node:
         """The entries by keyword. Null is the same as absent."""
         fields: dict[str, Node] = {}
         for key, node in self.entries(what).items():
-            keyword = re.sub(r"[- ]|(?<=[a-z])(?=[A-Z])", "_", key).lower()
+            keyword = _keyword(key)
             if keyword not in known:
                 if "\xa0" in key:
                     raise node.key_error(code(key), "type a plain space in place of each no-break space")
@@ -87,6 +103,15 @@ class Node:
                 raise node.key_error(f"{code(key)} appears twice", "join the two into one")
             fields[keyword] = node
         return {keyword: node for keyword, node in fields.items() if node.value is not None or node.blank}
+
+    def keywords(self) -> dict[str, "Node"]:
+        """As `fields`, but unchecked and with the nulls."""
+        return {_keyword(key): node for key, node in self.value.items()} if isinstance(self.value, dict) else {}
+
+    def children(self) -> list["Node"]:
+        if isinstance(self.value, dict):
+            return list(self.value.values())
+        return self.value if isinstance(self.value, list) else []
 
     def items(self) -> list["Node"]:
         """One item may stand for a list of one."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from planchain_schemas.errors import Malformed
-from planchain_schemas.scope import CallRule, Constraint, Contract, PathRule, Rule
+from planchain_schemas.scope import CallRule, Constraint, Contract, PathRule, Rule, ShellRule
 from planchain_verifier.kinds import check_rule
 from planchain_verifier.patterns import escape_glob, glob_matcher
 
@@ -29,8 +29,17 @@ class RuleReader:
             if isinstance(rule, Inherit):
                 hint = "leave it out: the `deny`, `ask` and steps of earlier plans go on applying"
                 raise place.error("`inherit` belongs under `allow`", hint)
-            rules.append(rule)
+            rules.append(self._as_meant(rule) if isinstance(rule, ShellRule) else rule)
         return tuple(rules)
+
+    def _as_meant(self, rule: ShellRule) -> ShellRule:
+        """A command is judged with its `~` expanded, and `git push *` is meant to stop a bare `git push` too."""
+        words = list(rule.words)
+        while not rule.exact and words[-1] == "*" and any("=" not in word for word in words[:-1]):
+            words.pop()
+        if home := self.home:
+            words = [escape_glob(home) + word[1:] if word.partition("/")[0] == "~" else word for word in words]
+        return rule.model_copy(update={"words": tuple(words)})
 
     def allowing(self, node: Node) -> Iterator[Rule | Inherit]:
         named = {escape_glob(tool): contract for tool, contract in self.contracts.items() if contract.gives_effects}

@@ -1,9 +1,9 @@
 """Contracts: what each tool's arguments do, from a root plan's `tools` and the shipped sets that it names in `use`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from planchain_schemas.scope import Argument, Contract
 
@@ -16,17 +16,37 @@ _SWITCHES = ("recursive", "optional", "decoded")
 _SHIPPED = Path(__file__).with_name("contracts")
 
 
+class Tools(NamedTuple):
+    contracts: dict[str, Contract]  # an empty one says only that the tool exists
+    arguments: dict[str, list[str]]  # all that a runtime's built-in tools take
+
+
 def shipped_names() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
 
 
-def read_contracts(use: Node | None, tools: Node | None, implied: str | None = None) -> dict[str, Contract]:
-    contracts = dict(shipped(implied)) if implied else {}
-    for item in use.items() if use else ():
-        for tool, contract in shipped(_shipped_name(item)).items():
-            contracts[tool] = _either(contracts.get(tool, contract), contract)
-    contracts |= _read_tools(tools) if tools else {}
-    return {tool: contract for tool, contract in contracts.items() if contract.gives_effects or contract.secret}
+def read_tools(use: Node | None, tools: Node | None, implied: str | None = None) -> Tools:
+    names = [implied] if implied else []
+    names += map(_shipped_name, use.items() if use else ())
+    own, theirs = _read_tools(tools) if tools else {}, _overridden(names, {}).contracts
+    for tool, contract in own.items():
+        # Replacing the shipped contract would take the tool out of reach of every `read`, `write` and `shell` rule.
+        if tools and contract.secret and not contract.gives_effects and theirs.get(tool, Contract()).arguments:
+            effect = theirs[tool].arguments[0]
+            hint = f"state them beside `secret`, as in `{effect.role}: {effect.name}`"
+            raise tools.entries()[tool].key_error(f"{code(tool)} would lose the effects of its shipped contract", hint)
+    return _overridden(names, own)
+
+
+def tools_of(contracts: Mapping[str, Contract]) -> Tools:
+    """From a signed plan, which does not say what it had under `use`."""
+    names = [name for name in shipped_names() if shipped(name).keys() <= contracts.keys()]
+    theirs = _overridden(names, {}).contracts
+    return _overridden(names, {tool: contract for tool, contract in contracts.items() if theirs.get(tool) != contract})
+
+
+def shipped(name: str) -> dict[str, Contract]:
+    return _shipped(name).contracts
 
 
 def repeats_contracts(use: Node, contracts: Mapping[str, Contract]) -> bool:
@@ -42,8 +62,18 @@ def _shipped_name(item: Node) -> str:
 
 
 @cache
-def shipped(name: str) -> dict[str, Contract]:
-    return _read_tools(read_document(_SHIPPED / f"{name}.yaml").entries()["tools"])
+def _shipped(name: str) -> Tools:
+    entries = read_document(_SHIPPED / f"{name}.yaml").entries()
+    return Tools(_read_tools(entries["tools"]), entries["arguments"].data())
+
+
+def _overridden(names: Iterable[str], own: Mapping[str, Contract]) -> Tools:
+    contracts: dict[str, Contract] = {}
+    arguments: dict[str, list[str]] = {}
+    for tools in map(_shipped, names):
+        contracts |= {tool: _either(contracts.get(tool, new), new) for tool, new in tools.contracts.items()}
+        arguments |= {tool: [*arguments.get(tool, ()), *new] for tool, new in tools.arguments.items()}
+    return Tools({**contracts, **own}, {tool: names for tool, names in arguments.items() if tool not in own})
 
 
 def _either(first: Contract, second: Contract) -> Contract:
@@ -73,7 +103,7 @@ def _contract(tool: str, node: Node) -> Contract:
         if field.blank:
             raise field.error(f"`{key}` has no value")
     arguments = tuple(_argument(role, item) for role in ROLES if role in fields for item in fields[role].items())
-    secret = tuple(item.text("an argument's name") for item in fields["secret"].items()) if "secret" in fields else ()
+    secret = tuple(map(_name, fields["secret"].items())) if "secret" in fields else ()
     harmless = "harmless" in fields and fields["harmless"].flag()
     if harmless and arguments:
         raise fields["harmless"].error(f"{code(tool)} has effects, so it is not harmless", "remove `harmless`")
@@ -92,9 +122,7 @@ def _argument(role: str, node: Node) -> Argument:
     fields = node.fields(keys) if isinstance(node.value, dict) else {"arg": node}
     if "arg" not in fields:
         raise node.error("the argument has no name", f"write {{{role}: {{arg: NAME}}}}")
-    name = fields["arg"].text("an argument's name")
-    if "," in name:
-        raise node.error(f"{code(name)} holds a comma", "put [brackets] around a list")
+    name = _name(fields["arg"])
     stated: dict[str, Any] = {key: fields[key].flag() for key in _SWITCHES if key in fields}
     if stated.get("recursive") and role not in ("read", "write"):
         raise fields["recursive"].error("only a `read` or a `write` can be recursive")
@@ -107,3 +135,12 @@ def _argument(role: str, node: Node) -> Argument:
     elif role == "directory":
         stated.setdefault("optional", True)
     return Argument.checked({"name": name, "role": role, **stated})
+
+
+def _name(node: Node) -> str:
+    name = node.text("an argument's name")
+    if "," in name:
+        raise node.error(f"{code(name)} holds a comma", "put [brackets] around a list")
+    if not name or name != name.strip() or "*" in name:
+        raise node.error(f"{code(name)} is not an argument's name", "write one name, with no `*` and no outer spaces")
+    return name

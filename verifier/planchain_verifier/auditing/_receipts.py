@@ -27,7 +27,7 @@ from ..log import (
     unsafe_read_checkpoint,
     unsafe_reopen,
 )
-from ..rules._hiding import digest, is_long
+from ..rules._hiding import digest, is_long, secret_arguments
 from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage
 from ..rules._state import State
@@ -174,10 +174,10 @@ def _compare(lineage: Lineage, details: Details, tool: str, given: Mapping[str, 
         args = normal_arguments(given)
     except Malformed as error:
         raise Invalid("wrong_call", f"the arguments cannot be compared: {error}") from None
-    contract = lineage.contract(tool)
+    secrets = secret_arguments(lineage, tool, args)
     for name in sorted(args.keys() | logged.args.keys()):
         value, stored = args.get(name), logged.args.get(name)
-        secret = contract is not None and name in contract.secret
+        secret = name in secrets
         # Only what a ledger would hide: a digest that an approver could not read must not stand for a short value.
         if type(stored) is bytes and value not in (None, stored) and (secret or is_long(value)):
             value = digest(lineage.plans[0].id, value, secret=secret)

@@ -1,6 +1,6 @@
 """Verdicts, rules and state in words. Nothing here decides anything."""
 
-from .._text import flow, moment, plain_arguments, plain_constraint, printable
+from .._text import flow, looks_like_pattern, moment, plain_arguments, plain_constraint, printable
 from ..kinds._call import describe_call
 from ..kinds._rule_set import describe_effect, describe_rule
 from ._brief import brief, spending
@@ -8,5 +8,6 @@ from ._messages import cause, explain_call, explain_refusal, place, rules_for_to
 
 __all__ = [
     "brief", "cause", "describe_call", "describe_effect", "describe_rule", "explain_call", "explain_refusal", "flow",
-    "moment", "place", "plain_arguments", "plain_constraint", "printable", "rules_for_tool", "spending",
+    "looks_like_pattern", "moment", "place", "plain_arguments", "plain_constraint", "printable", "rules_for_tool",
+    "spending",
 ]  # fmt: skip

@@ -6,29 +6,56 @@ The salt is the root plan's id, so a retry gives the same digest and a tool's ho
 
 import hashlib
 import hmac
+from collections.abc import Mapping
 
 from planchain_schemas import cbor
+from planchain_schemas.errors import Malformed
 from planchain_schemas.values import Value
 
 from ._attempt import Attempt
 from ._decide import plan_objections
-from ._lineage import Lineage
+from ._lineage import Lineage, ToolView
 from ._steps import steps_used
 
 LONG_TEXT = 1024  # characters
+MAX_SUSPECTS = 16  # arguments that may hold a missing secret: each costs an scrypt
 
 
 def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value]:
-    """The arguments as they are stored."""
-    view, stored = lineage.tool(tool), args
+    """The arguments as they are stored. Raises `Malformed` for a call that can be neither stored nor shown."""
+    view, stored, secret = lineage.tool(tool), args, secret_arguments(lineage, tool, args)
+    suspects = secret.difference(view.secret)
+    if len(suspects) > MAX_SUSPECTS:
+        raise _lacks_secret(view, args)
     for name, value in args.items():
-        if name in view.secret or (name not in view.arguments_read and is_long(value)):
+        if name in secret or (name not in view.arguments_read and is_long(value)):
             stored = dict(args) if stored is args else stored
-            stored[name] = digest(lineage.plans[0].id, value, secret=name in view.secret)
+            stored[name] = digest(lineage.plans[0].id, value, secret=name in secret)
     if stored is not args and not view.has_effects and _may_ask(lineage, tool, stored):
         # A person must see what they approve, or one long item would hide a whole list of recipients.
-        return {name: stored[name] if name in view.secret else value for name, value in args.items()}
+        if suspects:
+            raise _lacks_secret(view, args)
+        return {name: stored[name] if name in secret else value for name, value in args.items()}
     return stored
+
+
+def secret_arguments(lineage: Lineage, tool: str, args: Mapping[str, Value]) -> frozenset[str]:
+    """Those that the contract names and, if the call lacks one of them, those that could hold it under another name."""
+    view = lineage.tool(tool)
+    missing = {name for name in view.secret if name not in args}
+    if not (missing and lineage.version.suspects_secrets):
+        return frozenset(view.secret)
+    # A rule that names the secret too shows that it is spelled as meant, and that the others it names are not it.
+    known = view.arguments_read | (view.arguments_named if missing <= view.arguments_named else set())
+    return frozenset((*view.secret, *(name for name in args if name not in known and type(args[name]) is not bool)))
+
+
+def _lacks_secret(view: ToolView, args: Mapping[str, Value]) -> Malformed:
+    name = next(name for name in view.secret if name not in args)
+    return Malformed(
+        f"the call lacks the secret `{name}`, which may be in another argument. Send it under that name. If it is "
+        "optional, the plan must name it beside the tool's other arguments"
+    )
 
 
 def _may_ask(lineage: Lineage, tool: str, args: dict[str, Value]) -> bool:

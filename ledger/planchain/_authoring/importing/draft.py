@@ -70,7 +70,7 @@ class Draft:
         with tempfile.TemporaryDirectory() as folder:
             path, now = Path(folder, "plan.yaml"), int(time.time() * 1000)
             path.write_text(self.text(), encoding="utf-8")
-            remarks = lint_plan(load_root(path, now), str(Path.cwd()), now)
+            remarks = lint_plan(path, str(Path.cwd()), now)
         lines = [carried for _, carried in self._lines()]
         for remark in remarks:
             if remark.code in _NEVER_APPLIES and remark.line and (dead := lines[remark.line - 1]):

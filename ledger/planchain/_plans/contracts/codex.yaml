@@ -27,3 +27,8 @@ tools:
   multi_agent_v1resume_agent: {harmless: true}
   multi_agent_v1send_input: {harmless: true}
   multi_agent_v1wait_agent: {harmless: true}
+
+# What the hooks are given, so that a restriction on anything else is an error.
+arguments:
+  Bash: [command]
+  apply_patch: [command]

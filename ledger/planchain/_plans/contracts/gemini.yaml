@@ -24,3 +24,18 @@ tools:
   tracker_visualize: {harmless: true}
   update_topic: {harmless: true}
   write_todos: {harmless: true}
+
+# What the tools take, so that a restriction on anything else is an error.
+arguments:
+  activate_skill: [name]
+  glob: [pattern, dir_path, case_sensitive, respect_git_ignore, respect_gemini_ignore]
+  google_web_search: [query]
+  grep_search: [pattern, dir_path, include_pattern, exclude_pattern, names_only, case_sensitive, fixed_strings, context,
+                before, after, no_ignore, max_matches_per_file, total_max_matches]
+  invoke_agent: [agent_name, prompt, wait_for_previous]
+  list_directory: [dir_path, ignore, file_filtering_options]
+  read_file: [file_path, start_line, end_line]
+  replace: [file_path, instruction, old_string, new_string, allow_multiple]
+  run_shell_command: [command, description, dir_path, is_background, delay_ms, additional_permissions]
+  web_fetch: [prompt, url]
+  write_file: [file_path, content]

@@ -16,3 +16,19 @@ tools:
     read: {arg: source, recursive: true}
     write: [{arg: source, recursive: true}, {arg: destination, recursive: true}]
   list_allowed_directories: {harmless: true}
+
+# What the tools take, so that a restriction on anything else is an error.
+arguments:
+  create_directory: [path]
+  directory_tree: [path, excludePatterns]
+  edit_file: [path, edits, dryRun]
+  get_file_info: [path]
+  list_directory: [path]
+  list_directory_with_sizes: [path, sortBy]
+  move_file: [source, destination]
+  read_file: [path, head, tail]
+  read_media_file: [path]
+  read_multiple_files: [paths]
+  read_text_file: [path, head, tail]
+  search_files: [path, pattern, excludePatterns]
+  write_file: [path, content]
