@@ -23,6 +23,7 @@ def shared():
 def scratch_home(tmp_path_factory, monkeypatch):
     """No test may touch the user's own ledger."""
     monkeypatch.setenv("PLANCHAIN_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("PLANCHAIN_HOOK_IDLE", "0")
 
 

@@ -88,7 +88,7 @@ def test_any_arguments_get_a_logged_answer(ledger, start, args, code):
     assert ledger._backend.find(decision.id).kind == "action"
 
 
-@pytest.mark.parametrize("tool", [None, 7, "", "a\0b", "\ud800", "x" * 5000])
+@pytest.mark.parametrize("tool", [None, 7, "", "a\0b", "\ud800"])
 def test_a_bad_tool_name_is_unreadable(start, tool):
     assert start(allow={"call": {"*": "any"}}).authorize(tool, {}).code == "unreadable"
 

@@ -26,6 +26,7 @@ RIGHTS = {
     "GET /v1/records/{id}/receipt": READING,
     "GET /v1/trust": (200, 200, 200, 200, 200, 200, 200, 200, 403),
     "GET /v1/export": (403, 403, 403, 200, 403, 403, 403, 200, 403),
+    "POST /v1/scrub": (403, 403, 403, 200, 200, 403, 403, 403, 403),
     "GET /metrics": (403, 403, 403, 403, 403, 403, 403, 200, 200),
 }
 
@@ -50,7 +51,7 @@ def test_each_route_refuses_whoever_lacks_the_right(server, ledger):
     paths = json.loads(server.ask(None, "/openapi.json")[1])["paths"]
     assert {f"{verb.upper()} {path}" for path in paths.keys() - PUBLIC for verb in paths[path]} == RIGHTS.keys()
     trial = Trial(agent=agent.id, detail=action(agent).detail_bytes).encoded()
-    bodies = {"POST /v1/records": body_of(action(agent)), "POST /v1/check": trial}
+    bodies = {"POST /v1/records": body_of(action(agent)), "POST /v1/check": trial, "POST /v1/scrub": b""}
     queries = {"POST /v1/records": "", "POST /v1/check": f"?sha256={body_digest(trial)}"}
     for route, expected in RIGHTS.items():
         target = route.split()[1].replace("{id}", called) + queries.get(route, "?agent=shop/a")

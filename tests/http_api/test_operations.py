@@ -141,7 +141,7 @@ def test_a_server_that_cannot_work_says_why_and_does_not_start(tmp_path):
         for cause, words in {
             "is not a key of the log": ("--db", database, "--log-key", tmp_path / "other.pem"),
             "--log-key": ("--db", keyless),
-            "not a server's address": ("--db", f"http://127.0.0.1:{taken.getsockname()[1]}"),
+            "needs the store itself": ("--db", f"http://127.0.0.1:{taken.getsockname()[1]}"),
             "password authentication failed": ("--db", database.replace(PASSWORD, f"{PASSWORD}-not")),
             "cannot listen": ("--port", taken.getsockname()[1]),
             "did:key": ("--owner", "alice"),

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import contextlib
 import json
 import os
 import shutil
@@ -16,7 +17,7 @@ from planchain._writer.stores import Query
 from planchain._writer.stores.sql import SqlStore
 from planchain_schemas.records import Action
 from planchain_schemas.stamps import Stamp
-from planchain_verifier import Invalid, Trust, check_receipt
+from planchain_verifier import Invalid, Trust, check_chain, check_receipt
 from planchain_verifier.rules import finished_key
 from support.commands import run as command
 from support.ledgers import audited
@@ -324,3 +325,54 @@ def test_a_server_cannot_have_another_call_approved(ledger, monkeypatch, lie):
         patch.setattr(SqlStore, "row", lambda store, id: forged if id == meant.id else honest(store, id))
         ledger.approve(meant.id.hex())
     assert [run.check("pay", {"amount": amount}).code for amount in (1, 1000)] == ["needs_approval"] * 2
+
+
+def test_a_call_that_was_only_observed_is_accepted_on_request_and_counted_apart(server, ledger, clock):
+    run, trust = ledger.start(PLAN | {"mode": "observe"}), Trust.parse(ledger.trust())
+    chain = [row.envelope for row in ledger._backend.rows(Query())]
+    for amount, verdict in ((5, "allow"), (60, "ask"), (5000, "deny")):
+        call = ("refund", {"amount": amount})
+        receipt = run.receipt(decision := run.authorize(*call))
+        assert check_receipt(receipt, call, trust, clock(), accept_observed=True) == decision.id
+        assert check_chain(chain, call, trust, clock(), accept_observed=True)
+        assert check_chain(chain, call, trust, clock()).verdict == verdict
+        with contextlib.nullcontext() if verdict == "allow" else pytest.raises(Invalid, match="only observed"):
+            check_receipt(receipt, call, trust, clock())
+    for verdict, code in (("allow", "ok"), ("observed", "needs_approval"), ("observed", "out_of_scope")):
+        labels = {"kind": "action", "verdict": verdict, "code": code}
+        assert server.service.metrics.registry.get_sample_value("planchain_records_total", labels) == 1
+
+
+def test_neither_a_proxy_variable_nor_a_redirect_takes_a_request_elsewhere(server, run, proxy, monkeypatch):
+    def redirecting(app):
+        async def redirect(scope, receive, send):
+            if scope["type"] != "http":
+                return await app(scope, receive, send)
+            await send({"type": "http.response.start", "status": 307, "headers": [(b"location", target.encode())]})
+            return await send({"type": "http.response.body"})
+
+        return redirect
+
+    target = f"{server.url}/healthz"
+    for variable in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(variable, server.url)
+    monkeypatch.setenv("no_proxy", "")
+    proxy.requests.clear()
+    with ThreadServer(f"{server.location}-other", wrap=redirecting) as other, pytest.raises(LedgerError, match="307"):
+        Ledger(other.url).trust()
+    assert not proxy.requests
+
+
+def test_an_answer_that_trickles_meets_the_deadline():
+    def trickle():
+        with listener.accept()[0] as link, contextlib.suppress(OSError):
+            link.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 600\r\n\r\n")
+            for _ in range(600):
+                link.sendall(b" ")
+                threading.Event().wait(0.05)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=trickle)).start()
+        with pytest.raises(LedgerError, match="did not answer within"):
+            Ledger(f"http://127.0.0.1:{listener.getsockname()[1]}?timeout=0.5").trust()
+    thread.join()

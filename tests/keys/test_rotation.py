@@ -105,10 +105,12 @@ def test_a_stolen_key_is_distrusted_from_a_given_entry(place):
         with Ledger(place, owner=stolen) as thief:
             thief.start(PLAN, id="loot")
             run("keys", "rotate", "owner", "--ledger", place)
-            lenient = ledger.trust()
+            lenient, loot = ledger.trust(), ledger.resume("loot")
+            assert loot.authorize("note")
             found = run("keys", "distrust", stolen.key_id, "--from", 1, "--db", place, "--json")
             assert (found["entries"], found["first"], found["open_runs"]) == (1, 1, ["loot"])
             assert "planchain revoke loot" in run("keys", "distrust", stolen.key_id, "--db", place)
+        assert all("no longer trusted" in ask("note").message for ask in (loot.authorize, loot.check))
         ledger.revoke("loot")
         assert not ledger.resume("loot").authorize("note") and approved(ledger, agent)
         failure = verify(ledger, status=1)

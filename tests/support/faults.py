@@ -136,6 +136,7 @@ def at_each_call(template, work, fault, chosen=lambda call: True):
 
     def attempt(*injections, status=0):
         shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(os.environ["XDG_STATE_HOME"], ignore_errors=True)  # it knows the last attempt's rotation
         shutil.copytree(template, folder)
         return traced(lambda witness: work(folder, witness), *injections, status=status)
 

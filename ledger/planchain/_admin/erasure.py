@@ -7,7 +7,6 @@ from planchain._approvals.pending import describe_pending
 from planchain._errors import PlanchainError, Refused
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import reasons, send
-from planchain._writer.keeper import Keeper
 from planchain._writer.stores import Query, Row
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Erasure
@@ -32,8 +31,6 @@ def erase(backend: Backend, owner: Signer, run: str | None, older_than: float | 
                 if refusal.code != "wrong_signer":
                     raise
                 warnings.warn(f"the run {plan.run} was left as it is: only its owner can erase it", stacklevel=3)
-    if isinstance(backend, Keeper):
-        backend.scrub()
     return erased
 
 

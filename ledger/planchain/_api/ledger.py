@@ -18,7 +18,7 @@ from planchain._home import default_location, full_path, local_folder
 from planchain._keys.folder import KeyFolder
 from planchain._plans import PlanSource, RootPlan, load_root
 from planchain._plans.mistakes import on_disk, refuse
-from planchain._publishing.backend import sizes_of
+from planchain._publishing.backend import LocalBackend, sizes_of
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import Context, Evidence, accepted, check_name, labels, reasons, send
 from planchain_schemas.keys import Signer
@@ -149,12 +149,18 @@ class Ledger:
         first = Run(self._session, run_id)._lineage().agent.first
         send(self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=first)
 
-    def erase(self, run_id: str | None = None, *, older_than: float | None = None, why: str | None = None) -> int:
+    def erase(
+        self, run_id: str | None = None, *, older_than: float | None = None, why: str | None = None, scrub: bool = True
+    ) -> int:
         """Delete for good the details of a run, or those older than so many seconds. Returns how many entries had any.
 
         Arguments, paths, reasons and evidence go. Records and verdicts stay, and the log still verifies.
+        Without `scrub`, they may stay in the store's files until a later erasure; on PostgreSQL it pauses decisions.
         """
-        return erase(self._backend, self._owner(), run_id, older_than, why)
+        count = erase(self._backend, self._owner(), run_id, older_than, why)
+        if scrub:
+            self._backend.scrub()
+        return count
 
     def export(self, path: str | os.PathLike[str], *, run: str | None = None, checkpoints: Iterable[str] = ()) -> None:
         """Write the whole log, or one run and nothing of the others, as one file for `planchain verify`.
@@ -199,6 +205,8 @@ class Ledger:
         return self._given_owner or self._keys.named("owner", create=create)
 
     def _enrolled_owner(self) -> Signer:
+        if isinstance(self._backend, LocalBackend):
+            self._backend.trust()  # fails if the folder is gone, where a new key would stand in a restore's way
         owner = self._owner(create=True)
         self._backend.enrol(owner.key_id)
         return owner

@@ -18,7 +18,8 @@ from planchain._plans import PlanSource, load_child, load_grant
 from planchain._writer.backend import Answer, Backend, Stale
 from planchain._writer.drafts import Context, Evidence, check_name, draft_action, labels, reasons, send
 from planchain_schemas import cbor
-from planchain_schemas.errors import Malformed
+from planchain_schemas.effects import Fault
+from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Close, Delegation, Outcome, Record, Refinement, Request, Revocation, Usage
 from planchain_schemas.values import normalise, number
@@ -87,11 +88,15 @@ class Run:
         directory: Folder = None,
     ) -> Decision:
         """Judge, charge and log a call. `directory` is where it starts, if not in the workspace."""
-        detail, context = reasons(why, evidence), labels(context)
+        detail, fault = reasons(why, evidence), None
+        try:
+            context = labels(context)
+        except Refused as refusal:  # the call is logged without them, and denied
+            context, fault = None, faulty(tool, TooLarge(refusal.message)).fault
         try:
             for tries in range(1, _TRIES + 1):
                 try:
-                    answer = self._act(tool, args, directory, detail, context)
+                    answer = self._act(tool, args, directory, detail, context, fault)
                 except Stale:
                     if tries == _TRIES:
                         raise
@@ -270,10 +275,21 @@ class Run:
         self._backend.hold(self._id, self._key)
         return self._key
 
-    def _act(self, tool: str, args: Arguments, directory: Folder, detail: dict[str, Any], context: object) -> Answer:
+    def _act(
+        self,
+        tool: str,
+        args: Arguments,
+        directory: Folder,
+        detail: dict[str, Any],
+        context: object,
+        fault: Fault | None,
+    ) -> Answer:
         signer, lineage = self._signer(), self._backend.lineage(self._id, recent=True)
         try:
-            submission = draft_action(signer, lineage, self._observe(lineage, tool, args, directory), detail, context)
+            attempt = self._observe(lineage, tool, args, directory)
+            submission = draft_action(
+                signer, lineage, attempt._replace(fault=fault) if fault else attempt, detail, context
+            )
         except Malformed as error:
             submission = draft_action(signer, lineage, faulty(tool, error), detail, context)
         return self._backend.submit(submission)

@@ -179,7 +179,7 @@ def distrust(
     if signed.entries:
         say(f"It has signed {signed.entries} of the entries since, so an audit now fails at entry {signed.first}.")
     for run in still_open:
-        say(f"What it signed in the run {run} holds until you end it: planchain revoke {shlex.quote(run)}")
+        say(f"Calls under its plans in {run} are denied. End the run: planchain revoke {shlex.quote(run)}")
 
 
 def _checked(name: str, *, to_encrypt: bool = False) -> str:

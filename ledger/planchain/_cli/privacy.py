@@ -9,7 +9,7 @@ from planchain._errors import PlanchainError
 from planchain._views.history.times import read_time
 
 from .locations import KeyOption, Location, open_ledger
-from .output import done
+from .output import done, say
 
 PANEL = "Audit"
 
@@ -20,6 +20,9 @@ def erase(
         str | None, typer.Option(metavar="AGE", help="Erase only what is older: 30d, or a date such as 2030-01-31.")
     ] = None,
     why: Annotated[str | None, typer.Option(help="The reason, which is logged.")] = None,
+    scrub: Annotated[
+        bool, typer.Option(help="Clear them out of the store's files too. On PostgreSQL, decisions wait meanwhile.")
+    ] = True,
     key: KeyOption = None,
     ledger: Location = None,
 ) -> None:
@@ -36,8 +39,16 @@ def erase(
         cutoff = None if older_than is None else read_time(older_than, now)
         if cutoff is not None and cutoff > now + 1000:
             raise PlanchainError(f"{older_than!r} is in the future, so it would erase everything; write 0s for that")
-        count = opened.erase(run, older_than=None if cutoff is None else max(0, now - cutoff) / 1000, why=why)
-    done(f"Erased the details of {count} {'entry' if count == 1 else 'entries'}.", erased=count)
+        age = None if cutoff is None else max(0, now - cutoff) / 1000
+        count = opened.erase(run, older_than=age, why=why, scrub=False)
+        in_store = opened._backend.scrub() if scrub else "the store's files, until you erase without --no-scrub"
+    remains = {
+        "log": "plans, goals, names, labels, times, verdicts and charged amounts",
+        "copies": f"earlier exports, receipts and backups, and {in_store}",
+    }
+    done(f"Erased the details of {count} {'entry' if count == 1 else 'entries'}.", erased=count, remains=remains)
+    say(f"The log keeps {remains['log']}.")
+    say(f"Copies of the details can remain in {remains['copies']}.")
 
 
 commands = [erase]

@@ -18,7 +18,7 @@ from planchain._writer.stores.sqlite import SqliteStore
 from planchain_schemas.keys import check_key
 from planchain_verifier.explain import moment
 
-from .inputs import Host, Port, output_file
+from .inputs import Host, Port, output_file, read_checkpoints, read_trust
 from .locations import Database, key_folder, open_keeper, own_place, own_store
 from .output import done, emit, say, warn
 
@@ -135,19 +135,32 @@ def restore(
     checkpoint: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Refuse a backup that lacks what this checkpoint covers.")
     ] = None,
+    trust: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The log's latest trust file, for keys that changed since.")
+    ] = None,
+    unsafe_trust_backup: Annotated[
+        bool, typer.Option("--unsafe-trust-backup", help="With no trust file, take it that no key has changed.")
+    ] = False,
 ) -> None:
-    """Fill an empty folder or database from a backup.
+    """Fill an empty folder or database from a backup. Keys that were distrusted since stay so.
 
-    Example: planchain restore ledger.backup --db restored
+    Example: planchain restore ledger.backup --db restored --trust trust.txt
     """
-    notes = [path.read_text(encoding="utf-8-sig") for path in checkpoint or ()]
+    notes, latest = read_checkpoints(checkpoint), read_trust(trust) if trust else None
     with own_store(db, create=True) as target:
-        size = copying.restore(file, target, key_folder(db), notes)
+        restored = copying.restore(file, target, key_folder(db), notes, latest, unsafe_trust_backup=unsafe_trust_backup)
     warn(
-        "whatever was logged after the backup is gone: budgets, approvals, revocations and tokens are as they were "
-        "then. Never write to the old copy again, or the log forks"
+        "whatever was logged after the backup is gone: budgets, approvals and revocations are as they were then. "
+        "Never write to the old copy again, or the log forks"
     )
-    done(f"Restored {size} entries.", entries=size)
+    keys = (*restored.trust.owners, *(key.key_id for key in restored.trust.logs))
+    trusted, distrusted = [key for key in keys if key not in restored.trust.distrusted], restored.distrusted_since
+    done(f"Restored {restored.entries} entries.", entries=restored.entries, trusted=trusted, distrusted=distrusted)
+    say(f"It trusts these keys of its owners and its log: {', '.join(trusted) or 'none'}.")
+    for key in distrusted:
+        say(f"{key} stays distrusted. If it is in the key folder, put its successor there, or run `keys rotate`.")
+    if restored.revoked_tokens:
+        say("Its tokens are revoked, since any of them may have been. `planchain token create` makes new ones.")
 
 
 def create(

@@ -30,7 +30,9 @@ def observe(
     """Look at the call, and at this machine's disk. Whatever `args` is, this returns something to judge."""
     try:
         name = tool if type(tool) is str and tool.isascii() else normalise(tool)
-        if type(name) is not str or not 0 < len(name) <= MAX_TOOL_NAME or "\0" in name:
+        if type(name) is str and len(name) > MAX_TOOL_NAME:
+            raise TooLarge(f"a tool's name is longer than {MAX_TOOL_NAME:,} characters")
+        if type(name) is not str or not name or "\0" in name:
             raise Malformed(f"a tool's name must be text of 1 to {MAX_TOOL_NAME} characters")
         tool = name  # a member of a `StrEnum` is its value
         if isinstance(args, Malformed):  # the runtime's text could not be parsed

@@ -70,6 +70,10 @@ class Previewed(Body):
     observed: str | None = None
 
 
+class Scrubbed(Body):
+    remains: Annotated[str, Field(description="Where erased details can still be, in words.")]
+
+
 class Snapshot(Body):
     """One agent's share of its run's state, at one moment."""
 

@@ -61,7 +61,11 @@ def is_encrypted(path: Path) -> bool:
 
 def public_half(path: Path) -> str | None:
     """With no passphrase. None for a key that another program encrypted."""
-    if _ENCRYPTED not in (pem := _read(path)):
+    return public_half_of(_read(path), path)
+
+
+def public_half_of(pem: bytes, path: Path) -> str | None:
+    if _ENCRYPTED not in pem:
         return LocalKey(_seed(path, pem, None)).key_id
     return _stated_half(pem)
 

@@ -161,7 +161,8 @@ def check_size(document: Node, *parts: Model) -> None:
     size = sum(len(part.to_bytes()) for part in parts)
     if size > MAX_ENVELOPE_BYTES:
         problem = f"the plan would take {size:,} bytes, and a signed record holds {MAX_ENVELOPE_BYTES:,}"
-        raise document.error(problem, "join patterns with `*` or `{a,b}`")
+        share = 100 * MAX_ENVELOPE_BYTES // size
+        raise document.error(f"{problem}, so about {share}% of it would fit", "join patterns with `*` or `{a,b}`")
 
 
 def _scope(

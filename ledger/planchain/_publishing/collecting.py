@@ -98,6 +98,9 @@ def _kept(keeper: Keeper, trust: Trust, least: int) -> tuple[int, str] | None:
 
 
 def _keep(keeper: Keeper, size: int, note: str) -> None:
+    with keeper.lock:
+        if keeper.store.reads_only():
+            return
     with keeper.transaction():
         if size >= _size_of(_latest(keeper)):
             keeper.store.set_setting(_LATEST, note)

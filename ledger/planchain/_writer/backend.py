@@ -87,4 +87,7 @@ class Backend(Protocol):
     def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
         """The whole log, or one run with a consistency proof from each size in `since`."""
 
+    def scrub(self) -> str:
+        """Clear erased details out of the store's files. Returns where, beyond those, they can still be."""
+
     def close(self) -> None: ...

@@ -23,6 +23,8 @@ from .backend import Answer, Backend, Submission
 Evidence: TypeAlias = Iterable[Decision | str | Mapping[str, object]] | Decision | str | Mapping[str, object]
 Context: TypeAlias = Mapping[str, object]
 
+_LABELS, _LABEL_CHARACTERS, _CONTEXT_BYTES = 32, 1024, 60 * 1024  # the rest of a record needs room too
+
 
 def draft(
     kind: type[Record], signer: Signer, detail: Mapping[str, object] | None = None, /, **fields: object
@@ -102,13 +104,20 @@ def reasons(why: str | None, evidence: Evidence | None) -> dict[str, Any]:
 def labels(context: Context | None) -> dict[str, str] | None:
     if not context:
         return None
-    if len(context) > 32:
-        raise PlanchainError("a context holds at most 32 labels")
-    return {check_name(name, "a label"): _text(value, 1024) for name, value in context.items() if value is not None}
+    kept = {
+        check_name(name, "a label"): _text(value, _LABEL_CHARACTERS)
+        for name, value in context.items()
+        if value is not None
+    }
+    if len(kept) > _LABELS or sum(len(f"{name}{text}".encode()) for name, text in kept.items()) > _CONTEXT_BYTES:
+        raise Refused("too_large", f"a context holds at most {_LABELS} labels, of {_CONTEXT_BYTES // 1024} KiB in all")
+    return kept
 
 
 def check_name(name: str, what: str) -> str:
-    if not isinstance(name, str) or len(name) > MAX_NAME or not re.fullmatch(NAME_PATTERN, _text(name, MAX_NAME)):
+    if isinstance(name, str) and len(name) > MAX_NAME:
+        raise Refused("too_large", f"{name[:40]!r}… cannot name {what}: use 1 to {MAX_NAME} characters")
+    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, _text(name, MAX_NAME)):
         raise PlanchainError(f"{name!r} cannot name {what}: use 1 to {MAX_NAME} characters, and no `/` or line break")
     return name
 

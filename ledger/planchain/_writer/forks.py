@@ -1,6 +1,6 @@
 """A log that has lost or changed entries must never sign, or go on with, a second history."""
 
-from planchain._errors import damaged
+from planchain._errors import LedgerError, damaged
 from planchain_verifier.log import (
     Frontier,
     Hashes,
@@ -12,6 +12,34 @@ from planchain_verifier.log import (
 )
 
 from .stores import Query, Store
+
+
+class Seen:
+    """The last entry and the keys that this process has seen in a log, which its keepers share."""
+
+    def __init__(self) -> None:
+        self._last: tuple[int, bytes | None] = (-1, None)
+        self._lasting: set[tuple[str, ...]] = set()
+
+    def note(self, number: int, envelope: bytes | None) -> None:
+        """Only once it is committed."""
+        if number > self._last[0]:
+            self._last = number, envelope
+
+    def check(self, store: Store) -> None:
+        """An older copy in the log's place would give back what was spent, revoked or distrusted since."""
+        (number, envelope), lasting = self._last, self._lasting  # first, since another thread may see more meanwhile
+        trust, found, last_number, last = store.landmarks(number)
+        lines = (tuple(line.split()[:2]) for line in (trust or "").split("\n"))
+        now = {line for line in lines if line[:1] in (("log",), ("distrust",))}
+        if found != envelope or not lasting <= now:
+            lost = f"its entry {number}" if found != envelope else "a change of its keys"
+            raise LedgerError(
+                f"the ledger {store.name} has lost {lost}, so it was restored, replaced or damaged while it was "
+                "open; run `planchain doctor`, and restart this process to use what is there now"
+            )
+        self._lasting = now
+        self.note(-1 if last_number is None else last_number, last)
 
 
 def check_no_fork(store: Store, subtree: Hashes, frontier: Frontier) -> None:

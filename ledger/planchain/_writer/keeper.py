@@ -11,7 +11,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from planchain._decision import Decision
@@ -42,9 +42,9 @@ from planchain_verifier.rules import (
 )
 
 from .backend import Answer, Stale, Submission, T, check_id
-from .forks import check_no_fork
+from .forks import Seen, check_no_fork
 from .storage import StoreStorage
-from .stores import Query, Row, Store
+from .stores import Query, Row, Store, known_keys
 
 ALLOWED = Decision("allow", "ok", "Allowed.")
 _RUNS_KEPT = 256
@@ -62,12 +62,15 @@ class Prepared(NamedTuple):
 class _KeptRun:
     state: State | None = None
     generation: int = -1  # the keeper's, when the state was last known to be current
+    trusted_links: set[bytes] = field(default_factory=set)  # in that generation
 
 
 class Keeper:
     """`log_key(create)` gives the key that signs checkpoints."""
 
-    def __init__(self, store: Store, log_key: Callable[[bool], Signer], clock: Callable[[], float]) -> None:
+    def __init__(
+        self, store: Store, log_key: Callable[[bool], Signer], clock: Callable[[], float], seen: Seen | None = None
+    ) -> None:
         self.store, self.lock = store, threading.RLock()
         self._log_key, self._clock = log_key, clock
         self._kept: Callable[[str], _KeptRun] = functools.lru_cache(_RUNS_KEPT)(lambda _: _KeptRun())
@@ -76,8 +79,11 @@ class Keeper:
         self._trust_generation = -1
         self._frontier: Frontier | None = None
         self._closed = self._fork_checked = self._unscrubbed = False
+        self._seen, self._is_checked = seen or Seen(), False
+        self._appended: Row | None = None  # last, in the open transaction
         _KEEPERS.add(self)
         self._begin_log()
+        self._distrust_again()
 
     def now(self) -> int:
         try:
@@ -101,8 +107,18 @@ class Keeper:
     def amend_trust(self, lines: Callable[[Trust], str]) -> None:
         with self.transaction(durable=True):
             trust = self._current_trust()
-            self.store.set_setting("trust", Trust.parse(f"{trust.text()}\n{lines(trust)}\n").text())
+            trust = Trust.parse(f"{trust.text()}\n{lines(trust)}\n")
+            self.store.set_setting("trust", trust.text())
             self.forget()
+        if trust.distrusted:
+            known_keys.remember(trust, self.store.name)
+        self.check_store()
+
+    def check_store(self) -> None:
+        """Raises unless the store can be read, and still holds all that this process has seen in it."""
+        with self.lock:
+            self._is_checked = False
+            self._catch_up()
 
     def inspect(self, agent: str, look: Callable[[State], T]) -> T:
         with self.lock:
@@ -129,6 +145,7 @@ class Keeper:
             lineage = state.lineage(agent)
             if length is not None and length != lineage.length:
                 raise Stale
+            self._check_links(state, agent)
             verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=self.now())
             if verdict.code == "ok" or verdict.finding is None:
                 return replace(ALLOWED, observed=verdict.observed) if verdict.observed else ALLOWED
@@ -171,6 +188,7 @@ class Keeper:
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """Any number of `append` calls, whose answers hold only once this has ended without an error."""
         with self.lock:
+            self._appended = None
             try:
                 with self.store.writing(durable=durable):
                     self._catch_up()
@@ -180,17 +198,20 @@ class Keeper:
                 if isinstance(error, Malformed):
                     raise damaged(error) from None
                 raise
+            if row := self._appended:
+                self._seen.note(row.number, row.envelope)
             if self._unscrubbed:
                 with contextlib.suppress(LedgerError):  # the commit stands, and the next one tries again
                     self._unscrubbed = not self.store.scrub(wait=False)
 
-    def scrub(self) -> None:
+    def scrub(self) -> str:
         with self.lock:
             if not self.store.scrub(wait=True):
                 raise LedgerError(
                     "the details are deleted, but a backup or another reader holds a copy open; "
                     "erase again when it has finished"
                 )
+        return self.store.remains
 
     def append(self, prepared: Prepared) -> Answer:
         """Raises `Refused` or `Stale` before it has changed anything, so the transaction can go on."""
@@ -203,6 +224,8 @@ class Keeper:
             # A lineage only grows, so its length tells one from another.
             if submission.length is not None and submission.length != state.lineage(record.agent).length:
                 raise Stale
+            if record.kind == "action":
+                self._check_links(state, record.agent)
             stamp, finding = judge(state, signed, details, clock=self.now(), index=frontier.size, proof=prepared.proof)
         except Invalid as error:
             raise Refused(error.code, error.cause) from None
@@ -221,6 +244,7 @@ class Keeper:
             signed.envelope, stamp_bytes, b"".join(hashes), tool, message, submission.detail_bytes, prepared.reading,
         )  # fmt: skip
         self.store.append(row, [(key, cell.to_bytes()) for key, cell in changes.items()] if changes else ())
+        self._appended = row
         state.advance(signed, stamp, changes, prepared.reading)
         state.trim()
         if record.kind == "erasure" and stamp.verdict == "allow":
@@ -256,18 +280,17 @@ class Keeper:
 
     def signed_head(self) -> tuple[int, str]:
         """The log's size and checkpoint. It is synced first, or a power cut could fork the log."""
+        with self.lock:
+            if self.store.reads_only():
+                self._catch_up()
+                with self.store.snapshot():
+                    self.forget()
+                    return self._sign_head()
         with self.transaction(durable=True):
-            frontier, trust = self._current_frontier(), self._current_trust()
-            check_no_fork(self.store, self.subtree, frontier)
-            key = self._log_key(False)
-            if verifier_key(trust.origin, key.key_id) not in trust.text():
-                raise LedgerError(f"{key.key_id} is not a key of the log {trust.origin}")
-            if key.key_id in trust.distrusted:
-                raise LedgerError(f"the log key {key.key_id} is distrusted; put its successor in its place")
-            note = sign_checkpoint(trust.origin, frontier.size, frontier.root(), key)
+            size, note = self._sign_head()
             self.store.set_setting("checkpoint", note)
             self.store.set_setting("synced", os.urandom(8).hex())  # an unchanged note would write, and sync, nothing
-            return frontier.size, note
+            return size, note
 
     def forget(self) -> None:
         """Take nothing in the cache to be current."""
@@ -289,11 +312,34 @@ class Keeper:
                     origin = f"planchain/{hashlib.sha256(key_id.encode() + os.urandom(16)).hexdigest()[:32]}"
                     self.store.set_setting("trust", f"log {verifier_key(origin, key_id)}\n")
 
+    def _distrust_again(self) -> None:
+        """A copy of the folder from before a key was distrusted may have been put in its place."""
+        try:
+            trust = self.trust()
+        except Malformed:  # for the doctor to report
+            return
+        (known,) = known_keys.recall(trust.origin, self.store.name) or [trust]
+        if known.distrusted.keys() - trust.distrusted.keys() and not self.store.reads_only():
+            self.amend_trust(lambda _: known_keys.distrust_lines(known, self.store.size()))
+
+    def _sign_head(self) -> tuple[int, str]:
+        frontier, trust = self._current_frontier(), self._current_trust()
+        check_no_fork(self.store, self.subtree, frontier)
+        key = self._log_key(False)
+        if verifier_key(trust.origin, key.key_id) not in trust.text():
+            raise LedgerError(f"{key.key_id} is not a key of the log {trust.origin}")
+        if key.key_id in trust.distrusted:
+            raise LedgerError(f"the log key {key.key_id} is distrusted; put its successor in its place")
+        return frontier.size, sign_checkpoint(trust.origin, frontier.size, frontier.root(), key)
+
     def _catch_up(self) -> None:
         if self._closed:
             raise LedgerError("the ledger has been closed")
-        if self.store.changed():
+        if self.store.changed() or not self._is_checked:
             self.forget()
+            self._is_checked = False
+            self._seen.check(self.store)
+            self._is_checked = True
 
     def _current_trust(self) -> Trust:
         if self._trust is None or self._trust_generation != self._generation:
@@ -318,8 +364,23 @@ class Keeper:
         elif kept.generation != self._generation:
             kept.state.trust = self._current_trust()
             kept.state.forget()
+            kept.trusted_links.clear()
         kept.generation = self._generation
         return kept.state
+
+    def _check_links(self, state: State, agent: str) -> None:
+        """A key can be distrusted from an earlier entry. What it signed since fails an audit, and grants nothing."""
+        if not state.trust.distrusted:
+            return
+        trusted = self._kept(state.run).trusted_links
+        for link in {link for ref in state.lineage(agent).agent.judges for link in (ref.plan, *ref.grants)} - trusted:
+            signed, row = state.record(link), self.store.row(link)
+            if row is None or state.trust.distrusts(signed.signer, row.number):
+                cause = (
+                    f"a {signed.record.kind} of its lineage is signed by {signed.signer}, which is no longer trusted"
+                )
+                raise Refused("distrusted_key", cause)
+            trusted.add(link)
 
     def _admitted(self, submission: Submission) -> Lineage:
         """Check the signer early, so that a stranger cannot make the ledger parse or prove anything."""

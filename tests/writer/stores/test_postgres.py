@@ -65,3 +65,13 @@ def test_connections_are_reused_and_no_thread_is_left_to_cross_a_fork():
     store.disconnect()
     assert store.execute("SELECT pg_backend_pid()") != first
     store.disconnect()
+
+
+def test_a_database_on_another_machine_must_prove_who_it_is(monkeypatch):
+    monkeypatch.delenv("PGSSLMODE", raising=False)
+    # With `hostaddr`, the name is not looked up, and the connection stays on loopback.
+    remote = new_database().replace("127.0.0.1", "db.invalid") + "?hostaddr=127.0.0.1"
+    with pytest.raises(LedgerError, match="sslrootcert"):
+        Ledger(remote)
+    with Ledger(f"{remote}&sslmode=prefer") as ledger:
+        assert ledger.trust()

@@ -19,6 +19,7 @@ from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage
 from ..rules._narrowing import Proof
 from ..rules._state import Past, State
+from ..rules._verdicts import Verdict
 from ._entry import at_entry
 from ._judge_again import RUN_KEY_BYTES, reason
 
@@ -72,10 +73,13 @@ def follow(state: State, signed: Signed[Record], *, clock: int, index: int, prov
     state.advance(signed, stamp, apply(state, signed, stamp), state.key)
 
 
-def check_chain(chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float) -> ChainCheck:
+def check_chain(
+    chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float, *, accept_observed: bool = False
+) -> ChainCheck:
     """Judge a call by the last delegate of a chain of envelopes, root plan first. `now` is in Unix seconds.
 
     Raises `Invalid`, with the record's position, unless each is rightly signed and narrows those before it.
+    A run in `mode: observe` is held to its plans like any other, unless `accept_observed` is true.
     """
     tool, given = split_call(call)
     state, agent = None, ""
@@ -92,6 +96,8 @@ def check_chain(chain: Iterable[bytes], call: ToolCall, trust: Trust, now: float
     lineage = state.lineage(agent)
     attempt, blind = _attempt(lineage, tool, given)
     verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=milliseconds(now))
+    if verdict.observed and not accept_observed:
+        verdict = Verdict(verdict.observed)
     applies = {
         "budgets": lineage.budgeted,
         "steps": lineage.steps,

@@ -90,10 +90,13 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
     ).to_bytes()
 
 
-def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, max_age: float = 60) -> str:
+def check_receipt(
+    receipt: bytes, call: ToolCall, trust: Trust, now: float, *, max_age: float = 60, accept_observed: bool = False
+) -> str:
     """Return the action's id if this exact call was allowed in the last `max_age` seconds, or raise `Invalid`.
 
     `now` is in Unix seconds. To refuse a second use, keep each id until `max_age` and one more minute have passed.
+    A call that ran only because its run is in `mode: observe` is refused, unless `accept_observed` is true.
     """
     tool, args = split_call(call)
     contents = _decoded(receipt)
@@ -104,6 +107,8 @@ def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, m
         raise Invalid("wrong_call", f"the receipt is for a {signed.record.kind}, not for an action", stamp.index)
     if (stamp.verdict, stamp.code) != ("allow", "ok"):
         raise Invalid("not_allowed", f"the call was not allowed: {stamp.code}", stamp.index)
+    if stamp.observed and not accept_observed:
+        raise Invalid("not_allowed", f"the call was only observed, and is not allowed: {stamp.observed}", stamp.index)
     age = milliseconds(now) - stamp.time
     if not -MAX_CLOCK_LAG <= age <= max_age * 1000:
         when = f"{age // 1000} seconds ago" if age > 0 else f"{-age // 1000} seconds from now; check the clocks"
@@ -113,7 +118,7 @@ def check_receipt(receipt: bytes, call: ToolCall, trust: Trust, now: float, *, m
         if entry.lacks_reading:
             raise Invalid("wrong_detail", "the receipt lacks the reading that its stamp commits to")
         ours, finding = judge(state, signed, entry.details, clock=stamp.time, index=stamp.index)
-    if not _history_could_allow(ours.code, finding, stamp):
+    if not _history_could_allow(ours.code if accept_observed else ours.observed or ours.code, finding, stamp):
         raise disagreement(signed.record, stamp, ours, finding)
     _compare(state.lineage(signed.record.agent), entry.details, tool, args)
     return signed.id.hex()

@@ -17,6 +17,7 @@ from planchain._http.wire import (
     Entry,
     Page,
     Previewed,
+    Scrubbed,
     SignedRecord,
     Snapshot,
     Stamped,
@@ -35,6 +36,7 @@ from planchain_schemas.limits import MAX_NAME
 from planchain_schemas.model import NAME_PATTERN
 from planchain_schemas.records import Delegation, Plan, Reanchor, Refinement
 from planchain_schemas.stamps import Stamp
+from planchain_verifier.explain import printable
 from planchain_verifier.log import Invalid, Trust
 from planchain_verifier.rules import Attempt, Lineage, State
 
@@ -151,6 +153,15 @@ class RemoteBackend:
     def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
         query = (("run", run), *(("since", size) for size in since))
         yield from self._client.call("/v1/export", self._readers(None), query, stream=True)[0].rest
+
+    def scrub(self) -> str:
+        try:
+            reply, _ = self._client.call("/v1/scrub", self._credentials.wide(), body=b"")
+        except NotFound:
+            return "the files of the server's store, until the server is upgraded and you erase again"
+        except LedgerError as error:
+            raise LedgerError(f"the details are deleted, but may still be in files: {error}; erase again") from None
+        return printable(self._client.parse(Scrubbed, reply).remains, 1000)
 
     def close(self) -> None:
         self._client.close()

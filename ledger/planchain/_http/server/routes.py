@@ -24,6 +24,7 @@ from planchain._http.wire import (
     Page,
     Previewed,
     Problem,
+    Scrubbed,
     SignedRecord,
     Snapshot,
     Stamped,
@@ -100,7 +101,7 @@ def _add_public_routes(app: FastAPI, service: Service) -> None:
 
     @app.get("/readyz")
     def readiness() -> Health:
-        """It can also reach its store, and that store has not been migrated away."""
+        """It can also reach its store, and that store has not been moved, rolled back or migrated."""
         service.check_ready()
         return Health(log=service.access.origin)
 
@@ -192,6 +193,12 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
         """The whole log, for `planchain verify`; or one `run`, with a consistency proof from each size in `since`."""
         chunks = await service.publish(lambda: reading.export(view(request, ("owner", "auditor")), run, since or ()))
         return StreamingResponse(chunks, media_type=Binary.media_type)
+
+    @app.post("/v1/scrub", response_model=Scrubbed, openapi_extra=_private())
+    async def scrub(request: Request) -> Response:
+        """After erasures, clear what they deleted out of the store's files."""
+        _caller(request, ("owner",))
+        return _json(Scrubbed(remains=await service.scrub()))
 
     @app.get("/metrics", response_class=PlainTextResponse, openapi_extra=_private())
     def metrics(request: Request) -> Response:

@@ -13,6 +13,7 @@ from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._http.wire import SignedRecord, Stamped
 from planchain._publishing.backend import LocalBackend
 from planchain._writer.backend import Submission, T
+from planchain._writer.forks import Seen
 from planchain._writer.keeper import Prepared
 from planchain._writer.stores.opening import open_store
 from planchain_schemas import cbor
@@ -46,9 +47,12 @@ class Service:
         store = open_store(location)
         if sealed := store.setting("sealed"):
             raise PlanchainError(f"this ledger takes no more entries: {sealed}")
-        self._readers = [LocalBackend(store.another(), log_key, clock) for _ in range(_READERS)]
-        self._next_reader = itertools.cycle(self._readers)
-        self.keeper, self.metrics, self._webhooks = LocalBackend(store, log_key, clock), Metrics(), webhooks
+        seen = Seen()
+        self.keeper, self.metrics, self._webhooks = LocalBackend(store, log_key, clock, seen), Metrics(), webhooks
+        self._scrubber, *self._readers = (
+            LocalBackend(store.another(), log_key, clock, seen) for _ in range(1 + _READERS)
+        )
+        self._next_reader, self._scrubbing = itertools.cycle(self._readers), asyncio.Lock()
         self._writer = Writer(self.keeper, store.foresee, self.metrics.committed)
         self._signing, self._publishers = asyncio.Lock(), ThreadPoolExecutor(_PUBLISHERS, "planchain-publisher")
         self._head: _Head | None = None
@@ -70,7 +74,7 @@ class Service:
             await asyncio.to_thread(self._publishers.shutdown, cancel_futures=True)
             if self._webhooks:
                 await self._webhooks.close()
-            for keeper in (self.keeper, *self._readers):
+            for keeper in (self.keeper, self._scrubber, *self._readers):
                 keeper.close()
 
     def reader(self) -> LocalBackend:
@@ -85,8 +89,13 @@ class Service:
 
     def check_ready(self) -> None:
         with (reader := self.reader()).lock:
-            if sealed := reader.store.setting("sealed"):
+            reader.check_store()
+            if sealed := reader.store.setting("sealed") or (reader.store.reads_only() and "it is read-only"):
                 raise LedgerError(f"this ledger takes no more entries: {sealed}")
+
+    async def scrub(self) -> str:
+        async with self._scrubbing:
+            return await self.publish(self._scrubber.scrub)
 
     def publish(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """Work that may wait for a witness has threads of its own, so that it cannot hold decisions up."""
@@ -115,7 +124,8 @@ class Service:
         answer = await self._writer.submit(submission, prepared)
         stamp, record_id = answer.stamp, answer.id.hex()
         if not answer.replayed:
-            self.metrics.records(record.kind, stamp.verdict, stamp.code).inc()
+            verdict = "observed" if stamp.observed else stamp.verdict
+            self.metrics.records(record.kind, verdict, stamp.observed or stamp.code).inc()
         # A replay is announced too: the replica that logged the question may have died before it could.
         if self._webhooks and stamp.verdict == "ask" and stamp.question is None:
             kind = "call" if record.kind == "action" else "request"

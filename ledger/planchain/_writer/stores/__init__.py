@@ -56,6 +56,15 @@ class Query(NamedTuple):
 class Store(Protocol):
     """Used by one thread at a time. Every failure is a `LedgerError` that names the cause."""
 
+    name: str  # where it is, with no password
+    remains: str  # where erased details can still be after `scrub`
+
+    def reads_only(self) -> bool:
+        """Whether it is on a read-only mount, or a standby."""
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Reads that all see one moment. In a store that only reads, that moment is durable by their end."""
+
     def writing(self, *, durable: bool = False) -> AbstractContextManager[None]:
         """One transaction under the log's write lock. With `durable`, it and all before it survive power loss."""
 
@@ -64,6 +73,9 @@ class Store(Protocol):
 
     def size(self) -> int: ...
 
+    def landmarks(self, number: int) -> tuple[str | None, bytes | None, int | None, bytes | None]:
+        """At one moment: the trust file, this entry's envelope, and the number and envelope of the last entry."""
+
     def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
         """Add an entry, and set cells of its run."""
 
@@ -71,7 +83,10 @@ class Store(Protocol):
         """Delete what can be erased of a run's entries with a lower `seq`, and with `key` its root plan's reading."""
 
     def scrub(self, *, wait: bool) -> bool:
-        """Outside a transaction, leave no copy of what was erased. False if a reader still holds one."""
+        """Outside a transaction, leave no copy of what was erased. False if a reader still holds one.
+
+        Without `wait`, do only what holds nobody up.
+        """
 
     def row(self, record_id: bytes) -> Row | None: ...
 

@@ -1,16 +1,19 @@
 """Moving a log between stores. Two copies that both take entries would be a fork, so each step guards against one."""
 
 import contextlib
+import functools
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from planchain._errors import LedgerError, PlanchainError
-from planchain._files import exists, write_whole
-from planchain._keys.folder import KeyFolder
+from planchain._files import exists, sync_folder, write_whole
+from planchain._keys.folder import KeyFolder, public_half_of
 from planchain_verifier.log import Frontier, Invalid, Trust, unsafe_read_checkpoint
 
+from . import known_keys
 from .sql import SqlStore
 from .sqlite import SqliteStore
 
@@ -46,24 +49,70 @@ def backup(source: SqlStore, keys: KeyFolder, path: Path, *, all_keys: bool) -> 
         with copy.path.open("rb") as file:
             os.fsync(file.fileno())
         os.replace(copy.path, path)
+    sync_folder(path.parent)
+    known_keys.remember(_trust_of(source), source.name)
     return size, names
 
 
-def restore(path: Path, target: SqlStore, keys: KeyFolder, checkpoints: Sequence[str]) -> int:
-    """Into a place that has no entries. The backup must hold all that `checkpoints` cover."""
+class Restored(NamedTuple):
+    entries: int
+    trust: Trust
+    distrusted_since: list[str]
+    revoked_tokens: bool
+
+
+def restore(
+    path: Path,
+    target: SqlStore,
+    keys: KeyFolder,
+    checkpoints: Sequence[str],
+    latest: Trust | None = None,
+    *,
+    unsafe_trust_backup: bool = False,
+) -> Restored:
+    """Into a place that has no entries. The backup must hold all that `checkpoints` cover.
+
+    Keys that have changed since the backup are taken from the `latest` trust file, and from what this machine knows.
+    """
     with _opened(path) as source, target.writing(durable=True):
-        size = _copy(source, target, checkpoints)
-        files = {keys.folder / name: content for name, content in source.execute("SELECT name, content FROM key_files")}
-        for file, content in files.items():
-            if not file.resolve().is_relative_to(keys.folder.resolve()):
-                raise PlanchainError(f"{path} names a key outside the key folder")
-            if exists(file) and file.read_bytes() != content:
-                raise PlanchainError(f"{file} is another key than the backup's; move it away, or restore elsewhere")
-        keys.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for file, content in files.items():
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_whole(file, [content])
-    return size
+        then = _trust_of(source)
+        if latest and latest.origin != then.origin:
+            raise PlanchainError(f"the trust file is of the log {latest.origin}, and the backup of {then.origin}")
+        later = [*known_keys.recall(then.origin), *([latest] if latest else [])]
+        if not (later or unsafe_trust_backup):
+            raise PlanchainError(
+                "this machine cannot tell whether a key was replaced after the backup; give the log's latest trust "
+                "file with --trust FILE or, if no key has changed, add --unsafe-trust-backup"
+            )
+        trust = functools.reduce(known_keys.with_keys_of, later, then)
+        size = _copy(source, target, checkpoints, trust)
+        trust = Trust.parse(trust.text() + known_keys.distrust_lines(trust, size))
+        target.set_setting("trust", trust.text())
+        target.set_setting("tokens", "{}")  # nothing says which of them were revoked since
+        _restore_keys(source.execute("SELECT name, content FROM key_files"), keys, trust)
+        since = [key for key in trust.distrusted if key not in then.distrusted]
+        return Restored(size, trust, since, source.setting("tokens") not in (None, "{}"))
+
+
+def _restore_keys(named: Iterable[tuple[str, bytes]], keys: KeyFolder, trust: Trust) -> None:
+    files = {}
+    for name, content in named:
+        if not (file := keys.folder / name).resolve().is_relative_to(keys.folder.resolve()):
+            raise PlanchainError("the backup names a key outside the key folder")
+        if not exists(file):
+            files[file] = content
+        elif file.read_bytes() != content and public_half_of(content, file) not in trust.distrusted:
+            raise PlanchainError(f"{file} is another key than the backup's; move it away, or restore elsewhere")
+    keys.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for file, content in files.items():
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_whole(file, [content])
+
+
+def _trust_of(store: SqlStore) -> Trust:
+    if (text := store.setting("trust")) is None:
+        raise PlanchainError("there is no ledger to copy")
+    return Trust.parse(text)
 
 
 @contextlib.contextmanager
@@ -85,15 +134,13 @@ def _opened(path: Path) -> Iterator[SqliteStore]:
             store.disconnect()
 
 
-def _copy(source: SqlStore, target: SqlStore, checkpoints: Iterable[str] = ()) -> int:
+def _copy(source: SqlStore, target: SqlStore, checkpoints: Iterable[str] = (), trust: Trust | None = None) -> int:
     """Within a transaction of the target. The tree is built anew on the way, and held against each checkpoint."""
-    if (trust_text := source.setting("trust")) is None:
-        raise PlanchainError("there is no ledger to copy")
     if held := target.size():
         raise PlanchainError(
             f"the destination already holds {held} entries, and replacing them would fork its log; name an empty one"
         )
-    trust, latest = Trust.parse(trust_text), source.setting("checkpoint")
+    trust, latest = trust or _trust_of(source), source.setting("checkpoint")
     notes = [note.replace("\r\n", "\n").strip() + "\n" for note in checkpoints]
     heads = [trust.open_checkpoint(note, witnessed=False)[0] for note in notes]
     heads += [unsafe_read_checkpoint(latest)] if latest else []

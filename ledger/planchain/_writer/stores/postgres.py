@@ -11,7 +11,7 @@ from typing import Any
 
 import psycopg
 
-from . import Row
+from . import Row, postgres_scrub
 from .postgres_pool import Connection, Database
 from .sql import COLUMNS, PAGE_BYTES, Held, SqlStore
 
@@ -33,10 +33,14 @@ _SET_CELLS = """INSERT INTO cells (run, key, value) SELECT * FROM unnest(%b::tex
 
 
 class PostgresStore(SqlStore):
+    remains = (
+        "PostgreSQL's write-ahead log until it is recycled, its archives, standbys that lag, a folder that was "
+        "migrated here, and blocks that the disk has not yet reused"
+    )
     _CELL = "SELECT value FROM cells WHERE run = ? AND key_digest(key) = key_digest(?)"
 
     def __init__(self, database: Database) -> None:
-        self.database = database
+        self.database, self.name = database, database.name
         self._connection: Connection | None = None  # of the open transaction
         self._locked_version: str | None = None
         self._seen_version: str | None = None
@@ -70,6 +74,12 @@ class PostgresStore(SqlStore):
         version = self._value("SELECT version FROM head") if self._locked_version is None else self._locked_version
         seen, self._seen_version = self._seen_version, version
         return bool(seen != version)
+
+    def reads_only(self) -> bool:
+        return bool(self._value("SELECT current_setting('transaction_read_only') = 'on'"))
+
+    def scrub(self, *, wait: bool) -> bool:
+        return not wait or postgres_scrub.scrub(self)
 
     @contextlib.contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Connections to PostgreSQL. No message from here holds a password."""
 
 import contextlib
+import os
 import weakref
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from planchain._errors import LedgerError, PlanchainError
+from planchain._home import is_loopback
 
 from .postgres_migrations import SCHEMA, migrate
 
@@ -22,6 +24,7 @@ _DEFAULTS = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 15_000,
 }
+_WHERE_AND_HOW = ("host", "hostaddr", "sslmode", "service")
 
 
 class Database:
@@ -44,6 +47,9 @@ class Database:
                 "in a password, write @ as %40, / as %2F and % as %25"
             )
         self._options: dict[str, Any] = {**_DEFAULTS, **stated, "client_encoding": "UTF8", "autocommit": True}
+        self._tls_by_default = _needs_tls(stated)
+        if self._tls_by_default:
+            self._options["sslmode"] = "verify-full"
         port = f":{stated['port']}" if "port" in stated else ""
         self.name = f"postgresql://{stated.get('host', '')}{port}/{stated.get('dbname', '')}"
         self._idle: list[Connection] = []
@@ -75,7 +81,18 @@ class Database:
 
     def failure(self, error: psycopg.Error) -> LedgerError:
         cause = error.diag.message_primary or str(error).partition("\n")[0]
+        if self._tls_by_default and ("SSL" in cause or "certificate" in cause):
+            cause += "; give its authority as ?sslrootcert=FILE, or add ?sslmode=prefer on a network that you trust"
         return LedgerError(f"cannot use the ledger {self.name}: {cause}")
+
+
+def _needs_tls(stated: dict[str, Any]) -> bool:
+    """By libpq's default, anyone on the way to another machine could read the details and forge the counters."""
+    given = {name: stated.get(name) or os.environ.get(f"PG{name.upper()}") for name in _WHERE_AND_HOW}
+    if given["sslmode"] or given["service"]:
+        return False
+    hosts = (given["host"] or given["hostaddr"] or "").split(",")
+    return not all(not host or host.startswith(("/", "@")) or is_loopback(host) for host in hosts)
 
 
 def _close_all(idle: list[Connection]) -> None:

@@ -32,6 +32,7 @@ class Held:
 
 
 class SqlStore(ABC):
+    name: str
     _held: Held | None = None
     _CELL = "SELECT value FROM cells WHERE run = ? AND key = ?"
 
@@ -74,6 +75,15 @@ class SqlStore(ABC):
     def size(self) -> int:
         return int(self._value("SELECT coalesce(max(number) + 1, 0) FROM entries"))
 
+    def landmarks(self, number: int) -> tuple[str | None, bytes | None, int | None, bytes | None]:
+        ((trust, asked, last_number, last),) = self.execute(
+            "SELECT (SELECT value FROM settings WHERE name = 'trust'), "
+            "(SELECT envelope FROM entries WHERE number = ?), (SELECT max(number) FROM entries), "
+            "(SELECT envelope FROM entries ORDER BY number DESC LIMIT 1)",
+            (number,),
+        )
+        return trust, asked, last_number, last
+
     def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
         if (held := self._held) is None:
             self._run(_INSERT_ONE, row)
@@ -102,10 +112,6 @@ class SqlStore(ABC):
         )
         if key:
             self.execute("UPDATE entries SET reading = NULL WHERE run = ? AND kind = 'plan'", (run,))
-
-    def scrub(self, *, wait: bool) -> bool:
-        """A database server's files are for its operator to clear."""
-        return True
 
     def foresee(self, record_ids: Sequence[bytes]) -> None:
         """This transaction will judge a group of records: look them up at once, and hold its writes back."""

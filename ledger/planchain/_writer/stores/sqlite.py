@@ -18,7 +18,8 @@ from planchain._files import exists
 
 from . import Row
 from .sql import INSERT, SET_CELLS, SqlStore
-from .sqlite_causes import cause
+from .sqlite_causes import cause, why_read_only
+from .sqlite_files import OpenFiles, is_read_only, read_only_options, replaced
 
 SCHEMA_VERSION = 1
 LOCK_TIMEOUT = 30.0
@@ -27,9 +28,13 @@ _ROWS_A_STATEMENT = 32  # the connection keeps 128 statements compiled, and each
 
 
 class SqliteStore(SqlStore):
+    remains = "blocks that the disk has not yet reused"
+
     def __init__(self, folder: Path, *, durable: bool) -> None:
         self.path, self._durable = folder / "ledger.db", durable
+        self.name = str(self.path)
         self._connection: sqlite3.Connection | None = None
+        self._files: OpenFiles | None = None  # of this connection, or else of the last
         self._lock_file, self._syncs_once = -1, False
         self._version: int | None = None
         self._reads_only = self._asked_under_lock = False
@@ -56,9 +61,16 @@ class SqliteStore(SqlStore):
         if self._asked_under_lock:  # nobody else can have committed since
             return False
         version = self._run("PRAGMA data_version")[0][0]
+        overwritten = self._check_files()
         self._asked_under_lock = self._held is not None
         seen, self._version = self._version, version
-        return bool(seen != version)
+        return overwritten or bool(seen != version)
+
+    def reads_only(self) -> bool:
+        try:
+            return is_read_only(self.path)
+        except OSError as error:
+            raise self._failure(error) from None
 
     def writing(self, *, durable: bool = False) -> Self:
         """The store is its own context manager, since a generator would slow each decision."""
@@ -66,6 +78,8 @@ class SqliteStore(SqlStore):
         return self
 
     def __enter__(self) -> None:
+        if self._reads_only:  # it may have become writable
+            self.disconnect()
         if self._syncs_once:
             self._set_sync(durable=True)
         elif self._connection is None:
@@ -81,6 +95,7 @@ class SqliteStore(SqlStore):
         try:
             if failure is None:
                 self.execute("COMMIT")
+                self._check_files()  # an entry in a file that has just lost its place is lost with it
         finally:
             self._release()
 
@@ -89,6 +104,7 @@ class SqliteStore(SqlStore):
         self.execute("BEGIN")
         try:
             yield
+            self._check_files(sync=self.reads_only())
         finally:
             self._roll_back()
 
@@ -123,42 +139,87 @@ class SqliteStore(SqlStore):
                 places = [f"({', '.join('?' * len(part[0]))})"] * len(part)
                 self._run(sql.format(", ".join(places)), [value for item in part for value in item])
 
+    def _check_files(self, *, sync: bool = False) -> bool:
+        """Whether the database has shrunk, as it does when an older copy is written over it."""
+        if (files := self._files) is None:
+            return False
+        try:
+            size = files.check()
+            if sync:
+                files.sync()
+        except OSError as error:
+            raise self._failure(error) from None
+        except LedgerError:
+            if self._reads_only:
+                self.disconnect()
+            raise
+        if shrunk := size < files.size:
+            self._run("PRAGMA shrink_memory")  # the cache still holds the pages that were there
+            if self._run("PRAGMA quick_check(1)") != [("ok",)]:
+                raise replaced(self.path)
+        files.size = size
+        return shrunk
+
     def _connect(self) -> sqlite3.Connection:
         try:
-            if not exists(self.path.parent):  # `mkdir` alone can report a failing disk as "File exists"
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock_file = os.open(self.path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
-            self._lock()  # closing any descriptor of the database would drop SQLite's locks, so create it only once
-            if not exists(self.path):
-                self.path.touch(mode=0o600)
-            self._connection = connection = sqlite3.connect(
-                self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
-            )
-            connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a sync in the drive's cache
-            connection.execute("PRAGMA secure_delete = ON")  # from the start, or a page split leaves copies behind
-            self._set_sync(durable=self._durable)
-            self._migrate(connection)
-            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+            if self._files is not None:
+                self._files.check_same_database()
+            return self._open_to_read() if is_read_only(self.path) else self._open_to_write()
         except BaseException:
             self.disconnect()
             raise
+
+    def _open_to_read(self) -> sqlite3.Connection:
+        options = read_only_options(self.path)
+        self._files, self._reads_only = OpenFiles(self.path, shared=options == "mode=ro"), True
+        connection = self._open(options)
+        if "unix-none" in options:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in this process's memory
+        self._schema_version(connection)
         return connection
 
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > SCHEMA_VERSION:
-            raise LedgerError(f"{self.path} was written by a later Planchain; upgrade to open it")
+    def _open_to_write(self) -> sqlite3.Connection:
+        if not exists(self.path.parent):  # `mkdir` alone can report a failing disk as "File exists"
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock_file = os.open(self.path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        self._lock()  # closing any descriptor of the database would drop SQLite's locks, so create it only once
+        if not exists(self.path):
+            Path(f"{self.path}-shm").unlink(missing_ok=True)  # a process may still share it for a deleted database
+            self.path.touch(mode=0o600)
+        connection = self._open("mode=rw")
+        connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a sync in the drive's cache
+        connection.execute("PRAGMA secure_delete = ON")  # from the start, or a page split leaves copies behind
+        self._set_sync(durable=self._durable)
+        version = self._schema_version(connection)
         connection.execute("PRAGMA journal_mode = WAL")
         if version < SCHEMA_VERSION:
             from .sqlite_migrations import migrate
 
             migrate(connection)
+        self._files = OpenFiles(self.path, shared=True)
+        fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+        return connection
+
+    def _open(self, options: str) -> sqlite3.Connection:
+        uri = f"{self.path.absolute().as_uri()}?{options}"
+        self._connection = sqlite3.connect(
+            uri, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False, uri=True
+        )
+        return self._connection
+
+    def _schema_version(self, connection: sqlite3.Connection) -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > SCHEMA_VERSION:
+            raise LedgerError(f"{self.path} was written by a later Planchain; upgrade to open it")
+        return version
 
     def _set_sync(self, *, durable: bool) -> None:
         self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
 
     def _lock(self) -> None:
         """A blocking `flock` has no timeout, and a stopped process would hang every agent."""
+        if self._reads_only:
+            raise LedgerError(f"cannot write the ledger {self.path}: {why_read_only(self.path)}")
         pause, deadline = 0.00005, None
         while True:
             try:
@@ -175,7 +236,7 @@ class SqliteStore(SqlStore):
     def _release(self) -> None:
         self._held, self._asked_under_lock = None, False
         self._roll_back()
-        if self._reads_only:  # SQLite fell back to that when it opened the file, and would never try again
+        if self._reads_only:  # SQLite would never try again to open it for writing
             self.disconnect()
         elif self._connection is not None:
             self._unlock()

@@ -1,5 +1,6 @@
 """SQLite says "disk I/O error" for a full, a failing and a read-only disk alike, and Python cannot get its errno."""
 
+import errno
 import os
 import sqlite3
 import tempfile
@@ -7,6 +8,10 @@ from pathlib import Path
 
 _VAGUE = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 _PAGE = 4096
+
+
+def why_read_only(database: Path) -> str:
+    return os.strerror(errno.EROFS if os.statvfs(database).f_flag & os.ST_RDONLY else errno.EACCES)
 
 
 def cause(error: Exception, database: Path) -> str:
