@@ -4,6 +4,7 @@ MAX_ENVELOPE_BYTES = 65_535
 MAX_ARGUMENT_BYTES = 32 * 2**20
 MAX_ARGUMENT_VALUES = 1_000_000
 MAX_DETAIL_BYTES = 96 * 2**20  # arguments, plus the facts or effects that repeat them
+MAX_SECRETS = 256  # pydantic secrets in one call; each is digested as slowly as a password
 MAX_NESTING = 64
 MAX_DIGITS = 400  # of a number's mantissa, and the size of its exponent; every finite double fits
 MAX_AMOUNT_DIGITS = 100  # on either side of the point, in a number that is added up

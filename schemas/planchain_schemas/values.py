@@ -5,18 +5,22 @@ A number is an `int` when it is a 64-bit integer, and otherwise a `Decimal` with
 Null is the same as absent, so it occurs in lists only.
 """
 
+import collections
 import dataclasses
 import datetime
 import decimal
 import enum
 import hashlib
-import uuid
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, TypeAlias
 
+import pydantic
+from pydantic_core import MultiHostUrl, Url
+
 from .errors import Malformed, TooLarge
-from .limits import MAX_AMOUNT_DIGITS, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_VALUES, MAX_DIGITS, MAX_NESTING
+from .limits import MAX_AMOUNT_DIGITS, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_VALUES, MAX_DIGITS, MAX_NESTING, MAX_SECRETS
 
 Number: TypeAlias = int | Decimal
 Value: TypeAlias = "bool | int | Decimal | str | bytes | list[Value] | dict[str, Value] | None"
@@ -28,6 +32,8 @@ DIGEST_BYTES = 32
 _EXACT = decimal.Context(prec=4 * MAX_DIGITS, traps=[decimal.Inexact, decimal.Overflow])
 _TOO_MUCH = 10**MAX_AMOUNT_DIGITS
 _TOO_MANY_DIGITS = f"a number has more than {MAX_DIGITS} digits"
+_PLAIN = (str, int, float, Decimal, list, tuple, dict)
+_TEXT_MODULES = {"uuid", "ipaddress", "fractions", "zoneinfo", "pydantic.networks"}
 
 
 def number(value: int | float | Decimal) -> Number:
@@ -66,18 +72,65 @@ def subtract(left: Number, right: Number) -> Number:
     return number(_EXACT.subtract(left, right))
 
 
-def normalise(value: object) -> Value:
-    """Copy a Python value into its one form, or raise `Malformed` or `TooLarge`."""
-    return _Normaliser().copy(value, 0)
+def normalise(value: object, hide: Callable[[Value], bytes] | None = None) -> Value:
+    """Copy a Python value into its one form, or raise `Malformed` or `TooLarge`.
+
+    `hide` gives the digest of a pydantic secret. Without it the digest is unsalted, and must not be stored.
+    """
+    return _Normaliser(hide or _plain_digest).copy(value, 0)
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """What a tool can read of a dataclass or a pydantic model. Its dump may leave fields out, or change them."""
+    if not isinstance(value, pydantic.BaseModel):
+        if isinstance(value, type) or not dataclasses.is_dataclass(value):
+            return None
+        extras = getattr(value, "__dict__", {}) if hasattr(value, "__pydantic_fields__") else {}
+        return extras | {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    kind = type(value)
+    aliases = {name: field.serialization_alias for name, field in kind.model_fields.items()}
+    aliases |= {name: field.alias for name, field in kind.model_computed_fields.items()}
+    by_alias = kind.model_config.get("serialize_by_alias")
+    fields = [((by_alias and alias) or name, getattr(value, name)) for name, alias in aliases.items()]
+    return _each_once([*fields, *(value.model_extra or {}).items(), *_private_values(value)])
+
+
+def _private_values(model: pydantic.BaseModel) -> Iterator[tuple[str, Any]]:
+    """A validator may keep there what was sent. A default is the author's own, and so is a client or a lock.
+
+    They are hidden, since an application may keep a credential there too.
+    """
+    for name, value in (model.__pydantic_private__ or {}).items():
+        declared = model.__private_attributes__.get(name)
+        if isinstance(value, _PLAIN) and value != getattr(declared, "default", None) and value not in ([], {}):
+            yield name, pydantic.Secret(value)
+
+
+def _is_written_as_text(value: object) -> bool:
+    """By module, since loading these would slow the start of every hook."""
+    return any(kind.__module__ in _TEXT_MODULES for kind in type(value).__mro__) or isinstance(
+        value, Url | MultiHostUrl
+    )
+
+
+def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise Malformed("two fields or keys have the same name as text")
+    return fields
+
+
+def _plain_digest(value: Value) -> bytes:
+    return hashlib.sha256(repr(value).encode()).digest()
 
 
 class _Normaliser:
     """Counts as it copies, so that a cyclic or much-shared input is refused quickly."""
 
-    __slots__ = ("bytes_left", "values_left")
+    __slots__ = ("bytes_left", "hide", "secrets_left", "values_left")
 
-    def __init__(self) -> None:
+    def __init__(self, hide: Callable[[Value], bytes]) -> None:
         self.bytes_left, self.values_left = MAX_ARGUMENT_BYTES, MAX_ARGUMENT_VALUES
+        self.hide, self.secrets_left = hide, MAX_SECRETS
 
     def copy(self, value: Any, depth: int) -> Value:
         kind = type(value)
@@ -99,10 +152,18 @@ class _Normaliser:
         copied: dict[str, Value] = {}
         for key, item in value.items():
             if type(key) is not str:
-                raise Malformed(f"a key must be text, not {type(key).__name__}")
+                self.values_left += len(value)
+                return self.copy(_each_once([(self.key(key, depth), item) for key, item in value.items()]), depth)
             if (item := self.copy(item, depth + 1)) is not None:
                 copied[self.text(key)] = item
         return copied
+
+    def key(self, key: object, depth: int) -> str:
+        """As JSON writes it."""
+        read = self.copy(key, depth + 1)
+        if not isinstance(read, str | int | Decimal):
+            raise Malformed(f"a key must be text or a number, not {type(key).__name__}")
+        return str(read).lower() if isinstance(read, bool) else str(read)
 
     def text(self, value: str) -> str:
         try:
@@ -125,21 +186,29 @@ class _Normaliser:
             return hashlib.sha256(value).digest()
         if isinstance(value, datetime.date | datetime.time):
             return value.isoformat()
-        if isinstance(value, uuid.UUID):
-            return str(value)
+        if isinstance(value, datetime.timedelta):
+            return number(Decimal(f"{value // datetime.timedelta.resolution}e-6"))
+        if _is_written_as_text(value):
+            return self.text(str(value))
+        if isinstance(value, re.Pattern):
+            return self.copy(value.pattern, depth + 1)
+        if hasattr(type(value), "get_secret_value"):
+            self.secrets_left -= 1
+            if self.secrets_left < 0:
+                raise TooLarge(f"the arguments hold more than {MAX_SECRETS} secrets")
+            return self.hide(self.copy(value.get_secret_value(), depth + 1))
         if hasattr(value, "__fspath__"):
             return self.copy(value.__fspath__(), depth + 1)
         if isinstance(value, Mapping):
             return self.copy(dict(value), depth)
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | collections.deque):
             return self.copy(list(value), depth)
         if isinstance(value, set | frozenset):
             return self.copy(sorted(value, key=repr), depth)
-        if not isinstance(value, type):
-            if dataclasses.is_dataclass(value):
-                return self.copy({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
-            if hasattr(value, "model_dump"):
-                return self.copy(value.model_dump(), depth + 1)
+        if isinstance(value, pydantic.RootModel):
+            return self.copy(value.root, depth + 1)
+        if (fields := fields_of(value)) is not None:
+            return self.copy(fields, depth)
         raise Malformed(f"a value of type {type(value).__name__} cannot be judged")
 
 

@@ -67,7 +67,7 @@ CYCLE.append(CYCLE)
         ({"a": nested(32), "b": "x" * 17_000_000, "c": b"bytes", "d": 10**300, "e": 5e-324}, "ok"),
         ({"a": float("nan")}, "unreadable"),
         ({"a": object()}, "unreadable"),
-        ({1: 2}, "unreadable"),
+        ({(1, 2): 2}, "unreadable"),
         ({"a": "\ud800"}, "unreadable"),
         ({"a": Hostile(a=1)}, "unreadable"),
         ("text", "unreadable"),

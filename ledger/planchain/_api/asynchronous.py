@@ -1,6 +1,5 @@
 """`AsyncLedger` and `AsyncRun`: the same calls, awaited. Each runs in a thread, so the event loop never blocks."""
 
-import asyncio
 import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -11,6 +10,7 @@ from planchain._decision import Decision
 from .guard import wait_async
 from .ledger import Ledger
 from .run import Run
+from .threads import if_cancelled, in_thread
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,7 +19,7 @@ R = TypeVar("R")
 def _awaited(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return await asyncio.to_thread(method, self.sync, *args, **kwargs)
+        return await in_thread(method, self.sync, *args, **kwargs)
 
     return call
 
@@ -29,7 +29,17 @@ def _awaited_run(
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, "AsyncRun"]]:
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> "AsyncRun":
-        return AsyncRun(await asyncio.to_thread(method, self.sync, *args, **kwargs))
+        return AsyncRun(await in_thread(method, self.sync, *args, **kwargs))
+
+    return call
+
+
+def _failed_if_cancelled(authorize: Callable[Concatenate[Run, P], Decision]) -> Callable[Concatenate[Run, P], Decision]:
+    @functools.wraps(authorize)
+    def call(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> Decision:
+        if decision := authorize(run, *args, **kwargs):
+            if_cancelled(lambda: run._report("a cancelled call", decision, False, None))
+        return decision
 
     return call
 
@@ -44,7 +54,7 @@ def _opening(opener: Callable[P, Ledger]) -> Callable[Concatenate[Any, P], None]
 class AsyncRun:
     """A `Run` whose calls are awaited. `sync` is that `Run`, which is what the adapters take.
 
-    A cancelled `authorize` may still be logged and charged.
+    A cancelled `authorize` is still logged and charged, and if it was allowed, its outcome is a failure.
     """
 
     def __init__(self, run: Run) -> None:
@@ -53,7 +63,7 @@ class AsyncRun:
     def __repr__(self) -> str:
         return f"<AsyncRun {self.id}>"
 
-    authorize = _awaited(Run.authorize)
+    authorize = _awaited(_failed_if_cancelled(Run.authorize))
     check = _awaited(Run.check)
     finish = _awaited(Run.finish)
     receipt = _awaited(Run.receipt)

@@ -9,6 +9,7 @@ from planchain._decision import Decision
 from planchain._errors import ApprovalNeeded, Denied
 
 from .spans import ToolSpan
+from .threads import if_cancelled, in_thread
 
 T = TypeVar("T")
 Succeeded = Callable[[Any], bool | None]
@@ -21,7 +22,7 @@ class Caller(Protocol):
     def id(self) -> str: ...
     def authorize(self, tool: str, args: dict[str, Any], /) -> Decision: ...
     def wait(self, waiting: Any, timeout: float, /) -> bool: ...
-    def finish(self, decision: Decision, ok: bool | None, result: object, /) -> None: ...
+    def _report(self, tool: str, decision: Decision, ok: bool | None, result: object, later: bool, /) -> None: ...
 
 
 def exited_well(result: object) -> bool:
@@ -37,7 +38,10 @@ class Call:
         self.tool, self.decision, self._run = tool, decision, run
         self.span = ToolSpan(tool, run.id, decision, call_id)
         self._open = bool(decision)
-        if not decision:
+        self._unwatch: Callable[[], object] = lambda: None
+        if decision:
+            if_cancelled(lambda: self.finish(False, error="CancelledError"))
+        else:
             self.span.end(decision.code)
 
     def __bool__(self) -> bool:
@@ -56,6 +60,18 @@ class Call:
             raise (ApprovalNeeded if self.waits else Denied)(self.decision)
         return self
 
+    def end_with_task(self) -> None:
+        """For a runtime that runs the tool later in this task, and says nothing if the task is cancelled first."""
+        import asyncio
+
+        def ended(_: object) -> None:
+            self.finish(None)
+
+        if self._open and (task := asyncio.current_task()):
+            self._unwatch()
+            task.add_done_callback(ended)
+            self._unwatch = lambda: task.remove_done_callback(ended)
+
     def run(self, work: Callable[[], T], succeeded: Succeeded = exited_well) -> T:
         with self.require().reporting_failure(), self.span.current():
             result = work()
@@ -64,17 +80,15 @@ class Call:
         return result
 
     async def run_async(self, work: Callable[[], Awaitable[T]], succeeded: Succeeded = exited_well) -> T:
-        import asyncio
-
-        self.require()
+        self.require()._unwatch()
         try:
             with self.span.current():
                 result = await work()
             ok = succeeded(result)
         except BaseException as error:
-            await asyncio.to_thread(self.finish, False, error=type(error).__name__)
+            await in_thread(self.finish, False, error=type(error).__name__)
             raise
-        await asyncio.to_thread(self.finish, ok, result)
+        await in_thread(self.finish, ok, result)
         return result
 
     @contextlib.contextmanager
@@ -85,13 +99,13 @@ class Call:
             self.finish(False, error=type(error).__name__)
             raise
 
-    def finish(self, ok: bool | None, result: object = None, *, error: str = "tool_error") -> None:
+    def finish(self, ok: bool | None, result: object = None, *, error: str = "tool_error", later: bool = False) -> None:
         """Log the outcome, once. `ok=None` is unknown. A call that was not allowed has none."""
         if self._open:
             self._open = False
+            self._unwatch()
             self.span.end(error if ok is False else None)
-            with warn_on_failure(f"the outcome of {self.tool} was not logged"):
-                self._run.finish(self.decision, ok, result)
+            self._run._report(self.tool, self.decision, ok, result, later)
 
 
 @contextlib.contextmanager

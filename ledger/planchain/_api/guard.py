@@ -1,7 +1,6 @@
 """`@run.guard`: a function that runs only when its call is allowed, and then reports how it ended."""
 
 import contextlib
-import contextvars
 import functools
 import inspect
 import time
@@ -14,6 +13,7 @@ from planchain_schemas import cbor
 from planchain_schemas.values import normalise
 
 from .call import Call, Caller, exited_well
+from .threads import in_thread
 
 POLL_SECONDS = 0.1
 
@@ -74,41 +74,21 @@ class Guard:
 
     def _decide(self, args: dict[str, Any]) -> Call:
         deadline = time.monotonic() + self._wait
-        judged, decision = _snapshot(args), self._run.authorize(self._name, args)
-        while decision.verdict == "ask" and (left := deadline - time.monotonic()) > 0:
-            if self._run.wait(decision, left):
-                judged, decision = _snapshot(args), self._run.authorize(self._name, args)
-        return self._unchanged(decision, judged, args)
+        judged, call = self._ask(args)
+        while call.waits and (left := deadline - time.monotonic()) > 0 and self._run.wait(call.decision, left):
+            judged, call = self._ask(args)
+        return _unchanged(call, judged, args)
 
     async def _decide_async(self, args: dict[str, Any]) -> Call:
         deadline = time.monotonic() + self._wait
-        judged, decision = _snapshot(args), await self._authorize_async(args)
-        while decision.verdict == "ask" and (left := deadline - time.monotonic()) > 0:
-            if await wait_async(self._run, decision, left):
-                judged, decision = _snapshot(args), await self._authorize_async(args)
-        return self._unchanged(decision, judged, args)
+        judged, call = await in_thread(self._ask, args)
+        while call.waits and (left := deadline - time.monotonic()) > 0:
+            if await wait_async(self._run, call.decision, left):
+                judged, call = await in_thread(self._ask, args)
+        return _unchanged(call, judged, args)
 
-    async def _authorize_async(self, args: dict[str, Any]) -> Decision:
-        import asyncio
-
-        deciding = asyncio.get_running_loop().run_in_executor(
-            None, contextvars.copy_context().run, self._run.authorize, self._name, args
-        )
-        try:
-            return await asyncio.shield(deciding)
-        except asyncio.CancelledError:
-            # The thread goes on. An allowed call with no outcome would keep the steps that it resets from being done.
-            call = Call(self._run, self._name, await deciding)
-            await asyncio.to_thread(call.finish, False, error="CancelledError")
-            raise
-
-    def _unchanged(self, decision: Decision, judged: bytes | None, args: dict[str, Any]) -> Call:
-        """Another task or thread may hold the same list or object. The tool gets the caller's own, not a copy."""
-        call = Call(self._run, self._name, decision).require()
-        if _snapshot(args) != judged:
-            call.finish(False)
-            raise Denied(Decision("deny", "unreadable", _CHANGED, decision.id))
-        return call
+    def _ask(self, args: dict[str, Any]) -> tuple[bytes | None, Call]:
+        return _snapshot(args), Call(self._run, self._name, self._run.authorize(self._name, args))
 
     def _iterated(self, call: Call, items: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         with call.reporting_failure():
@@ -153,6 +133,15 @@ def bind(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, 
         elif position or name not in ("self", "cls") or type(value) in (*_SCALARS, list, dict):
             named[name] = value
     return named
+
+
+def _unchanged(call: Call, judged: bytes | None, args: dict[str, Any]) -> Call:
+    """Another task or thread may hold the same list or object. The tool gets the caller's own, not a copy."""
+    call.require()
+    if _snapshot(args) != judged:
+        call.finish(False)
+        raise Denied(Decision("deny", "unreadable", _CHANGED, call.decision.id))
+    return call
 
 
 def _snapshot(args: dict[str, Any]) -> bytes | None:

@@ -25,6 +25,7 @@ from planchain_schemas.keys import Signer
 from planchain_schemas.records import RULES_VERSION, Plan, Revocation
 
 from .locations import open_backend
+from .outbox import Outbox
 from .protected import protected_rules
 from .run import Run, Session
 
@@ -54,7 +55,7 @@ class Ledger:
         self._backend: Backend = open_backend(
             place, self._keys, clock or time.time, durable=durability == "full", owner=owner
         )
-        self._session = Session(self._backend, self._keys, on_pending, self._owner)
+        self._session = Session(self._backend, self._keys, on_pending, self._owner, Outbox(self._backend))
 
     def start(
         self,
@@ -184,6 +185,7 @@ class Ledger:
         return self._backend.checkpoint()
 
     def close(self) -> None:
+        self._session.outbox.close()
         self._backend.close()
 
     def __enter__(self) -> Self:

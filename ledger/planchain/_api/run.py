@@ -15,19 +15,20 @@ from planchain._effects.attempts import faulty, observe
 from planchain._errors import LedgerError, PlanchainError, PlanError, Refused
 from planchain._keys.folder import KeyFolder, LocalKey
 from planchain._plans import PlanSource, load_child, load_grant
-from planchain._writer.backend import Answer, Backend, Stale
-from planchain._writer.drafts import Context, Evidence, check_name, draft_action, labels, reasons, send
+from planchain._writer.backend import Answer, Backend, Stale, Submission
+from planchain._writer.drafts import Context, Evidence, accepted, check_name, draft, draft_action, labels, reasons, send
 from planchain_schemas import cbor
 from planchain_schemas.effects import Fault
 from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Close, Delegation, Outcome, Record, Refinement, Request, Revocation, Usage
-from planchain_schemas.values import normalise, number
+from planchain_schemas.values import Number, normalise, number
 from planchain_verifier.explain import brief
 from planchain_verifier.rules import Attempt, Lineage, Question, State, waiting_question
 
 from .call import warn_on_failure
 from .guard import POLL_SECONDS, Guard
+from .outbox import Outbox
 from .plan_tools import PlanTool, plan_tools
 from .worktrees import made_by_agent
 
@@ -46,6 +47,7 @@ class Session(NamedTuple):
     keys: KeyFolder
     on_pending: Callable[[Pending], object] | None
     owner: Callable[[], Signer]  # raises where the owner's key is not at hand
+    outbox: Outbox
 
     @contextlib.contextmanager
     def new_key(self) -> Iterator[LocalKey]:
@@ -94,6 +96,7 @@ class Run:
         except Refused as refusal:  # the call is logged without them, and denied
             context, fault = None, faulty(tool, TooLarge(refusal.message)).fault
         try:
+            self._session.outbox.flush()
             for tries in range(1, _TRIES + 1):
                 try:
                     answer = self._act(tool, args, directory, detail, context, fault)
@@ -124,6 +127,7 @@ class Run:
         """What `authorize` would answer, neither logged nor charged."""
         backend = self._backend
         try:
+            self._session.outbox.flush()
             try:
                 lineage = backend.lineage(self._id, recent=True)
                 return backend.preview(self._id, self._observe(lineage, tool, args, directory), lineage.length)
@@ -134,16 +138,11 @@ class Run:
 
     def finish(self, decision: Decision | str, ok: bool | None = True, result: object = None) -> None:
         """Log how an allowed call ended. `ok=None` is unknown, which is not success. `result` is kept as a digest."""
-        if isinstance(decision, str):
-            row = self._backend.find(decision)
-            action, allowed, began = row.id, row.verdict == "allow", row.time
-        else:
-            action, allowed, began = bytes.fromhex(decision.id), decision.verdict == "allow", decision._time
-        if not action or not allowed:
-            raise Refused("missing_parent", "only a call that `authorize` allowed has an outcome")
-        detail = None if result is None else {"result": _result_digest(result)}
-        duration = max(0, self._backend.now() - began)
-        send(self._backend, Outcome, self._signer(), detail, agent=self._id, parent=action, ok=ok, duration=duration)
+        try:
+            outcome = self._outcome(decision, ok, result)
+        except Malformed as error:
+            raise PlanchainError(str(error)) from None
+        accepted(self._backend.submit(outcome))
 
     def receipt(self, decision: Decision | str) -> bytes:
         """Proof of an allowed call, which the tool's host checks with `planchain_verifier.check_receipt`."""
@@ -253,6 +252,7 @@ class Run:
 
     def close(self, disposition: str = "done") -> None:
         """End this agent and its delegates, saying how the work ended."""
+        self._session.outbox.flush()
         self._send(Close, self._lineage(), None, disposition=disposition)
 
     def brief(self) -> str:
@@ -262,6 +262,31 @@ class Run:
     def tools(self) -> list[PlanTool]:
         """Tools to give the model, with JSON schemas: see the plan, refine it, request more."""
         return plan_tools(self.brief, self.refine, self.request)
+
+    def _report(self, tool: str, decision: Decision, ok: bool | None, result: object, later: bool = False) -> None:
+        """As `finish`, but it never raises, and outlasts a ledger that is away."""
+        self._session.outbox.send(f"the outcome of {tool}", lambda: self._outcome(decision, ok, result), later=later)
+
+    def _report_use(self, tokens: int, usd: Number, context: Context) -> None:
+        """The same for `spend`."""
+
+        def sign() -> Submission:
+            fields = {"context": labels(context), "tokens": tokens, "usd": usd}
+            return draft(Usage, self._signer(), agent=self._id, parent=self._lineage().agent.head, **fields)
+
+        self._session.outbox.send("model use", sign)
+
+    def _outcome(self, decision: Decision | str, ok: bool | None, result: object) -> Submission:
+        if isinstance(decision, str):
+            row = self._backend.find(decision)
+            action, allowed, began = row.id, row.verdict == "allow", row.time
+        else:
+            action, allowed, began = bytes.fromhex(decision.id), decision.verdict == "allow", decision._time
+        if not action or not allowed:
+            raise Refused("missing_parent", "only a call that `authorize` allowed has an outcome")
+        detail = None if result is None else {"result": _result_digest(result)}
+        duration = max(0, self._backend.now() - began)
+        return draft(Outcome, self._signer(), detail, agent=self._id, parent=action, ok=ok, duration=duration)
 
     def _lineage(self) -> Lineage:
         return self._backend.lineage(self._id)

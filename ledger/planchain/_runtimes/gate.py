@@ -1,7 +1,7 @@
 """The gate between a runtime and a run. Adapters, hooks and the gateway translate for it, and hold no rules.
 
 Only the checks for set-up raise: a failure before a call blocks the call, and one after it is a warning.
-Every method does I/O, so async code calls it through `asyncio.to_thread`.
+Every method does I/O, so async code calls it through `in_thread`.
 """
 
 import contextlib
@@ -196,7 +196,7 @@ class Gate:
         with warn_on_failure("model use was not logged"):
             cost = self.costs.count(self.model, used if used.total else None, usd)
             if used.total or cost:
-                self.run.spend(tokens=used.total, usd=cost, context=self._labels())
+                self.run._report_use(used.total, cost, self._labels())
 
     def planned(self, name: str | None) -> str | None:
         """The key in `delegates` of the plan that narrows a sub-agent, if one does."""

@@ -5,9 +5,11 @@ import copy
 import json
 import threading
 import time
+import weakref
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from anyio import CancelScope
 from anyio.to_thread import run_sync
 from claude_agent_sdk import (
     CanUseTool,
@@ -48,6 +50,7 @@ class Hooks:
         self._lineages: subagents.Lineages = {}
         self._transcripts: dict[Path, Transcript] = {}
         self._open: dict[str, list[_Allowed]] = {}  # by call id; more than one if the call was rewritten
+        weakref.finalize(self, _give_up, self._open)
 
     async def before(self, fields: Any, *_: object) -> Any:
         event = _CLAUDE.event(fields)
@@ -64,7 +67,7 @@ class Hooks:
         return {} if call else _CLAUDE.verdict(event, "deny", call.message)
 
     async def after(self, fields: Any, *_: object) -> Any:
-        with warn_on_failure("outcomes or model use were not logged"):
+        with warn_on_failure("outcomes or model use were not logged"), CancelScope(shield=True):
             await run_sync(self._report, _CLAUDE.event(fields))
         return {}
 
@@ -183,6 +186,13 @@ class Hooks:
     def _take(self, call_ids: list[str]) -> list[_Allowed]:
         with self._lock:
             return [allowed for call_id in call_ids for allowed in self._open.pop(call_id, ())]
+
+
+def _give_up(calls: dict[str, list[_Allowed]]) -> None:
+    """A session that is cancelled calls no hook."""
+    for same_id in calls.values():
+        for allowed in same_id:
+            allowed.call.finish(None, later=True)
 
 
 def _await_last_turn(transcript: Path) -> None:

@@ -1,6 +1,5 @@
 """One call of a LangGraph `ToolNode`: its arguments as the tool will get them, its pause, and its outcome."""
 
-import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
@@ -17,6 +16,7 @@ from pydantic import ValidationError, v1
 from planchain._api.call import Call
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import unavailable
+from planchain._api.threads import in_thread
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
 
@@ -74,7 +74,7 @@ class GraphCall:
         return call.run(work, _succeeded)
 
     async def run_async(self, execute: Callable[[], Awaitable[Any]]) -> Any:
-        if isinstance(call := await asyncio.to_thread(self._decide), ToolMessage):
+        if isinstance(call := await in_thread(self._decide), ToolMessage):
             return call
 
         async def work() -> Any:

@@ -1,6 +1,5 @@
 """Google's Agent Development Kit. See docs/runtimes/google-adk.md."""
 
-import asyncio
 import copy
 import dataclasses
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from planchain._api.call import Call, exited_well
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
+from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, needs_framework
@@ -84,14 +84,14 @@ class PlanPlugin(BasePlugin):
         ]
         if getattr(callback_context._invocation_context.agent, "code_executor", None):
             hosted.append("code_execution")
-        await asyncio.to_thread(lambda: check_hosted(self._gate(callback_context), hosted))
+        await in_thread(lambda: check_hosted(self._gate(callback_context), hosted))
         llm_request.append_tools(self._plan_tools)
 
     async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
         if not llm_response.partial:  # the chunks of a stream are followed by their sum
             usage = llm_response.usage_metadata
             tokens = usage.total_token_count if usage else None
-            await asyncio.to_thread(lambda: self._gate(callback_context).spend(llm_response.model_version, tokens))
+            await in_thread(lambda: self._gate(callback_context).spend(llm_response.model_version, tokens))
 
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
@@ -101,16 +101,17 @@ class PlanPlugin(BasePlugin):
         _require_plugins(tool)  # no model is offered a workflow's tool node
         try:
             started = not _follow_other_callbacks(self, tool_context)
-            gate = await asyncio.to_thread(self._gate, tool_context)
+            gate = await in_thread(self._gate, tool_context)
             if isinstance(tool, _PlanTool):
-                return {"result": await asyncio.to_thread(gate.use_plan_tool, tool.name, tool_args)}
+                return {"result": await in_thread(gate.use_plan_tool, tool.name, tool_args)}
             confirms = await tool.check_require_confirmation(tool_args, tool_context) is True
-            call = await asyncio.to_thread(_judge, gate, tool, tool_args, tool_context, confirms)
+            call = await in_thread(_judge, gate, tool, tool_args, tool_context, confirms)
             if isinstance(call, str):
                 return {"error": call}
             allowed = _Allowed(tool_context, gate, call, copy.deepcopy(tool_args), running.get(), started)
         except Exception as error:
             return {"error": unavailable(error).message}
+        call.end_with_task()
         self._allowed[id(tool_context)] = allowed
         running.set(Running(gate, tool.name, tool_context.function_call_id or "", tool_context.agent_name))
         return None
@@ -124,20 +125,20 @@ class PlanPlugin(BasePlugin):
                 tool_context.function_call_id in actions.requested_tool_confirmations | actions.requested_auth_configs
             )
             known = allowed.started and not (paused or tool.is_long_running or tool._defers_response)
-            await asyncio.to_thread(allowed.call.finish, _succeeded(result) if known else None, result)
+            await in_thread(allowed.call.finish, _succeeded(result) if known else None, result)
 
     async def on_tool_error_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, error: Exception
     ) -> None:
         if allowed := self._leave(tool_context):
-            await asyncio.to_thread(allowed.call.finish, False, error=type(error).__name__)
+            await in_thread(allowed.call.finish, False, error=type(error).__name__)
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
         """An earlier plugin that replaces a result hides it from this one."""
         for key, allowed in list(self._allowed.items()):
             if allowed.context.invocation_id == invocation_context.invocation_id:
                 del self._allowed[key]
-                await asyncio.to_thread(allowed.call.finish, None)
+                await in_thread(allowed.call.finish, None)
 
     async def on_run_error_callback(self, *, invocation_context: InvocationContext, error: Exception) -> None:
         await self.after_run_callback(invocation_context=invocation_context)
@@ -168,10 +169,11 @@ class PlanPlugin(BasePlugin):
             return None
         allowed.started = True
         if args != allowed.args:
-            await asyncio.to_thread(allowed.call.finish, None)
-            allowed.call = await asyncio.to_thread(
+            await in_thread(allowed.call.finish, None)
+            allowed.call = await in_thread(
                 allowed.gate.ask, tool.name, _as_run(tool, args), call_id=context.function_call_id
             )
+        allowed.call.end_with_task()
         return None if allowed.call else {"error": allowed.call.message}
 
 

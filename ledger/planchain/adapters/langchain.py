@@ -1,6 +1,5 @@
 """LangChain agents and LangGraph graphs. See docs/runtimes/langchain.md."""
 
-import asyncio
 import copy
 import uuid
 from collections.abc import Awaitable, Callable, Iterable
@@ -8,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from planchain._api.run import Run
+from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, needs_framework
@@ -72,10 +72,10 @@ class PlanMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        await asyncio.to_thread(self._check_hosted, request)
+        await in_thread(self._check_hosted, request)
         with setting(_metered, True):
             response = await handler(request)
-        await asyncio.to_thread(self._spend, response)
+        await in_thread(self._spend, response)
         return response
 
     def _check_hosted(self, request: ModelRequest[Any]) -> None:

@@ -13,6 +13,7 @@ from planchain._api.call import Call
 from planchain._api.guard import bind
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run
+from planchain._api.threads import in_thread
 from planchain._approvals.pending import Pending, describe_pending
 from planchain._errors import PlanchainError
 from planchain._runtimes.delegates import Delegates
@@ -72,7 +73,7 @@ class GuardedTools:
 
     async def results_async(self, response: Any) -> list[Any]:
         """The same, for async code. Plain functions run in a thread."""
-        turn = await asyncio.to_thread(self._read, response)
+        turn = await in_thread(self._read, response)
         return turn.reply([await self._answer_async(asked) for asked in turn.calls])
 
     def delegate(self, name: str) -> "GuardedTools":
@@ -96,10 +97,10 @@ class GuardedTools:
             return _failure(asked, error)
 
     async def _answer_async(self, asked: ToolCall) -> Result:
-        call = await asyncio.to_thread(self._ask, asked)
-        if isinstance(call, Call) and self._confirm and (pending := await asyncio.to_thread(self._question, call)):
+        call = await in_thread(self._ask, asked)
+        if isinstance(call, Call) and self._confirm and (pending := await in_thread(self._question, call)):
             answer = await _awaited(functools.partial(self._confirm, pending))
-            call = await asyncio.to_thread(self._apply_answer, asked, answer)
+            call = await in_thread(self._apply_answer, asked, answer)
         if isinstance(call, Result) or not call:
             return _without_running(call)
         try:

@@ -9,6 +9,7 @@ from typing import Any
 from planchain._api.call import Call
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
+from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, labels_of, needs_framework, read_arguments
@@ -83,18 +84,18 @@ class _Guarded:
         return relay()
 
     async def _begin(self, run_ctx: RunContext, inputs: Any, options: dict[str, Any]) -> "_Turn":
-        gate = await asyncio.to_thread(acting, self._gate, run_ctx.agent_id)
+        gate = await in_thread(acting, self._gate, run_ctx.agent_id)
         tools = options.get("tools")
         if run_ctx.agent_id:
             agents = Beta(self._conversations.sdk_configuration).agents
             tools = (await agents.get_async(agent_id=run_ctx.agent_id)).tools
-        await asyncio.to_thread(check_hosted, gate, _hosted(tools or ()))
+        await in_thread(check_hosted, gate, _hosted(tools or ()))
         for tool in self._plan_tools:
             declared = Function(name=tool.name, description=tool.description, parameters=tool.parameters)
             run_ctx._callable_tools[tool.name] = RunFunction(tool.name, tool, FunctionTool(function=declared))
         context = _Context(run_ctx, gate)
         if isinstance(inputs, list):
-            await asyncio.to_thread(context.read_answers, inputs)
+            await in_thread(context.read_answers, inputs)
         return _Turn(self._conversations, context)
 
 
@@ -150,7 +151,7 @@ class _Context:
 
     async def _execute(self, entry: FunctionCallEntry) -> FunctionResultEntry | None:
         try:
-            decided = await asyncio.to_thread(self._judge, entry)
+            decided = await in_thread(self._judge, entry)
         except Exception as error:
             decided = unavailable(error).message
         if isinstance(decided, DeferredToolCallEntry):
@@ -230,7 +231,7 @@ class _Turn:
 
     async def _read(self, response: Any) -> Any:
         self.context.entries.extend(response.outputs)
-        await asyncio.to_thread(self._note, response.outputs, response.usage)
+        await in_thread(self._note, response.outputs, response.usage)
         return response
 
     async def _read_stream(self, stream: Any) -> AsyncIterator[Any]:
@@ -243,7 +244,7 @@ class _Turn:
                 usage = getattr(event.data, "usage", usage)
                 yield event
         self.context.entries.extend(reconstitue_entries(outputs))
-        await asyncio.to_thread(self._note, [events[0] for events in outputs.values()], usage)
+        await in_thread(self._note, [events[0] for events in outputs.values()], usage)
 
     def _note(self, outputs: list[Any], usage: Any) -> None:
         """Takes entries or their first events. The entries that the SDK rebuilds from a stream name no agent."""

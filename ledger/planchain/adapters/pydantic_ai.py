@@ -1,6 +1,5 @@
 """Pydantic AI agents. See docs/runtimes/pydantic-ai.md."""
 
-import asyncio
 import copy
 import dataclasses
 import inspect
@@ -10,6 +9,7 @@ from typing import Any, Self
 from planchain._api.call import Call
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
+from planchain._api.threads import in_thread
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.keys import Signer
@@ -54,7 +54,7 @@ class PlanCapability(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         bound = copy.copy(self)
-        bound._gate = await asyncio.to_thread(acting, self._own, ctx.agent.name if ctx.agent else None)
+        bound._gate = await in_thread(acting, self._own, ctx.agent.name if ctx.agent else None)
         bound._judged = set()
         return bound
 
@@ -76,7 +76,7 @@ class PlanCapability(AbstractCapability[Any]):
             elif tool.name not in self._judged and tool.tool_kind not in _HARMLESS:
                 warn_unjudged(tool.name, "another capability adds or renames it outside this one")
         hosted = [tool.kind for tool in offered.native_tools if tool.kind not in _NOT_HOSTED]
-        await asyncio.to_thread(check_hosted, self._gate, hosted)
+        await in_thread(check_hosted, self._gate, hosted)
         return request_context
 
     async def before_model_request(
@@ -87,14 +87,14 @@ class PlanCapability(AbstractCapability[Any]):
             for part in message.parts:
                 if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                     via = _via(part.answered_by)
-                    await asyncio.to_thread(self._gate.reject, part.tool_name, call_id=part.tool_call_id, via=via)
+                    await in_thread(self._gate.reject, part.tool_name, call_id=part.tool_call_id, via=via)
         return request_context
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         usage = response.usage
-        await asyncio.to_thread(self._gate.spend, response.model_name, usage.total_tokens, float(usage.cost or 0))
+        await in_thread(self._gate.spend, response.model_name, usage.total_tokens, float(usage.cost or 0))
         return response
 
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
@@ -121,9 +121,9 @@ class _Judged(WrapperToolset[Any]):
     ) -> Any:
         schema = _schema(tool)
         if isinstance(function := getattr(schema, "function", None), PlanTool):
-            return await asyncio.to_thread(self.gate.use_plan_tool, function.name, tool_args)
+            return await in_thread(self.gate.use_plan_tool, function.name, tool_args)
         try:
-            call, may_pause = await asyncio.to_thread(self._judge, name, _as_sent(schema, tool_args), ctx)
+            call, may_pause = await in_thread(self._judge, name, _as_sent(schema, tool_args), ctx)
         except Exception as error:
             raise ToolFailed(unavailable(error).message) from error
         if call.waits and may_pause:
@@ -136,7 +136,7 @@ class _Judged(WrapperToolset[Any]):
                 with setting(running, Running(self.gate, name, ctx.tool_call_id or "")):
                     return await self.wrapped.call_tool(name, tool_args, ctx, tool)
             except (ApprovalRequired, CallDeferred):
-                await asyncio.to_thread(call.finish, None)
+                await in_thread(call.finish, None)
                 raise
 
         return await call.run_async(work)

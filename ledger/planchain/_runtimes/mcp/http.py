@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
 from planchain._http.server.serve import configure
 from planchain_schemas.errors import TooLarge
@@ -100,7 +101,7 @@ class _Proxy:
 
     async def end_session(self, session: str) -> None:
         if connection := self.sessions.pop(session, None):
-            await asyncio.to_thread(connection.close)
+            await in_thread(connection.close)
             self.wake(connection)
 
     def wake(self, connection: Connection) -> None:
@@ -124,7 +125,7 @@ class _Exchange:
             await self._while_connected(self._forward(None))
             return
         try:
-            self._message = message = await asyncio.to_thread(parse, await _read_whole(self._request.stream()))
+            self._message = message = await in_thread(parse, await _read_whole(self._request.stream()))
             headers.check_routing(self._request.headers, message)
         except TooLarge as error:
             await self._reply.whole(413, _refusal(str(error)))
@@ -133,7 +134,7 @@ class _Exchange:
             if rejected.code == HEADER_MISMATCH:
                 refusal = failure(rejected.message, rejected.code, f"Planchain: {rejected}")
             else:
-                refusal = await asyncio.to_thread(self._connection.reject, rejected)
+                refusal = await in_thread(self._connection.reject, rejected)
             await self._reply.whole(200 if "result" in refusal else 400, encode(refusal))
             return
         if is_ours(message):  # the call that asked is still open, and goes on from here
@@ -141,7 +142,7 @@ class _Exchange:
                 answers.put_nowait(message)
             await self._reply.whole(202, b"")
             return
-        outgoing = await asyncio.to_thread(self._connection.from_client, message)
+        outgoing = await in_thread(self._connection.from_client, message)
         if "id" not in message:
             self._proxy.wake(self._connection)
         opened = "method" in message and "id" in message and (outgoing.to_server or outgoing.question)
@@ -149,7 +150,7 @@ class _Exchange:
             await self._while_connected(self._deliver(outgoing))
         finally:
             if opened and not (self._resumable and self._connection.session):
-                await asyncio.to_thread(self._connection.abandon, message["id"], self._ok)
+                await in_thread(self._connection.abandon, message["id"], self._ok)
 
     async def _while_connected(self, work: Coroutine[Any, Any, None]) -> None:
         """Hanging up is how a client cancels, so the server must see it too."""
@@ -178,7 +179,7 @@ class _Exchange:
                 response = await answers.get()
             finally:
                 del self._proxy.waiting[key]
-            outgoing = await asyncio.to_thread(self._connection.from_client, response)
+            outgoing = await in_thread(self._connection.from_client, response)
         for message in outgoing.to_client:
             await self._reply.event(ServerSentEvent(encode(message)))
         await (self._reply.end() if outgoing.to_server is None else self._forward(outgoing.to_server))
@@ -224,12 +225,12 @@ class _Exchange:
             await self._reply.start_events()
             async for event in read_events(response.aiter_bytes()):
                 self._resumable |= event.is_resumable
-                shown = await asyncio.to_thread(connection.from_server, event.data) if event.data else None
+                shown = await in_thread(connection.from_server, event.data) if event.data else None
                 await self._reply.event(event._replace(data=shown or b""))
             await self._reply.end()
             return
         body = await _read_whole(response.aiter_bytes())
-        shown = await asyncio.to_thread(connection.from_server, body) if body else None
+        shown = await in_thread(connection.from_server, body) if body else None
         if shown is None and (self._reply.started or (body and response.is_success and status != 202)):
             await self._fail(f"it answered with status {status} and no MCP message")
             return

@@ -1,6 +1,5 @@
 """Function tools, which are also what MCP servers and `as_tool` give."""
 
-import asyncio
 import json
 import weakref
 from typing import Any
@@ -21,6 +20,7 @@ from pydantic import ValidationError
 
 from planchain._api.call import Call, exited_well
 from planchain._api.plan_tools import PlanTool
+from planchain._api.threads import in_thread
 from planchain._runtimes.gate import read_arguments
 from planchain.adapters._shared import invalid_arguments
 from planchain_schemas.errors import Malformed
@@ -50,8 +50,8 @@ class GuardedFunction:
         gate, name, args = self._check.gate, self._check.name, self._arguments(item.arguments or "")
         if context.is_tool_approved(name, call_id) is not None:  # a standing answer, so there will be no pause
             return
-        if (await asyncio.to_thread(lambda: gate().check(name, args))).verdict == "ask":
-            await asyncio.to_thread(lambda: gate().ask(name, args, call_id=call_id))
+        if (await in_thread(lambda: gate().check(name, args))).verdict == "ask":
+            await in_thread(lambda: gate().ask(name, args, call_id=call_id))
         elif self._never_pauses:
             context.approve_tool(item)  # on to the guardrail, where this yes answers no question
 
@@ -71,6 +71,7 @@ class GuardedFunction:
             call = await self._check.decide(context, context.tool_call_id, self._arguments(text))
             if not call:
                 return ToolGuardrailFunctionOutput.reject_content(call.message)
+            call.end_with_task()
             self._allowed[context] = (call, text)
         return ToolGuardrailFunctionOutput.allow()
 
@@ -124,7 +125,7 @@ def plan_function(tool: PlanTool, gate: GetGate) -> FunctionTool:
     """It acts on the plan of whichever agent has it."""
 
     async def invoke(context: ToolContext[Any], text: str) -> str:
-        return await asyncio.to_thread(lambda: gate().use_plan_tool(tool.name, read_arguments(text)))
+        return await in_thread(lambda: gate().use_plan_tool(tool.name, read_arguments(text)))
 
     return FunctionTool(tool.name, tool.description, tool.parameters, invoke, strict_json_schema=False)
 

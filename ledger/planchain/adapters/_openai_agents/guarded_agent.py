@@ -1,12 +1,12 @@
 """A guarded agent, and what it does between tool calls."""
 
-import asyncio
 import functools
 from typing import Any
 
 from agents import Agent, AgentHooks, FunctionTool, ModelResponse, RunContextWrapper, Tool, ToolApprovalItem
 from openai.types.responses import ResponseFunctionToolCall
 
+from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
 from planchain._runtimes.gate import read_arguments
 from planchain_schemas.errors import Malformed
@@ -30,7 +30,7 @@ class GateHooks(AgentHooks[Any]):
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
         model = agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None)
         name, tokens = model if isinstance(model, str) else None, response.usage.total_tokens
-        await asyncio.to_thread(lambda: self.gate().spend(name, tokens))
+        await in_thread(lambda: self.gate().spend(name, tokens))
         await self._own.on_llm_end(context, agent, response)
         for item in response.output:
             if isinstance(item, ResponseFunctionToolCall) and not _is_plain(item.arguments):
@@ -58,7 +58,7 @@ class GuardedAgent(Agent[Any]):
         return [self._gate_hooks().guard_function(tool) for tool in tools if isinstance(tool, FunctionTool)]
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
-        await asyncio.to_thread(self._gate_hooks().log_rejections, run_context)
+        await in_thread(self._gate_hooks().log_rejections, run_context)
         tools = await super().get_all_tools(run_context)
         known = set(map(id, self._gate_hooks().guarded))
         if extra := [tool.name for tool in tools if id(tool) not in known and not is_guarded(tool)]:

@@ -1,6 +1,5 @@
 """The two moments at which the SDK asks about a call: whether to pause, and whether to run."""
 
-import asyncio
 import contextvars
 import inspect
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any
 from agents import RunContextWrapper
 
 from planchain._api.call import Call
+from planchain._api.threads import in_thread
 from planchain._runtimes.gate import Gate
 
 VIA = "the OpenAI Agents SDK's approval"
@@ -37,7 +37,8 @@ class ToolCheck:
                 return None  # it is charged only once nothing else can stop it
             return self.gate().ask(self.name, args, call_id=call_id)
 
-        call = await asyncio.to_thread(ask)
+        if call := await in_thread(ask):
+            call.end_with_task()
         pauses = own if call is None else call.waits or (own and bool(call))
         if pauses or call is not None:
             _decided.set(decided := _decided.get({}))
@@ -53,7 +54,7 @@ class ToolCheck:
         if call is not None and (not call or judged == args):
             return call
         if call is not None:  # its arguments have changed since
-            await asyncio.to_thread(call.finish, None)
+            await in_thread(call.finish, None)
         if context.is_tool_approved(self.name, call_id):
-            return await asyncio.to_thread(lambda: self.gate().resume(self.name, args, call_id=call_id, via=VIA))
-        return await asyncio.to_thread(lambda: self.gate().ask(self.name, args, call_id=call_id))
+            return await in_thread(lambda: self.gate().resume(self.name, args, call_id=call_id, via=VIA))
+        return await in_thread(lambda: self.gate().ask(self.name, args, call_id=call_id))
