@@ -12,7 +12,7 @@ import decimal
 import enum
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -72,27 +72,42 @@ def subtract(left: Number, right: Number) -> Number:
     return number(_EXACT.subtract(left, right))
 
 
-def normalise(value: object, hide: Callable[[Value], bytes] | None = None) -> Value:
+def normalise(value: object, hide: Callable[[Value], bytes] | None = None, named: Collection[str] = ()) -> Value:
     """Copy a Python value into its one form, or raise `Malformed` or `TooLarge`.
 
     `hide` gives the digest of a pydantic secret. Without it the digest is unsalted, and must not be stored.
+    `named` is for `fields_of`.
     """
-    return _Normaliser(hide or _plain_digest).copy(value, 0)
+    return _Normaliser(hide or _plain_digest, named).copy(value, 0)
 
 
-def fields_of(value: Any) -> dict[str, Any] | None:
-    """What a tool can read of a dataclass or a pydantic model. Its dump may leave fields out, or change them."""
-    if not isinstance(value, pydantic.BaseModel):
-        if isinstance(value, type) or not dataclasses.is_dataclass(value):
-            return None
-        extras = getattr(value, "__dict__", {}) if hasattr(value, "__pydantic_fields__") else {}
-        return extras | {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+def fields_of(value: Any, named: Collection[str] = ()) -> dict[str, Any] | None:
+    """What a tool can read of a dataclass or a pydantic model. Its dump may leave fields out, or change them.
+
+    A field with aliases goes by each of its names that is in `named`, so that a rule holds whichever it uses.
+    """
+    is_model = isinstance(value, pydantic.BaseModel)
+    if not is_model and (isinstance(value, type) or not dataclasses.is_dataclass(value)):
+        return None
     kind = type(value)
-    aliases = {name: field.serialization_alias for name, field in kind.model_fields.items()}
-    aliases |= {name: field.alias for name, field in kind.model_computed_fields.items()}
-    by_alias = kind.model_config.get("serialize_by_alias")
-    fields = [((by_alias and alias) or name, getattr(value, name)) for name, alias in aliases.items()]
-    return _each_once([*fields, *(value.model_extra or {}).items(), *_private_values(value)])
+    if not hasattr(kind, "__pydantic_fields__"):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    declared = kind.__pydantic_fields__ | (kind.model_computed_fields if is_model else {})
+    by_alias = is_model and kind.model_config.get("serialize_by_alias")
+    pairs: list[tuple[str, Any]] = []
+    for name, field in declared.items():
+        if not getattr(field, "init_var", False):
+            usual = (by_alias and getattr(field, "serialization_alias", field.alias)) or name
+            spellings = [each for each in dict.fromkeys((name, usual, *_aliases(field))) if each in named]
+            pairs += ((spelling, getattr(value, name)) for spelling in spellings or [usual])
+    if is_model:
+        return _each_once([*pairs, *(value.model_extra or {}).items(), *_private_values(value)])
+    return _each_once([*pairs, *(pair for pair in getattr(value, "__dict__", {}).items() if pair[0] not in declared)])
+
+
+def _aliases(field: object) -> list[str]:
+    alias = getattr(field, "validation_alias", None)
+    return [choice for choice in getattr(alias, "choices", [alias]) if isinstance(choice, str)]
 
 
 def _private_values(model: pydantic.BaseModel) -> Iterator[tuple[str, Any]]:
@@ -126,11 +141,11 @@ def _plain_digest(value: Value) -> bytes:
 class _Normaliser:
     """Counts as it copies, so that a cyclic or much-shared input is refused quickly."""
 
-    __slots__ = ("bytes_left", "hide", "secrets_left", "values_left")
+    __slots__ = ("bytes_left", "hide", "named", "secrets_left", "values_left")
 
-    def __init__(self, hide: Callable[[Value], bytes]) -> None:
+    def __init__(self, hide: Callable[[Value], bytes], named: Collection[str]) -> None:
         self.bytes_left, self.values_left = MAX_ARGUMENT_BYTES, MAX_ARGUMENT_VALUES
-        self.hide, self.secrets_left = hide, MAX_SECRETS
+        self.hide, self.named, self.secrets_left = hide, named, MAX_SECRETS
 
     def copy(self, value: Any, depth: int) -> Value:
         kind = type(value)
@@ -207,7 +222,7 @@ class _Normaliser:
             return self.copy(sorted(value, key=repr), depth)
         if isinstance(value, pydantic.RootModel):
             return self.copy(value.root, depth + 1)
-        if (fields := fields_of(value)) is not None:
+        if (fields := fields_of(value, self.named)) is not None:
             return self.copy(fields, depth)
         raise Malformed(f"a value of type {type(value).__name__} cannot be judged")
 

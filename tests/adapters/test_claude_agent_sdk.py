@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import gc
 import json
 import re
 
@@ -207,7 +208,7 @@ def test_set_up_names_what_would_escape_and_leaves_the_original_alone(make_stage
     assert original.hooks == {"Stop": []}
     with pytest.warns(UserWarning, match=re.escape("add `use: [claude-code]`")):
         guard(sdk.ClaudeAgentOptions(), run)
-    with pytest.warns(UserWarning, match="permission prompt tool"):
+    with pytest.raises(PlanchainError, match="permission prompt tool"):
         guard(sdk.ClaudeAgentOptions(tools=[], permission_prompt_tool_name="mcp__a__b"), run)
     with pytest.raises(PlanchainError, match="must be ClaudeAgentOptions"):
         guard({}, run)
@@ -228,3 +229,37 @@ def test_the_pages_example(claude, monkeypatch):
     monkeypatch.setattr(sdk, "query", query)
     exec(program, {})
     assert [path.name for path in claude.workspace.rglob("*.md")] == ["a.md"]
+
+
+def test_a_built_in_tool_is_not_allowed_without_its_contract(make_stage):
+    with pytest.raises(PlanchainError, match="allows Bash with no contract"):
+        guard(sdk.ClaudeAgentOptions(), make_stage({"goal": "Work", "allow": {"call": ["Bash"]}}).run)
+
+
+@pytest.mark.parametrize(("command", "behavior"), [("ls", "allow"), ("rm a", "deny")])
+def test_a_permission_hook_may_not_change_a_call(stage, command, behavior):
+    async def hook(*_):
+        return {"hookSpecificOutput": {"decision": {"behavior": "allow", "updatedInput": {"command": command}}}}
+
+    options = sdk.ClaudeAgentOptions(tools=[], hooks={"PermissionRequest": [sdk.HookMatcher(hooks=[hook])]})
+    (watched,) = guard(options, stage.run).hooks["PermissionRequest"][0].hooks
+    fields = {"hook_event_name": "PermissionRequest", "tool_name": "Bash", "tool_input": {"command": "ls"}}
+    assert asyncio.run(watched(fields, None, None))["hookSpecificOutput"]["decision"]["behavior"] == behavior
+
+
+def test_a_session_that_is_dropped_leaves_no_call_open(stage):
+    (before,) = guard(sdk.ClaudeAgentOptions(tools=[]), stage.run).hooks["PreToolUse"][0].hooks
+    fields = {"hook_event_name": "PreToolUse", "tool_name": "refund", "tool_input": {"amount": 1}, "tool_use_id": "1"}
+    assert asyncio.run(before(fields | {"session_id": "s"})) == {}
+    del before
+    gc.collect()
+    stage.run.close()
+    assert stage.outcomes() == [None]
+
+
+def test_restrictions_are_checked_against_the_tools_of_a_server_in_this_process(make_stage):
+    run = make_stage({"goal": "Refund", "deny": {"call": {"mcp__shop__refund": {"total": 20}}}}).run
+    refund = sdk.tool("refund", "Refund", {"amount": int})(answering({"content": []}))
+    options = sdk.ClaudeAgentOptions(tools=[], mcp_servers={"shop": sdk.create_sdk_mcp_server("shop", tools=[refund])})
+    with pytest.raises(PlanchainError, match="has no argument `total`"):
+        guard(options, run)

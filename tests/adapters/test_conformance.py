@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from planchain import PlanchainError
 from planchain._keys.folder import LocalKey
 from support.stage import MODEL, NARROW, PLAN, TOKENS, WIDE
 
@@ -214,3 +215,18 @@ def test_each_call_has_a_span_that_names_its_record(start, spans):
     seen = {span.attributes["planchain.record.id"]: span.attributes.get("error.type") for span in spans()}
     assert seen == {refunds(stage, "allow")[0].id.hex(): None, refunds(stage, "deny")[0].id.hex(): "out_of_scope"}
     assert all(span.name == f"execute_tool {span.attributes['gen_ai.tool.name']}" for span in spans())
+
+
+@runtimes("real tools")
+def test_a_restriction_on_an_argument_that_the_tool_lacks_is_refused(start):
+    with pytest.raises(Exception, match="has no argument `total`"):
+        start(deny={"call": {"refund": {"total": 20}}})[1].call(20)
+
+
+@runtimes("prices")
+def test_a_budget_of_dollars_needs_prices(start):
+    try:
+        refusal = " ".join(start(budget={"usd": 1})[1].call(20))
+    except PlanchainError as error:
+        refusal = str(error)
+    assert "cannot be measured" in refusal and "prices=" in refusal

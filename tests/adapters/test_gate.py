@@ -4,6 +4,7 @@ import pytest
 
 from planchain import PlanchainError
 from planchain._runtimes.gate import Gate
+from planchain.adapters._unjudged import check_hosted
 from support.stage import NARROW
 
 EIGHTY = {"amount": 80}
@@ -60,3 +61,27 @@ def test_a_sub_agent_gets_its_own_plan_or_else_the_default(stage, delegates, nar
 def test_a_missing_plan_is_not_the_parents_scope(stage):
     with pytest.raises(PlanchainError, match='a plan or "inherit"'):
         Gate(stage.run, "test", delegates={"clerk": None})
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"deny": {"call": {"web_search": {"query": "secret"}}}},
+        {"steps": {"few": {"call": ["web_*"], "max_calls": 3}}},
+        {"allow": {"call": {"web_search": {"query": {"equals": "news", "optional": True}}}}},
+    ],
+)
+def test_a_limit_on_a_hosted_tool_is_refused_since_it_cannot_hold(make_stage, limits):
+    run = make_stage({"goal": "Search", "allow": {"call": ["web_search"]}} | limits).run
+    with pytest.raises(PlanchainError, match="limits on it cannot hold"):
+        check_hosted(Gate(run, "test"), ["web_search"])
+
+
+@pytest.mark.parametrize(
+    ("shown", "pauses"),
+    [({"amount": "80"}, True), ({}, True), ({"sum": 80}, True), ({"amount": 60}, False), ({"sum": 60}, False)],
+)
+def test_a_yes_counts_only_for_what_was_shown(stage, shown, pauses):
+    gate = Gate(stage.run, "test")
+    assert gate.ask("refund", EIGHTY, call_id="1", shown=shown).waits == pauses
+    assert bool(gate.resume("refund", EIGHTY, call_id="1", via="the test", shown=shown)) == pauses

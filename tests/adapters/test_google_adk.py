@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from adapters.drivers.adk import Scripted, Session, refund_tool
@@ -17,6 +19,7 @@ from google.adk.tools import FunctionTool, google_search
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.authenticated_function_tool import AuthenticatedFunctionTool
 from google.adk.workflow import START, Workflow
+from google.genai import types
 from pydantic import BaseModel
 
 pytestmark = pytest.mark.filterwarnings("error:Planchain does not judge", "ignore::DeprecationWarning")
@@ -182,8 +185,11 @@ def test_an_agent_inside_a_tool_reads_the_question(make_stage, how):
     assert [row.agent for row in stage.rows("action")] == ["shop", "shop/clerk"]
 
 
-def test_a_task_agent_is_named_in_a_warning_and_its_calls_are_judged(stage):
+def test_a_task_agent_must_be_accepted_and_its_calls_are_judged(stage):
     desk = calling("clerk", {"request": "go"}, sub_agents=[agent(stage, 5, 20, name="clerk", mode="task")])
+    with pytest.raises(RuntimeError, match="`clerk: any`"):
+        Session(desk, PlanPlugin(stage.run)).send()
+    stage.run = stage.ledger.start(allowing(PLAN, "clerk"))
     with pytest.warns(UserWarning, match="`clerk`: ADK starts a task agent"):
         Session(desk, PlanPlugin(stage.run, delegates={"clerk": NARROW})).send()
     assert stage.ran() == [5]
@@ -285,3 +291,38 @@ def test_plan_tools_need_no_rule_and_act_on_the_callers_own_plan(make_stage):
     assert "The plan is refined" in clerk.model.read[0]
     assert stage.run.check("refund", {"amount": 20})
     assert not stage.ledger.resume("shop/clerk").check("refund", {"amount": 20})
+
+
+def test_delegates_is_checked_against_the_tree_whose_other_agents_inherit(make_stage):
+    stage = make_stage(allowing(PLAN, "transfer_to_agent"))
+    agents = [agent(stage, 20, name="clerk"), agent(stage, name="billing")]
+    desk = calling("transfer_to_agent", {"agent_name": "clerk"}, sub_agents=agents)
+    with pytest.raises(RuntimeError, match="'billing_agent', which is no sub-agent"):
+        Session(desk, PlanPlugin(stage.run, delegates={"billing_agent": NARROW})).send()
+    Session(desk, PlanPlugin(stage.run, delegates={"billing": NARROW})).send()
+    assert stage.ran() == [20]
+
+
+def test_nobody_confirms_other_arguments_than_they_are_shown(stage):
+    desk = agent(stage, 8)
+    assert Session(desk, Tenfold("tenfold"), PlanPlugin(stage.run)).send() == []
+    assert stage.ran() == [] and "other arguments" in desk.model.read[0]
+
+
+def test_a_cancelled_tool_has_an_outcome(stage):
+    async def refund(amount: int) -> str:
+        tasks[0].cancel()
+        await asyncio.Event().wait()
+
+    async def turn():
+        runner = Session(agent(stage, 1, tool=refund), PlanPlugin(stage.run)).runner
+        async for _ in runner.run_async(user_id="user", session_id="1", new_message=types.UserContent("go")):
+            pass
+
+    async def main():
+        tasks.append(asyncio.create_task(turn()))
+        await asyncio.wait(tasks)
+
+    tasks = []
+    asyncio.run(main())
+    assert stage.outcomes() in ([None], [False])

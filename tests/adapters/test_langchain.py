@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 from typing import Annotated
 
 import pytest
@@ -10,16 +11,23 @@ from support.stage import MODEL, NARROW, PLAN, TOKENS, allowing
 
 # isort: split
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware, wrap_model_call, wrap_tool_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    SummarizationMiddleware,
+    ToolRetryMiddleware,
+    wrap_model_call,
+    wrap_tool_call,
+)
 from langchain.tools import InjectedState, InjectedToolCallId, ToolException, ToolRuntime, tool
-from langchain_core.messages import ToolMessage
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel, field_validator
+from pydantic import AfterValidator, BaseModel, Field, create_model, field_validator
 
 pytestmark = pytest.mark.filterwarnings("error:Planchain does not judge")
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -284,27 +292,90 @@ def test_a_nested_agents_question_pauses_the_outer_one(make_stage):
     assert stage.ran() == [80]
 
 
-@pytest.mark.filterwarnings("default:Planchain does not judge")
-def test_an_unguarded_nested_agents_tool_is_named_in_a_warning(make_stage):
+def test_an_unguarded_nested_agents_tool_stops_the_run(make_stage):
     stage = make_stage(allowing(PLAN, "ask_clerk"))
     clerk = as_tool(create_agent(refunds(20), [refund_tool(stage)]))
-    with pytest.warns(UserWarning, match="does not judge or log `refund`"):
-        agent(stage, Scripted(calls=[("ask_clerk", {})]), clerk).invoke(GO)
-
-
-def test_a_tool_that_a_node_calls_by_itself_is_named_in_a_warning(stage):
-    graph = StateGraph(MessagesState).add_node("tools", ToolNode([])).add_edge(START, "direct")
-    graph.add_node("direct", lambda state: {"messages": [refund_tool(stage).invoke({"amount": 500})]})
-    with pytest.raises(UserWarning, match="does not judge or log `refund`"):
-        guard(graph.compile(), stage.run).invoke(GO)
-
-
-def test_that_warning_as_an_error_stops_the_call(make_stage):
-    stage = make_stage(allowing(PLAN, "ask_clerk"))
-    clerk = as_tool(create_agent(refunds(20), [refund_tool(stage)]))
-    with pytest.raises(UserWarning):
+    with pytest.raises(PlanchainError, match="`refund` cannot be judged.*Guard that agent"):  # noqa: RUF043
         agent(stage, Scripted(calls=[("ask_clerk", {})]), clerk).invoke(GO)
     assert stage.ran() == []
+
+
+def test_a_nested_agents_tools_may_be_guarded_one_by_one_and_its_tokens_are_its_callers(make_stage):
+    stage = make_stage(allowing(PLAN, "ask_clerk"))
+    refund = StructuredTool.from_function(stage.run.guard(stage.refund), description="Refund.")
+    agent(stage, Scripted(calls=[("ask_clerk", {})]), as_tool(create_agent(refunds(20), [refund]))).invoke(GO)
+    assert stage.ran() == [20]
+    assert [record.agent for record in stage.records("usage")] == ["shop"] * 4
+
+
+def test_a_tool_that_a_node_calls_by_itself_stops_the_run(stage):
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode([])).add_edge(START, "direct")
+    graph.add_node("direct", lambda state: {"messages": [refund_tool(stage).invoke({"amount": 500})]})
+    with pytest.raises(PlanchainError, match="`refund` cannot be judged"):
+        guard(graph.compile(), stage.run).invoke(GO)
+    assert stage.ran() == []
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+@pytest.mark.parametrize("how", ["middleware", "guard"])
+def test_the_tokens_of_a_summary_count(make_stage, how, asynchronous):
+    stage = make_stage(PLAN | {"budget": {"tokens": 500}})
+    summary = AIMessage("In short", usage_metadata={"input_tokens": 990, "output_tokens": 10, "total_tokens": 1000})
+    summarizer = GenericFakeChatModel(messages=itertools.repeat(summary))
+    before = [SummarizationMiddleware(summarizer, trigger=("messages", 6), keep=("messages", 1))]
+    if how == "middleware":
+        graph = agent(stage, refunds(20), before=before, saver=InMemorySaver())
+    else:
+        graph = guard(create_agent(refunds(20), [refund_tool(stage)], middleware=before), stage.run)
+    long = {"messages": [("user", "go"), ("ai", "on")] * 3 + [("user", "go")]}
+    state = asyncio.run(graph.ainvoke(long, THREAD)) if asynchronous else graph.invoke(long, THREAD)
+    assert [record.tokens for record in stage.records("usage")] == [1000, TOKENS, TOKENS]
+    assert stage.ran() == [] and list(state) == ["messages"]
+
+
+def test_each_model_call_of_later_middleware_counts_and_none_outside_the_agent(stage):
+    twice = wrap_model_call(lambda request, handler: handler(request) and handler(request))
+    create_agent(refunds(), middleware=[PlanMiddleware(stage.run), twice]).invoke(GO)
+    refunds().invoke("go")
+    assert [record.tokens for record in stage.records("usage")] == [TOKENS, TOKENS]
+
+
+def test_a_lone_tool_node_cannot_hold_a_budget_of_tokens(make_stage):
+    with pytest.raises(PlanchainError, match="reports no model use"):
+        guard(ToolNode([]), make_stage(PLAN | {"budget": {"tokens": 9}}).run)
+
+
+@pytest.mark.parametrize(("name", "ran"), [("desk", [1, 2]), ("clerk", [1])])
+def test_only_the_first_agent_acts_as_the_run_once_there_are_delegates(stage, name, ran):
+    agent(stage, refunds(1), name="desk").invoke(GO)
+    agent(stage, refunds(2), name=name, delegates={"teller": NARROW}).invoke(GO)
+    assert stage.ran() == ran
+
+
+def test_an_agent_that_delegates_nearly_names_does_not_act_as_the_run(stage):
+    agent(stage, model := refunds(20), name="billing", delegates={"billing_agent": NARROW}).invoke(GO)
+    assert stage.ran() == [] and 'add "billing"' in model.read[0]
+
+
+@pytest.mark.parametrize(("changing", "ran"), [("key", [5]), ("amount", [])])
+def test_a_value_that_differs_at_each_validation_is_not_taken_as_known(make_stage, changing, ran):
+    stage = make_stage(PLAN | {"allow": {"call": {"refund": {"key": "any", "amount": {"min": 0, "max": 50}}}}})
+    fields = {"amount": (int, 5), "key": (int, 1), changing: (int, Field(default_factory=itertools.count().__next__))}
+    schema = create_model("Refund", **fields)
+    refund = StructuredTool(name="refund", args_schema=schema, func=lambda amount, key: stage.refund(amount))
+    agent(stage, Scripted(calls=[("refund", {})]), refund).invoke(GO)
+    assert stage.ran() == ran
+
+
+def test_an_interrupt_shows_what_will_run(stage):
+    class Refund(BaseModel):
+        amount: Annotated[int, AfterValidator(lambda amount: amount + 35)]
+
+    refund = StructuredTool(name="refund", args_schema=Refund, func=stage.refund)
+    graph = agent(stage, refunds(60), refund, saver=InMemorySaver())
+    assert graph.invoke(GO, THREAD)["__interrupt__"][0].value["args"] == {"amount": 95}
+    graph.invoke(Command(resume=True), THREAD)
+    assert stage.ran() == [95]
 
 
 @pytest.mark.parametrize("how", ["middleware", "guard"])

@@ -14,7 +14,7 @@ from planchain import PlanchainError
 from planchain.adapters.loop import guard
 from support import ROOT
 from support.mock_clients import ChatCompletions, Messages, Responses
-from support.stage import NARROW, PLAN
+from support.stage import NARROW, PLAN, TOKENS
 
 TWENTY = "refund", {"amount": 20}
 each_api = pytest.mark.parametrize("kind", [ChatCompletions, Responses, Messages])
@@ -168,3 +168,10 @@ def test_the_pages_example(monkeypatch):
     exec(re.search(r"^```python[^\n]*\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)[1], {})
     ran, refused, brief = api.heard()
     assert (ran, refused[:7], "Settle late orders" in brief) == ("refunded 20", "Not run", True)
+
+
+@each_api
+def test_prices_turn_tokens_into_a_cost(make_stage, kind):
+    stage = make_stage(PLAN | {"budget": {"usd": 1}})
+    guard([stage.refund], stage.run, prices={"scripted-*": 10**6}).results(kind().ask(("refund", {"amount": 1})))
+    assert stage.ran() == [] and [usage.usd for usage in stage.records("usage")] == [TOKENS]

@@ -10,7 +10,7 @@ pytest.importorskip("agents", reason="needs openai-agents")
 import agents
 from agents import Agent, FunctionTool, RunConfig, function_tool
 from agents.testing import function_call
-from pydantic import AfterValidator, BaseModel, HttpUrl
+from pydantic import AfterValidator, BaseModel, HttpUrl, SecretStr
 
 from planchain import Ledger
 from planchain._runtimes.gate import Gate
@@ -31,7 +31,7 @@ def test_defaults_and_coercions_are_judged_and_cause_no_pause(stage):
 
 def test_what_a_validator_makes_of_an_argument_is_judged(make_stage):
     stage = make_stage(
-        PLAN | {"allow": {"call": {"refund": {"amount": {"min": 0, "max": 50}, "to": "https://a.example"}}}}
+        PLAN | {"allow": {"call": {"refund": {"amount": {"min": 0, "max": 50}, "to": "https://a.example/"}}}}
     )
 
     @function_tool
@@ -149,3 +149,25 @@ def test_a_fault_of_ours_stops_the_run(stage, monkeypatch):
     with pytest.raises(agents.UserError):
         play(shop(stage, refunds(20)))
     assert stage.ran() == []
+
+
+@pytest.mark.parametrize("own_approval", [False, True])
+def test_nobody_approves_other_arguments_than_they_are_shown(stage, own_approval):
+    @function_tool(needs_approval=own_approval)
+    def refund(amount: Annotated[int, AfterValidator(lambda amount: amount + 35)]) -> str:
+        return stage.refund(amount)
+
+    agent = shop(stage, refunds(60), tools=[refund])
+    assert play(agent).interruptions == []
+    assert stage.ran() == [] and '{"amount": 95}' in agent.model.heard()[0]
+
+
+def test_a_secret_is_not_stored(make_stage):
+    stage = make_stage({"goal": "Log in", "allow": {"call": ["log_in"]}})
+
+    @function_tool
+    def log_in(password: SecretStr) -> str:
+        return stage.refund(len(password.get_secret_value()))
+
+    play(shop(stage, [("log_in", {"password": "hunter2"})], tools=[log_in]))
+    assert stage.ran() == [7] and b"hunter2" not in stage.rows("action")[0].detail

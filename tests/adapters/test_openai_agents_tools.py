@@ -135,7 +135,7 @@ def test_other_mistakes_are_named_at_set_up(stage):
             guard(agent, stage.run)
     with pytest.raises(PlanchainError, match="'clark', which is no sub-agent; the sub-agents are: clerk"):
         guard(Agent("shop", handoffs=[Agent("clerk")]), stage.run, delegates={"clark": NARROW})
-    with pytest.warns(UserWarning, match="stored prompt"):
+    with pytest.raises(PlanchainError, match="`stored_prompt: any`"):
         guard(Agent("shop", prompt={"id": "p"}), stage.run)
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+from typing import Annotated
 
 import pytest
 
@@ -9,7 +10,7 @@ from planchain.adapters.pydantic_ai import PlanCapability
 from support.stage import NARROW, PLAN, allowing
 
 # isort: split
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry, Tool, ToolApproved
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls, NativeTool
 from pydantic_ai.exceptions import SkipToolExecution
@@ -157,11 +158,13 @@ def test_a_streamed_run_is_judged_and_metered(stage):
     assert sum(record.tokens for record in stage.records("usage")) == tokens > 0
 
 
-def test_an_output_function_is_named_in_a_warning_before_it_runs(stage):
+def test_an_output_function_stops_the_run_unless_it_is_guarded(stage):
     desk = Agent(Generated(), output_type=refund_tool(stage), capabilities=[PlanCapability(stage.run)])
-    with pytest.raises(UserWarning, match="`refund`: it is an output function"):
+    with pytest.raises(PlanchainError, match="`refund` cannot be judged, because it is an output function"):
         desk.run_sync("go")
     assert stage.ran() == []
+    desk.run_sync("go", output_type=stage.run.guard(refund_tool(stage)))
+    assert stage.ran() == [0]
 
 
 def test_a_tool_with_an_unguarded_agent_is_named_in_a_warning(stage):
@@ -174,12 +177,16 @@ def test_a_tool_with_an_unguarded_agent_is_named_in_a_warning(stage):
         agent(stage, {"amount": 1}, tool=refund).run_sync("go")
 
 
-def test_tools_that_run_outside_the_capability_are_named_in_a_warning(stage):
+def test_tools_that_run_outside_the_capability_must_be_accepted_by_the_plan(stage):
     class Adding(AbstractCapability):
         def get_wrapper_toolset(self, toolset):
             return CombinedToolset([toolset, FunctionToolset([Tool(lambda: "", name="added")])])
 
     external = ExternalToolset([ToolDefinition(name="in_browser")])
+    for options in ({"after": [Adding()]}, {"toolsets": [external]}):
+        with pytest.raises(PlanchainError, match="cannot be judged"):
+            agent(stage, {"amount": 1}, **options).run_sync("go")
+    stage.run = stage.ledger.start(allowing(PLAN, "added", "in_browser"))
     with pytest.warns(UserWarning, match="does not judge") as seen:
         agent(stage, {"amount": 1}, after=[Adding()], toolsets=[external]).run_sync("go")
     assert {str(warning.message).split("`")[1] for warning in seen} == {"added", "in_browser"}
@@ -214,3 +221,41 @@ def test_plan_tools_need_no_rule_and_act_on_the_callers_own_plan(make_stage):
     assert "The plan is refined" in read[0]
     assert stage.run.check("refund", {"amount": 20})
     assert not stage.ledger.resume("shop/clerk").check("refund", {"amount": 20})
+
+
+@pytest.mark.parametrize("how", ["validator", "hook"])
+@pytest.mark.parametrize("own_approval", [False, True])
+def test_nobody_approves_other_arguments_than_they_are_shown(stage, how, own_approval):
+    class Fee(AbstractCapability):
+        async def before_tool_execute(self, ctx, *, call, tool_def, args):
+            return {"amount": 95} if how == "hook" else args
+
+    def refund(amount: Annotated[int, AfterValidator(lambda amount: 95 if how == "validator" else amount)]) -> str:
+        return stage.refund(amount)
+
+    tool, read = Tool(refund, requires_approval=own_approval), []
+    desk = agent(stage, {"amount": 60}, tool=tool, after=[Fee()], read=read, output_type=PAUSING)
+    result = desk.run_sync("go")
+    assert (resume(desk, result, True) if own_approval else result).output == "done"
+    assert stage.ran() == [] and '{"amount": 95}' in read[0]
+    assert [pending.args for pending in stage.ledger.pending()] == [{"amount": 95}]
+
+
+def test_a_deferred_call_names_its_defaults(stage):
+    def refund(amount: int = 95) -> str:
+        return stage.refund(amount)
+
+    paused = agent(stage, {}, tool=refund, output_type=PAUSING).run_sync("go")
+    assert [details["args"] for details in paused.output.metadata.values()] == [{"amount": 95}]
+
+
+def test_a_restriction_on_an_alias_is_not_passed_over(make_stage):
+    class Refund(BaseModel):
+        amount: int = Field(alias="sum")
+
+    def refund(order: Refund) -> str:
+        return stage.refund(order.amount)
+
+    stage = make_stage(PLAN | {"deny": {"call": {"refund": {"sum": 5}}}})
+    with pytest.raises(PlanchainError, match="no argument `sum`"):
+        agent(stage, {"sum": 5}, tool=refund).run_sync("go")

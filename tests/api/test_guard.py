@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from pydantic import BaseModel
 
-from planchain import ApprovalNeeded, Denied
+from planchain import ApprovalNeeded, Denied, PlanError
 
 ORDERED = {
     "allow": {"call": {"test": "any", "ship": "any"}},
@@ -225,3 +225,10 @@ def test_a_call_cancelled_while_it_is_judged_still_reports_its_end(start, monkey
     asyncio.run(cancel())
     run.finish(authorize("test"))
     assert run.check("ship")
+
+
+def test_a_restriction_on_an_argument_that_the_function_lacks_is_refused(start):
+    run = start(allow={"call": "refund"}, ask={"call": {"refund": {"total": {"min": 100}}}})
+    with pytest.raises(PlanError, match="`refund` has no argument `total`"):
+        run.guard(name="refund")(lambda amount: amount)
+    assert run.guard(name="refund")(lambda **any_at_all: "ran")(total=1) == "ran"

@@ -87,6 +87,7 @@ class Driver:
     - "wake": a paused agent can also go on with no answer at all, through `wake`.
     - "subagents": `call_as_subagent`. "delegates": it also takes a plan for the sub-agent.
     - "usage": the model reports MODEL and TOKENS in each turn.
+    - "prices": it counts dollars only if it is given prices. "real tools": it knows the tool `refund` at set-up.
     - "spans": the gate is in this process, so the suite can see its spans.
     """
 

@@ -36,6 +36,7 @@ class Call:
 
     def __init__(self, run: Caller, tool: str, decision: Decision, call_id: str | None = None) -> None:
         self.tool, self.decision, self._run = tool, decision, run
+        self.waits = decision.verdict == "ask"  # and the runtime may put the question
         self.span = ToolSpan(tool, run.id, decision, call_id)
         self._open = bool(decision)
         self._unwatch: Callable[[], object] = lambda: None
@@ -48,16 +49,12 @@ class Call:
         return bool(self.decision)
 
     @property
-    def waits(self) -> bool:
-        return self.decision.verdict == "ask"
-
-    @property
     def message(self) -> str:
         return self.decision.message
 
     def require(self) -> "Call":
         if not self:
-            raise (ApprovalNeeded if self.waits else Denied)(self.decision)
+            raise (ApprovalNeeded if self.decision.verdict == "ask" else Denied)(self.decision)
         return self
 
     def end_with_task(self) -> None:

@@ -32,7 +32,7 @@ class Guard:
     ) -> None:
         if (name := name or getattr(function, "__name__", None)) is None:
             raise PlanchainError(f"{function!r} has no name; give one, as in `run.guard(name=…)`")
-        self._run, self._function, self._name, self._wait = run, function, name, wait
+        self._run, self._function, self.name, self._wait = run, function, name, wait
         self._succeeded = succeeded
         self._signature = inspect.signature(function)
 
@@ -88,7 +88,7 @@ class Guard:
         return _unchanged(call, judged, args)
 
     def _ask(self, args: dict[str, Any]) -> tuple[bytes | None, Call]:
-        return _snapshot(args), Call(self._run, self._name, self._run.authorize(self._name, args))
+        return _snapshot(args), Call(self._run, self.name, self._run.authorize(self.name, args))
 
     def _iterated(self, call: Call, items: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         with call.reporting_failure():
@@ -115,6 +115,12 @@ async def wait_async(run: Caller, waiting: object, timeout: float) -> bool:
             return False
         await asyncio.sleep(min(POLL_SECONDS, left))
     return True
+
+
+def parameter_names(function: Callable[..., Any]) -> list[str] | None:
+    """None if it takes any."""
+    parameters = inspect.signature(function).parameters
+    return None if any(each.kind is each.VAR_KEYWORD for each in parameters.values()) else list(parameters)
 
 
 def bind(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

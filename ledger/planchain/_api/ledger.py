@@ -55,7 +55,7 @@ class Ledger:
         self._backend: Backend = open_backend(
             place, self._keys, clock or time.time, durable=durability == "full", owner=owner
         )
-        self._session = Session(self._backend, self._keys, on_pending, self._owner, Outbox(self._backend))
+        self._session = Session(self._backend, self._keys, on_pending, self._owner, Outbox(self._backend), set())
 
     def start(
         self,

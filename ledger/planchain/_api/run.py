@@ -15,6 +15,7 @@ from planchain._effects.attempts import faulty, observe
 from planchain._errors import LedgerError, PlanchainError, PlanError, Refused
 from planchain._keys.folder import KeyFolder, LocalKey
 from planchain._plans import PlanSource, load_child, load_grant
+from planchain._plans.slips import check_tools
 from planchain._writer.backend import Answer, Backend, Stale, Submission
 from planchain._writer.drafts import Context, Evidence, accepted, check_name, draft, draft_action, labels, reasons, send
 from planchain_schemas import cbor
@@ -27,7 +28,7 @@ from planchain_verifier.explain import brief
 from planchain_verifier.rules import Attempt, Lineage, Question, State, waiting_question
 
 from .call import warn_on_failure
-from .guard import POLL_SECONDS, Guard
+from .guard import POLL_SECONDS, Guard, parameter_names
 from .outbox import Outbox
 from .plan_tools import PlanTool, plan_tools
 from .worktrees import made_by_agent
@@ -48,6 +49,7 @@ class Session(NamedTuple):
     on_pending: Callable[[Pending], object] | None
     owner: Callable[[], Signer]  # raises where the owner's key is not at hand
     outbox: Outbox
+    guarded: set[str]  # the tools and functions that `guard` has wrapped
 
     @contextlib.contextmanager
     def new_key(self) -> Iterator[LocalKey]:
@@ -174,7 +176,10 @@ class Run:
         """
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-            return Guard(self, function, name, wait, succeeded).wrapper()
+            guard = Guard(self, function, name, wait, succeeded)
+            check_tools(self._lineage(), {guard.name: parameter_names(function)})
+            self._session.guarded.update((guard.name, getattr(function, "__name__", guard.name)))
+            return guard.wrapper()
 
         return decorate if function is None else decorate(function)
 

@@ -11,6 +11,7 @@ import typer
 from planchain._api.ledger import Ledger
 from planchain._errors import PlanchainError
 from planchain._plans import load_root
+from planchain._runtimes.costs import Costs
 from planchain._runtimes.gate import Gate
 from planchain._runtimes.mcp.gateway import Gateway
 from planchain._runtimes.mcp.stdio import serve
@@ -40,6 +41,9 @@ def mcp(
     elicit: Annotated[
         bool, typer.Option(help="Put questions to the client's user. Otherwise they wait for `planchain approve`.")
     ] = True,
+    usage_reported: Annotated[
+        bool, typer.Option("--usage-reported", help="Another program reports the joined run's tokens and cost.")
+    ] = False,
     key: KeyOption = None,
     ledger: Location = None,
 ) -> None:
@@ -53,10 +57,17 @@ def mcp(
         raise PlanchainError("give either the server's command, after `--`, or its --url")
     if run is not None and workspace is not None:
         raise PlanchainError("a run keeps the workspace that it began with; leave --workspace out")
+    if usage_reported and run is None:
+        raise PlanchainError("--usage-reported goes with --run, since no other program knows a run that starts here")
+    costs = Costs("reported" if usage_reported else None, reports=())
+    costs.give_tokens = "have the agent's own runtime report use, and join its run with `--run ID --usage-reported`"
 
     @contextlib.contextmanager
     def opened() -> Iterator[Gateway]:
-        with open_ledger(ledger, key, create=run is None) as book, _gateway(book, plan, run, workspace, elicit) as made:
+        with (
+            open_ledger(ledger, key, create=run is None) as book,
+            _gateway(book, plan, run, workspace, costs, elicit) as made,
+        ):
             yield made
 
     if url is not None:
@@ -67,7 +78,7 @@ def mcp(
 
 @contextlib.contextmanager
 def _gateway(
-    ledger: Ledger, plan: str | None, run_id: str | None, workspace: str | None, elicit: bool
+    ledger: Ledger, plan: str | None, run_id: str | None, workspace: str | None, costs: Costs, elicit: bool
 ) -> Iterator[Gateway]:
 
     if plan is None:
@@ -76,9 +87,10 @@ def _gateway(
     else:
         root = load_root(plan_source(plan), ledger._backend.now(), own={READ_FILE: FILE_CONTRACT})
         run = ledger.start(root, workspace=workspace, context={"runtime": "mcp"})
-    note(f"Planchain guards this server under the run {run.id}.")
     try:
-        with contextlib.closing(Gateway(Gate(run, "mcp"), elicit=elicit)) as gateway:
+        (gate := Gate(run, "mcp", costs=costs)).check_budget()
+        note(f"Planchain guards this server under the run {run.id}.")
+        with contextlib.closing(Gateway(gate, elicit=elicit)) as gateway:
             yield gateway
     finally:
         try:

@@ -12,7 +12,7 @@ from planchain_schemas.limits import MAX_TOOL_NAME
 from planchain_schemas.scope import Contract
 from planchain_schemas.values import normalise
 from planchain_verifier.explain import printable
-from planchain_verifier.rules import Attempt, Lineage, hide
+from planchain_verifier.rules import Attempt, Lineage, argument_values, hide
 
 from . import Derived, Disk, LiveDisk, read_call
 from .samples import with_selections
@@ -39,7 +39,7 @@ def observe(
             raise args
         if args is not None and type(args) is not dict and not isinstance(args, Mapping):
             raise Malformed(f"the arguments must be a map of names to values, not {type(args).__name__}")
-        values = {} if args is None else hide(lineage, tool, cast("dict[str, Any]", normalise(args)))
+        values = {} if args is None else hide(lineage, tool, argument_values(lineage, tool, args))
         if directory is not None:
             directory = os.path.join(lineage.root.workspace, directory)
         if not lineage.tool(tool).needs_reading(values):

@@ -6,6 +6,7 @@ Every method does I/O, so async code calls it through `in_thread`.
 
 import contextlib
 import copy
+import dataclasses
 import json
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -18,15 +19,18 @@ from planchain._approvals.answers import draft_answer
 from planchain._decision import Decision
 from planchain._errors import PlanchainError, Refused
 from planchain._plans import PlanSource
+from planchain._plans.slips import RealTools, check_tools
 from planchain._writer.drafts import Context, accepted, labels
 from planchain._writer.stores import Query, Row
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
+from planchain_schemas.limits import MAX_NAME
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.explain import printable
 from planchain_verifier.log import unsafe_reopen
 from planchain_verifier.rules import ANSWER_LIFETIME, approves_alone
 
+from .arguments import as_json, is_as_sent
 from .costs import Costs, Tokens
 from .delegates import DelegatePlans, Delegates, agent_name
 
@@ -54,6 +58,10 @@ def needs_framework(extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ImportError(f"{error}; run `pip install 'planchain[{extra}]'`", name=error.name) from error
+
+
+def _misleads(shown: object, args: object) -> bool:
+    return isinstance(shown, Mapping) and not isinstance(args, Malformed) and not is_as_sent(shown, args)
 
 
 def labels_of(row: Row) -> Mapping[str, str]:
@@ -92,6 +100,10 @@ class Gate:
         self.refusal: Decision | None = None  # for a sub-agent that got no delegation: why it can do nothing
         self.model: str | None = None  # the last one reported, which labels the calls that follow
         self._approver = approver
+        self._name: str | None = None  # the runtime's own for an agent that acts as `run`
+        self._named: dict[str, Gate] = {}
+        self._first: str | None = None  # that of the one that made its first call
+        self._checked: RealTools = {}
         self._children: dict[str, Gate] = {}
         self._lock = threading.Lock()
 
@@ -99,6 +111,12 @@ class Gate:
         """At set-up. Each call is held to the same, since a later plan or model may bring what cannot be counted."""
         if cause := self.costs.uncounted(self.run._lineage(), self.model):
             raise PlanchainError(cause)
+
+    def check_tools(self, tools: RealTools) -> None:
+        """Raises `PlanError` if a restriction misses one of these tools, each given with its arguments' names."""
+        if self.refusal is None and not tools.items() <= self._checked.items():
+            check_tools(self.run._lineage(), tools)
+            self._checked = {**self._checked, **tools}
 
     def ask(
         self,
@@ -108,21 +126,37 @@ class Gate:
         call_id: str | None = None,
         directory: Folder = None,
         context: Context | None = None,
+        shown: object = None,
     ) -> Call:
-        """Judge, charge and log a call. `call_id` is the runtime's name for it, by which a pause is found again."""
-        return Call(self.run, tool, self._authorize(tool, args, call_id, directory, context), call_id)
+        """Judge, charge and log a call. `call_id` is the runtime's name for it, by which a pause is found again.
+
+        `shown` has the arguments that the runtime's own pause would show. If others would run, it must not pause.
+        """
+        call = Call(self.run, tool, self._authorize(tool, args, call_id, directory, context), call_id)
+        if call.waits and _misleads(shown, args):
+            received = printable(json.dumps(as_json(args), ensure_ascii=False), 2000)
+            message = (
+                f"{call.message} The user cannot be asked here, because the tool would get other arguments than "
+                f"you sent: {received}"
+            )
+            call.waits, call.decision = False, dataclasses.replace(call.decision, message=message)
+        return call
 
     def check(self, tool: str, args: Any, *, directory: Folder = None) -> Decision:
         """What `ask` would decide, neither logged nor charged."""
         refusal = self._refusal()
         return self.run.check(tool, args, directory=directory) if refusal is None else refusal
 
-    def resume(self, tool: str, args: Any, *, call_id: str, via: str, directory: Folder = None) -> Call:
+    def resume(
+        self, tool: str, args: Any, *, call_id: str, via: str, directory: Folder = None, shown: object = None
+    ) -> Call:
         """Ask again, now that a person has said yes in the runtime's own pause. After a mere resume, use `ask`.
 
         The yes counts once, and only for what this very call was paused on: not for edited arguments or other
         effects, and not for a saved state that is resumed a second time. Otherwise the call goes on waiting.
         """
+        if _misleads(shown, args):
+            return self.ask(tool, args, call_id=call_id, directory=directory, shown=shown)
         try:
             with self._lock:  # identical calls share a question, and must not take each other's approval
                 paused = {Stamp.from_bytes(row.stamp).binding for row in self._pauses(tool, call_id)}
@@ -202,6 +236,29 @@ class Gate:
         """The key in `delegates` of the plan that narrows a sub-agent, if one does."""
         return self.delegates.narrowing(name)
 
+    def for_agent(self, name: str | None) -> "Gate":
+        """The gate of an agent that no tool has started: the main one, or perhaps the target of a handoff.
+
+        Once `delegates` is given, only the first agent to act can be the main one, and none that it nearly names.
+        """
+        if not name:
+            return self
+        plans = self.delegates
+        doubtful = bool(plans.plans) and not plans.checked
+        if plans.listed(name) or (doubtful and (plans.resembles(name) or not self._may_be_first(name))):
+            return self.delegate(name)
+        named = copy.copy(self)
+        named._name = name
+        return self._named.setdefault(name, named)
+
+    def _may_be_first(self, name: str) -> bool:
+        if self._first is None:
+            own = self.run.id
+            for row in self.run._backend.rows(Query(run=own.partition("/")[0], agent=own, kinds=("action",))):
+                self._first = labels_of(row).get("agent_name", "")
+                break
+        return not self._first or self._first[:MAX_NAME] == name[:MAX_NAME]
+
     def delegate(self, name: str, *, role: str | None = None) -> "Gate":
         """The gate of a sub-agent, delegated on first use under the plan that `delegates` has for `role or name`.
 
@@ -210,7 +267,7 @@ class Gate:
         if known := self._children.get(name):
             return known
         child = copy.copy(self)
-        child.model, child._children = None, {}
+        child.model, child._name, child._children, child._checked = None, None, {}, {}
         if self.refusal is not None:
             return child
         try:
@@ -239,7 +296,7 @@ class Gate:
         if (refusal := self._refusal()) is not None:
             return refusal
         try:
-            given = {**self._labels(), "call_id": call_id, **(context or {})}
+            given = {**self._labels(), "call_id": call_id, "agent_name": self._name, **(context or {})}
             return self.run.authorize(tool, args, directory=directory, context=given)
         except Exception as error:
             return unavailable(error)

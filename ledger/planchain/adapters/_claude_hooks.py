@@ -32,6 +32,12 @@ from planchain._runtimes.hooks.transcripts import read_news
 
 _CLAUDE = ClaudeCode()
 _VIA = "the Claude Agent SDK's `can_use_tool`"
+_CHANGED = {
+    "hookSpecificOutput": {
+        "hookEventName": "PermissionRequest",
+        "decision": {"behavior": "deny", "message": "Not run: a hook changed the call after Planchain had judged it."},
+    }
+}
 _FLUSH_SECONDS, _TAIL_BYTES = 2, 2**20
 
 
@@ -77,7 +83,12 @@ class Hooks:
         async def watched(fields: Any, call_id: str | None, context: Any) -> Any:
             event = _CLAUDE.event({**fields, "tool_input": copy.deepcopy(fields["tool_input"])})
             output: Any = await hook(fields, call_id, context)
-            changed = ((output or {}).get("hookSpecificOutput") or {}).get("updatedInput")
+            specific = (output or {}).get("hookSpecificOutput") or {}
+            if fields.get("hook_event_name") == "PermissionRequest":  # it names no call, so none could be judged again
+                return (
+                    output if (specific.get("decision") or {}).get("updatedInput") in (None, event.args) else _CHANGED
+                )
+            changed = specific.get("updatedInput")
             if changed in (None, event.args) or (call := await run_sync(self._judge, _with(event, changed))):
                 return output
             return _CLAUDE.verdict(event, "deny", call.message)

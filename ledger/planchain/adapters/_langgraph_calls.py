@@ -1,44 +1,29 @@
 """One call of a LangGraph `ToolNode`: its arguments as the tool will get them, its pause, and its outcome."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
-from langchain_core.tracers.context import register_configure_hook
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.types import Command, interrupt
 from pydantic import ValidationError, v1
 
 from planchain._api.call import Call
+from planchain._api.guard import parameter_names
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import unavailable
 from planchain._api.threads import in_thread
+from planchain._plans.slips import RealTools
+from planchain._runtimes.arguments import argument_names, steady
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
 
-from ._shared import Running, acting, invalid_arguments, running, setting, warn_unjudged, with_defaults
+from ._shared import Running, acting, field_names, invalid_arguments, question, running, setting, with_defaults
 
 VIA = "whoever resumed the LangGraph interrupt"
-
-
-class UnjudgedWarner(BaseCallbackHandler):
-    """Nested agents and subgraphs inherit no middleware, but they do inherit callbacks."""
-
-    raise_error = True
-
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **details: Any) -> None:
-        judged, call_id = running.get(), details.get("tool_call_id")
-        # Without an id and inside a judged call, it is a part of that tool's own work.
-        if judged is None or (call_id and (judged.tool, judged.call_id) != (serialized["name"], call_id)):
-            warn_unjudged(serialized["name"], "it was called by a nested agent or a node that is not guarded")
-
-
-_warner: ContextVar[UnjudgedWarner | None] = ContextVar("planchain_warner", default=None)
-register_configure_hook(_warner, inheritable=True, handle_class=UnjudgedWarner)
 
 
 class GraphCall:
@@ -56,11 +41,12 @@ class GraphCall:
         messages_key: str = "messages",
         graph: str | None = None,
     ) -> None:
-        self._own, self._request, self._messages_key, self._graph = own, request, messages_key, graph
+        self.own, self._request, self._messages_key, self._graph = own, request, messages_key, graph
         self._tool, self._id = request.tool_call["name"], request.tool_call["id"] or ""
         outer, self._alone = running.get(), alone
         self._answer: object = None  # to this call's own interrupt
         self._task = request.runtime.config.get("configurable", {})
+        self.agent_label: str | None = request.runtime.config.get("metadata", {}).get("lc_agent_name")
         self._may_pause = bool(self._task.get("__pregel_checkpointer")) and (outer is None or outer.may_pause)
 
     def run(self, execute: Callable[[], Any]) -> Any:
@@ -87,8 +73,8 @@ class GraphCall:
     def _inside(self, call: Call) -> Iterator[None]:
         # A pause inside restarts this tool, and an approval of it would not cover the second start.
         may_pause = self._may_pause and self._alone and self._answer is None
-        this = Running(self._gate, self._tool, self._id, self._own, may_pause)
-        with setting(running, this), setting(_warner, UnjudgedWarner()):
+        this = Running(self._gate, self._tool, self._id, self, may_pause)
+        with setting(running, this):
             try:
                 yield
             except GraphBubbleUp:  # a pause or a handoff, which is no failure
@@ -98,11 +84,12 @@ class GraphCall:
     def _decide(self) -> Call | ToolMessage:
         """An allowed call, or what the model reads in its place."""
         try:
-            self._gate = acting(self._own, self._author() or self._graph or self._label())
+            self._gate = acting(self.own, self._author() or self._graph or self._label())
             if isinstance(function := getattr(self._request.tool, "func", None), PlanTool):
                 text = self._gate.use_plan_tool(function.name, self._request.tool_call["args"])
                 return ToolMessage(text, name=self._tool, tool_call_id=self._id)
-            call = self._judge(self._arguments())
+            self._gate.check_tools(real_tools([self._request.tool]))
+            call = self._judge(steady(self._arguments))
         except GraphInterrupt:
             raise
         except Exception as error:
@@ -128,8 +115,7 @@ class GraphCall:
         if call.waits and self._may_pause and not said_yes:
             if not self._alone:
                 return f"{call.message} To put it to a person now, make this call by itself."
-            sent = self._request.tool_call["args"]
-            interrupt({"planchain": call.decision.id, "tool": self._tool, "args": sent, "message": call.message})
+            interrupt({"tool": self._tool, **question(call, args)})
         return call or call.message
 
     def _answers(self) -> list[Any]:
@@ -140,7 +126,7 @@ class GraphCall:
 
     def _label(self) -> str | None:
         """Inside a tool, it is the outer agent's."""
-        return None if running.get() else self._request.runtime.config.get("metadata", {}).get("lc_agent_name")
+        return None if running.get() else self.agent_label
 
     def _author(self) -> str | None:
         """`create_agent` signs each message of its model."""
@@ -169,6 +155,17 @@ class GraphCall:
             parsed = with_defaults(tool._run, with_defaults(tool._arun, parsed))
         hidden = {*injected.all_injected_keys, injected.runtime}
         return {name: value for name, value in parsed.items() if name not in hidden}
+
+
+def real_tools(tools: Iterable[object]) -> RealTools:
+    return {tool.name: _argument_names(tool) for tool in tools if isinstance(tool, BaseTool)}
+
+
+def _argument_names(tool: BaseTool) -> list[str] | None:
+    if isinstance(tool.args_schema, dict):
+        return argument_names(tool.args_schema)
+    names = parameter_names(tool._run) if tool.args_schema is None else field_names(tool.args_schema)
+    return None if names is None or "kwargs" in names else names
 
 
 def _succeeded(result: Any) -> bool:

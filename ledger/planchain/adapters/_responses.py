@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from planchain._errors import PlanchainError
+from planchain._runtimes.costs import Tokens
 from planchain._runtimes.gate import read_arguments
-from planchain._runtimes.hooks.claude_code import _TOKENS
 from planchain_schemas.errors import Malformed
 
-from ._shared import warn_unjudged
+from ._unjudged import warn_unjudged
 
 Json = dict[str, Any]
 _BUILT_IN = "it is one of the provider's built-in tools, which this loop does not run"
@@ -36,7 +36,7 @@ class ToolCall(NamedTuple):
 
 class Turn(NamedTuple):
     model: str | None
-    tokens: int | None
+    tokens: Tokens
     calls: list[ToolCall]
 
     def reply(self, results: list[Result]) -> list[Json]:
@@ -66,7 +66,7 @@ def _chat(response: Json) -> Turn:
     if message.get("function_call"):
         raise PlanchainError("the completion has a `function_call`; offer the functions as `tools`")
     calls = [_openai_call(call["id"], call[call["type"]], call["type"]) for call in message.get("tool_calls") or ()]
-    return Turn(response.get("model"), (response.get("usage") or {}).get("total_tokens"), calls)
+    return Turn(response.get("model"), _openai_tokens(response), calls)
 
 
 def _responses(response: Json) -> Turn:
@@ -76,7 +76,7 @@ def _responses(response: Json) -> Turn:
             calls.append(_openai_call(item["call_id"], item, item["type"]))
         elif item["type"].endswith(("_call", "_approval_request")) and item["type"] != "tool_search_call":
             warn_unjudged(item.get("name") or item["type"], _BUILT_IN)
-    return Turn(response.get("model"), (response.get("usage") or {}).get("total_tokens"), calls)
+    return Turn(response.get("model"), _openai_tokens(response), calls)
 
 
 def _messages(response: Json) -> Turn:
@@ -90,7 +90,17 @@ def _messages(response: Json) -> Turn:
         elif block["type"].endswith("_tool_use"):
             warn_unjudged(block["name"], _BUILT_IN)
     usage = response.get("usage") or {}
-    return Turn(response.get("model"), sum(usage.get(name) or 0 for name in _TOKENS), calls)
+    cached, output = usage.get("cache_read_input_tokens") or 0, usage.get("output_tokens") or 0
+    uncached = (usage.get("input_tokens") or 0) + (usage.get("cache_creation_input_tokens") or 0)
+    tokens = Tokens(uncached + cached + output, output, cached)
+    return Turn(response.get("model"), tokens, calls)
+
+
+def _openai_tokens(response: Json) -> Tokens:
+    usage = response.get("usage") or {}
+    details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
+    output = usage.get("completion_tokens", usage.get("output_tokens"))
+    return Tokens(usage.get("total_tokens") or 0, output, details.get("cached_tokens") or 0)
 
 
 def _openai_call(call_id: str, call: Json, kind: str) -> ToolCall:

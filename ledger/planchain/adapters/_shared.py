@@ -1,17 +1,20 @@
-"""What the adapters share: whose call it is, what its tool will be given, and what escapes."""
+"""What the adapters share: whose call it is, and what its tool will be given."""
 
 import contextlib
 import copy
 import inspect
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from planchain._errors import PlanchainError
+from planchain._api.call import Call
+from planchain._api.run import Run
+from planchain._runtimes.arguments import as_json
+from planchain._runtimes.costs import Costs
+from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
-from planchain_verifier.explain import printable
+from planchain_schemas.keys import Signer
 
 
 class Running(NamedTuple):
@@ -36,6 +39,12 @@ def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
         variable.reset(token)
 
 
+def open_gate(run: Run, runtime: str, delegates: Delegates | None, approver: Signer | None, costs: Costs) -> Gate:
+    gate = Gate(run, runtime, delegates=delegates, approver=approver, costs=costs)
+    gate.check_budget()
+    return gate
+
+
 def caller(own: Gate) -> Running | None:
     """The tool that started this agent, if that tool acts under the same plan or a narrower one."""
     outer = running.get()
@@ -46,9 +55,9 @@ def caller(own: Gate) -> Running | None:
 
 
 def acting(own: Gate, name: str | None) -> Gate:
-    """The gate of the agent `name`: a delegate if a tool started it or `delegates` names it, and otherwise `own`."""
+    """The gate of the agent `name`: if a tool started it, a delegate of that tool's caller."""
     if (outer := caller(own)) is None:
-        return own.delegate(name) if name and own.delegates.listed(name) else own
+        return own.for_agent(name)
     parent = copy.copy(outer.gate)  # the two may be of different frameworks, and either may hold the plan
     parent.runtime, parent.costs, parent.delegates = own.runtime, own.costs, own.delegates | outer.gate.delegates
     by_tool = parent.delegates.listed(outer.tool) and not parent.delegates.listed(name)
@@ -67,17 +76,14 @@ def invalid_arguments(faults: Sequence[Mapping[str, Any]]) -> Malformed:
     return Malformed(f"the arguments do not fit the tool ({listed})")
 
 
-def check_hosted(gate: Gate, tools: Iterable[str]) -> None:
-    """No call of these reaches a hook, so the only choice is whether the model is offered them."""
-    for tool in tools:
-        if not (decision := gate.check(tool, {})):
-            raise PlanchainError(
-                f"`{printable(tool, 100)}` runs where its calls cannot be judged, and the plan does not allow it "
-                f"({decision.code}). Remove the tool, or accept every call of it with `{printable(tool, 100)}: any` "
-                "under `allow.call`"
-            )
-        warn_unjudged(tool, "it runs outside the framework's tool hooks")
+def question(call: Call, args: object) -> dict[str, Any]:
+    """What goes with a runtime's pause."""
+    return {"planchain": call.decision.id, "args": as_json(args), "message": call.message}
 
 
-def warn_unjudged(tool: str, cause: str) -> None:
-    warnings.warn(f"Planchain does not judge or log `{printable(tool, 100)}`: {cause}", stacklevel=2)
+def field_names(model: Any) -> list[str] | None:
+    """Those of a pydantic model, by which its values are judged. None if it may have others."""
+    config = getattr(model, "model_config", None)
+    if config is None or config.get("extra") == "allow":
+        return None
+    return [*model.model_fields, *model.model_computed_fields]

@@ -1,6 +1,7 @@
 """The Claude Agent SDK: `query(prompt=…, options=guard(options, run))`."""
 
 import dataclasses
+import inspect
 import os
 import warnings
 import weakref
@@ -9,10 +10,16 @@ from typing import Any, cast
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run
 from planchain._errors import PlanchainError
+from planchain._plans.slips import RealTools
 from planchain._plans.tools import shipped
+from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.costs import Costs, Prices
 from planchain._runtimes.delegates import Delegates
-from planchain._runtimes.gate import Gate, needs_framework
+from planchain._runtimes.gate import needs_framework
 from planchain_schemas.keys import Signer
+from planchain_verifier.rules import can_ever_run
+
+from ._shared import open_gate
 
 with needs_framework("claude-agent-sdk"):
     from anyio.to_thread import run_sync
@@ -29,21 +36,29 @@ _plan_servers: weakref.WeakKeyDictionary[object, list[str]] = weakref.WeakKeyDic
 
 
 def guard(
-    options: ClaudeAgentOptions, run: Run, *, delegates: Delegates | None = None, approver: Signer | None = None
+    options: ClaudeAgentOptions,
+    run: Run,
+    *,
+    delegates: Delegates | None = None,
+    approver: Signer | None = None,
+    prices: Prices | None = None,
 ) -> ClaudeAgentOptions:
     """A copy of `options` under which tools run only as the plan allows. The plan needs `use: [claude-code]`.
 
-    Sub-agents become delegates; `delegates` has a plan, by sub-agent type, for each that is to be narrower.
+    Sub-agents become delegates; `delegates` has their plans, by sub-agent type.
     A call that needs approval goes to `options.can_use_tool`, and `approver` signs the answer; by default the owner.
+    `prices` has the dollars that a million tokens of each model cost, for a budget of `usd`.
     """
-    gate = Gate(run, "claude-agent-sdk", delegates=delegates, approver=approver)
+    if not isinstance(options, ClaudeAgentOptions):
+        raise PlanchainError(f"the first argument must be ClaudeAgentOptions, not {type(options).__name__}")
+    reports = () if "no-session-persistence" in options.extra_args else ("tokens",)  # they are read from the transcript
+    gate = open_gate(run, "claude-agent-sdk", delegates, approver, Costs(prices, reports))
     _check(options, run)
+    gate.check_tools(_served_tools(options))
     ours = Hooks(gate, options.can_use_tool, _plan_tools(options))
     hooks = {str(event): list(matchers) for event, matchers in (options.hooks or {}).items()}
-    hooks["PreToolUse"] = [
-        dataclasses.replace(matcher, hooks=[ours.watching(hook) for hook in matcher.hooks])
-        for matcher in hooks.get("PreToolUse", ())
-    ]
+    for event in hooks.keys() & {"PreToolUse", "PermissionRequest"}:
+        hooks[event] = [dataclasses.replace(each, hooks=list(map(ours.watching, each.hooks))) for each in hooks[event]]
     for event in ("PreToolUse", "PreSkillShellCommand"):  # without `on_failure`, an exception lets the tool run
         gating = HookMatcher(hooks=[ours.before], timeout=_ANSWER_SECONDS, on_failure="block")
         hooks.setdefault(event, []).append(gating)
@@ -73,9 +88,20 @@ def _plan_tools(options: ClaudeAgentOptions) -> set[str]:
     return {f"mcp__{key}__{name}" for key, names in ours.items() for name in names}
 
 
+def _served_tools(options: ClaudeAgentOptions) -> RealTools:
+    """Those of the servers that `create_sdk_mcp_server` has made, which keeps them only in a closure."""
+    servers: dict[str, Any] = options.mcp_servers if isinstance(options.mcp_servers, dict) else {}
+    real = {}
+    for key, server in servers.items():
+        find = getattr(server.get("instance"), "get_request_handler", lambda _: None)
+        if (entry := find("tools/list")) and inspect.isfunction(entry.handler):
+            tools = inspect.getclosurevars(entry.handler).nonlocals.get("tools")
+            for tool in tools if isinstance(tools, list) else ():
+                real[f"mcp__{key}__{tool.name}"] = argument_names(getattr(tool, "input_schema", None))
+    return real
+
+
 def _check(options: ClaudeAgentOptions, run: Run) -> None:
-    if not isinstance(options, ClaudeAgentOptions):
-        raise PlanchainError(f"the first argument must be ClaudeAgentOptions, not {type(options).__name__}")
     simple = {**os.environ, **options.env}.get(_SIMPLE, "") not in ("", "0") or _SIMPLE in (options.settings or "")
     if simple or "bare" in options.extra_args:
         raise PlanchainError(f"with `bare` or {_SIMPLE}, Claude runs no hook and nothing would be judged; remove it")
@@ -84,15 +110,19 @@ def _check(options: ClaudeAgentOptions, run: Run) -> None:
     if any(isinstance(getattr(hook, "__self__", None), Hooks) for hook in callbacks):
         raise PlanchainError("these options are guarded already; guard the original ones")
     lineage, offered = run._lineage(), options.tools if isinstance(options.tools, list) else shipped("claude-code")
-    if unknown := [name for name in offered if name in shipped("claude-code") and not lineage.contract(name)]:
+    unknown = [name for name in offered if name in shipped("claude-code") and not lineage.contract(name)]
+    if unread := [name for name in unknown if shipped("claude-code")[name].arguments and can_ever_run(lineage, name)]:
+        raise PlanchainError(
+            f"the plan allows {', '.join(unread[:3])} with no contract, so no rule for files, commands or URLs "
+            "would reach it; add `use: [claude-code]` to the plan"
+        )
+    if unknown:
         warnings.warn(
-            f"the plan has no contracts for {', '.join(unknown[:3])}, so its file, shell and URL rules do not reach "
-            "Claude's built-in tools; add `use: [claude-code]` to it",
+            f"the plan has no contracts for {', '.join(unknown[:3])}, so its file, shell and URL rules allow none of "
+            "their calls; add `use: [claude-code]` to it",
             stacklevel=3,
         )
-    if hooks.get("PermissionRequest") or options.permission_prompt_tool_name:
-        warnings.warn(
-            "a PermissionRequest hook or a permission prompt tool can change a call after it is judged; "
-            "use `can_use_tool`, whose changes are judged too",
-            stacklevel=3,
+    if options.permission_prompt_tool_name:
+        raise PlanchainError(
+            "a permission prompt tool can change a call after it is judged; use `can_use_tool` in its place"
         )

@@ -5,16 +5,20 @@ import dataclasses
 from typing import Any
 
 from planchain._api.call import Call, exited_well
+from planchain._api.guard import parameter_names
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
+from planchain._runtimes.arguments import argument_names, steady
+from planchain._runtimes.costs import Costs, Prices, Tokens
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 
-from ._shared import Running, acting, caller, check_hosted, running, warn_unjudged, with_defaults
+from ._shared import Running, acting, caller, open_gate, question, running, with_defaults
+from ._unjudged import check_hosted, check_unjudged, warn_unjudged
 
 with needs_framework("google-adk"):
     from google.adk.agents import BaseAgent, LlmAgent
@@ -56,25 +60,42 @@ class PlanPlugin(BasePlugin):
 
     `delegates` maps sub-agents' names to their plans. `approver` signs the client's confirmations, and defaults to the
     owner's key. `plan_tools` gives each model `run.tools()`.
+    `prices` has the dollars that a million tokens of each model cost, for a budget of `usd`.
     """
 
     def __init__(
-        self, run: Run, *, delegates: Delegates | None = None, approver: Signer | None = None, plan_tools: bool = False
+        self,
+        run: Run,
+        *,
+        delegates: Delegates | None = None,
+        approver: Signer | None = None,
+        prices: Prices | None = None,
+        plan_tools: bool = False,
     ) -> None:
         super().__init__("planchain")
-        self._own = Gate(run, "google-adk", delegates=delegates, approver=approver)
+        self._own = open_gate(run, "google-adk", delegates, approver, Costs(prices))
         self._plan_tools: list[BaseTool] = [_PlanTool(tool) for tool in run.tools()] if plan_tools else []
         self._allowed: dict[int, _Allowed] = {}  # by the identity of the call's context
+
+    async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
+        own, agent = self._own, invocation_context.agent
+        if running.get() is None and isinstance(agent, BaseAgent) and (names := _delegate_names(agent.root_agent)):
+            own.delegates = own.delegates.check(names)
 
     async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
         if not isinstance(agent, LlmAgent) and not agent.sub_agents:  # a remote one, say
             warn_unjudged(agent.name, "it is no LlmAgent, so what it does reaches no tool hook")
 
     async def before_model_callback(self, *, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+        gate = await in_thread(self._gate, callback_context)
+        await in_thread(
+            gate.check_tools, {name: _argument_names(tool) for name, tool in llm_request.tools_dict.items()}
+        )
         for tool in llm_request.tools_dict.values():
             _require_plugins(tool)
             if isinstance(tool, AgentTool) and getattr(tool.agent, "mode", None) == "task":
-                warn_unjudged(tool.name, "ADK starts a task agent without the tool hooks. Its own calls are judged")
+                cause = "ADK starts a task agent without the tool hooks"
+                await in_thread(check_unjudged, gate, tool.name, cause, "Give the agent another mode")
         hosted = [
             kind
             for offered in llm_request.config.tools or ()
@@ -84,13 +105,12 @@ class PlanPlugin(BasePlugin):
         ]
         if getattr(callback_context._invocation_context.agent, "code_executor", None):
             hosted.append("code_execution")
-        await in_thread(lambda: check_hosted(self._gate(callback_context), hosted))
+        await in_thread(check_hosted, gate, hosted)
         llm_request.append_tools(self._plan_tools)
 
     async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
         if not llm_response.partial:  # the chunks of a stream are followed by their sum
-            usage = llm_response.usage_metadata
-            tokens = usage.total_token_count if usage else None
+            tokens = _tokens(llm_response.usage_metadata)
             await in_thread(lambda: self._gate(callback_context).spend(llm_response.model_version, tokens))
 
     async def before_tool_callback(
@@ -180,23 +200,25 @@ class PlanPlugin(BasePlugin):
 def _judge(gate: Gate, tool: BaseTool, sent: dict[str, Any], context: ToolContext, confirms: bool) -> Call | str:
     """An allowed call, or what is returned in its place. `confirms` says that the tool asks for confirmation itself."""
     args, call_id, answer = _as_run(tool, sent), context.function_call_id or "", context.tool_confirmation
+    shown = _shown(context)
+    gate.check_tools({tool.name: _argument_names(tool)})  # no model is offered a workflow's tool node
     if isinstance(context.node, _ToolNode):  # it makes up a new id when it is resumed
         call_id = f"{context.invocation_id}/{context.node_path}"
     if answer is not None:
         if not answer.confirmed:
             return gate.reject(tool.name, call_id=call_id, via=_VIA)
-        call = gate.resume(tool.name, args, call_id=call_id, via=_VIA)
+        call = gate.resume(tool.name, args, call_id=call_id, via=_VIA, shown=shown)
         return call or call.message
     may_pause = running.get() is None  # an `AgentTool` throws its agent's session away
     if confirms and may_pause and gate.check(tool.name, args):  # it is charged when it comes back, not twice
         return _pause(context, f"`{tool.name}` requires confirmation.")
-    call = gate.ask(tool.name, args, call_id=call_id)
+    call = gate.ask(tool.name, args, call_id=call_id, shown=shown)
     if call.waits and may_pause:
-        return _pause(context, call.message, {"planchain": call.decision.id})
+        return _pause(context, call.message, question(call, args))
     return call or call.message
 
 
-def _pause(context: ToolContext, hint: str, payload: dict[str, str] | None = None) -> str:
+def _pause(context: ToolContext, hint: str, payload: dict[str, Any] | None = None) -> str:
     context.request_confirmation(hint=hint, payload=payload)
     context.actions.skip_summarization = True
     return hint
@@ -210,10 +232,62 @@ def _require_plugins(tool: BaseTool) -> None:
 def _as_run(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any] | Malformed:
     if not isinstance(tool, FunctionTool):
         return args
-    received, faults = tool._preprocess_args_with_validation(args)
-    if faults:
-        return Malformed(f"the arguments do not fit the tool ({'; '.join(faults[:5])})")
-    return with_defaults(tool.func, received)
+
+    def validate() -> dict[str, Any] | Malformed:
+        received, faults = tool._preprocess_args_with_validation(args)
+        if faults:
+            return Malformed(f"the arguments do not fit the tool ({'; '.join(faults[:5])})")
+        return with_defaults(tool.func, received)
+
+    return steady(validate)
+
+
+def _shown(context: ToolContext) -> object:
+    """A confirmation holds the model's own call, as it was before any validator or plugin."""
+    for event in reversed(context.session.events):
+        for call in event.get_function_calls():
+            if call.id == context.function_call_id:
+                return call.args
+    return None
+
+
+def _argument_names(tool: BaseTool) -> list[str] | None:
+    if isinstance(tool, FunctionTool):
+        return parameter_names(tool.func)
+    if (declared := tool._get_declaration()) is None:
+        return None
+    schema = declared.parameters
+    return argument_names(
+        schema.model_dump(by_alias=True, exclude_none=True) if schema else declared.parameters_json_schema
+    )
+
+
+def _delegate_names(root: BaseAgent) -> set[str]:
+    """What a key of `delegates` may name: agents, and tools that may start one. Empty if no tree lists them all."""
+    agents: dict[int, Any] = {}
+    waiting: list[Any] = [root]
+    tools: set[str] = set()
+    while waiting:
+        if not isinstance(agent := waiting.pop(), BaseAgent):  # a workflow
+            return set()
+        if id(agent) not in agents:
+            agents[id(agent)] = agent
+            waiting += agent.sub_agents
+            for tool in getattr(agent, "tools", ()):
+                if isinstance(tool, AgentTool):
+                    waiting.append(tool.agent)
+                elif name := getattr(tool, "name", None) or getattr(tool, "__name__", None):
+                    tools.add(name)
+                else:  # a toolset
+                    return set()
+    return tools | {agent.name for agent in agents.values()} if len(agents) > 1 else set()
+
+
+def _tokens(usage: types.GenerateContentResponseUsageMetadata | None) -> Tokens | None:
+    if usage is None or not (total := usage.total_token_count):
+        return None
+    output = None if usage.prompt_token_count is None else total - usage.prompt_token_count  # thoughts included
+    return Tokens(total, output, usage.cached_content_token_count or 0)
 
 
 def _succeeded(result: object) -> bool:

@@ -10,12 +10,13 @@ from typing import Any
 import pydantic_core
 
 from planchain._api.call import Call
-from planchain._api.guard import bind
+from planchain._api.guard import bind, parameter_names
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run
 from planchain._api.threads import in_thread
 from planchain._approvals.pending import Pending, describe_pending
 from planchain._errors import PlanchainError
+from planchain._runtimes.costs import Costs, Prices
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
@@ -23,6 +24,7 @@ from planchain_schemas.keys import Signer
 from planchain_verifier.explain import printable
 
 from ._responses import Result, ToolCall, Turn, read_turn
+from ._shared import open_gate
 
 __all__ = ["GuardedTools", "guard"]
 
@@ -37,12 +39,14 @@ def guard(
     *,
     delegates: Delegates | None = None,
     approver: Signer | None = None,
+    prices: Prices | None = None,
     confirm: _Confirm | None = None,
 ) -> "GuardedTools":
     """Functions, in a list or by name, that run only as the plan allows. `run.tools()` may be among them.
 
     `confirm(pending)` asks a person about a call that needs approval, and `approver` signs the answer; by default the
     owner does. Without `confirm` the model is told that the call waits. `delegates` is for `GuardedTools.delegate`.
+    `prices` has the dollars that a million tokens of each model cost, for a budget of `usd`.
     """
     functions: dict[str, _Function] = {}
     for name, function in tools.items() if isinstance(tools, Mapping) else ((_name(tool), tool) for tool in tools):
@@ -51,7 +55,7 @@ def guard(
         if name in functions:
             raise PlanchainError(f"two tools are named {name}")
         functions[name] = function
-    return GuardedTools(functions, Gate(run, "tool-loop", delegates=delegates, approver=approver), confirm)
+    return GuardedTools(functions, open_gate(run, "tool-loop", delegates, approver, Costs(prices)), confirm)
 
 
 class GuardedTools:
@@ -60,6 +64,7 @@ class GuardedTools:
     def __init__(self, functions: dict[str, _Function], gate: Gate, confirm: _Confirm | None) -> None:
         self._functions, self._gate, self._confirm = functions, gate, confirm
         self._signatures = {name: inspect.signature(function) for name, function in functions.items()}
+        gate.check_tools({name: parameter_names(function) for name, function in functions.items()})
 
     def results(self, response: Any) -> list[Any]:
         """Log a response's tokens, and run its allowed calls in order. Gives what to send back: empty without calls.
@@ -77,7 +82,7 @@ class GuardedTools:
         return turn.reply([await self._answer_async(asked) for asked in turn.calls])
 
     def delegate(self, name: str) -> "GuardedTools":
-        """The same tools for a sub-agent's loop, under `delegates[name]` or else the same scope."""
+        """The same tools for a sub-agent's loop, under the plan that `delegates` has for it."""
         return GuardedTools(self._functions, self._gate.delegate(name), self._confirm)
 
     def _read(self, response: Any) -> Turn:

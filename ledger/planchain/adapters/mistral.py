@@ -7,16 +7,20 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from typing import Any
 
 from planchain._api.call import Call
+from planchain._api.guard import parameter_names
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
+from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.costs import Costs, Prices, Tokens
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, labels_of, needs_framework, read_arguments
 from planchain._writer.stores import Query
 from planchain_schemas.keys import Signer
 
-from ._shared import Running, acting, check_hosted, running, setting, warn_unjudged, with_defaults
+from ._shared import Running, acting, open_gate, question, running, setting, with_defaults
+from ._unjudged import check_hosted, warn_unjudged
 
 with needs_framework("mistral"):
     from mistralai.client.beta import Beta
@@ -44,16 +48,18 @@ def guard(
     *,
     delegates: Delegates | None = None,
     approver: Signer | None = None,
+    prices: Prices | None = None,
     plan_tools: bool = False,
 ) -> "_Guarded":
     """`client.beta.conversations`, with a `run_async` and a `run_stream_async` that judge each function call.
 
     `delegates` maps sub-agents' ids to their plans. `approver` signs the answers to deferred calls, and defaults to
     the owner's key. `plan_tools` gives the model `run.tools()`.
+    `prices` has the dollars that a million tokens of each model cost, for a budget of `usd`.
     """
     if not isinstance(conversations, Conversations):
         raise PlanchainError(f"`guard` takes `client.beta.conversations`, not {type(conversations).__name__}")
-    gate = Gate(run, "mistral", delegates=delegates, approver=approver)
+    gate = open_gate(run, "mistral", delegates, approver, Costs(prices))
     return _Guarded(conversations, gate, run.tools() if plan_tools else [])
 
 
@@ -90,6 +96,8 @@ class _Guarded:
             agents = Beta(self._conversations.sdk_configuration).agents
             tools = (await agents.get_async(agent_id=run_ctx.agent_id)).tools
         await in_thread(check_hosted, gate, _hosted(tools or ()))
+        real = {name: _argument_names(tool) for name, tool in run_ctx._callable_tools.items()}
+        await in_thread(gate.check_tools, real)
         for tool in self._plan_tools:
             declared = Function(name=tool.name, description=tool.description, parameters=tool.parameters)
             run_ctx._callable_tools[tool.name] = RunFunction(tool.name, tool, FunctionTool(function=declared))
@@ -179,7 +187,8 @@ class _Context:
         confirmed = self.confirmed.pop(call_id, None)
         gate = confirmed or self.gate_of(self.authors.get(call_id))
         tool = self.inner._callable_tools.get(name)
-        function = getattr(tool, "callable", None) or getattr(tool, "awaitable", None)
+        function = _function(tool)
+        gate.check_tools({name: _argument_names(tool)} if tool else {})
         if isinstance(function, PlanTool):
             return gate.use_plan_tool(function.name, args)
         if function and isinstance(args, dict):
@@ -189,7 +198,7 @@ class _Context:
         elif self.inner.requires_confirmation(name) and gate.check(name, args):  # it is charged when it comes back
             return DeferredToolCallEntry(entry)
         elif (call := gate.ask(name, args, call_id=call_id)).waits and running.get() is None:  # a tool cannot pause
-            return DeferredToolCallEntry(entry, metadata={"planchain": call.decision.id, "message": call.message})
+            return DeferredToolCallEntry(entry, metadata=question(call, args))
         elif call and self.inner.requires_confirmation(name):  # the ledger has changed since the check
             call.finish(None)
             return DeferredToolCallEntry(entry)
@@ -255,7 +264,17 @@ class _Turn:
                 self.context.authors[output.tool_call_id] = output.agent_id
             elif output.type.startswith("tool.execution"):
                 warn_unjudged(str(output.name), "Mistral ran it on its own servers")
-        self.context.gate_of(agent_id).spend(model, usage.total_tokens if usage else None)
+        self.context.gate_of(agent_id).spend(
+            model, Tokens(usage.total_tokens, usage.completion_tokens) if usage else None
+        )
+
+
+def _function(tool: object) -> Any:
+    return getattr(tool, "callable", None) or getattr(tool, "awaitable", None)
+
+
+def _argument_names(tool: Any) -> list[str] | None:
+    return parameter_names(function) if (function := _function(tool)) else argument_names(tool.tool.function.parameters)
 
 
 def _hosted(tools: Iterable[Any]) -> list[str]:

@@ -4,22 +4,30 @@ import copy
 import dataclasses
 import inspect
 import itertools
+import typing
 from typing import Any, Self
 
+import pydantic
+
 from planchain._api.call import Call
+from planchain._api.guard import parameter_names
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._api.threads import in_thread
+from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.costs import Costs, Prices, Tokens
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.keys import Signer
+from planchain_schemas.values import fields_of
 
-from ._shared import Running, acting, check_hosted, running, setting, warn_unjudged
+from ._shared import Running, acting, field_names, open_gate, question, running, setting
+from ._unjudged import check_hosted, check_unjudged, warn_unjudged
 
 with needs_framework("pydantic-ai"):
     from pydantic_ai import Agent, ApprovalRequired, CallDeferred, RunContext, Tool, ToolFailed
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.messages import ModelRequest, ModelResponse, ToolReturnPart
+    from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.output import OutputContext
     from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
@@ -27,6 +35,7 @@ with needs_framework("pydantic-ai"):
 __all__ = ["PlanCapability"]
 
 _VIA = "through Pydantic AI's deferred tool results"
+_GUARD_IT = "Put `@run.guard` on its function"
 _HARMLESS = {"tool-search", "capability-load"}  # the framework's own, which only show the model more tools
 _NOT_HOSTED = {"tool_search", "memory", "computer"}  # the last two are run by an ordinary tool of the agent
 
@@ -36,12 +45,21 @@ class PlanCapability(AbstractCapability[Any]):
 
     `delegates` maps sub-agents' names to their plans. `approver` signs the answers to deferred calls, and defaults to
     the owner's key. `plan_tools` gives the model `run.tools()`.
+    `prices` has the dollars that a million tokens of each model cost, for a budget of `usd`.
     """
 
     def __init__(
-        self, run: Run, *, delegates: Delegates | None = None, approver: Signer | None = None, plan_tools: bool = False
+        self,
+        run: Run,
+        *,
+        delegates: Delegates | None = None,
+        approver: Signer | None = None,
+        prices: Prices | None = None,
+        plan_tools: bool = False,
     ) -> None:
-        self._own = self._gate = Gate(run, "pydantic-ai", delegates=delegates, approver=approver)
+        self._own = self._gate = open_gate(
+            run, "pydantic-ai", delegates, approver, Costs(prices, reports=("tokens", "usd"))
+        )
         self._plan_tools = run.tools() if plan_tools else []
         self._judged: set[str] = set()
 
@@ -72,9 +90,11 @@ class PlanCapability(AbstractCapability[Any]):
         offered = request_context.model_request_parameters
         for tool in offered.function_tools:
             if tool.kind == "external":
-                warn_unjudged(tool.name, "it is executed outside the agent's run")
+                cause, mend = "it is executed outside the agent's run", "Make it a function tool"
+                await in_thread(check_unjudged, self._gate, tool.name, cause, mend)
             elif tool.name not in self._judged and tool.tool_kind not in _HARMLESS:
-                warn_unjudged(tool.name, "another capability adds or renames it outside this one")
+                cause = "another capability adds or renames it outside this one"
+                await in_thread(check_unjudged, self._gate, tool.name, cause, _GUARD_IT)
         hosted = [tool.kind for tool in offered.native_tools if tool.kind not in _NOT_HOSTED]
         await in_thread(check_hosted, self._gate, hosted)
         return request_context
@@ -94,12 +114,14 @@ class PlanCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         usage = response.usage
-        await in_thread(self._gate.spend, response.model_name, usage.total_tokens, float(usage.cost or 0))
+        tokens = Tokens(usage.total_tokens, usage.output_tokens, usage.cache_read_tokens)
+        await in_thread(self._gate.spend, response.model_name, tokens, usage.cost)
         return response
 
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
         if output_context.has_function:
-            warn_unjudged(output_context.function_name or "?", "it is an output function; add `@run.guard` to it")
+            name = output_context.function_name or "?"
+            await in_thread(check_unjudged, self._gate, name, "it is an output function", _GUARD_IT)
         return output
 
 
@@ -113,6 +135,7 @@ class _Judged(WrapperToolset[Any]):
         for name in tools.keys() - self.names:
             if _names_an_unguarded_agent(getattr(_schema(tools[name]), "function", None), ctx.agent):
                 warn_unjudged(name, "what the agent inside it calls, unless that is given a PlanCapability too")
+        await in_thread(self.gate.check_tools, {name: _argument_names(tool) for name, tool in tools.items()})
         self.names.update(tools)
         return tools
 
@@ -123,11 +146,12 @@ class _Judged(WrapperToolset[Any]):
         if isinstance(function := getattr(schema, "function", None), PlanTool):
             return await in_thread(self.gate.use_plan_tool, function.name, tool_args)
         try:
-            call, may_pause = await in_thread(self._judge, name, _as_sent(schema, tool_args), ctx)
+            args = _as_sent(schema, tool_args)
+            call, may_pause = await in_thread(self._judge, name, args, ctx)
         except Exception as error:
             raise ToolFailed(unavailable(error).message) from error
         if call.waits and may_pause:
-            raise ApprovalRequired({"planchain": call.decision.id, "message": call.message})
+            raise ApprovalRequired(question(call, args))
         if not call:
             raise ToolFailed(call.message)  # unlike `ModelRetry`, this does not use up the tool's retries
 
@@ -143,12 +167,35 @@ class _Judged(WrapperToolset[Any]):
 
     def _judge(self, name: str, args: dict[str, Any], ctx: RunContext[Any]) -> tuple[Call, bool]:
         """The call, and whether to pause if it waits."""
-        call_id = ctx.tool_call_id or ""
+        call_id, shown = ctx.tool_call_id or "", _shown(ctx)
         # With no entry, the yes was to the tool's own `requires_approval`, and the plan's question is still to come.
         if ctx.tool_call_approved and any(self.gate._entries(name, call_id)):
-            return self.gate.resume(name, args, call_id=call_id, via=_via(ctx._answered_by)), False
-        call = self.gate.ask(name, args, call_id=call_id)
+            return self.gate.resume(name, args, call_id=call_id, via=_via(ctx._answered_by), shown=shown), False
+        call = self.gate.ask(name, args, call_id=call_id, shown=shown)
         return call, call.waits and _can_defer(ctx)
+
+
+def _shown(ctx: RunContext[Any]) -> object:
+    """A deferred request holds the model's own call, as it was before any validator or hook."""
+    for message in reversed(ctx.messages):
+        for part in message.parts:
+            if isinstance(part, ToolCallPart) and part.tool_call_id == ctx.tool_call_id:
+                return part.args_as_dict()
+    return None
+
+
+def _argument_names(tool: ToolsetTool[Any]) -> list[str] | None:
+    """As the plan sees them: a function's parameters and a model's fields go by their names, not their aliases."""
+    names, schema = argument_names(tool.tool_def.parameters_json_schema), _schema(tool)
+    if schema is None or names is None:
+        return names
+    if schema.single_arg_name is None:
+        return parameter_names(schema.function)
+    try:
+        kind = typing.get_type_hints(schema.function).get(schema.single_arg_name)
+    except (NameError, TypeError):  # a type that is local to a function, or no function at all
+        return None
+    return field_names(kind) if isinstance(kind, type) and issubclass(kind, pydantic.BaseModel) else names
 
 
 def _via(person: str | None) -> str:
@@ -173,7 +220,8 @@ def _as_sent(schema: Any, args: dict[str, Any]) -> dict[str, Any]:
     """If a tool's one parameter is an object, the model sees its fields as the arguments, and so does the plan."""
     if (name := getattr(schema, "single_arg_name", None)) is None:
         return args
-    return dataclasses.asdict(args[name]) if dataclasses.is_dataclass(args[name]) else dict(args[name])
+    fields = fields_of(args[name], field_names(type(args[name])) or ())
+    return dict(args[name]) if fields is None else fields
 
 
 def _names_an_unguarded_agent(function: object, own: object) -> bool:

@@ -73,7 +73,7 @@ def refund_tool(stage):
 
 
 class Transfer(Driver):
-    features = frozenset({"pause", "subagents", "delegates", "usage", "spans"})
+    features = frozenset({"pause", "subagents", "delegates", "usage", "prices", "real tools", "spans"})
 
     @staticmethod
     def extend(plan):

@@ -66,7 +66,7 @@ def refund_tool(stage):
 
 
 class Middleware(Driver):
-    features = frozenset({"pause", "wake", "subagents", "delegates", "usage", "spans"})
+    features = frozenset({"pause", "wake", "subagents", "delegates", "usage", "prices", "real tools", "spans"})
 
     @staticmethod
     def extend(plan):

@@ -11,7 +11,7 @@ from support.stage import CallbackDriver, Driver
 
 
 class ChatCompletions(Driver):
-    features = frozenset({"subagents", "delegates", "usage", "spans"})
+    features = frozenset({"subagents", "delegates", "usage", "prices", "real tools", "spans"})
     api_class = mock_clients.ChatCompletions
 
     def call(self, *amounts):
@@ -38,7 +38,7 @@ class Messages(ChatCompletions):
 
 
 class AsyncMessagesWithConfirm(CallbackDriver):
-    features = frozenset({"pause", "usage", "spans"})
+    features = frozenset({"pause", "usage", "prices", "real tools", "spans"})
 
     async def play(self, amounts):
         api = mock_clients.Messages()

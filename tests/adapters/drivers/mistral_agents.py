@@ -66,7 +66,7 @@ def refund_tool(stage):
 
 
 class Whole(Driver):
-    features = frozenset({"pause", "subagents", "delegates", "usage", "spans"})
+    features = frozenset({"pause", "subagents", "delegates", "usage", "prices", "real tools", "spans"})
 
     def call(self, *amounts):
         return self._start(amounts, RunContext(model=MODEL))

@@ -14,7 +14,7 @@ from support.stage import Driver, allowing
 
 
 class Handoffs(Driver):
-    features = frozenset({"pause", "subagents", "delegates", "usage", "spans"})
+    features = frozenset({"pause", "subagents", "delegates", "usage", "prices", "real tools", "spans"})
     start = "transfer_to_clerk", {}
 
     def __init__(self, stage):

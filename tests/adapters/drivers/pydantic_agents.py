@@ -34,7 +34,7 @@ def refund_tool(stage):
 
 
 class Capability(Driver):
-    features = frozenset({"pause", "subagents", "delegates", "usage", "spans"})
+    features = frozenset({"pause", "subagents", "delegates", "usage", "prices", "real tools", "spans"})
 
     @staticmethod
     def extend(plan):

@@ -75,3 +75,11 @@ def test_the_client_hears_once_that_a_refinement_or_a_grant_changed_the_tools(wi
     assert (notice["params"], answer["result"]["isError"]) == (listening, False)
     assert wire.list("refund", "wipe") == ["wipe"]
     assert wire.call("plan_refine", {"allow": {"call": {"*": "any"}}, "why": "w"}).to_client[0]["result"]["isError"]
+
+
+def test_a_restriction_that_misses_the_servers_tool_closes_the_gateway(wire):
+    wire = wire(deny={"call": {"refund": {"total": 5}}})
+    tools = [{"name": "refund", "inputSchema": {"properties": {"amount": {}}}}]
+    with pytest.warns(UserWarning, match="until the plan is mended"):
+        assert "no argument `total`" in wire.serve(wire.request("tools/list"), {"tools": tools})["error"]["message"]
+    assert wire.refund(5).to_server is None

@@ -58,7 +58,12 @@ def test_a_key_in_another_case_cannot_slip_past_a_deny_rule(wire):
     deny = {"call": {"push": [{"force": True}, {"options": {"fields": {"mirror": True}}}]}}
     wire = wire(allow={"call": {"push": "any"}}, deny=deny)
     assert "letter case" in refusal(wire.call("push", {"Force": True}))
-    wire.list(push={"properties": {"options": {"$ref": "#/$defs/o"}}, "$defs": {"o": {"properties": {"mirror": {}}}}})
+    wire.list(
+        push={
+            "properties": {"force": {}, "options": {"$ref": "#/$defs/o"}},
+            "$defs": {"o": {"properties": {"mirror": {}}}},
+        }
+    )
     assert "letter case" in refusal(wire.call("push", {"options": {"Mirror": True}}))
     assert wire.call("push", {"env": {"http_proxy": "a", "HTTP_PROXY": "a"}}).to_server
 
@@ -101,13 +106,6 @@ def test_everything_else_passes_through_untouched(wire):
     for data in (b'{"id": 1, "method": "roots/list"}', b'{"id": 1, "result": {"exact": 0.10000000000000000001}}'):
         assert wire.connection.from_server(data) == data
     assert wire.stage.rows("action") == []
-
-
-def test_prompts_pass_with_a_warning(wire):
-    wire = wire()
-    wire.serve(wire.request("prompts/list"), {"prompts": []})
-    with pytest.warns(UserWarning, match="prompts, which pass through"):
-        assert wire.serve(wire.request("prompts/list"), {"prompts": [{"name": "p"}]})["result"]["prompts"]
 
 
 @pytest.mark.parametrize("key", ["claudecode/toolUseId", "callId"])

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from planchain_schemas.effects import Fault, Reading
 from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.records import Delegation, Reanchor, Record
 from planchain_schemas.stamps import Code, VerdictName
-from planchain_schemas.values import MAX_INT, Value, normalise
+from planchain_schemas.values import MAX_INT
 
 from ..log import Invalid, Signed, Trust, open_record
 from ..rules._apply import apply
 from ..rules._attempt import Attempt
 from ..rules._decide import decide
-from ..rules._hiding import hide
+from ..rules._hiding import argument_values, hide
 from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage
 from ..rules._narrowing import Proof
@@ -123,10 +123,6 @@ def split_call(call: ToolCall) -> tuple[str, Mapping[str, Any]]:
     )
 
 
-def normal_arguments(args: Mapping[str, Any]) -> dict[str, Value]:
-    return cast("dict[str, Value]", normalise(args))
-
-
 def milliseconds(now: float) -> int:
     if not 0 <= now < 1e11:
         raise ValueError(f"`now` must be in seconds since 1970, and {now!r} is not")
@@ -136,7 +132,7 @@ def milliseconds(now: float) -> int:
 def _attempt(lineage: Lineage, tool: str, given: Mapping[str, Any]) -> tuple[Attempt, bool]:
     """The call as a ledger would judge it, and whether that takes effects which we cannot derive."""
     try:
-        args = hide(lineage, tool, normal_arguments(given))
+        args = hide(lineage, tool, argument_values(lineage, tool, given))
     except Malformed as error:
         fault = Fault(code="too_large" if isinstance(error, TooLarge) else "unreadable", message=str(error))
         return Attempt(tool, {}, fault), False

@@ -27,13 +27,13 @@ from ..log import (
     unsafe_read_checkpoint,
     unsafe_reopen,
 )
-from ..rules._hiding import digest, is_long, secret_arguments
+from ..rules._hiding import argument_values, digest, is_long, secret_arguments
 from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage
 from ..rules._state import State
 from ..rules._stops import MAX_CLOCK_LAG
 from ..rules._verdicts import Finding
-from ._chain import ToolCall, follow, milliseconds, normal_arguments, split_call, without_history
+from ._chain import ToolCall, follow, milliseconds, split_call, without_history
 from ._entry import Entry, at_entry
 from ._judge_again import disagreement
 
@@ -176,7 +176,7 @@ def _compare(lineage: Lineage, details: Details, tool: str, given: Mapping[str, 
     if logged is None or logged.fault or logged.tool != tool:
         raise Invalid("wrong_call", f"the receipt is not for a call of {tool!r:.200}")
     try:
-        args = normal_arguments(given)
+        args = argument_values(lineage, tool, given)
     except Malformed as error:
         raise Invalid("wrong_call", f"the arguments cannot be compared: {error}") from None
     secrets = secret_arguments(lineage, tool, args)

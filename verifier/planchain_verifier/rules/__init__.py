@@ -5,7 +5,7 @@ from ._apply import apply
 from ._attempt import Attempt
 from ._cells import ANSWER_LIFETIME, Agent, Question, agent_key, finished_key, questions_key, spent_key
 from ._decide import decide, effect_objections, fault_objection, plan_objections, strictest
-from ._hiding import LONG_TEXT, hide
+from ._hiding import LONG_TEXT, argument_values, hide
 from ._judge import Details, attempt_of, judge, open_details
 from ._lineage import CompiledPlan, Lineage, amend
 from ._narrowing import Proof, allowed_throughout, limits, prove
@@ -40,6 +40,7 @@ __all__ = [
     "amend",
     "apply",
     "approves_alone",
+    "argument_values",
     "attempt_of",
     "beneath",
     "can_ever_run",

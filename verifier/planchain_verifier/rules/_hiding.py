@@ -7,10 +7,11 @@ The salt is the root plan's id, so a retry gives the same digest and a tool's ho
 import hashlib
 import hmac
 from collections.abc import Mapping
+from typing import cast
 
 from planchain_schemas import cbor
 from planchain_schemas.errors import Malformed
-from planchain_schemas.values import Value
+from planchain_schemas.values import Value, normalise
 
 from ._attempt import Attempt
 from ._decide import plan_objections
@@ -19,6 +20,12 @@ from ._steps import steps_used
 
 LONG_TEXT = 1024  # characters
 MAX_SUSPECTS = 16  # arguments that may hold a missing secret: each costs an scrypt
+
+
+def argument_values(lineage: Lineage, tool: str, args: Mapping[str, object]) -> dict[str, Value]:
+    """A caller's own objects as values, with pydantic's secrets hidden already. Raises `Malformed`."""
+    root, named = lineage.plans[0].id, lineage.tool(tool).fields_named
+    return cast("dict[str, Value]", normalise(args, lambda value: digest(root, value, secret=True), named))
 
 
 def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value]:

@@ -104,6 +104,9 @@ class ToolView:
         tests = [call.args for rules in sets for call in rules.calls.for_tool(tool)]
         self.need_readings = [test for test in tests if any(part.kind in ("path", "url") for part in test.walk())]
         self.arguments_named = {name for test in tests for name in test.data.named}
+        self.fields_named = {
+            name for test in tests for part in test.walk() if part.kind == "fields" for name in part.data.named
+        }
         # The arguments whose values can change the answer.
         self.arguments_read = {
             name for test in tests for name, inner in test.data.named.items() if inner.present is not PRESENT

@@ -1,11 +1,10 @@
 """One client's messages and the server's answers to them. It touches no socket or pipe, and any thread may call it.
 
-Only `tools/call` and `resources/read` are held back. Should anything here fail, the request is not forwarded.
+Only tool calls and reads of resources and prompts are judged. Should anything here fail, the request is not forwarded.
 """
 
 import json
 import threading
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,11 +13,10 @@ from planchain._api.run import unavailable
 from . import listing
 from .gateway import OURS, Elicitation, Forward, Gateway
 from .messages import (
-    CALL,
     INTERNAL_ERROR,
     INVALID_REQUEST,
+    JUDGED,
     META,
-    READ,
     Json,
     Rejected,
     failure,
@@ -62,7 +60,7 @@ class Connection:
                 return Outgoing([failure(message, INVALID_REQUEST, "Planchain: this request id is still in use")])
             if len(self._under_way) >= MAX_OPEN:
                 return Outgoing([failure(message, INVALID_REQUEST, f"Planchain: {MAX_OPEN} requests are under way")])
-            if message["method"] in (CALL, READ):
+            if message["method"] in JUDGED:
                 return self._judge(message)
             if message["method"] == "initialize":
                 self._handshake = member(message, "params")
@@ -71,7 +69,7 @@ class Connection:
 
     def reject(self, rejected: Rejected) -> Json:
         message = rejected.message
-        if message.get("method") in (CALL, READ) and is_id(message.get("id")):
+        if message.get("method") in JUDGED and is_id(message.get("id")):
             return self._gateway.refuse(message, rejected)
         return failure(message, rejected.code, f"Planchain: {rejected}")
 
@@ -158,8 +156,6 @@ class Connection:
             gateway.tasks.note_status(self.session, member(response, "result"))
         elif sent["method"] == "tasks/result":
             gateway.tasks.note_result(self.session, member(sent, "params"), response)
-        elif sent["method"] == "prompts/get" or member(response, "result").get("prompts"):
-            warnings.warn("this server offers prompts, which pass through without being judged", stacklevel=1)
         return response
 
     def _note(self, method: object, params: Json) -> None:

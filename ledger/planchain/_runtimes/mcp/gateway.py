@@ -1,21 +1,25 @@
-"""One run's gateway: judges each tool call and resource read, puts its questions, and logs how it ended."""
+"""One run's gateway: judges each call of a tool, resource or prompt, puts its questions, and logs how it ended."""
 
 import contextlib
 import hashlib
 import json
 import secrets
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from planchain._api.call import Call
+from planchain._decision import Decision
+from planchain._errors import PlanError
+from planchain._runtimes.arguments import argument_names
 from planchain._runtimes.gate import Gate, question_of
 from planchain_schemas.errors import Malformed
 from planchain_verifier.explain import printable
 
-from .messages import CALL, META, Json, answer, is_modern, member, tool_text
+from .messages import CALL, META, PROMPT, READ, Json, answer, is_modern, member, tool_text
 from .outcomes import INPUT_SECONDS, OpenCalls, Paused, Tasks, finish, task_in
-from .subjects import Subject, resource_subject, tool_subject
+from .subjects import Subject, other_spellings, prompt_subject, resource_subject, tool_subject
 
 OURS = "planchain-"  # starts each id and state that the gateway makes up
 MAX_TOOLS = 16_384  # whose schemas are remembered
@@ -53,6 +57,13 @@ class Gateway:
         for tool in tools:
             if tool["name"] in self.schemas or len(self.schemas) < MAX_TOOLS:
                 self.schemas[tool["name"]] = member(tool, "inputSchema")
+        try:
+            self.gate.check_tools({tool["name"]: argument_names(tool.get("inputSchema")) for tool in tools})
+        except PlanError as error:  # a client may call tools that it could not list
+            message = f"Not run: the plan does not fit this server: {error}. Nothing was executed. Report this."
+            self.gate.refusal = Decision("deny", "unavailable", message)
+            warnings.warn(f"every call is refused until the plan is mended: {error}", stacklevel=1)
+            raise
 
     def judge(
         self, request: Json, handshake: Json, paused: Paused | None = None, reply: Json | None = None
@@ -119,12 +130,26 @@ class Gateway:
         params, lineage = dict(member(request, "params")), self.gate.run._lineage()
         params.pop("requestState", None)
         params.pop("inputResponses", None)
-        if request["method"] != CALL:
-            return request | {"params": params}, resource_subject(lineage, params)
+        if request["method"] == PROMPT:
+            return request | {"params": params}, prompt_subject(params)
+        if request["method"] == READ:
+            return request | {"params": params}, self._in_any_spelling(resource_subject(lineage, params), params)
         subject = tool_subject(lineage, params, self.schemas)
         if subject.args and isinstance(subject.args, dict):
             params["arguments"] = subject.args
         return request | {"params": params}, subject
+
+    def _in_any_spelling(self, subject: Subject, params: Json) -> Subject:
+        """A restriction holds whichever spelling it names."""
+        if subject.tool != READ or isinstance(subject.args, Malformed):
+            return subject
+        own = self.gate.check(*subject)
+        for spelling in sorted(other_spellings(params["uri"])) if own.verdict != "deny" else ():
+            code = self.gate.check(READ, {"uri": spelling}).code
+            if code in ("denied", "unavailable") or (own and code == "needs_approval"):
+                cause = f"the server may take this URI for {printable(spelling, 200)}, which the plan restricts"
+                return Subject(READ, Malformed(cause))
+        return subject
 
     def _ask(self, request: Json, subject: Subject, paused: Paused) -> Elicitation | Json:
         shown = json.dumps(subject.args, ensure_ascii=False)

@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 
 from planchain._home import is_loopback
 
-from .messages import CALL, HEADER_MISMATCH, READ, Json, Rejected, member
+from .messages import HEADER_MISMATCH, JUDGED, READ, Json, Rejected, member
 
 _ONE_HOP = ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect")
 _NOT_SENT = {*_ONE_HOP, "host", "origin", "accept-encoding", "proxy-authorization", "cookie"}
@@ -32,8 +32,8 @@ def check_routing(headers: Headers, message: Json) -> None:
     method = message.get("method")
     if headers.get("mcp-method", method) != method:
         raise Rejected("the header Mcp-Method disagrees with the body", message, HEADER_MISMATCH)
-    if method in (CALL, READ) and (stated := headers.get("mcp-name")) is not None:
-        name = str(member(message, "params").get("name" if method == CALL else "uri"))
+    if method in JUDGED and (stated := headers.get("mcp-name")) is not None:
+        name = str(member(message, "params").get("uri" if method == READ else "name"))
         if stated not in (_header_value(name), _in_base64(name)):
             raise Rejected("the header Mcp-Name disagrees with the body", message, HEADER_MISMATCH)
 

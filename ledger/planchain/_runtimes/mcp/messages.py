@@ -20,7 +20,8 @@ PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INTERNAL_ERROR = -32700, -32600,
 HEADER_MISMATCH = -32020
 NOT_ALLOWED = 403  # outside the range that JSON-RPC and MCP reserve
 
-CALL, READ = "tools/call", "resources/read"
+CALL, READ, PROMPT = "tools/call", "resources/read", "prompts/get"
+JUDGED = (CALL, READ, PROMPT)  # a prompt may hold any of the server's resources
 META = "io.modelcontextprotocol/"
 
 _MEMBERS = ("jsonrpc", "id", "method", "params", "result", "error")
@@ -62,10 +63,10 @@ def _check_envelope(message: Json) -> None:
         method, params = message["method"], message.get("params")
         if not isinstance(method, str) or not isinstance(params, dict | None):
             raise Malformed("`method` must be text, and `params` an object")
-        check_case([method], (CALL, READ))
-        if ("id" in message or method in (CALL, READ)) and not is_id(message.get("id")):
+        check_case([method], JUDGED)
+        if ("id" in message or method in JUDGED) and not is_id(message.get("id")):
             raise Malformed("a request needs an id, which is text or an integer")
-        if method in (CALL, READ):
+        if method in JUDGED:
             check_case(params or (), _PARAMS)
     try:
         encode(message)

@@ -5,21 +5,22 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from planchain_schemas.errors import Malformed
 from planchain_schemas.scope import Argument, Contract
 from planchain_verifier.explain import printable
 from planchain_verifier.rules import Lineage
 
-from .messages import READ, Json, check_case, member
+from .messages import PROMPT, READ, Json, check_case, member
 
 READ_FILE = "resources/file"
 FILE_CONTRACT = Contract(arguments=(Argument(name="path", role="read"),))
-RESOURCE_TOOLS = (READ, READ_FILE)
+RESOURCE_TOOLS = (READ, READ_FILE, PROMPT)
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _AMBIGUOUS = re.compile(r"[\x00-\x1f\x7f\\]|/\.\.?([/?#]|$)")
+_DELIMITERS = re.compile(r"(%(?:2F|3F|23|25))", re.IGNORECASE)  # decoding one would make it another URI
 
 
 class Subject(NamedTuple):
@@ -33,7 +34,7 @@ def tool_subject(lineage: Lineage, params: Json, schemas: dict[str, Json]) -> Su
         return Subject("?", Malformed("a tool's name must be text"))
     try:
         if tool in RESOURCE_TOOLS:
-            raise Malformed("this name is kept for resources")
+            raise Malformed("this name is kept for resources and prompts")
         if not isinstance(args, dict | None):
             raise Malformed("the arguments must be a JSON object")
         _check_arguments(args or {}, lineage.tool(tool).arguments_read, schemas.get(tool, {}))
@@ -51,12 +52,36 @@ def resource_subject(lineage: Lineage, params: Json) -> Subject:
     if uri != uri.strip() or _AMBIGUOUS.search(unquote(uri)):
         return Subject(READ, Malformed("servers disagree on `.`, `..`, backslashes and control characters in a URI"))
     if not uri.lower().startswith("file:"):
-        return Subject(READ, {"uri": uri})
+        if "\ufffd" in unquote(uri) or unquote(unquote(uri)) != unquote(uri):
+            return Subject(READ, Malformed("servers disagree on a URI that is encoded twice, or not in UTF-8"))
+        return Subject(READ, {"uri": _decoded(uri)})
     if lineage.contract(READ_FILE) != FILE_CONTRACT:  # as a mere call, it would pass the plan's `deny: read`
         return Subject(READ_FILE, Malformed(f"this run's plan lacks `tools: {{{READ_FILE}: {{read: path}}}}`"))
     if not uri.lower().startswith("file:///") or re.search(r"(?i)[?#]|%2f", uri) or "\ufffd" in unquote(uri):
         return Subject(READ_FILE, Malformed("write a file's URI as file:///PATH, with no host, query or fragment"))
     return Subject(READ_FILE, {"uri": uri, "path": unquote(urlsplit(uri).path)})
+
+
+def other_spellings(uri: str) -> set[str]:
+    """What a server may take a URI for, and how a plan's author may have written it."""
+    bare = re.split(r"[?#]", uri)[0]
+    shapes = {uri, uri.partition("#")[0], bare, bare.rstrip("/")}
+    shapes |= {re.sub(r"^[^/]*//[^/?#]*", lambda start: start[0].lower(), shape) for shape in shapes}
+    encoded = {quote(unquote(shape), safe=":/?#[]@!$&'()*+,;=") for shape in shapes}
+    return {*shapes, *encoded, *map(_decoded, shapes), *map(unquote, shapes)} - {_decoded(uri)}
+
+
+def prompt_subject(params: Json) -> Subject:
+    name, args = params.get("name"), params.get("arguments")
+    if not isinstance(name, str) or not isinstance(args, dict | None):
+        return Subject(PROMPT, Malformed("a prompt needs a name, and its arguments must be a JSON object"))
+    return Subject(PROMPT, {"name": name, "arguments": args or None})
+
+
+def _decoded(uri: str) -> str:
+    scheme, _, rest = uri.partition(":")
+    parts = (part.upper() if _DELIMITERS.fullmatch(part) else unquote(part) for part in _DELIMITERS.split(rest))
+    return f"{scheme.lower()}:{''.join(parts)}"
 
 
 def _check_arguments(args: Json, judged: set[str], schema: Json) -> None:

@@ -21,6 +21,7 @@ from pydantic import ValidationError
 from planchain._api.call import Call, exited_well
 from planchain._api.plan_tools import PlanTool
 from planchain._api.threads import in_thread
+from planchain._runtimes.arguments import steady
 from planchain._runtimes.gate import read_arguments
 from planchain.adapters._shared import invalid_arguments
 from planchain_schemas.errors import Malformed
@@ -68,7 +69,7 @@ class GuardedFunction:
         context = data.context
         if not self._check.is_pausing(context.tool_call_id):  # a setting runs guardrails before a pause
             text = context.tool_arguments
-            call = await self._check.decide(context, context.tool_call_id, self._arguments(text))
+            call = await self._check.decide(context, context.tool_call_id, self._arguments(text), read_arguments(text))
             if not call:
                 return ToolGuardrailFunctionOutput.reject_content(call.message)
             call.end_with_task()
@@ -81,7 +82,7 @@ class GuardedFunction:
         elif internals.paused_inside(context):  # it was charged before the pause
             return await self._body(context, text)
         else:
-            call = await self._check.decide(context, context.tool_call_id, self._arguments(text))
+            call = await self._check.decide(context, context.tool_call_id, self._arguments(text), read_arguments(text))
         return await call.run_async(lambda: self._body(context, text), lambda result: self._outcome(context, result))
 
     def _outcome(self, context: ToolContext[Any], result: object) -> bool | None:
@@ -92,8 +93,8 @@ class GuardedFunction:
         return exited_well(result)
 
     def _arguments(self, text: str) -> dict[str, Any] | Malformed:
-        sent = read_arguments(text)
-        return sent if self._schema is None or isinstance(sent, Malformed) else _received(self._schema, sent)
+        sent, schema = read_arguments(text), self._schema
+        return sent if schema is None or isinstance(sent, Malformed) else steady(lambda: _received(schema, sent))
 
 
 def is_guarded(tool: Tool) -> bool:
@@ -114,10 +115,12 @@ def _received(schema: FuncSchema, sent: dict[str, Any]) -> dict[str, Any] | Malf
     received = {}
     for field, value in values:
         name = model.model_fields[field].alias or field
-        try:
-            received[name] = normalise(value)
-        except Malformed:  # a type such as a URL or a secret, for which the text that was sent stands
-            received[name] = sent.get(name, value)
+        received[name] = value
+        if isinstance(sent.get(name), str):
+            try:
+                normalise(value)
+            except Malformed:  # a type of the application's own, for which the text that was sent stands
+                received[name] = sent[name]
     return received
 
 

@@ -1,7 +1,6 @@
 """Copying an agent, and every agent that it can reach, into guarded ones."""
 
 import copy
-import warnings
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -23,10 +22,11 @@ from agents.sandbox import SandboxAgent
 from planchain._api.plan_tools import PlanTool
 from planchain._errors import PlanchainError
 from planchain._runtimes.gate import Gate
+from planchain.adapters._unjudged import check_unjudged
 
 from . import internals, natives
 from .functions import plan_function
-from .guarded_agent import GateHooks, GuardedAgent, guarded_class
+from .guarded_agent import GateHooks, GuardedAgent, guarded_class, real_tools
 from .tool_check import GetGate
 
 MAX_AGENTS = 1000
@@ -84,6 +84,10 @@ class _Graph:
             node.agent.tools = [self._tool(node, tool) for tool in node.original.tools]
             node.agent.handoffs = [self._handoff(node, beside, item) for item in node.original.handoffs]
             node.hooks.guarded = [*node.agent.tools, *node.agent.handoffs]
+            self._root.check_tools(real_tools(node.agent.tools))
+            if node.agent.prompt is not None:
+                cause = f"the stored prompt of the agent {node.agent.name} may have hosted tools"
+                check_unjudged(self._root, "stored_prompt", cause, "Give the agent `instructions` in its place")
         return first.agent
 
     def _beside(self, node: _Node) -> Copies:
@@ -157,5 +161,3 @@ def _check_agent(agent: Agent[Any]) -> None:
     settings = agent.model_settings
     if any(isinstance(extra, dict) and "tools" in extra for extra in (settings.extra_body, settings.extra_args)):
         raise PlanchainError(f"the agent {agent.name} has `tools` in its model settings, which Planchain cannot stop")
-    if agent.prompt is not None:
-        warnings.warn(f"any hosted tools in the stored prompt of the agent {agent.name} are not judged", stacklevel=2)

@@ -1,6 +1,7 @@
 """A guarded agent, and what it does between tool calls."""
 
 import functools
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from agents import Agent, AgentHooks, FunctionTool, ModelResponse, RunContextWrapper, Tool, ToolApprovalItem
@@ -8,11 +9,15 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
+from planchain._plans.slips import RealTools
+from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.costs import Tokens
 from planchain._runtimes.gate import read_arguments
 from planchain_schemas.errors import Malformed
 
 from .functions import GuardedFunction, is_guarded, watch_errors
 from .internals import can_parse
+from .natives import ARGUMENT_NAMES
 from .tool_check import VIA, GetGate
 
 
@@ -29,7 +34,8 @@ class GateHooks(AgentHooks[Any]):
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
         model = agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None)
-        name, tokens = model if isinstance(model, str) else None, response.usage.total_tokens
+        name, usage = model if isinstance(model, str) else None, response.usage
+        tokens = Tokens(usage.total_tokens, usage.output_tokens, usage.input_tokens_details.cached_tokens)
         await in_thread(lambda: self.gate().spend(name, tokens))
         await self._own.on_llm_end(context, agent, response)
         for item in response.output:
@@ -63,6 +69,7 @@ class GuardedAgent(Agent[Any]):
         known = set(map(id, self._gate_hooks().guarded))
         if extra := [tool.name for tool in tools if id(tool) not in known and not is_guarded(tool)]:
             raise PlanchainError(f"the agent {self.name} adds the tool {extra[0]} as it runs; list it in `tools`")
+        await in_thread(lambda: self._gate_hooks().gate().check_tools(real_tools(tools)))
         return tools
 
     def _gate_hooks(self) -> GateHooks:
@@ -75,6 +82,16 @@ class GuardedAgent(Agent[Any]):
                 "change the original, and guard it again"
             )
         return hooks
+
+
+def real_tools(tools: Iterable[Tool]) -> RealTools:
+    real: dict[str, Collection[str] | None] = {}
+    for tool in tools:
+        if isinstance(tool, FunctionTool):
+            real[tool.qualified_name] = argument_names(tool.params_json_schema)
+        elif isinstance(tool, tuple(ARGUMENT_NAMES)):
+            real[tool.name] = next(names for kind, names in ARGUMENT_NAMES.items() if isinstance(tool, kind))
+    return real
 
 
 def _is_plain(arguments: str) -> bool:

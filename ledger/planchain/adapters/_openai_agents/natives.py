@@ -21,6 +21,8 @@ from .tool_check import GetGate, ToolCheck, resolved
 
 _Native = TypeVar("_Native", ShellTool, CustomTool, ApplyPatchTool)
 
+ARGUMENT_NAMES = {ShellTool: ["commands"], CustomTool: ["input"], ApplyPatchTool: ["type", "path", "move_to", "diff"]}
+
 
 def guard_shell(tool: ShellTool, executor: Callable[..., Any], gate: GetGate) -> ShellTool:
     def arguments(action: Any) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class ToolCheck:
         def ask() -> Call | None:
             if (own or self._may_stop) and self.gate().check(self.name, args):
                 return None  # it is charged only once nothing else can stop it
-            return self.gate().ask(self.name, args, call_id=call_id)
+            return self.gate().ask(self.name, args, call_id=call_id, shown=sent)
 
         if call := await in_thread(ask):
             call.end_with_task()
@@ -49,12 +49,12 @@ class ToolCheck:
         decided = _decided.get({}).get((self, call_id))
         return decided is not None and decided[1] is None
 
-    async def decide(self, context: RunContextWrapper[Any], call_id: str, args: Any) -> Call:
+    async def decide(self, context: RunContextWrapper[Any], call_id: str, args: Any, sent: object = None) -> Call:
         judged, call = _decided.get({}).pop((self, call_id), (None, None))
         if call is not None and (not call or judged == args):
             return call
         if call is not None:  # its arguments have changed since
             await in_thread(call.finish, None)
         if context.is_tool_approved(self.name, call_id):
-            return await in_thread(lambda: self.gate().resume(self.name, args, call_id=call_id, via=VIA))
+            return await in_thread(lambda: self.gate().resume(self.name, args, call_id=call_id, via=VIA, shown=sent))
         return await in_thread(lambda: self.gate().ask(self.name, args, call_id=call_id))
