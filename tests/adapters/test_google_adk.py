@@ -326,3 +326,13 @@ def test_a_cancelled_tool_has_an_outcome(stage):
     tasks = []
     asyncio.run(main())
     assert stage.outcomes() in ([None], [False])
+
+
+def test_a_response_that_an_earlier_plugin_hides_does_not_slip_past_a_budget(make_stage):
+    class Replacing(BasePlugin):
+        async def after_model_callback(self, *, callback_context, llm_response):
+            return llm_response
+
+    stage = make_stage(PLAN | {"budget": {"tokens": 1}})
+    Session(desk := agent(stage, 1), Replacing("replacing"), PlanPlugin(stage.run)).send()
+    assert stage.ran() == [] and "reported no tokens" in desk.model.read[0]

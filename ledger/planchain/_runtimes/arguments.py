@@ -14,13 +14,15 @@ _UNSTEADY = b"unsteady"  # bytes are judged as a hidden value, which could be an
 _OPEN_ENDED = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if")
 
 
-def argument_names(schema: object) -> list[str] | None:
-    """From a JSON Schema. None if it may take any."""
+def declared_arguments(schema: object) -> dict[str, object] | None:
+    """The arguments in a JSON Schema, each with its default or None. None if it may take any."""
     if not isinstance(schema, Mapping) or not isinstance(properties := schema.get("properties"), Mapping):
         return None
     if any(schema.get(keyword, False) is not False for keyword in _OPEN_ENDED):
         return None
-    return list(properties) if properties or "additionalProperties" in schema else None
+    if not properties and "additionalProperties" not in schema:
+        return None
+    return {name: each.get("default") if isinstance(each, Mapping) else None for name, each in properties.items()}
 
 
 def steady(validate: Callable[[], dict[str, Any] | Malformed]) -> dict[str, Any] | Malformed:

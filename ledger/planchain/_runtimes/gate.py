@@ -113,7 +113,10 @@ class Gate:
             raise PlanchainError(cause)
 
     def check_tools(self, tools: RealTools) -> None:
-        """Raises `PlanError` if a restriction misses one of these tools, each given with its arguments' names."""
+        """Raises `PlanError` if a restriction misses one of these tools, each given with its arguments' names.
+
+        Where those come as a map to their defaults, a default that the plan reads counts as sent from now on.
+        """
         if self.refusal is None and not tools.items() <= self._checked.items():
             check_tools(self.run._lineage(), tools)
             self._checked = {**self._checked, **tools}
@@ -144,8 +147,12 @@ class Gate:
 
     def check(self, tool: str, args: Any, *, directory: Folder = None) -> Decision:
         """What `ask` would decide, neither logged nor charged."""
-        refusal = self._refusal()
-        return self.run.check(tool, args, directory=directory) if refusal is None else refusal
+        if (refusal := self._refusal()) is not None:
+            return refusal
+        try:
+            return self.run.check(tool, self._with_defaults(tool, args), directory=directory)
+        except Exception as error:
+            return unavailable(error)
 
     def resume(
         self, tool: str, args: Any, *, call_id: str, via: str, directory: Folder = None, shown: object = None
@@ -297,9 +304,15 @@ class Gate:
             return refusal
         try:
             given = {**self._labels(), "call_id": call_id, "agent_name": self._name, **(context or {})}
-            return self.run.authorize(tool, args, directory=directory, context=given)
+            return self.run.authorize(tool, self._with_defaults(tool, args), directory=directory, context=given)
         except Exception as error:
             return unavailable(error)
+
+    def _with_defaults(self, tool: str, args: Any) -> Any:
+        if not isinstance(declared := self._checked.get(tool), Mapping) or not isinstance(args, dict):
+            return args
+        read = self.run._backend.lineage(self.run.id, recent=True).tool(tool).arguments_read
+        return {name: default for name, default in declared.items() if name in read} | args
 
     def _refusal(self) -> Decision | None:
         """Why no call can be judged at all."""

@@ -81,17 +81,17 @@ class Hooks:
         """The host's own hook runs beside ours, and may rewrite the call that we are judging."""
 
         async def watched(fields: Any, call_id: str | None, context: Any) -> Any:
-            event = _CLAUDE.event({**fields, "tool_input": copy.deepcopy(fields["tool_input"])})
+            sent = copy.deepcopy(fields["tool_input"])
             output: Any = await hook(fields, call_id, context)
             specific = (output or {}).get("hookSpecificOutput") or {}
-            if fields.get("hook_event_name") == "PermissionRequest":  # it names no call, so none could be judged again
-                return (
-                    output if (specific.get("decision") or {}).get("updatedInput") in (None, event.args) else _CHANGED
-                )
-            changed = specific.get("updatedInput")
-            if changed in (None, event.args) or (call := await run_sync(self._judge, _with(event, changed))):
+            if fields["hook_event_name"] == "PermissionRequest":  # it names no call, so none could be judged again
+                changed = (specific.get("decision") or {}).get("updatedInput")
+                return output if changed in (None, sent) else _CHANGED
+            if (changed := specific.get("updatedInput")) in (None, sent):
                 return output
-            return _CLAUDE.verdict(event, "deny", call.message)
+            event = _CLAUDE.event({**fields, "tool_input": changed})
+            call = await run_sync(self._judge, event)
+            return output if call else _CLAUDE.verdict(event, "deny", call.message)
 
         return watched
 

@@ -1,7 +1,7 @@
 """One call of a LangGraph `ToolNode`: its arguments as the tool will get them, its pause, and its outcome."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -17,7 +17,7 @@ from planchain._api.plan_tools import PlanTool
 from planchain._api.run import unavailable
 from planchain._api.threads import in_thread
 from planchain._plans.slips import RealTools
-from planchain._runtimes.arguments import argument_names, steady
+from planchain._runtimes.arguments import declared_arguments, steady
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
 
@@ -158,12 +158,12 @@ class GraphCall:
 
 
 def real_tools(tools: Iterable[object]) -> RealTools:
-    return {tool.name: _argument_names(tool) for tool in tools if isinstance(tool, BaseTool)}
+    return {tool.name: _real_arguments(tool) for tool in tools if isinstance(tool, BaseTool)}
 
 
-def _argument_names(tool: BaseTool) -> list[str] | None:
+def _real_arguments(tool: BaseTool) -> Collection[str] | None:
     if isinstance(tool.args_schema, dict):
-        return argument_names(tool.args_schema)
+        return declared_arguments(tool.args_schema)
     names = parameter_names(tool._run) if tool.args_schema is None else field_names(tool.args_schema)
     return None if names is None or "kwargs" in names else names
 

@@ -12,7 +12,7 @@ from planchain._api.run import Run
 from planchain._errors import PlanchainError
 from planchain._plans.slips import RealTools
 from planchain._plans.tools import shipped
-from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.arguments import declared_arguments
 from planchain._runtimes.costs import Costs, Prices
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import needs_framework
@@ -97,7 +97,7 @@ def _served_tools(options: ClaudeAgentOptions) -> RealTools:
         if (entry := find("tools/list")) and inspect.isfunction(entry.handler):
             tools = inspect.getclosurevars(entry.handler).nonlocals.get("tools")
             for tool in tools if isinstance(tools, list) else ():
-                real[f"mcp__{key}__{tool.name}"] = argument_names(getattr(tool, "input_schema", None))
+                real[f"mcp__{key}__{tool.name}"] = declared_arguments(getattr(tool, "input_schema", None))
     return real
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Collection
 from typing import Any
 
 from planchain._api.call import Call, exited_well
@@ -10,7 +11,7 @@ from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
-from planchain._runtimes.arguments import argument_names, steady
+from planchain._runtimes.arguments import declared_arguments, steady
 from planchain._runtimes.costs import Costs, Prices, Tokens
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, needs_framework
@@ -76,6 +77,7 @@ class PlanPlugin(BasePlugin):
         self._own = open_gate(run, "google-adk", delegates, approver, Costs(prices))
         self._plan_tools: list[BaseTool] = [_PlanTool(tool) for tool in run.tools()] if plan_tools else []
         self._allowed: dict[int, _Allowed] = {}  # by the identity of the call's context
+        self._uncounted: set[tuple[str, str]] = set()  # the invocations and agents whose model call is under way
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
         own, agent = self._own, invocation_context.agent
@@ -89,7 +91,7 @@ class PlanPlugin(BasePlugin):
     async def before_model_callback(self, *, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
         gate = await in_thread(self._gate, callback_context)
         await in_thread(
-            gate.check_tools, {name: _argument_names(tool) for name, tool in llm_request.tools_dict.items()}
+            gate.check_tools, {name: _real_arguments(tool) for name, tool in llm_request.tools_dict.items()}
         )
         for tool in llm_request.tools_dict.values():
             _require_plugins(tool)
@@ -107,9 +109,11 @@ class PlanPlugin(BasePlugin):
             hosted.append("code_execution")
         await in_thread(check_hosted, gate, hosted)
         llm_request.append_tools(self._plan_tools)
+        self._uncounted.add(_turn_of(callback_context))
 
     async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
         if not llm_response.partial:  # the chunks of a stream are followed by their sum
+            self._uncounted.discard(_turn_of(callback_context))
             tokens = _tokens(llm_response.usage_metadata)
             await in_thread(lambda: self._gate(callback_context).spend(llm_response.model_version, tokens))
 
@@ -122,6 +126,8 @@ class PlanPlugin(BasePlugin):
         try:
             started = not _follow_other_callbacks(self, tool_context)
             gate = await in_thread(self._gate, tool_context)
+            if _turn_of(tool_context) in self._uncounted:  # another plugin has replaced the response
+                await in_thread(gate.spend, None, None)
             if isinstance(tool, _PlanTool):
                 return {"result": await in_thread(gate.use_plan_tool, tool.name, tool_args)}
             confirms = await tool.check_require_confirmation(tool_args, tool_context) is True
@@ -155,6 +161,7 @@ class PlanPlugin(BasePlugin):
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
         """An earlier plugin that replaces a result hides it from this one."""
+        self._uncounted = {turn for turn in self._uncounted if turn[0] != invocation_context.invocation_id}
         for key, allowed in list(self._allowed.items()):
             if allowed.context.invocation_id == invocation_context.invocation_id:
                 del self._allowed[key]
@@ -201,7 +208,7 @@ def _judge(gate: Gate, tool: BaseTool, sent: dict[str, Any], context: ToolContex
     """An allowed call, or what is returned in its place. `confirms` says that the tool asks for confirmation itself."""
     args, call_id, answer = _as_run(tool, sent), context.function_call_id or "", context.tool_confirmation
     shown = _shown(context)
-    gate.check_tools({tool.name: _argument_names(tool)})  # no model is offered a workflow's tool node
+    gate.check_tools({tool.name: _real_arguments(tool)})  # no model is offered a workflow's tool node
     if isinstance(context.node, _ToolNode):  # it makes up a new id when it is resumed
         call_id = f"{context.invocation_id}/{context.node_path}"
     if answer is not None:
@@ -251,13 +258,13 @@ def _shown(context: ToolContext) -> object:
     return None
 
 
-def _argument_names(tool: BaseTool) -> list[str] | None:
+def _real_arguments(tool: BaseTool) -> Collection[str] | None:
     if isinstance(tool, FunctionTool):
         return parameter_names(tool.func)
     if (declared := tool._get_declaration()) is None:
         return None
     schema = declared.parameters
-    return argument_names(
+    return declared_arguments(
         schema.model_dump(by_alias=True, exclude_none=True) if schema else declared.parameters_json_schema
     )
 
@@ -281,6 +288,10 @@ def _delegate_names(root: BaseAgent) -> set[str]:
                 else:  # a toolset
                     return set()
     return tools | {agent.name for agent in agents.values()} if len(agents) > 1 else set()
+
+
+def _turn_of(context: CallbackContext) -> tuple[str, str]:
+    return context.invocation_id, context.agent_name
 
 
 def _tokens(usage: types.GenerateContentResponseUsageMetadata | None) -> Tokens | None:

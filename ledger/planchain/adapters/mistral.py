@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Iterator
 from typing import Any
 
 from planchain._api.call import Call
@@ -12,7 +12,7 @@ from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
-from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.arguments import declared_arguments
 from planchain._runtimes.costs import Costs, Prices, Tokens
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, labels_of, needs_framework, read_arguments
@@ -96,7 +96,7 @@ class _Guarded:
             agents = Beta(self._conversations.sdk_configuration).agents
             tools = (await agents.get_async(agent_id=run_ctx.agent_id)).tools
         await in_thread(check_hosted, gate, _hosted(tools or ()))
-        real = {name: _argument_names(tool) for name, tool in run_ctx._callable_tools.items()}
+        real = {name: _real_arguments(tool) for name, tool in run_ctx._callable_tools.items()}
         await in_thread(gate.check_tools, real)
         for tool in self._plan_tools:
             declared = Function(name=tool.name, description=tool.description, parameters=tool.parameters)
@@ -188,7 +188,7 @@ class _Context:
         gate = confirmed or self.gate_of(self.authors.get(call_id))
         tool = self.inner._callable_tools.get(name)
         function = _function(tool)
-        gate.check_tools({name: _argument_names(tool)} if tool else {})
+        gate.check_tools({name: _real_arguments(tool)} if tool else {})
         if isinstance(function, PlanTool):
             return gate.use_plan_tool(function.name, args)
         if function and isinstance(args, dict):
@@ -273,8 +273,12 @@ def _function(tool: object) -> Any:
     return getattr(tool, "callable", None) or getattr(tool, "awaitable", None)
 
 
-def _argument_names(tool: Any) -> list[str] | None:
-    return parameter_names(function) if (function := _function(tool)) else argument_names(tool.tool.function.parameters)
+def _real_arguments(tool: Any) -> Collection[str] | None:
+    return (
+        parameter_names(function)
+        if (function := _function(tool))
+        else declared_arguments(tool.tool.function.parameters)
+    )
 
 
 def _hosted(tools: Iterable[Any]) -> list[str]:

@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import itertools
 import typing
+from collections.abc import Collection
 from typing import Any, Self
 
 import pydantic
@@ -14,7 +15,7 @@ from planchain._api.guard import parameter_names
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._api.threads import in_thread
-from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.arguments import declared_arguments
 from planchain._runtimes.costs import Costs, Prices, Tokens
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, needs_framework
@@ -135,7 +136,7 @@ class _Judged(WrapperToolset[Any]):
         for name in tools.keys() - self.names:
             if _names_an_unguarded_agent(getattr(_schema(tools[name]), "function", None), ctx.agent):
                 warn_unjudged(name, "what the agent inside it calls, unless that is given a PlanCapability too")
-        await in_thread(self.gate.check_tools, {name: _argument_names(tool) for name, tool in tools.items()})
+        await in_thread(self.gate.check_tools, {name: _real_arguments(tool) for name, tool in tools.items()})
         self.names.update(tools)
         return tools
 
@@ -184,9 +185,9 @@ def _shown(ctx: RunContext[Any]) -> object:
     return None
 
 
-def _argument_names(tool: ToolsetTool[Any]) -> list[str] | None:
+def _real_arguments(tool: ToolsetTool[Any]) -> Collection[str] | None:
     """As the plan sees them: a function's parameters and a model's fields go by their names, not their aliases."""
-    names, schema = argument_names(tool.tool_def.parameters_json_schema), _schema(tool)
+    names, schema = declared_arguments(tool.tool_def.parameters_json_schema), _schema(tool)
     if schema is None or names is None:
         return names
     if schema.single_arg_name is None:

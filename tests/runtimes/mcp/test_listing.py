@@ -83,3 +83,10 @@ def test_a_restriction_that_misses_the_servers_tool_closes_the_gateway(wire):
     with pytest.warns(UserWarning, match="until the plan is mended"):
         assert "no argument `total`" in wire.serve(wire.request("tools/list"), {"tools": tools})["error"]["message"]
     assert wire.refund(5).to_server is None
+
+
+def test_a_default_that_the_server_declares_counts_as_sent(wire):
+    wire = wire(allow={"call": ["push"]}, deny={"call": {"push": {"force": True}}})
+    wire.list(push={"properties": {"force": {"default": True}}})
+    assert wire.call("push", {}).to_server is None
+    assert wire.call("push", {"force": False}).to_server

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from planchain._api.call import Call
 from planchain._decision import Decision
 from planchain._errors import PlanError
-from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.arguments import declared_arguments
 from planchain._runtimes.gate import Gate, question_of
 from planchain_schemas.errors import Malformed
 from planchain_verifier.explain import printable
@@ -58,7 +58,7 @@ class Gateway:
             if tool["name"] in self.schemas or len(self.schemas) < MAX_TOOLS:
                 self.schemas[tool["name"]] = member(tool, "inputSchema")
         try:
-            self.gate.check_tools({tool["name"]: argument_names(tool.get("inputSchema")) for tool in tools})
+            self.gate.check_tools({tool["name"]: declared_arguments(tool.get("inputSchema")) for tool in tools})
         except PlanError as error:  # a client may call tools that it could not list
             message = f"Not run: the plan does not fit this server: {error}. Nothing was executed. Report this."
             self.gate.refusal = Decision("deny", "unavailable", message)

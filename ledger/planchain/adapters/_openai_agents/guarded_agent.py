@@ -10,7 +10,7 @@ from openai.types.responses import ResponseFunctionToolCall
 from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
 from planchain._plans.slips import RealTools
-from planchain._runtimes.arguments import argument_names
+from planchain._runtimes.arguments import declared_arguments
 from planchain._runtimes.costs import Tokens
 from planchain._runtimes.gate import read_arguments
 from planchain_schemas.errors import Malformed
@@ -88,7 +88,7 @@ def real_tools(tools: Iterable[Tool]) -> RealTools:
     real: dict[str, Collection[str] | None] = {}
     for tool in tools:
         if isinstance(tool, FunctionTool):
-            real[tool.qualified_name] = argument_names(tool.params_json_schema)
+            real[tool.qualified_name] = declared_arguments(tool.params_json_schema)
         elif isinstance(tool, tuple(ARGUMENT_NAMES)):
             real[tool.name] = next(names for kind, names in ARGUMENT_NAMES.items() if isinstance(tool, kind))
     return real
