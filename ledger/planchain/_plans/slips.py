@@ -152,7 +152,8 @@ class Names:
     def contract_slips(self) -> Iterator[Slip]:
         for tool, contract in self._contracts.items():
             theirs = {name for known in _shipped_contracts(tool) for name in _named_by(known)}
-            if contract != Contract() and not _shipped_contracts(tool) and tool not in self._named_by_rules:
+            is_known = tool in self._real or tool in self._named_by_rules or _shipped_contracts(tool)
+            if contract != Contract() and not is_known:
                 meant = next((name for name in self._tools.near(tool) if name not in self._contracts), None)
                 if meant is not None and self._may_mean(tool, meant):
                     hint = f"did you mean {code(meant)}? If both exist, add {code(meant + ': {}')} under `tools`"
