@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 
 from planchain._effects.searches import programs
-from planchain._effects.searches.programs import git_filter
-from planchain._effects.tree import walk
 from planchain_schemas.scope import Argument
 from support.effects import Result, make_files, shell
 
@@ -123,17 +121,38 @@ def test_every_file_that_a_program_reads_is_counted(tree, name, program, words):
     assert narrowed > ROUNDS // 8
 
 
-def test_every_file_that_git_grep_reads_is_counted(tree):
+@pytest.fixture
+def repository(tmp_path):
+    """It tracks all but the `.env` files and `b.c`."""
+    make_files(tmp_path, {name: f"KEY:{name}\n" for name in FILES} | {".gitignore": ".env\nb.c"})
+    for words in (["init"], ["add", "-A"]):
+        read_by("git", words, tmp_path)
+    return tmp_path.resolve()
+
+
+def test_every_file_that_git_grep_reads_is_counted(repository):
     draw, narrowed = random.Random(0), 0
-    magic = ["", "", ":!", ":^", ":(exclude)", ":(glob)", ":(exclude,glob)", ":(literal)", ":(icase)", ":(top)"]
+    magic = ["", "", "", ":!", ":^", ":(exclude)", ":(glob)", ":(exclude,glob)", ":(literal)", ":(icase)", ":(top)"]
     for _ in range(ROUNDS * 2):
-        pathspecs = [draw.choice(magic) + draw.choice(GLOBS) for _ in range(draw.randint(1, 2))]
-        read = read_by("git", ["grep", "--no-index", "KEY", "--", *pathspecs], tree)
-        if by := git_filter(pathspecs):
-            predicted = set(walk(str(tree), by).names)
-            assert read <= predicted, pathspecs
-            narrowed += bool(read) and not set(FILES) <= predicted
+        pathspecs = [draw.choice(magic) + draw.choice([*GLOBS, ".."]) for _ in range(draw.randint(1, 2))]
+        start = [*draw.choice([[], ["-C", "src"]]), "grep", *draw.choice([[], ["--no-index"]])]
+        words = [*start, "KEY", *draw.choice([[], ["--"]]), *pathspecs]
+        read, result = read_by("git", words, repository), shell(repository, shlex.join(["git", *words]))
+        assert result.fault or read <= result.names("read"), words
+        narrowed += bool(read) and not result.fault and len(result.names("read")) < len(FILES)
     assert narrowed > ROUNDS // 4
+
+
+def test_git_grep_counts_what_git_tracks_where_that_is_known(repository):
+    for words in (["grep", "KEY"], ["-C", "src", "grep", "KEY"], ["grep", "KEY", "src", ":!*.pem"]):
+        assert counted("git", words, repository) == read_by("git", words, repository)
+    for line in ("git grep KEY v1.x", "git add -A && git grep KEY", "git grep --untracked KEY"):
+        assert "b.c" in shell(repository, line).names("read")
+    (repository / "src/.git").mkdir()
+    assert "src/a.py" in counted("git", ["-C", "src", "grep", "KEY"], repository)
+    for change in (["--split-index"], ["--no-split-index", "--index-version=4"]):
+        read_by("git", ["update-index", *change], repository)
+        assert counted("git", ["grep", "KEY"], repository) == set(FILES)
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,10 @@ from planchain_schemas import TooLarge
 from planchain_schemas.details import Facts
 
 from .findings import Unreadable, shown
+from .git_index import tracked_beneath
 from .limits import MAX_LISTED_NAMES, MAX_LISTED_TEXT
 from .searches.filters import EVERYTHING, Filter
-from .tree import walk
+from .tree import file_mode, walk
 
 _Answer = TypeVar("_Answer")
 Names = tuple[str, ...]
@@ -179,7 +180,7 @@ class LiveDisk(RecordedDisk):
                 self._crowded.add(key)
 
     def _select(self, folder: str, by: Filter) -> list[str]:
-        names = walk(folder, by).names
+        names = walk(folder, by, tracked_beneath).names
         if not (text := "".join(names)).isascii():
             # A name that is not UTF-8 is only ever matched against patterns, so a replacement character will do.
             names = [name if name.isascii() else os.fsencode(name).decode(errors="replace") for name in names]
@@ -188,7 +189,7 @@ class LiveDisk(RecordedDisk):
         return names
 
     def _list_links(self, folder: str, by: Filter) -> Names:
-        return self._exactly(walk(folder, by).links)
+        return self._exactly(walk(folder, by, tracked_beneath).links)
 
     def _match(self, folder: str, pattern: str) -> Names:
         if not stat.S_ISDIR(file_mode(folder)):
@@ -206,16 +207,6 @@ class LiveDisk(RecordedDisk):
         self._text_left -= len(text.encode())
         if self._names_left < 0 or self._text_left < 0:
             raise TooLarge
-
-
-def file_mode(path: str, *, follow: bool = True) -> int:
-    """0 if the tool would find nothing there. `os.path` says the same of a failing disk, which must not allow."""
-    try:
-        return os.stat(path, follow_symlinks=follow).st_mode
-    except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG):
-            return 0
-        raise
 
 
 def _read_link(path: str) -> Names:

@@ -1,7 +1,8 @@
 """Walks a folder on this machine's disk."""
 
+import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -37,11 +38,13 @@ def one_look() -> Iterator[_Known]:
         _known.reset(token)
 
 
-def walk(folder: str, by: Filter) -> Walked:
-    """The names that the filter takes. Symlinks are not followed."""
+def walk(folder: str, by: Filter, tracked: Callable[[str], list[str] | None]) -> Walked:
+    """The names that the filter takes. Symlinks are not followed. `tracked` gives a folder's files in git."""
     with one_look() as known:
         if (folder, by) not in known.walks:
-            known.walks[folder, by] = _walk(folder, by, known.entries)
+            files = tracked(folder) if by.only_tracked else None
+            listed = known.entries if files is None else _as_folders(folder.rstrip("/") + "/", files)
+            known.walks[folder, by] = _walk(folder, by, listed)
         return known.walks[folder, by]
 
 
@@ -66,6 +69,31 @@ def _walk(folder: str, by: Filter, listed: dict[str, Entries]) -> Walked:
                 parent = parent.rpartition("/")[0]
         waiting += ((f"{prefix}{name}/", inner) for name in entries.folders if (inner := by.inside(prefix, name)))
     return walked
+
+
+def file_mode(path: str, *, follow: bool = True) -> int:
+    """0 if the tool would find nothing there. `os.path` says the same of a failing disk, which must not allow."""
+    try:
+        return os.stat(path, follow_symlinks=follow).st_mode
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG):
+            return 0
+        raise
+
+
+def _as_folders(folder: str, files: list[str]) -> dict[str, Entries]:
+    """What listing each folder would give, if only these files were there."""
+    listed = {folder: Entries([], [], [])}
+    for file in files:
+        *parents, name = file.split("/")
+        path = folder
+        for parent in parents:
+            if (inner := f"{path}{parent}/") not in listed:
+                listed[path].folders.append(parent)
+                listed[inner] = Entries([], [], [])
+            path = inner
+        listed[path].files.append(name)
+    return listed
 
 
 def _entries(folder: str) -> Entries:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from planchain_schemas.details import Worktree
 
-from .disk import file_mode
 from .limits import MAX_PATH
+from .tree import file_mode
 
 # Given a worktree, and when git last wrote down its place in Unix milliseconds.
 MadeByAgent = Callable[[str, int], bool]
@@ -17,10 +17,10 @@ def worktrees_reached(
     workspace: str, paths: Iterable[str], folders: Iterable[str], made_by_agent: MadeByAgent | None
 ) -> tuple[Worktree, ...]:
     """Those that hold one of the paths, or lie beneath one of the folders."""
-    own = next((folder for folder in _upwards(workspace) if file_mode(f"{folder}/.git")), None)
+    own = next((folder for folder in upwards(workspace) if file_mode(f"{folder}/.git")), None)
     if own is None or (repository := _repository(own)) is None:
         return ()
-    above = {folder for path in paths for folder in _upwards(path, below=own)}
+    above = {folder for path in paths for folder in upwards(path, below=own)}
     starts = tuple(folder.rstrip("/") + "/" for folder in folders)
     # Either of the two links between a worktree and its repository is enough to restrict it.
     found = {top for top in _registered(repository) if top in above or top.startswith(starts)}
@@ -34,7 +34,7 @@ def worktrees_reached(
 def _is_granted(top: str, own: str, repository: str, made_by_agent: MadeByAgent | None) -> bool:
     if not _is_linked(top, repository) or not _is_linked(own, repository):
         return False
-    if (own_files := _git_folder(top)) == repository:
+    if (own_files := git_folder(top)) == repository:
         return bool(file_mode(f"{repository}/index"))  # the main worktree, unless the repository is bare
     written = os.stat(f"{own_files}/gitdir")
     times = {written.st_mtime_ns // 10**6, written.st_ctime_ns // 10**6}
@@ -43,7 +43,7 @@ def _is_granted(top: str, own: str, repository: str, made_by_agent: MadeByAgent 
 
 def _is_linked(top: str, repository: str) -> bool:
     """Whether it and the repository name each other."""
-    own_files = _git_folder(top)
+    own_files = git_folder(top)
     if own_files == repository:
         return repository == f"{top}/.git"
     return (
@@ -62,13 +62,13 @@ def _registered(repository: str) -> Iterator[str]:
 
 def _repository(top: str) -> str | None:
     """The folder that all worktrees of a repository share."""
-    if (own_files := _git_folder(top)) is None:
+    if (own_files := git_folder(top)) is None:
         return None
     parent, name = os.path.split(os.path.dirname(own_files))
     return _named_in(f"{own_files}/commondir") or (parent if name == "worktrees" else own_files)
 
 
-def _git_folder(top: str) -> str | None:
+def git_folder(top: str) -> str | None:
     if stat.S_ISDIR(mode := file_mode(link := f"{top}/.git")):
         return os.path.realpath(link)
     return _named_in(link, "gitdir: ") if mode else None
@@ -84,7 +84,7 @@ def _named_in(file: str, label: str = "") -> str | None:
     return os.path.realpath(os.path.join(os.path.dirname(file), text.removeprefix(label)))
 
 
-def _upwards(path: str, below: str = "") -> Iterator[str]:
+def upwards(path: str, below: str = "") -> Iterator[str]:
     while len(path) > 1 and path != below:
         yield path
         path = path.rpartition("/")[0]

@@ -44,7 +44,7 @@ def explain_call(lineage: Lineage, attempt: Attempt, finding: Finding, question:
         if finding.protected and not lineage.tool(attempt.tool).has_effects and subject.kind == "write":
             sentences.append("The tool has no contract under `tools`, so it is taken to write the paths it is given.")
         elif attempt.reading and _only_beneath(subject, attempt.reading.effects):
-            sentences.append("It lies in a folder that the call takes whole: name narrower folders, or single files.")
+            sentences.append("It lies in a folder that the call takes whole: leave it out, or name narrower folders.")
         sentences.append(_alternatives(lineage, finding, subject))
         sentences.append(_ASK_OWNER if code == "out_of_scope" else "")
     elif code == "out_of_order" and finding.step:

@@ -69,7 +69,6 @@ ask:
     Agent: {isolation: remote}   # it would run elsewhere, out of this plan's sight
 
 deny:
-  # A search of a whole folder counts for every file in it, so with a .env at the top, search src/ rather than ".".
   read: &secrets
     - "**/.env{,.*}"
     - "**/*.{key,pem,p12,pfx,jks,keystore,crt,cer}"

@@ -19,7 +19,6 @@ allow:
     "{Agent,Task,spawn_agent,collaborationspawn_agent,invoke_agent}": any   # a sub-agent is bound by this plan too
 
 deny:
-  # A search of a whole folder counts for every file in it, so with a .env at the top, search src/ rather than ".".
   read:
     - "**/.env{,.*}"
     - "**/*.{key,pem,p12,pfx,jks,keystore,crt,cer}"

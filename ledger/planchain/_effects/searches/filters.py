@@ -20,6 +20,7 @@ class Filter:
     """This one takes everything. A `prefix` is a folder's path from where the walk began, with its slash."""
 
     with_parents: ClassVar[bool] = False  # the folders on the way to a name count too
+    only_tracked: ClassVar[bool] = False  # it looks at what git tracks, and not at the disk
 
     def take(self, prefix: str, entries: Entries) -> list[str]:
         return [*entries.files, *entries.folders, *entries.links]
@@ -84,6 +85,11 @@ class Rules(Filter):
     def past_links(self) -> Filter:
         by_name = all(rule.base is None for rule in (*self.files, *self.folders))
         return self if by_name else AllNames()
+
+
+@dataclass(frozen=True)
+class TrackedRules(Rules):
+    only_tracked: ClassVar[bool] = True
 
 
 def _decided(rules: tuple[Rule, ...], prefix: str, names: list[str], takes_others: bool) -> list[str]:

@@ -1,18 +1,20 @@
 """The filters of `grep`, `rg` and `git grep`. Each is held against the real programs by a test."""
 
+import posixpath
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from .filters import Rule, Rules
+from .filters import Rule, Rules, TrackedRules
 from .wildcards import UNKNOWN, Wildcard, choices
 
 Options = Sequence[tuple[str, str | None]]  # each flag's role and value, in order. None is a value that is not known
 
 _ENDING = re.compile(r"\*[^*?\[/]*")
 _PATHSPEC = re.compile(r"(?::([!^]):?|:\(([a-z,]*)\)|(?!:))(.*)", re.DOTALL)
+_WILDCARD_ONWARDS = re.compile(r"[^/]*[*?\[\\].*", re.DOTALL)
 _TAKE_ANY = Rule(True, UNKNOWN)
 
 
@@ -77,10 +79,11 @@ def _rg_rule(text: str | None, root: str, *, any_case: bool) -> tuple[Rule, bool
     return Rule(takes, Wildcard(choices(glob.removeprefix("/")), True, any_case), base), folders_only
 
 
-def git_filter(pathspecs: Sequence[str | None]) -> Rules | None:
-    """What pathspecs pick from the working directory, tracked or not. None if one may reach outside it."""
+def git_search(pathspecs: Sequence[str | None], *, only_tracked: bool = False) -> tuple[str, Rules] | None:
+    """The path that holds all that the pathspecs pick, and its filter. None if they may leave the working directory."""
     taking: list[Rule] = []
     leaving: list[Rule] = []
+    starts = []
     for pathspec in pathspecs:
         if pathspec is None or not (parts := _PATHSPEC.fullmatch(pathspec)):
             return None
@@ -88,13 +91,17 @@ def git_filter(pathspecs: Sequence[str | None]) -> Rules | None:
         excludes = bool(parts[1]) or "exclude" in magic
         if not magic <= {"exclude", "glob", "literal", "icase"} or (parts[1] and text.startswith(("/", "!", "^"))):
             return None
+        if not excludes:
+            starts.append("" if "icase" in magic else _WILDCARD_ONWARDS.sub("", text))
         if text in (".", ""):
             taking += () if excludes else (_TAKE_ANY,)
         elif _is_plain(text.removesuffix("/") + "/"):
             (leaving if excludes else taking).extend(_git_rules(text, magic, takes=not excludes))
         elif not excludes:
             return None
-    return Rules((*taking, *leaving), takes_others=not taking)
+    root = posixpath.commonpath(starts or [""])
+    rules = tuple(rule._replace(base=root and f"{root}/") for rule in (*taking, *leaving))
+    return root or ".", (TrackedRules if only_tracked else Rules)(rules, takes_others=not taking)
 
 
 def _git_rules(text: str, magic: set[str], *, takes: bool) -> Iterator[Rule]:

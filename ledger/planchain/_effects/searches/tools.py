@@ -4,16 +4,16 @@ import re
 from collections.abc import Callable, Mapping
 
 from .filters import Rule, Rules
-from .programs import git_filter, rg_filter
+from .programs import git_search, rg_filter
 from .wildcards import Wildcard, choices
 
-_VERSION_CONTROL = (".git", ".svn", ".hg", ".bzr", ".jj", ".sl")
+_NOT_VERSION_CONTROL = "!{.git,.svn,.hg,.bzr,.jj,.sl}/"
 _CLAUDE_GLOB = re.compile(r"(?:\{[^{} ]*\}|[^{}, ])+")
 
 
 def _claude_code(args: Mapping[str, object]) -> Rules:
     """`Grep` runs `rg` in the folder. Spaces, and commas outside braces, separate its globs."""
-    options: list[tuple[str, str | None]] = [("glob", f"!{name}") for name in _VERSION_CONTROL]
+    options: list[tuple[str, str | None]] = [("glob", _NOT_VERSION_CONTROL)]
     glob, kind = args.get("glob") or "", args.get("type")
     if not isinstance(glob, str) or not glob.isprintable() or _CLAUDE_GLOB.sub("", glob).strip(", "):
         return Rules()
@@ -36,7 +36,12 @@ def _gemini(args: Mapping[str, object]) -> Rules:
     paths = (f"{start}{each}{end}" for each in (text, *choices(text)) for start in ("", "*/") for end in ends)
     plain = Rule(True, Wildcard(tuple(paths), any_case="[" not in text), "")  # node-glob ignores case on macOS
     # Only one of them knows each way to leave files out. To the others it is a glob like any other.
-    special = (git_filter([glob]) or Rules()) if glob.startswith(":") else rg_filter([("glob", glob)], "/")
+    if not glob.startswith(":"):
+        special = rg_filter([("glob", glob)], "/")
+    elif (search := git_search([glob])) and search[0] == ".":
+        special = search[1]
+    else:
+        return Rules()
     return Rules((*special.files, plain), special.folders, special.takes_others)
 
 

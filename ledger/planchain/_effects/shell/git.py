@@ -19,6 +19,7 @@ from .arguments import Arguments, check_single, sort_arguments, split
 from .invocation import Context, Site
 from .named_files import exists
 from .routes import Route
+from .search_programs import search_repository
 from .words import Found, Unordered, Value, as_word, known
 
 _STEERING_SETTING = re.compile(r"alias\.|include(if)?\.|core\.worktree", re.IGNORECASE)
@@ -176,7 +177,8 @@ def _grep(arguments: Arguments, site: Site, context: Context) -> None:
     for pattern in () if has_pattern else arguments.operands[:1]:
         check_single(pattern)
     paths = _files(arguments, site, start=0 if has_pattern else 1)
-    _use("read", paths or (["."] if arguments.has("untracked") else []), site, beneath=arguments.has("untracked"))
+    _use("read", paths, site, beneath=False)
+    search_repository(arguments, arguments.operands[0 if has_pattern else 1 :], site, context, _top(site))
 
 
 def _add(arguments: Arguments, site: Site, context: Context) -> None:

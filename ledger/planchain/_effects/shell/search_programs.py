@@ -1,12 +1,15 @@
 """The programs that search files' contents."""
 
+import posixpath
+import re
 from collections.abc import Callable
 
 from planchain._effects.searches.filters import AllNames, Filter
-from planchain._effects.searches.programs import Options, grep_filter, rg_filter
+from planchain._effects.searches.programs import Options, git_search, grep_filter, rg_filter
 
 from .arguments import Arguments, check_single
 from .invocation import Context, Site
+from .named_files import exists
 from .words import Value
 
 
@@ -31,6 +34,32 @@ def _rg(arguments: Arguments, site: Site, context: Context) -> None:
     for operand in _searched(arguments, site, here_by_default=not searches_input):
         by = rg_filter(_options(arguments), _root(operand), follows=follows)
         site.use("read", operand, recursive=True, through_links=follows, by=_if_sure(by, context))
+
+
+def search_repository(arguments: Arguments, operands: list[Value], site: Site, context: Context, top: str) -> None:
+    """`git grep`, whose operands after the pattern are revisions and then pathspecs."""
+    if arguments.separator is None:
+        first = next((index for index, value in enumerate(operands) if _is_pathspec(value, site)), len(operands))
+    else:
+        first = max(0, arguments.separator - (len(arguments.operands) - len(operands)))
+    revisions, pathspecs = operands[:first], [value if isinstance(value, str) else None for value in operands[first:]]
+    # What a revision holds is not known, nor what an earlier git command adds. The files on disk stand for both.
+    earlier = (effect for effect in site.files.findings.effects if effect.kind == "shell")
+    after_git = any(_is_git(effect.words[0]) and "grep" not in effect.words for effect in earlier if effect.words)
+    only_tracked = not (revisions or after_git or arguments.has("untracked", "submodules"))
+    search = git_search(pathspecs, only_tracked=only_tracked)
+    if search is None or context.assignments or any(not isinstance(value, str) or ":" in value for value in revisions):
+        site.use("read", top, recursive=True, by=AllNames())
+    else:
+        site.use("read", search[0], recursive=True, by=search[1])
+
+
+def _is_pathspec(value: Value, site: Site) -> bool:
+    return not isinstance(value, str) or bool(re.search(r"^:[!^(]|[*?]", value) or exists(site.path(value), site.files))
+
+
+def _is_git(program: Value) -> bool:
+    return isinstance(program, str) and posixpath.basename(program) == "git"
 
 
 def _searched(arguments: Arguments, site: Site, *, here_by_default: bool) -> list[Value]:

@@ -23,6 +23,10 @@ class Codex(Runtime):
     }
     new_conversation = "/new, or /fork to keep the history"
 
+    def rewritten(self, event: HookInput, output: Json, args: Json, note: str) -> Json:
+        """It takes new arguments only beside `allow`, which skips none of its approvals."""
+        return super().rewritten(event, {"hookSpecificOutput": {"permissionDecision": "allow"}}, args, note)
+
     def doubt(self, event: HookInput) -> str | None:
         remote = event.fields.get("tool_target_is_remote")
         return "its files are on another machine, where the hook cannot see them" if remote else None

@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from planchain._api.run import Run
 from planchain._effects import runs_project_code
 from planchain._effects.attempts import observe
+from planchain._effects.tree import one_look
 from planchain._errors import Denied, Refused
 from planchain._runtimes.gate import Gate
 from planchain._writer.stores import Query
 from planchain_schemas.errors import Malformed
 from planchain_verifier.rules import State, finished_key
 
-from . import prompts, subagents
+from . import prompts, rewriting, subagents
 from .notes import Notes, OpenCall, Transcript
 from .runs import Runs
 from .runtime import Ended, HookInput, Json, Runtime
@@ -38,9 +40,10 @@ class Conversation:
             return self._brief(event)
         self._meet(event)
         if event.kind == "result":
+            note = rewriting.follow_up(self._notes, event, self.for_user)
             if ended := self._runtime.result(event):
                 self._end(ended, event)
-            return {}
+            return self._runtime.context(event, note) if note else {}
         self._catch_up()
         if event.kind == "call":
             return self._judge(event)
@@ -65,20 +68,33 @@ class Conversation:
         return self._runtime.verdict(event, "allow", GRANTED) if skip else {}
 
     def _judge(self, event: HookInput) -> Json:
-        runtime, gate, tool = self._runtime, self._gate(event.agent), event.required("tool_name")
+        runtime, gate = self._runtime, self._gate(event.agent)
         if gate.refusal is None:
             self._runs.keep_in_step(gate.run, gate.planned(event.text("agent_type")) if event.agent else None)
         if not self._counts_tokens(gate, event):
             gate.costs = TranscriptCosts(reports=())
+        with one_look():
+            if (rewrite := rewriting.for_call(runtime, gate, self._notes, event)) is None:
+                return self._decide(event, gate)
+            open_calls = len(self._notes.calls)
+            changed = replace(event, fields={**event.fields, "tool_input": rewrite.args})
+            output = self._decide(changed, gate, {"rewritten": "to leave denied files out"})
+        for call in self._notes.calls[open_calls:]:  # it may run
+            call.original, call.note = event.digest, "" if runtime.notes_before_call else rewrite.note
+            return runtime.rewritten(event, output, rewrite.args, rewrite.note)
+        return output
+
+    def _decide(self, event: HookInput, gate: Gate, labels: dict[str, str] | None = None) -> Json:
+        runtime, tool, directory = self._runtime, event.required("tool_name"), event.text("cwd")
         args = Malformed(doubt) if (doubt := runtime.doubt(event)) else event.args
         args = subagents.untraceable(self._root, self._notes.agents, runtime, event) or args
         if event.fields.get("review_only") is True:  # Codex only wants an opinion, and will run nothing
-            opinion = gate.check(tool, args, directory=event.text("cwd"))
+            opinion = gate.check(tool, args, directory=directory)
             return {} if opinion else runtime.verdict(event, "deny", opinion.message)
         if prompts.must_wait(gate.run, event, [call for call in self._notes.calls if call.prompt]):
             return runtime.verdict(event, "deny", prompts.HELD)
         gate.model = event.text("model") or self._notes.model
-        decision = gate.ask(tool, args, call_id=event.text("tool_use_id"), directory=event.text("cwd")).decision
+        decision = gate.ask(tool, args, call_id=event.text("tool_use_id"), directory=directory, context=labels).decision
         if decision.code == "unavailable":
             raise Denied(decision)
         call = OpenCall(call_id=event.call_id, digest=event.digest, agent=event.agent, record=decision.id)

@@ -27,7 +27,7 @@ class Gemini(Runtime):
     }
     new_conversation = "/clear"
     gating_event, hooks_switch = "BeforeTool", "hooksConfig.enabled"
-    names_agents = False
+    names_agents = notes_before_call = False
 
     def verdict(self, event: HookInput, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
         return {"decision": verdict, "reason": reason}
@@ -38,6 +38,9 @@ class Gemini(Runtime):
     def switches_hooks_off(self, settings: Json) -> bool | None:
         config = settings.get("hooksConfig")
         return not config["enabled"] if isinstance(config, dict) and "enabled" in config else None
+
+    def rewritten(self, event: HookInput, output: Json, args: Json, note: str) -> Json:
+        return {"hookSpecificOutput": {"hookEventName": event.name, "tool_input": args}}
 
     def doubt(self, event: HookInput) -> str | None:
         """Its file tools guess at what a path was meant to be, after the hook has seen it."""

@@ -26,6 +26,8 @@ class OpenCall(BaseModel):
     run: int = 0  # which of the conversation's runs it is in
     prompt: str | None = None  # what the log will say of whoever answers
     counted: bool = False  # a step will be charged for it once it has run
+    original: str | None = None  # the digest that it had before it was rewritten
+    note: str = ""  # for the model, with the result
 
 
 class Transcript(BaseModel):
@@ -59,6 +61,7 @@ class Notes(BaseModel):
     announced: str = ""  # the last advice to the user
     calls_since_tokens: int = 0
     briefed: bool = False
+    rewrites: bool = True  # false where another hook's rewrite could take the place of ours
     model: str | None = None
     agents: Lineages = {}
     calls: list[OpenCall] = []

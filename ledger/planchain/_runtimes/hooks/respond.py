@@ -118,6 +118,7 @@ def _conversation(options: Options, event: HookInput) -> Iterator[tuple[str, Not
             )
             if notes.plan_path and not same:
                 continue
+            notes.rewrites &= run_id == first  # a runtime takes the arguments of one hook, and drops the others'
             notes.commands = list(dict.fromkeys((*notes.commands, options.command)))
             files = with_plan_files(options.delegates)
             notes.delegates |= options.delegates | {role: options.path(plan) for role, plan in files.items()}

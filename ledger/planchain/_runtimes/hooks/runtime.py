@@ -79,6 +79,7 @@ class Runtime:
     new_conversation: ClassVar[str]  # how a user starts one
     gating_event: ClassVar[str] = "PreToolUse"
     hooks_switch: ClassVar[str] = ""  # the setting that turns all hooks off
+    notes_before_call: ClassVar[bool] = True  # the answer to a call can tell the model something
     names_agents: ClassVar[bool] = True  # its events say which sub-agent they are about
 
     def event(self, fields: Json) -> HookInput:
@@ -97,6 +98,15 @@ class Runtime:
 
     def context(self, event: HookInput, text: str) -> Json:
         return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
+
+    def can_rewrite(self, event: HookInput) -> bool:
+        """Whether it is sure to run the arguments that `rewritten` gives it."""
+        return event.name == self.gating_event
+
+    def rewritten(self, event: HookInput, output: Json, args: Json, note: str) -> Json:
+        """Adds new arguments to an answer. The runtime's own prompt still follows, unless the answer skips it."""
+        answer = {"hookEventName": event.name, **output.get("hookSpecificOutput", {})}
+        return {"hookSpecificOutput": {**answer, "updatedInput": args, "additionalContext": note}}
 
     def doubt(self, event: HookInput) -> str | None:
         """Why a call might not run as it would be judged."""

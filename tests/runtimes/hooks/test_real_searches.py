@@ -1,0 +1,88 @@
+"""Searches that the hook rewrites, in the real programs against a scripted model."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from planchain_schemas.details import Detail
+from support.coding_agents import ClaudeCode, Codex, Gemini
+from support.effects import make_files
+from support.hook_events import entries
+
+PLAN = """\
+goal: Look around
+allow: {read: "**", shell: [grep, rg, find, head, git grep]}
+deny: {read: ["**/.env"]}
+"""
+
+
+@pytest.fixture
+def make(tmp_path, request):
+    def make(kind):
+        agent = kind(tmp_path)
+        request.addfinalizer(agent.close)
+        make_files(
+            agent.workspace, {".env": "KEY=hunter2\n", "src/.env": "KEY=hunter2\n", "src/a.py": "KEY = load()\n"}
+        )
+        agent.install(PLAN)
+        return agent
+
+    return make
+
+
+def add_hook(agent, answer):
+    """Another program's hook, which always gives the same answer."""
+    hook = {"type": "command", "command": f"echo '{json.dumps({'hookSpecificOutput': answer})}'"}
+    return ["--settings", json.dumps({"hooks": {"PreToolUse": [{"hooks": [hook]}]}})]
+
+
+def check(agent, calls, flags=()):
+    results = agent.play(*([call] for call in calls), flags=flags)
+    heard = json.dumps(agent.heard())
+    assert ["load()" in text for text in results] == [True] * len(calls), results
+    assert "hunter2" not in heard
+    assert heard.count("Planchain added") == len(calls)
+    actions = entries(agent.ledger, "action")
+    assert [(row.verdict, "rewritten" in record.context) for row, record in actions] == [("allow", True)] * len(calls)
+    logged = [Detail.from_bytes(row.detail).call.args for row, _ in actions]
+    assert all(re.search(r"\.env|\[!v]", str(args)) for args in logged)
+    assert [record.ok for _, record in entries(agent.ledger, "outcome")] == [True] * len(calls)
+
+
+def test_claude_code_runs_the_rewritten_search_and_does_not_ask_for_it(make):
+    agent = make(ClaudeCode)
+    lines = ["grep -rn KEY . 2>/dev/null | head", "rg --hidden KEY"]
+    tool = ["Grep", {"pattern": "KEY", "output_mode": "content"}]
+    check(agent, [*map(agent.shell, lines), tool], ["--allowedTools", "Grep"])
+
+
+def test_claude_code_keeps_the_rewrite_when_another_hook_allows_the_call(make):
+    agent = make(ClaudeCode)
+    flags = add_hook(agent, {"hookEventName": "PreToolUse", "permissionDecision": "allow"})
+    check(agent, [agent.shell("grep -rn KEY ."), agent.shell("grep KEY src")], flags)  # its grep needs no -r
+
+
+def test_claude_code_still_asks_where_it_would_have(make):
+    agent = make(ClaudeCode)
+    (result,) = agent.play([agent.shell("find . -type f -exec grep KEY {} +")])
+    assert "load()" not in result
+    assert len(agent.printed()[-1]["permission_denials"]) == 1
+    assert [row.verdict for row, _ in entries(agent.ledger, "action")] == ["allow"]
+
+
+def test_codex_runs_the_rewritten_search_and_keeps_its_own_rules(make):
+    agent = make(Codex)
+    check(agent, [agent.shell("grep -rn KEY ."), agent.shell("rg --hidden KEY", workdir=str(agent.workspace / "src"))])
+    make_files(agent.home, {".codex/rules/own.rules": 'prefix_rule(pattern=["grep"], decision="prompt")\n'})
+    (result,) = agent.play([agent.shell("grep -rn KEY .")])
+    assert "approval" in result and "load()" not in result
+
+
+@pytest.mark.parametrize("in_repository", [True, False])  # with no `rg`, that decides which program searches
+def test_gemini_runs_the_rewritten_search(make, in_repository):
+    agent = make(Gemini)
+    if in_repository:
+        subprocess.run(["git", "init", "-q"], cwd=agent.workspace, check=True)
+    check(agent, [agent.shell("grep -rn KEY ."), ["grep_search", {"pattern": "KEY"}]])
