@@ -1,6 +1,6 @@
 # The programs whose own help the contracts are held against, at the versions that the contracts describe.
 programs="$CI_TOOLS/programs"
-program_versions="docker-cli=29.5.2 docker-compose=5.5.1 eslint=10.1.0 gh=2.102.0 git=2.56.0 jq=1.8.2 kubernetes-client=1.34.3
+program_versions="docker-cli=29.5.2 docker-compose=5.5.1 gh=2.102.0 git=2.56.0 jq=1.8.2 kubernetes-client=1.34.3
   kubernetes-helm=4.2.0 nodejs=24.16.0 pnpm=10.33.0 prettier=3.8.1 ripgrep=15.2.0 terraform=1.15.5 tree=2.3.2 uv=0.12.21"
 command -v cargo >/dev/null || program_versions+=" rust"
 if [ "$(cat "$programs/versions" 2>/dev/null)" != "$program_versions" ]; then

@@ -63,6 +63,7 @@ class ShellEffect(_Effect):
     kind: Literal["shell"]
     assignments: Many[Word] = ()  # NAME=VALUE, before the program
     words: Many[Word]  # the program, then its arguments, with quoting removed
+    variables: Many[Word] = ()  # NAME=VALUE, set by this or an earlier command of the line; for restrictions
     plain_words: Many[Word] = ()  # the same without harmless flags before the subcommand; a grant may match either
     meanings: Many[Meaning] = ()  # a restriction holds if it fits any of them
 

@@ -124,7 +124,6 @@ class Argument(Model):
     optional: bool = False  # when absent, it has no effect
     default: str | None = None  # when absent, it means this
     filter: Literal["claude-code", "gemini"] | None = None  # other arguments narrow it, as in that agent's search
-    decoded: bool = False  # the tool may drop a leading `@` or `file://` from the path, and undo its percent-encoding
 
 
 class Contract(Model):

@@ -7,7 +7,7 @@ import pytest
 from planchain._effects.shell.contracts import contract_of
 from support.manuals import aliases_of, flags_of, is_installed, subcommands_of
 
-PLAIN = """cat chmod cp curl cut date diff du env eslint file grep head jq ln ls make mkdir mv nice nl prettier rg
+PLAIN = """cat chmod cp curl cut date diff du env file grep head jq ln ls make mkdir mv nice nl prettier rg
 rm rmdir sed sort stat stdbuf tail tee timeout touch tree uniq uvx watch wc wget xargs"""
 # `.ci/setup/programs.sh` fixes the versions of these, so nothing that they list may be missing.
 COMPLETE = "docker gh git helm kubectl npm pnpm terraform uv"
@@ -17,7 +17,8 @@ MISLEADING = {
     *("sort -c", "sort --check"),  # only the long name takes a value, and that is optional
     *("file -P", "file --parameter", "tree --timefmt", "tree --filelimit", "tree --compress"),  # they take a value
     *("jq --arg", "jq --argjson", "jq --rawfile", "jq --slurpfile"),  # they take two
-    *("git log --format", "terraform -chdir"),  # the value must be attached
+    *("wget --max-redirect", "pnpm --filter", "xargs -i"),  # and so do these, the last only if it is attached
+    *("git --format", "terraform -chdir"),  # the value must be attached
 }
 LIKE_GIT_LOG = ("diff", "show", "whatchanged", "stash list", "stash show")
 
@@ -31,7 +32,7 @@ def contract(name):
 def disagreements(program, *command):
     for documented in flags_of(*command):
         known = [program.own_flags[name] for name in documented if name in program.own_flags]
-        if not known or not MISLEADING.isdisjoint(" ".join([*command, name]) for name in documented):
+        if not known or not MISLEADING.isdisjoint(f"{command[0]} {name}" for name in documented):
             continue
         if not all(set(flag.names) >= set(documented) for flag in known):
             yield f"{' '.join(command)}: {'|'.join(documented)} are not one flag"

@@ -160,7 +160,7 @@ VERDICTS = {
     "deny": """sort .env | diff .env .env.example | git diff /dev/null .env | sort -o plan.yaml x | git stash -u
         | git rm -f .claude/settings.json | git clean -fd | git checkout HEAD~1 -- . | git mv plan.yaml a | cat tls.key
         | cat .npmrc | jq . infra/terraform.tfstate | cat a/secrets.auto.tfvars | python a.py .env
-        | git push -uf o t""",
+        | git push -uf o t | git clone a .codex | git worktree add .gemini""",
     "ask": """git restore src | git switch -f main | git checkout src/app.py | git branch -df a | git checkout .
         | git switch --discard-changes a | git reset --har | git checkout -fb a | git config core.hooksPath a
         | git apply a.patch | git -C /etc status""",
@@ -180,9 +180,6 @@ def test_the_coding_template(coding):
     [
         ("Grep", {"pattern": "a", "path": ".env "}),
         ("Read", {"file_path": "\ufeff.env\n"}),
-        ("read_file", {"file_path": "@.env"}),
-        ("read_file", {"file_path": "src/%2e%2e/%2eenv"}),
-        ("write_file", {"file_path": "@/plan.yaml"}),
         ("run_shell_command", {"command": "bash -c cat .env"}),
         ("run_shell_command", {"command": "sh -c 'bash -c cat .env'"}),
     ],

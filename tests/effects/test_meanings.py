@@ -91,6 +91,12 @@ pip install
 ./deploy.sh --env=prod
     bash deploy.sh --env prod | ./deploy.sh -v --en=prod | ./deploy.sh --env="$X"
     ./deploy.sh --env dev
+HUSKY=0 git commit
+    HUSKY=0 git commit | export HUSKY=0 && git commit | HUSKY=0; git commit | env HUSKY=0 uv run git commit
+    git commit; export HUSKY=0 | export HUSKY=1; git commit
+deploy
+    setsid deploy | flock a deploy | flock a -c 'cd b; deploy' | su a -c deploy | source ./deploy | poetry run deploy
+    man deploy | poetry add deploy
 make deploy
     make test deploy | make test $X
     make test
@@ -156,6 +162,12 @@ def test_a_limit_counts_every_use(start, line):
     )
     assert run.check("bash", {"command": line}).code in ("unreadable", "over_limit")
     assert run.check("bash", {"command": "echo a | xargs echo; timeout 5 deploy"})
+
+
+def test_a_request_that_may_be_retried_is_not_counted_as_one(start):
+    run = start(allow={"fetch": "a.example", "shell": "curl"}, steps={"once": {"fetch": "a.example", "max_calls": 1}})
+    assert run.check("bash", {"command": "curl --retry 3 https://a.example/"}).code == "unreadable"
+    assert run.check("bash", {"command": "curl https://a.example/"})
 
 
 def test_a_launched_program_is_the_same_use_as_its_launcher(start):

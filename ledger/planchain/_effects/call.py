@@ -15,11 +15,14 @@ from .files import Files
 from .findings import Findings, Unreadable, shown
 from .limits import MAX_EFFECTS
 from .patch import read_patch
-from .path_texts import as_tools_read
 from .resolve import absolute
 from .searches.filters import EVERYTHING, AllNames, Filter
 from .searches.tools import TOOL_FILTERS
 from .urls import read_url
+
+_JAVASCRIPT_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 
 
 class Derived(NamedTuple):
@@ -96,9 +99,15 @@ def _read_text(text: str, call: Call, argument: Argument, directories: list[str]
         if argument.role == "patch":
             read_patch(text, directory, files)
         elif argument.role == "read" or argument.role == "write":
-            texts = as_tools_read(text, decoded=argument.decoded) if files.findings.rules_version > 1 else [text]
+            texts = _with_trimmed(text) if files.findings.rules_version > 1 else [text]
             for path in (path for text in texts for path in files.spellings(text, directory)):
                 files.use(argument.role, path, recursive=argument.recursive, by=_filter(call, argument))
+
+
+def _with_trimmed(text: str) -> list[str]:
+    """Some tools trim a path after Planchain has seen it, so both texts count."""
+    trimmed = text.strip(_JAVASCRIPT_SPACE)
+    return [text] if trimmed == text else [text, trimmed or "."]
 
 
 def _filter(call: Call, argument: Argument) -> Filter:

@@ -12,7 +12,6 @@ from .node import Node, code, suggest
 
 ROLES: tuple[str, ...] = get_args(Argument.model_fields["role"].annotation)
 _FILTERS: tuple[str, ...] = get_args(get_args(Argument.model_fields["filter"].annotation)[0])
-_SWITCHES = ("recursive", "optional", "decoded")
 _SHIPPED = Path(__file__).with_name("contracts")
 
 
@@ -118,12 +117,12 @@ def _contract(tool: str, node: Node) -> Contract:
 
 
 def _argument(role: str, node: Node) -> Argument:
-    keys = ("arg", *_SWITCHES, "default", "filter")
+    keys = ("arg", "recursive", "optional", "default", "filter")
     fields = node.fields(keys) if isinstance(node.value, dict) else {"arg": node}
     if "arg" not in fields:
         raise node.error("the argument has no name", f"write {{{role}: {{arg: NAME}}}}")
     name = _name(fields["arg"])
-    stated: dict[str, Any] = {key: fields[key].flag() for key in _SWITCHES if key in fields}
+    stated: dict[str, Any] = {key: fields[key].flag() for key in ("recursive", "optional") if key in fields}
     if stated.get("recursive") and role not in ("read", "write"):
         raise fields["recursive"].error("only a `read` or a `write` can be recursive")
     if "filter" in fields:

@@ -60,7 +60,7 @@ class CommandGlob:
 
     def loose(self, effect: ShellEffect) -> bool:
         for glob in self.assignments.values():
-            if not any(map(glob.loose, effect.assignments)):
+            if not any(map(glob.loose, (*effect.assignments, *effect.variables))):
                 return False
         if not self.words:
             return True

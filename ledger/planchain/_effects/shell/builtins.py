@@ -136,6 +136,7 @@ def _source(values: list[Value], context: Context, runner: Runner) -> Outcome:
     for value in values and _without_flags("source", values)[:1]:
         for directory in context.directories:
             runner.files.use("read", Site(runner.files, directory).path(value))
+        runner.launch(values, context)
     return context.unmoved
 
 

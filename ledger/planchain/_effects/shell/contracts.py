@@ -29,7 +29,7 @@ class Program:
     name: str
     acts: str = ""
     runs_code: bool = False  # such as hooks, although its own use of files is known
-    rewrites: bool = False  # it may write the files that it is given
+    rewrites: bool = False  # it may write, or make, the files that it is given
     versioned: bool = False  # a version may follow its name
 
     own_flags: dict[str, Flag] = field(default_factory=dict)

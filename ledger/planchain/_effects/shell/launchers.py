@@ -21,9 +21,11 @@ _SHELL_SYNTAX = re.compile(r"[\s;&|<>$`'\"]")
 
 
 def launch(program: Program, values: list[Value], site: Site, context: Context, runner: Runner) -> None:
-    starts = list(first_operands(program, values))
+    firsts = first_operands(program, values)
+    starts = [start for first in firsts for start in {first, first + program.own} if start < len(values)]
+    starts.sort()
     commands = [values[start:] for start in starts]
-    own = values[: starts[-1] + 1] if starts else values
+    own = values[: starts[-1] + 1 + program.own] if starts else values
     for given in split(program, own):
         if given.role in ("module", "inline") and given.value is not None:
             commands = [values[start:] for start in starts if start < given.end]

@@ -49,7 +49,7 @@ def name_files(values: Iterable[Value], site: Site, context: Context, *, kinds: 
                 if isinstance(value, Found):
                     site.use(kind, value)
                 for path in _paths(value, site, context.home):
-                    _use_if_there(kind, path, site.files, is_plainly_a_path=value == path)
+                    _use(kind, path, site.files, even_if_absent=kind == "write" or value == path)
 
 
 def exists(path: str, files: Files) -> bool:
@@ -73,9 +73,9 @@ def _paths(value: Value, site: Site, home: str | None) -> Iterator[str]:
             yield path
 
 
-def _use_if_there(kind: Kind, path: str, files: Files, *, is_plainly_a_path: bool) -> None:
+def _use(kind: Kind, path: str, files: Files, *, even_if_absent: bool) -> None:
     try:
-        if is_plainly_a_path or exists(path, files):
+        if even_if_absent or exists(path, files):
             files.use(kind, path)
     except Stale as error:
         files.findings.refuse(str(error))

@@ -107,6 +107,7 @@ def _fetch(values: list[Value], arguments: Arguments, site: Site, context: Conte
         with files.findings.attempt():
             fetch = read_url(url)
             path = fetch.path + _uploaded_name(fetch, urls, arguments)
+            files.repeats |= arguments.has("retries")
             files.findings.add(fetch.model_copy(update={"path": path, **files.marks()}))
     if not all(_METHOD.fullmatch(method) for method in _texts(arguments, "method")):  # it could carry another path
         raise Unreadable("the request method is not a plain word; use one such as GET or POST")

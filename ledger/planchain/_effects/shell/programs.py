@@ -43,10 +43,10 @@ def apply_contract(route: Route, context: Context, runner: Runner) -> None:
     command = files.part, files.vouched, files.repeats, files.possible
     for directory in context.directories:
         files.part, files.vouched, files.repeats, files.possible = command  # other commands may run in between
-        shell = site = Site(files, directory)
+        site = Site(files, directory)
         here = replace(context, spots=(Spot(directory),))
         if route[0].program.acts == "git":
-            site = git_site(route, shell)
+            site = git_site(route, site)
             here = replace(context, spots=(Spot(site.directory),))
         else:
             for step in route[:-1]:
@@ -213,7 +213,7 @@ def _shell(program: Program, values: list[Value], context: Context, runner: Runn
             if runner.files.findings.rules_version > 1:
                 for directory in context.directories:
                     name_files([first], Site(runner.files, directory), context)
-                runner.launch(arguments.operands, context)
+            runner.launch(arguments.operands, context)
     elif not arguments.has("information"):
         runner.files.findings.refuse(f"`{program.name}` would run whatever it reads; pass the commands with `-c`")
         if isinstance(context.heredoc, str):

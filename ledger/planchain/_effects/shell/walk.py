@@ -48,6 +48,7 @@ class _Walk:
         self.may_have_ended = False
         self._findings = files.findings
         self._parts = 0
+        self._variables: list[Word] = []  # that the line has set so far
 
     def script(self, text: str, context: Context) -> Outcome:
         context = replace(context, depth=context.depth + 1, piped=False, heredoc=None)
@@ -63,6 +64,8 @@ class _Walk:
 
     def launch(self, values: list[Value], context: Context) -> None:
         """A program that the command may turn into, such as the `pytest` of `uv run pytest`. They count as one use."""
+        if self._findings.rules_version == 1:
+            return
         check_nesting(context.depth + 1)
         self._findings.meter.spend(Work.WORDS, len(values))
         name, arguments = values[0], values[1:]
@@ -225,6 +228,7 @@ class _Walk:
             context = replace(context, effect=len(self._findings.effects))
             self._add_command(tuple(map(as_word, values)), found, context)
             if name is None:
+                self._variables += context.assignments  # which may have been exported before
                 check_variables(context.assignments)
             else:
                 return self._open(name, values[1:], found, context)
@@ -249,6 +253,10 @@ class _Walk:
         fields = self.files.marks()
         fields["vouched"] = self._vouches(context)
         if found and self._findings.rules_version > 1:
+            self._variables += words[1:] if words[0] == "export" else ()
+            self._findings.meter.spend(Work.PIECES, len(self._variables))
+            self._findings.meter.spend(Work.TEXT, _length(self._variables))
+            fields["variables"] = tuple(self._variables)
             fields["meanings"] = self._meanings(str(words[0]), found)
             fields["plain_words"] = plain_words(words, found[0]) if len(found) == 1 else ()
         self._findings.add(ShellEffect(kind="shell", assignments=assignments, words=words, **fields))

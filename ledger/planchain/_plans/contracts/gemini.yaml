@@ -2,12 +2,12 @@
 # stand in free text, and read_many_files, which takes globs: no contract could say what they reach.
 tools:
   run_shell_command: {shell: command, directory: dir_path}
-  read_file: {read: {arg: file_path, decoded: true}}
-  list_directory: {read: {arg: dir_path, decoded: true}}
-  glob: {read: {arg: dir_path, decoded: true, default: "."}}
-  grep_search: {read: {arg: dir_path, decoded: true, recursive: true, default: ".", filter: gemini}}
-  replace: {write: {arg: file_path, decoded: true}}
-  write_file: {write: {arg: file_path, decoded: true}}
+  read_file: {read: file_path}
+  list_directory: {read: dir_path}
+  glob: {read: {arg: dir_path, default: "."}}
+  grep_search: {read: {arg: dir_path, recursive: true, default: ".", filter: gemini}}
+  replace: {write: file_path}
+  write_file: {write: file_path}
   ask_user: {harmless: true}
   complete_task: {harmless: true}
   enter_plan_mode: {harmless: true}
