@@ -13,7 +13,7 @@ ONLY_PRINT = {
     "diff": "--workspace",
     "explain": "--entry --export --ledger --trust",
     "learn": "--ledger",
-    "lint": "--workspace",
+    "lint": "--tools --workspace",
     "log": "--agent --export --kind --last -n --ledger --run --since --tool --trust --until --verdict",
     "pending": "--ledger",
     "report": "--export --ledger --run --since --trust --until",
