@@ -19,6 +19,7 @@ from planchain.adapters import _claude_hooks
 from planchain.adapters.claude_agent_sdk import guard, plan_server
 from support import ROOT
 from support.claude_sdk import REFUND, ClaudeSdk, refunds
+from support.mock_model import TOKENS_IN, TOKENS_OUT
 from support.stage import PLAN, TOKENS, allowing
 
 SHOP = allowing(PLAN, "Agent", "Skill") | {"use": ["claude-code"]}
@@ -263,3 +264,19 @@ def test_restrictions_are_checked_against_the_tools_of_a_server_in_this_process(
     options = sdk.ClaudeAgentOptions(tools=[], mcp_servers={"shop": sdk.create_sdk_mcp_server("shop", tools=[refund])})
     with pytest.raises(PlanchainError, match="has no argument `total`"):
         guard(options, run)
+
+
+@pytest.mark.parametrize("claude", [SHOP | {"budget": {"usd": 1000}}], indirect=True)
+def test_input_and_output_have_their_own_prices(claude):
+    prices = {"*": {"input": 10**6, "output": 10**7}}
+    claude.play(guard(claude.options(), claude.stage.run, prices=prices), refunds(1))
+    assert claude.stage.ran() == [1]
+    assert sum(usage.usd for usage in claude.stage.records("usage")) == 2 * (TOKENS_IN + 10 * TOKENS_OUT)
+
+
+def test_no_call_runs_under_a_budget_of_tokens_without_a_transcript(make_stage, monkeypatch):
+    monkeypatch.setattr("planchain._runtimes.hooks.transcripts._TRANSCRIPT_SECONDS", 0)
+    run = make_stage(PLAN | {"budget": {"tokens": 9}}).run
+    (before,) = guard(sdk.ClaudeAgentOptions(tools=[]), run).hooks["PreToolUse"][0].hooks
+    fields = {"hook_event_name": "PreToolUse", "tool_name": "refund", "tool_input": {"amount": 1}, "tool_use_id": "1"}
+    assert "reported no tokens" in json.dumps(asyncio.run(before(fields | {"session_id": "s"})))

@@ -22,6 +22,10 @@ class Tokens(NamedTuple):
     output: int | None = None  # of the total; None if the runtime does not say
     cached: int = 0  # of the input, those read from the provider's cache
 
+    def plus(self, other: "Tokens") -> "Tokens":
+        output = None if self.output is None or other.output is None else self.output + other.output
+        return Tokens(self.total + other.total, output, self.cached + other.cached)
+
 
 class _Rates(NamedTuple):
     input: Number
@@ -50,6 +54,7 @@ class Costs:
         """A response's cost: by the prices given, or else as the runtime says."""
         if tokens and (rates := self._rates_of(model)):
             usd = _cost(tokens, rates)
+        self._missed.pop(None, None)  # from before the model's name was known
         self._missed[model] = ("tokens", "usd") if tokens is None else ("usd",) if usd is None else ()
         return number(round(Decimal(number(usd or 0)), 12))
 

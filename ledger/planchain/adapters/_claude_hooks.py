@@ -28,7 +28,7 @@ from planchain._runtimes.hooks.claude_code import ClaudeCode
 from planchain._runtimes.hooks.notes import Transcript
 from planchain._runtimes.hooks.prompts import wording
 from planchain._runtimes.hooks.runtime import HookInput, Json
-from planchain._runtimes.hooks.transcripts import read_news
+from planchain._runtimes.hooks.transcripts import has_transcript, read_news
 
 _CLAUDE = ClaudeCode()
 _VIA = "the Claude Agent SDK's `can_use_tool`"
@@ -63,6 +63,7 @@ class Hooks:
         try:
             if event.required("tool_name") in self._plan_tools:
                 return await run_sync(self._use_plan_tool, event)
+            await run_sync(self._require_transcript, event)
             await run_sync(self._count_tokens, event)
             call = await run_sync(self._judge, event)
             may_ask = self._can_use_tool if event.text("permission_mode") != "dontAsk" else None
@@ -160,6 +161,12 @@ class Hooks:
         with self._lock:
             subagents.meet(self._lineages, _CLAUDE, event)
         return subagents.gate_of(self._root, self._lineages, event.agent)
+
+    def _require_transcript(self, event: HookInput) -> None:
+        gate = self._gate(event)
+        budgets = (plan.budget.keys() for plan in gate.run._lineage().budgeted)
+        if any(budget & {"tokens", "usd"} for budget in budgets) and not has_transcript(_CLAUDE, event):
+            gate.spend(None, None)
 
     def _count_tokens(self, event: HookInput) -> None:
         with self._lock:

@@ -254,7 +254,7 @@ def test_tokens_count_once_and_end_the_run_at_its_budget(tmp_path):
 
 
 def test_a_budget_that_nothing_counts_blocks_calls(tmp_path, monkeypatch):
-    monkeypatch.setattr(conversation, "_TRANSCRIPT_SECONDS", 0)
+    monkeypatch.setattr("planchain._runtimes.hooks.transcripts._TRANSCRIPT_SECONDS", 0)
     monkeypatch.setattr(conversation, "_MOST_UNCOUNTED_CALLS", 3)
     chat = Chat(tmp_path, plan=PLAN + "budget: {tokens: 100}")
 

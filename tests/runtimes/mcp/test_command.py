@@ -112,3 +112,12 @@ def test_bad_input_is_named_and_starts_no_run(staged, words, cause):
     assert done.exit_code == 2
     assert cause in json.loads(done.stdout)["error"]
     assert stage.rows("plan") == []
+
+
+def test_a_budget_of_tokens_needs_another_program_to_report_them(staged):
+    stage = staged(budget={"tokens": 9})
+    for options in ((), ("--run", stage.run.id)):
+        done, _ = piped(stage, [call(1, "refund", amount=5)], *options)
+        assert (done.returncode, stage.ran()) == (2, []) and "--usage-reported" in done.stderr
+    piped(stage, [call(1, "refund", amount=5)], "--run", stage.run.id, "--usage-reported")
+    assert stage.ran() == [5]

@@ -58,7 +58,8 @@ class ClaudeCode(Runtime):
     def read_line(self, line: Json) -> Iterator[Used | Ended]:
         if line["type"] == "assistant":
             message = line["message"]
-            yield Used(message["id"], message["model"], sum(message["usage"].get(name) or 0 for name in _TOKENS))
+            fresh, written, cached, output = (int(message["usage"].get(name) or 0) for name in _TOKENS)
+            yield Used(message["id"], message["model"], fresh + written + cached + output, output, cached)
         elif line["type"] == "user" and isinstance(parts := line["message"]["content"], list):
             for part in parts:
                 if part["type"] == "tool_result":

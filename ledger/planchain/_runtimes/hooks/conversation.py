@@ -1,6 +1,5 @@
 """One conversation: judging its calls, and logging what became of them."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -19,10 +18,9 @@ from . import prompts, rewriting, subagents
 from .notes import Notes, OpenCall, Transcript
 from .runs import Runs
 from .runtime import Ended, HookInput, Json, Runtime
-from .transcripts import TranscriptCosts, read_news
+from .transcripts import TranscriptCosts, has_transcript, read_news
 
 _PREFACE = "Planchain checks each of your tool calls against this plan, which the user has signed.\n"
-_TRANSCRIPT_SECONDS = 2  # for a runtime to write its first lines
 _MOST_UNCOUNTED_CALLS = 64  # more than one response makes
 GRANTED = "The plan allows it."
 
@@ -119,12 +117,7 @@ class Conversation:
         if all("tokens" not in plan.budget for plan in gate.run._lineage().budgeted):
             return True
         self._notes.calls_since_tokens += 1
-        deadline = time.monotonic() + _TRANSCRIPT_SECONDS
-        while not any(path.is_file() for path in self._runtime.transcripts(event)):
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(0.05)
-        return self._notes.calls_since_tokens <= _MOST_UNCOUNTED_CALLS
+        return has_transcript(self._runtime, event) and self._notes.calls_since_tokens <= _MOST_UNCOUNTED_CALLS
 
     def _needs_no_prompt(self, event: HookInput) -> bool:
         """Granted by a rule that someone wrote, and with no effect beyond those that were judged."""
@@ -169,7 +162,7 @@ class Conversation:
                 notes.calls_since_tokens = 0
                 notes.model = model if not place.agent else notes.model
                 self._gate(place.agent).run.spend(
-                    tokens=tokens, context={"runtime": self._runtime.name, "model": model}
+                    tokens=tokens.total, context={"runtime": self._runtime.name, "model": model}
                 )
             notes.transcripts[path] = news.place
 

@@ -61,6 +61,8 @@ class Used(NamedTuple):
     response: str
     model: str | None
     tokens: int
+    output: int | None = None  # as in `Tokens`
+    cached: int = 0
 
 
 class Ended(NamedTuple):

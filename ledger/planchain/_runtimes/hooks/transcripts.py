@@ -3,14 +3,16 @@
 import contextlib
 import datetime
 import json
-from collections import Counter
+import time
 from pathlib import Path
 from typing import NamedTuple
 
-from planchain._runtimes.costs import Costs
+from planchain._runtimes.costs import Costs, Tokens
 
 from .notes import Transcript
-from .runtime import Ended, Runtime
+from .runtime import Ended, HookInput, Runtime
+
+_TRANSCRIPT_SECONDS = 2  # for a runtime to write its first lines
 
 
 class TranscriptCosts(Costs):
@@ -22,13 +24,23 @@ class TranscriptCosts(Costs):
 
 class News(NamedTuple):
     ended: list[Ended]
-    tokens: Counter[str | None]  # by model
+    tokens: dict[str | None, Tokens]  # by model
     place: Transcript  # where to go on, once these are logged
+
+
+def has_transcript(runtime: Runtime, event: HookInput) -> bool:
+    """It may be begun a moment after the first call."""
+    deadline = time.monotonic() + _TRANSCRIPT_SECONDS
+    while not any(path.is_file() for path in runtime.transcripts(event)):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
 
 
 def read_news(runtime: Runtime, path: Path, place: Transcript, since: float) -> News:
     """A forked conversation's transcript repeats its parent's, so only lines written after `since` count."""
-    news = News([], Counter(), place.model_copy())
+    news = News([], {}, place.model_copy())
     if not path.is_file():
         return news
     with contextlib.suppress(OSError), path.open("rb") as file:
@@ -47,6 +59,9 @@ def read_news(runtime: Runtime, path: Path, place: Transcript, since: float) -> 
                         continue
                     logged = news.place.tokens if fact.response == news.place.response else 0
                     if (tokens := int(fact.tokens)) > logged:
-                        news.tokens[fact.model] += tokens - logged
+                        more = Tokens(tokens - logged, fact.output, fact.cached)
+                        if logged:  # only its output grows
+                            more = Tokens(more.total, more.total)
+                        news.tokens[fact.model] = more.plus(news.tokens.get(fact.model, Tokens(0, 0)))
                         news.place.response, news.place.tokens = str(fact.response), tokens
     return news
