@@ -279,3 +279,5 @@ def test_a_plan_with_accents_works_where_the_locale_is_ascii(tmp_path):
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     result = subprocess.run(command, env=ascii_only, capture_output=True, encoding="utf-8", check=True)
     assert result.stdout.startswith("allow  read données/é")
+    program = "import sys, planchain; planchain.Ledger(sys.argv[1]).start(sys.argv[2])"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "ledger", plan], env=ascii_only, check=True)

@@ -47,7 +47,8 @@ def protected_rules(
 
 
 def file_globs(path: str | Path) -> list[str]:
-    return [escape_glob(name) for name in (os.path.abspath(path), os.path.realpath(path))]
+    names = map(os.fsencode, (os.path.abspath(path), os.path.realpath(path)))  # as UTF-8, whatever the locale
+    return [escape_glob(name.decode(errors="replace")) for name in names]
 
 
 def _own_files(workspace: Path, plan_file: Path | None) -> Iterator[str]:

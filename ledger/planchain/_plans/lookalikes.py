@@ -38,7 +38,7 @@ _TYPOGRAPHY = Lookalike(
 )
 # A folder such as `app/[id]` is ordinary, so only brackets that hold a range or a few characters count.
 _CLASS = Lookalike(
-    r"\[([!^][^\]]+|[^\]]*(\d-\d|(?<![a-z])[a-z]-[a-z](?![a-z])|A-[A-Z])[^\]]*|(?!id)\w\w?|\d+)\]|[\w.*]\[\w+\]",
+    r"\[([!^][^\]\[]+|[^\]\[]{0,20}(\d-\d|(?<![a-z])[a-z]-[a-z](?![a-z])|A-[A-Z])[^\]\[]{0,20}|(?!id)\w\w?|\d+)\]|[\w.*]\[\w+\]",
     "has `[…]`, which a glob takes as it stands",
     "write a choice as `{a,b}`, and any one character as `?`",
     "[",
