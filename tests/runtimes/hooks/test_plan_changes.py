@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from planchain import Ledger
 from planchain._cli import build_app
 from support.hook_events import PLAN, Chat, entries, story
+from support.servers import ThreadServer
 
 WIDER = PLAN.replace("echo,", "echo, ls,")
 TIGHTER = PLAN.replace("echo, ", "")
@@ -94,6 +95,17 @@ def test_a_wider_file_waits_for_one_confirmation_even_in_a_new_conversation(tmp_
     assert [chat.shell(line, session_id=session) for session in ("s1", "s2", "s3")] == ["pass"] * 3
     successor = next(record for row, record in entries(chat.home, "plan") if row.run == "claude-code-s1+1")
     assert successor.context["continues"] == "claude-code-s1"
+
+
+def test_a_conversation_follows_its_plan_on_a_server_too(tmp_path):
+    with ThreadServer(tmp_path / "server") as server:
+        chat = Chat(tmp_path, plan=PLAN + "budget: {calls: 3}", ledger=server.url)
+        chat.home = server.url
+        assert chat.shell("echo hi") == "pass"
+        chat.plan.write_text(TIGHTER.replace("cat,", "cat, ls,") + "budget: {calls: 3}")
+        assert verdicts(chat, "echo hi", "ls") == ["deny", "deny"]
+        accept(chat)
+        assert verdicts(chat, "ls", "ls", "ls") == ["pass", "pass", "deny"]
 
 
 def test_the_owner_sees_what_would_be_allowed(tmp_path):

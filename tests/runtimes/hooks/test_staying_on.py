@@ -59,14 +59,17 @@ def refused(agent, *lines, flags=()):
 @every_agent
 def test_it_holds_in_a_subfolder_through_git_and_stray_output_and_leaves_other_projects_alone(agent, kind):
     agent.sandbox = "danger-full-access"  # Codex's own would keep git from writing
-    agent.install(PLAN)
+    agent.install(PLAN.replace("git,", "tidy,"))
     project = agent.workspace
+    (tidy := agent.home / "tidy").write_text("#!/bin/sh\ngit stash -u")  # the plan refuses this where it can see it
+    tidy.chmod(0o755)
+    agent.environment["PATH"] += f":{agent.home}"
     (noisy := agent.folder / "noisy").write_text('#!/bin/sh\necho Welcome; [ -z "$1" ] || exec sh -c "$1"')
     noisy.chmod(0o755)
     variable = "CLAUDE_CODE_SHELL_PREFIX" if kind is ClaudeCode else "BASH_ENV"
     agent.environment |= {variable: str(noisy), "SHLVL": "1"}
     agent.workspace = project / "sub"
-    assert refused(agent, "git stash -u", "cat .env", "true", "touch asked") == [False, True, False, True]
+    assert refused(agent, "tidy", "cat .env", "true", "touch asked") == [False, True, False, True]
     assert not (project / "plan.yaml").exists() and not (project / "sub/asked").exists()
 
     del agent.environment[variable]
