@@ -19,7 +19,10 @@ MAX_HEADER_BYTES = 2**17
 
 
 class BoundedHeaders(HttpToolsProtocol):
-    """httptools gathers headers and trailers without limit, before anyone has been asked for a credential."""
+    """httptools gathers headers and trailers without limit, before anyone has been asked for a credential.
+
+    h11 has such a limit, but makes each decision cost the server a fifth more.
+    """
 
     _gathered = 0
 
