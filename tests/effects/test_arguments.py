@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from planchain._effects import LiveDisk, RecordedDisk, read_call, read_url
+from planchain._effects import Disk, LiveDisk, read_call, read_url
 from planchain_schemas import Malformed
 from planchain_schemas.details import Call, Facts
 from planchain_schemas.scope import Argument, Contract
@@ -101,7 +101,7 @@ def test_missing_or_ill_formed_facts_are_unreadable(damage):
     def fault(facts):
         contract = Contract(arguments=[Argument(name="path", role="write", recursive=True)])
         call = Call(tool="t", args={"path": "."})
-        return read_call(call, contract, RecordedDisk(Facts(**facts)), workspace="/w", home=None).fault
+        return read_call(call, contract, Disk(Facts(**facts)), workspace="/w", home=None).fault
 
     whole = {"resolved": {"/w": ()}, "folders": {"/w": True}, "beneath": {"/w": ("a",)}}
     assert fault(whole) is None

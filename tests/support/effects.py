@@ -2,7 +2,7 @@
 
 import os
 
-from planchain._effects import LiveDisk, RecordedDisk, read_call
+from planchain._effects import Disk, LiveDisk, read_call
 from planchain_schemas.details import Call, Facts
 from planchain_schemas.effects import Reading
 from planchain_schemas.scope import Argument, Contract
@@ -34,7 +34,7 @@ class Result:
         if disk.selections:
             listings = {key: tuple(names) for key, names in disk.selections.items()} | (self.facts.beneath or {})
             self.facts = self.facts.model_copy(update={"beneath": listings})
-        replayed = read_call(call, contract, RecordedDisk(self.facts), workspace=self.workspace, home=HOME, **wanted)
+        replayed = read_call(call, contract, Disk(self.facts), workspace=self.workspace, home=HOME, **wanted)
         assert replayed == derived
         Reading(salt=bytes(16), effects=self.effects, fault=self.fault).to_bytes()
 

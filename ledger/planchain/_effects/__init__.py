@@ -3,10 +3,10 @@
 from planchain_schemas.effects import ShellEffect
 
 from .call import Derived, read_call
-from .disk import Disk, LiveDisk, RecordedDisk
+from .disk import Disk, LiveDisk
 from .urls import read_url
 
-__all__ = ["Derived", "Disk", "LiveDisk", "RecordedDisk", "read_call", "read_url", "runs_project_code"]
+__all__ = ["Derived", "Disk", "LiveDisk", "read_call", "read_url", "runs_project_code"]
 
 
 def runs_project_code(effect: ShellEffect) -> bool:

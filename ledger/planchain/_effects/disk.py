@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import escape
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from planchain_schemas import TooLarge
 from planchain_schemas.details import Facts
@@ -30,31 +30,6 @@ NOT_IN_A_PATH = re.compile(r"[\x00\ud800-\udfff]")
 _ILL_FORMED_NAME = re.compile(r"/\.{0,2}/|\x00")
 
 
-class Disk(Protocol):
-    @property
-    def directory(self) -> str | None:
-        """Where the call starts, if not in the workspace."""
-
-    def target(self, path: str) -> str | None:
-        """What the path points to, if it is a symlink."""
-
-    def is_folder(self, path: str) -> bool: ...
-
-    def beneath(self, folder: str) -> Names:
-        """Every relative name under the folder. Symlinks are listed and not followed."""
-
-    def links(self, folder: str) -> Names:
-        """The symlinks among those names."""
-
-    def selected(self, folder: str, by: Filter) -> int:
-        """How many of those names the filter takes. The facts have them under its key."""
-
-    def selected_links(self, folder: str, by: Filter) -> Names: ...
-
-    def matches(self, folder: str, pattern: str) -> Names:
-        """The folder's own entries that fit one segment of a shell glob."""
-
-
 def fits(name: str, pattern: str) -> bool:
     if name.startswith(".") and not pattern.startswith("."):
         return False
@@ -62,10 +37,12 @@ def fits(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) or (not name.isascii() and fnmatchcase(os.fsencode(name), os.fsencode(pattern)))
 
 
-class RecordedDisk:
+class Disk:
+    """Answers from recorded facts."""
+
     def __init__(self, facts: Facts | None) -> None:
         facts = facts or Facts()
-        self.directory = facts.directory
+        self.directory = facts.directory  # where the call starts, if not in the workspace
         self._resolved = dict(facts.resolved or {})
         self._folders = dict(facts.folders or {})
         self._beneath = dict(facts.beneath or {})
@@ -75,6 +52,7 @@ class RecordedDisk:
         self._counts = facts.counts or {}
 
     def target(self, path: str) -> str | None:
+        """What the path points to, if it is a symlink."""
         found = self._answer(self._resolved, path)
         if len(found) > 1 or any(not target or NOT_IN_A_PATH.search(target) for target in found):
             raise _unknown(path)
@@ -84,12 +62,15 @@ class RecordedDisk:
         return self._answer(self._folders, path)
 
     def beneath(self, folder: str) -> Names:
+        """Every relative name under the folder. Symlinks are listed and not followed."""
         return self._names(self._beneath, folder)
 
     def links(self, folder: str) -> Names:
+        """The symlinks among those names."""
         return self._names(self._links, folder)
 
     def selected(self, folder: str, by: Filter) -> int:
+        """How many of those names the filter takes. The facts have them under its key."""
         names = self._names(self._beneath, key := by.key(folder))
         counts = self._counts.get(key, (1,) * len(names))
         if len(counts) != len(names):
@@ -100,6 +81,7 @@ class RecordedDisk:
         return self._names(self._links, by.key(folder))
 
     def matches(self, folder: str, pattern: str) -> Names:
+        """The folder's own entries that fit one segment of a shell glob."""
         names = self._names(self._expanded, _glob(folder, pattern))
         if any("/" in name for name in names):
             raise _unknown(folder)
@@ -120,7 +102,7 @@ class RecordedDisk:
         return answers[key]
 
 
-class LiveDisk(RecordedDisk):
+class LiveDisk(Disk):
     """Looks each answer up once, records it, and gives it from the record."""
 
     def __init__(self, directory: str | None = None) -> None:

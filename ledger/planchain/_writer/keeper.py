@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from planchain._decision import Decision
-from planchain._effects import RecordedDisk
+from planchain._effects import Disk
 from planchain._effects.attempts import derive
 from planchain._errors import LedgerError, PlanchainError, Refused, damaged
 from planchain_schemas.details import commitment
@@ -176,7 +176,7 @@ class Keeper:
             return Prepared(submission, Details(detail), proof=prove(lineage, record, child))
         if not isinstance(record, Action) or detail is None or detail.call is None:
             return Prepared(submission, Details(detail))
-        reading = submission.reading or derive(self._admitted(submission), detail.call, RecordedDisk(detail.facts))
+        reading = submission.reading or derive(self._admitted(submission), detail.call, Disk(detail.facts))
         if reading is None:
             return Prepared(submission, Details(detail))
         if len(data := reading.to_bytes()) > MAX_DETAIL_BYTES:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from planchain._effects import RecordedDisk
+from planchain._effects import Disk
 from planchain._effects.attempts import derive
 from planchain._errors import LedgerError, PlanchainError
 from planchain._http.wire import Entry, Page, Previewed, Snapshot, Trial
@@ -49,7 +49,7 @@ def preview(view: View, trial: Trial) -> Previewed:
     detail = Detail.from_bytes(trial.detail)
     if (call := detail.call) is None:
         raise PlanchainError("the detail has no call")
-    reading = derive(view.keeper.lineage(trial.agent), call, RecordedDisk(detail.facts))
+    reading = derive(view.keeper.lineage(trial.agent), call, Disk(detail.facts))
     attempt = Attempt(call.tool, call.args, call.fault, detail.facts, reading)
     decision = view.keeper.preview(trial.agent, attempt, trial.lineage)
     return Previewed(verdict=decision.verdict, code=decision.code, message=decision.message, observed=decision.observed)
