@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,10 +14,7 @@ from planchain._home import default_location, local_folder
 from planchain._keys.folder import KeyFolder, LocalKey
 from planchain._publishing.backend import LocalBackend
 from planchain._writer.stores.opening import open_store
-from planchain._writer.stores.sqlite import SqliteStore
-
-if TYPE_CHECKING:
-    from planchain._writer.stores.postgres import PostgresStore
+from planchain._writer.stores.sql import SqlStore
 
 Location = Annotated[
     str | None,
@@ -71,7 +68,7 @@ def own_place(location: str | None) -> str:
 
 
 @contextlib.contextmanager
-def own_store(location: str | None, *, create: bool = False) -> Iterator["SqliteStore | PostgresStore"]:
+def own_store(location: str | None, *, create: bool = False) -> Iterator[SqlStore]:
     store = open_store(place := own_place(location))
     try:
         missing = _is_absent(place)

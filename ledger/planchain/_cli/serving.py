@@ -104,8 +104,8 @@ def migrate(
     with own_store(db) as source, own_store(to, create=True) as target:
         if not isinstance(source, SqliteStore) or isinstance(target, SqliteStore):
             raise PlanchainError("this moves a folder to postgresql://…; for other moves, use `backup` and `restore`")
-        size, key = copying.migrate(source, target, target.database.name), key_folder(db).path("log")
-        message = f"Moved {size} entries to {target.database.name}. Serve it with --log-key {key}"
+        size, key = copying.migrate(source, target, target.name), key_folder(db).path("log")
+        message = f"Moved {size} entries to {target.name}. Serve it with --log-key {key}"
     done(message, entries=size, log_key=str(key))
 
 

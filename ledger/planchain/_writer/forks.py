@@ -11,7 +11,8 @@ from planchain_verifier.log import (
     unsafe_read_checkpoint,
 )
 
-from .stores import Query, Store
+from .stores import Query
+from .stores.sql import SqlStore
 
 
 class Seen:
@@ -26,7 +27,7 @@ class Seen:
         if number > self._last[0]:
             self._last = number, envelope
 
-    def check(self, store: Store) -> None:
+    def check(self, store: SqlStore) -> None:
         """An older copy in the log's place would give back what was spent, revoked or distrusted since."""
         (number, envelope), lasting = self._last, self._lasting  # first, since another thread may see more meanwhile
         trust, found, last_number, last = store.landmarks(number)
@@ -42,7 +43,7 @@ class Seen:
         self.note(-1 if last_number is None else last_number, last)
 
 
-def check_no_fork(store: Store, subtree: Hashes, frontier: Frontier) -> None:
+def check_no_fork(store: SqlStore, subtree: Hashes, frontier: Frontier) -> None:
     if (note := store.setting("checkpoint")) is None:
         return _check_peaks(store, subtree, frontier.size, 0)
     try:
@@ -57,7 +58,7 @@ def check_no_fork(store: Store, subtree: Hashes, frontier: Frontier) -> None:
     return _check_peaks(store, subtree, frontier.size, last.size)
 
 
-def _check_peaks(store: Store, subtree: Hashes, size: int, signed: int) -> None:
+def _check_peaks(store: SqlStore, subtree: Hashes, size: int, signed: int) -> None:
     """The subtrees that no checkpoint covers yet. A wrong hash can be rebuilt only until it has been signed."""
     while size > signed:
         level = (size & -size).bit_length() - 1

@@ -44,7 +44,8 @@ from planchain_verifier.rules import (
 from .backend import Answer, Stale, Submission, T, check_id
 from .forks import Seen, check_no_fork
 from .storage import StoreStorage
-from .stores import Query, Row, Store, known_keys
+from .stores import Query, Row, known_keys
+from .stores.sql import SqlStore
 
 ALLOWED = Decision("allow", "ok", "Allowed.")
 _RUNS_KEPT = 256
@@ -69,7 +70,7 @@ class Keeper:
     """`log_key(create)` gives the key that signs checkpoints."""
 
     def __init__(
-        self, store: Store, log_key: Callable[[bool], Signer], clock: Callable[[], float], seen: Seen | None = None
+        self, store: SqlStore, log_key: Callable[[bool], Signer], clock: Callable[[], float], seen: Seen | None = None
     ) -> None:
         self.store, self.lock = store, threading.RLock()
         self._log_key, self._clock = log_key, clock

@@ -7,7 +7,8 @@ from planchain_schemas.stamps import Stamp
 from planchain_verifier.log import Signed, unsafe_reopen
 from planchain_verifier.rules import Agent, Past, Storage, agent_key
 
-from .stores import Row, Store
+from .stores import Row
+from .stores.sql import SqlStore
 
 
 class RowStorage(Storage):
@@ -30,7 +31,7 @@ class RowStorage(Storage):
 
 
 class StoreStorage(RowStorage):
-    def __init__(self, store: Store, run: str) -> None:
+    def __init__(self, store: SqlStore, run: str) -> None:
         super().__init__(run, store.row, unsafe_reopen)
         self._store = store
 

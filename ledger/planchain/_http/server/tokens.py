@@ -8,7 +8,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from planchain._errors import PlanchainError
 from planchain._writer.keeper import Keeper
-from planchain._writer.stores import Store
+from planchain._writer.stores.sql import SqlStore
 
 TokenRole: TypeAlias = Literal["auditor", "approver", "monitor"]
 
@@ -24,7 +24,7 @@ class Token(BaseModel, frozen=True):
 _TOKENS = TypeAdapter(dict[str, Token])
 
 
-def read_tokens(store: Store) -> dict[str, Token]:
+def read_tokens(store: SqlStore) -> dict[str, Token]:
     """By digest."""
     return _TOKENS.validate_json(store.setting("tokens") or "{}")
 

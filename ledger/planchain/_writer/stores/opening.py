@@ -2,18 +2,15 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from planchain._errors import PlanchainError
 from planchain._home import full_path
 
+from .sql import SqlStore
 from .sqlite import SqliteStore
 
-if TYPE_CHECKING:
-    from .postgres import PostgresStore
 
-
-def open_store(location: str, *, durable: bool = True) -> "SqliteStore | PostgresStore":
+def open_store(location: str, *, durable: bool = True) -> SqlStore:
     scheme, is_url, rest = location.partition("://")
     if not is_url:
         return SqliteStore(full_path(location), durable=durable)

@@ -32,7 +32,10 @@ class Held:
 
 
 class SqlStore(ABC):
-    name: str
+    """Used by one thread at a time. Every failure is a `LedgerError` that names the cause."""
+
+    name: str  # where it is, with no password
+    remains: str  # where erased details can still be after `scrub`
     _held: Held | None = None
     _CELL = "SELECT value FROM cells WHERE run = ? AND key = ?"
 
@@ -57,11 +60,35 @@ class SqlStore(ABC):
         """The same, a row at a time."""
 
     @abstractmethod
-    def writing(self, *, durable: bool = False) -> AbstractContextManager[None]: ...
+    def writing(self, *, durable: bool = False) -> AbstractContextManager[None]:
+        """One transaction under the log's write lock. With `durable`, it and all before it survive power loss."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
-        """Reads that all see one moment, while others go on writing."""
+        """Reads that all see one moment. In a store that only reads, that moment is durable by their end."""
+
+    @abstractmethod
+    def reads_only(self) -> bool:
+        """Whether it is on a read-only mount, or a standby."""
+
+    @abstractmethod
+    def changed(self) -> bool:
+        """Whether anyone else may have committed since this was last asked."""
+
+    @abstractmethod
+    def scrub(self, *, wait: bool) -> bool:
+        """Outside a transaction, leave no copy of what was erased. False if a reader still holds one.
+
+        Without `wait`, do only what holds nobody up.
+        """
+
+    @abstractmethod
+    def another(self) -> "SqlStore":
+        """The same log, for another thread."""
+
+    @abstractmethod
+    def disconnect(self) -> None:
+        """Let go of connections. The next use opens new ones."""
 
     def _value(self, sql: str, *values: object) -> Any:
         found = self.execute(sql, values)
@@ -76,6 +103,7 @@ class SqlStore(ABC):
         return int(self._value("SELECT coalesce(max(number) + 1, 0) FROM entries"))
 
     def landmarks(self, number: int) -> tuple[str | None, bytes | None, int | None, bytes | None]:
+        """At one moment: the trust file, this entry's envelope, and the number and envelope of the last entry."""
         ((trust, asked, last_number, last),) = self.execute(
             "SELECT (SELECT value FROM settings WHERE name = 'trust'), "
             "(SELECT envelope FROM entries WHERE number = ?), (SELECT max(number) FROM entries), "
@@ -85,6 +113,7 @@ class SqlStore(ABC):
         return trust, asked, last_number, last
 
     def append(self, row: Row, cells: Iterable[tuple[str, bytes]]) -> None:
+        """Add an entry, and set cells of its run."""
         if (held := self._held) is None:
             self._run(_INSERT_ONE, row)
         else:
@@ -104,6 +133,7 @@ class SqlStore(ABC):
             self._send_held()
 
     def erase(self, run: str, before: int, *, key: bool) -> None:
+        """Delete what can be erased of a run's entries with a lower `seq`, and with `key` its root plan's reading."""
         self.execute(
             "UPDATE entries SET tool = NULL, message = NULL, detail = NULL, "
             "reading = CASE WHEN kind = 'plan' THEN reading END "
@@ -131,6 +161,7 @@ class SqlStore(ABC):
         ]
 
     def rows(self, query: Query, limit: int) -> list[Row]:
+        """The first rows that match; fewer than `limit` if they are large, but none only when none match."""
         if not is_storable(f"{query.run}{query.agent}{query.tool}"):
             return []
         run = query.run or (query.agent and query.agent.partition("/")[0])

@@ -40,7 +40,6 @@ class SqliteStore(SqlStore):
         self._reads_only = self._asked_under_lock = False
 
     def another(self) -> "SqliteStore":
-        """The same log, for another thread."""
         return SqliteStore(self.path.parent, durable=self._durable)
 
     def _run(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
