@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -34,6 +36,19 @@ def write_whole(path: Path, chunks: Iterable[bytes], *, replace: bool = True, sy
             os.unlink(draft)
     if sync:
         sync_folder(path.parent)
+
+
+def wait_for_lock(descriptor: int, seconds: float) -> bool:
+    """False if it is still another's by then. A blocking `flock` would wait for ever on a stopped process."""
+    pause, deadline = 0.00005, time.monotonic() + seconds
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause)
+        pause = min(2 * pause, 0.002)
 
 
 def sync_folder(folder: Path) -> None:

@@ -5,14 +5,13 @@ A rotation goes: make the successor, trust it, put it in the old key's place, di
 """
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from planchain._errors import PlanchainError
-from planchain._files import exists, sync_folder, write_whole
+from planchain._files import exists, sync_folder, wait_for_lock, write_whole
 from planchain._keys.folder import KeyFolder, LocalKey, public_half
 from planchain._writer.keeper import Keeper
 from planchain._writer.stores import Query
@@ -141,10 +140,8 @@ def changing(keys: KeyFolder) -> Iterator[None]:
     """One change of a folder's keys at a time."""
     folder = os.open(keys.folder, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise PlanchainError(f"another process is changing the keys in {keys.folder}") from None
+        if not wait_for_lock(folder, 0):
+            raise PlanchainError(f"another process is changing the keys in {keys.folder}")
         yield
     finally:
         os.close(folder)

@@ -1,16 +1,14 @@
 """What a conversation's hooks tell each other, in a file beside the ledger. It holds no limit, and salts digests."""
 
 import contextlib
-import fcntl
 import secrets
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
 from planchain._errors import LedgerError
-from planchain._files import write_whole
+from planchain._files import wait_for_lock, write_whole
 
 from .exchange import DEADLINE_SECONDS, Reply
 from .subagents import Lineages
@@ -75,7 +73,8 @@ def held_notes(folder: Path, run: str) -> Iterator[Notes]:
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = folder / f"{run}.json"
     with open(folder / f"{run}.lock", "w") as lock:
-        _wait_for(lock.fileno())
+        if not wait_for_lock(lock.fileno(), DEADLINE_SECONDS - 10):
+            raise LedgerError("another hook of this conversation has not finished")
         try:
             notes = Notes.model_validate_json(path.read_bytes())
         except (FileNotFoundError, ValidationError):  # the ledger has all that matters, should a power cut tear this
@@ -86,12 +85,3 @@ def held_notes(folder: Path, run: str) -> Iterator[Notes]:
         finally:
             if (after := notes.model_dump_json()) != before:
                 write_whole(path, [after.encode()], sync=False)
-
-
-def _wait_for(lock: int) -> None:
-    deadline = time.monotonic() + DEADLINE_SECONDS - 10
-    while time.monotonic() < deadline:
-        with contextlib.suppress(BlockingIOError):
-            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        time.sleep(0.002)
-    raise LedgerError("another hook of this conversation has not finished")

@@ -8,13 +8,12 @@ import contextlib
 import fcntl
 import os
 import sqlite3
-import time
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from planchain._errors import LedgerError, damaged
-from planchain._files import exists
+from planchain._files import exists, wait_for_lock
 
 from . import Row
 from .sql import INSERT, SET_CELLS, SqlStore
@@ -35,7 +34,7 @@ class SqliteStore(SqlStore):
         self.name = str(self.path)
         self._connection: sqlite3.Connection | None = None
         self._files: OpenFiles | None = None  # of this connection, or else of the last
-        self._lock_file, self._syncs_once = -1, False
+        self._lock_file = -1
         self._version: int | None = None
         self._reads_only = self._asked_under_lock = False
 
@@ -71,32 +70,24 @@ class SqliteStore(SqlStore):
         except OSError as error:
             raise self._failure(error) from None
 
-    def writing(self, *, durable: bool = False) -> Self:
-        """The store is its own context manager, since a generator would slow each decision."""
-        self._syncs_once = durable and not self._durable
-        return self
-
-    def __enter__(self) -> None:
+    @contextlib.contextmanager
+    def writing(self, *, durable: bool = False) -> Iterator[None]:
         if self._reads_only:  # it may have become writable
             self.disconnect()
-        if self._syncs_once:
+        if syncs_once := durable and not self._durable:
             self._set_sync(durable=True)
         elif self._connection is None:
             self.execute("SELECT 1")
         try:
             self._lock()
             self._run("BEGIN IMMEDIATE")
-        except BaseException:
-            self._release()
-            raise
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        try:
-            if failure is None:
-                self.execute("COMMIT")
-                self._check_files()  # an entry in a file that has just lost its place is lost with it
+            yield
+            self.execute("COMMIT")
+            self._check_files()  # an entry in a file that has just lost its place is lost with it
         finally:
             self._release()
+            if syncs_once and self._connection is not None:
+                self._set_sync(durable=False)
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -216,21 +207,13 @@ class SqliteStore(SqlStore):
         self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
 
     def _lock(self) -> None:
-        """A blocking `flock` has no timeout, and a stopped process would hang every agent."""
         if self._reads_only:
             raise LedgerError(f"cannot write the ledger {self.path}: {why_read_only(self.path)}")
-        pause, deadline = 0.00005, None
-        while True:
-            try:
-                return fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                deadline = deadline or time.monotonic() + LOCK_TIMEOUT
-            except OSError as error:
-                raise self._failure(error) from None
-            if time.monotonic() > deadline:
+        try:
+            if not wait_for_lock(self._lock_file, LOCK_TIMEOUT):
                 raise LedgerError(f"another process has held the lock on {self.path} for {LOCK_TIMEOUT:.0f} seconds")
-            time.sleep(pause)
-            pause = min(2 * pause, 0.002)
+        except OSError as error:
+            raise self._failure(error) from None
 
     def _release(self) -> None:
         self._held, self._asked_under_lock = None, False
@@ -239,8 +222,6 @@ class SqliteStore(SqlStore):
             self.disconnect()
         elif self._connection is not None:
             self._unlock()
-        if self._syncs_once and self._connection is not None:
-            self._set_sync(durable=False)
 
     def _unlock(self) -> None:
         try:
