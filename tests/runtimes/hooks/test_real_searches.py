@@ -9,7 +9,7 @@ import pytest
 from planchain_schemas.details import Detail
 from support.coding_agents import ClaudeCode, Codex, Gemini
 from support.effects import make_files
-from support.hook_events import entries
+from support.hook_events import entries, story
 
 PLAN = """\
 goal: Look around
@@ -70,6 +70,16 @@ def test_claude_code_still_asks_where_it_would_have(make):
     assert "load()" not in result
     assert len(agent.printed()[-1]["permission_denials"]) == 1
     assert [row.verdict for row, _ in entries(agent.ledger, "action")] == ["allow"]
+
+
+def test_claude_code_runs_the_rewritten_search_after_a_yes_at_its_prompt(make):
+    agent = make(ClaudeCode)
+    agent.install(PLAN + "ask: {shell: grep}\n")
+    (agent.folder / "answer").write_text(json.dumps({"behavior": "allow"}))
+    flags = [*agent.add_shop(agent.folder / "effects")[0], "--permission-prompt-tool", "mcp__shop__prompt"]
+    (result,) = agent.play([agent.shell("grep -rn KEY .")], flags=flags)
+    assert "load()" in result and "hunter2" not in result
+    assert story(agent.ledger) == ["plan", "ask", "approval", "allow", "outcome"]
 
 
 def test_codex_runs_the_rewritten_search_and_keeps_its_own_rules(make):

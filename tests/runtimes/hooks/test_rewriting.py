@@ -121,6 +121,15 @@ def test_only_one_of_two_plans_rewrites(chat):
     assert respond(chat.options._replace(plan="other.yaml"), event).status == 2
 
 
+@pytest.mark.parametrize(("matcher", "verdict"), [("Bash|Edit", "deny"), ("*", "deny"), ("Edit|Write", "pass")])
+def test_beside_another_programs_hook_the_model_is_given_the_call_to_make(chat, matcher, verdict):
+    group = {"matcher": matcher, "hooks": [{"type": "command", "command": "shorten-output"}]}
+    make_files(chat.workspace, {".claude/settings.local.json": json.dumps({"hooks": {"PreToolUse": [group]}})})
+    assert chat.shell("grep -r x .") == verdict
+    assert ('{"command": "grep -r x . --exclude=.env"}' in (chat.reason or "")) == (verdict == "deny")
+    assert chat.shell("grep -r x . --exclude=.env") == "pass"
+
+
 def test_an_answer_that_the_agent_cannot_read_blocks(chat):
     chat.shell("grep -r x .")
     assert chat.reply.if_unread

@@ -72,8 +72,10 @@ class Conversation:
         if not self._counts_tokens(gate, event):
             gate.costs = TranscriptCosts(reports=())
         with one_look():
-            if (rewrite := rewriting.for_call(runtime, gate, self._notes, event)) is None:
+            if (rewrite := rewriting.for_call(gate, event)) is None:
                 return self._decide(event, gate)
+            if not rewriting.would_run(runtime, self._notes, event):
+                return self._decide(event, gate, instead=rewrite.advice)
             open_calls = len(self._notes.calls)
             changed = replace(event, fields={**event.fields, "tool_input": rewrite.args})
             output = self._decide(changed, gate, {"rewritten": "to leave denied files out"})
@@ -82,7 +84,7 @@ class Conversation:
             return runtime.rewritten(event, output, rewrite.args, rewrite.note)
         return output
 
-    def _decide(self, event: HookInput, gate: Gate, labels: dict[str, str] | None = None) -> Json:
+    def _decide(self, event: HookInput, gate: Gate, labels: dict[str, str] | None = None, instead: str = "") -> Json:
         runtime, tool, directory = self._runtime, event.required("tool_name"), event.text("cwd")
         args = Malformed(doubt) if (doubt := runtime.doubt(event)) else event.args
         args = subagents.untraceable(self._root, self._notes.agents, runtime, event) or args
@@ -110,7 +112,9 @@ class Conversation:
             self.for_user.append(f"A call waits: see `planchain pending`, then `planchain approve {decision.id[:12]}`.")
         if advice := self._advice():
             self.for_user.append(advice)
-        return runtime.verdict(event, "deny", decision.message + (f" Tell the user: {advice}" if advice else ""))
+        return runtime.verdict(
+            event, "deny", decision.message + instead + (f" Tell the user: {advice}" if advice else "")
+        )
 
     def _counts_tokens(self, gate: Gate, event: HookInput) -> bool:
         """False where a budget needs them, and the transcript is missing or has a format that gives none."""

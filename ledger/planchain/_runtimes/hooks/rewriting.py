@@ -4,6 +4,7 @@ Nothing here allows anything. The rewritten call is judged and logged like any o
 the call is judged as it came.
 """
 
+import json
 import os
 import posixpath
 import re
@@ -25,10 +26,11 @@ from planchain_verifier.rules import Lineage
 from .exclusions import Name, Proposal, for_claude_code, for_gemini, for_shell
 from .notes import Notes
 from .runtime import HookInput, Json, Runtime
+from .settings import has_other_hooks
 
 _IGNORED = (
     "A search ran without the change that left denied files out, so it may have read them. Another hook may be "
-    "rewriting calls too. From now on this conversation refuses such searches."
+    "rewriting calls too. From now on the model has to leave them out itself."
 )
 _MENTIONS_A_SEARCH = re.compile(r"grep|\brg\b")
 _SEARCHES = ("grep", "egrep", "fgrep", "rg")
@@ -41,6 +43,11 @@ class Rewrite(NamedTuple):
     args: Json
     note: str  # for the model
 
+    @property
+    def advice(self) -> str:
+        """Where the model has to make the new call itself."""
+        return f" To search all but the denied files, call it with {json.dumps(self.args)}."
+
 
 class _Trial(NamedTuple):
     proposal: Proposal
@@ -48,8 +55,8 @@ class _Trial(NamedTuple):
     lost: list[str]  # permitted files that it leaves out too
 
 
-def for_call(runtime: Runtime, gate: Gate, notes: Notes, event: HookInput) -> Rewrite | None:
-    if not notes.rewrites or not runtime.can_rewrite(event) or gate.refusal is not None:
+def for_call(gate: Gate, event: HookInput) -> Rewrite | None:
+    if gate.refusal is not None:
         return None
     lineage, tool, args = gate.run._lineage(), event.required("tool_name"), event.args
     contract, directory = lineage.contract(tool), event.text("cwd")
@@ -61,6 +68,16 @@ def for_call(runtime: Runtime, gate: Gate, notes: Notes, event: HookInput) -> Re
         return _rewritten(lineage, argument, args, lambda args: look(lineage, _call(tool, args), directory))
     except (Malformed, OSError):  # judging it says what is wrong
         return None
+
+
+def would_run(runtime: Runtime, notes: Notes, event: HookInput) -> bool:
+    """Whether new arguments are sure to be the ones that run. Of several hooks that give some, only one is heeded."""
+    folders = {notes.workspace, event.text("cwd") or notes.workspace}
+    return (
+        notes.rewrites
+        and event.name == runtime.gating_event
+        and not has_other_hooks(runtime, event.required("tool_name"), folders)
+    )
 
 
 def follow_up(notes: Notes, event: HookInput, for_user: list[str]) -> str:

@@ -101,10 +101,6 @@ class Runtime:
     def context(self, event: HookInput, text: str) -> Json:
         return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
 
-    def can_rewrite(self, event: HookInput) -> bool:
-        """Whether it is sure to run the arguments that `rewritten` gives it."""
-        return event.name == self.gating_event
-
     def rewritten(self, event: HookInput, output: Json, args: Json, note: str) -> Json:
         """Adds new arguments to an answer. The runtime's own prompt still follows, unless the answer skips it."""
         answer = {"hookEventName": event.name, **output.get("hookSpecificOutput", {})}

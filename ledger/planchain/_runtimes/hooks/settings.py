@@ -7,6 +7,7 @@ import re
 import shlex
 import stat
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,18 @@ def settings_files(runtime: str, scope: str) -> list[Path]:
         home = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / folder
         return [home / name, home / "extensions/planchain/hooks/hooks.json"]
     return [Path(os.environ.get(variable or "") or Path.home() / folder).absolute() / name]
+
+
+def has_other_hooks(runtime: Runtime, tool: str, folders: Iterable[str]) -> bool:
+    """Whether the user's settings, or those in the folders, may give a call of the tool to another program too."""
+    folder, _, name = _FILES[runtime.name]
+    projects = {Path(top, folder, file) for top in folders for file in (name, "settings.local.json")}
+    try:
+        listed = [Settings(path, runtime.name) for path in {settings_files(runtime.name, "user")[0], *projects}]
+    except (PlanchainError, OSError):
+        return True
+    handlers = (handler for settings in listed for handler in settings.handlers(runtime.gating_event, tool))
+    return any(hook_words(_command(handler), runtime.name) is None for handler in handlers)
 
 
 def project_of(scope: str) -> str | None:
@@ -116,9 +129,14 @@ class Settings:
 
     def commands(self, event: str) -> list[str]:
         """Every project's, and the user's own."""
-        groups = self._hooks.get(event)
-        items = (item for group in groups for item in _listed(group)) if isinstance(groups, list) else ()
-        return [command for item in items if isinstance(command := _command(item), str)]
+        return [command for item in self.handlers(event) if isinstance(command := _command(item), str)]
+
+    def handlers(self, event: str, tool: str | None = None) -> Iterator[object]:
+        """With a tool, all but those whose matcher plainly names only others."""
+        for group in groups if isinstance(groups := self._hooks.get(event), list) else ():
+            matcher = str(group.get("matcher") or "") if isinstance(group, dict) else ""
+            if not (tool and re.fullmatch(r"\w+(\|\w+)*", matcher)) or re.search(matcher, tool):
+                yield from _listed(group)
 
     def put(self, wanted: dict[str, Json]) -> bool:
         """Make ours exactly these, each in its old place if it has one. False if they already were."""
