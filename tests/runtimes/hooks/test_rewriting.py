@@ -17,6 +17,12 @@ deny: {read: ["**/.env", "**/*.pem", "secrets/**", "config/live.yaml"], write: "
 FILES = {".env": "", "src/.env": "", "src/a.py": ""}
 
 
+@pytest.fixture(autouse=True)
+def no_hooks_of_the_users(tmp_path, monkeypatch):
+    for variable in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path / "settings"))
+
+
 @pytest.fixture
 def chat(tmp_path):
     chat = Chat(tmp_path, plan=PLAN)
@@ -101,6 +107,15 @@ def test_a_question_is_about_the_rewritten_call(tmp_path):
     chat.report(tool_input=answer(chat)["updatedInput"])
     assert story(chat.home) == ["plan", "ask", "approval", "allow", "outcome"]
     assert logged(chat) == [{"command": "rg x -g '!.env'"}] * 2
+
+
+def test_gemini_is_told_with_the_result_even_if_its_tool_has_added_context(tmp_path):
+    chat = Chat(tmp_path, "gemini", PLAN)
+    make_files(chat.workspace, FILES)
+    assert chat.call("grep_search", {"pattern": "x"}) == "pass"
+    chat.report({}, tool_input=answer(chat)["tool_input"] | {"context": 50})
+    assert "denies reading `.env`" in answer(chat)["additionalContext"]
+    assert story(chat.home) == ["plan", "allow", "outcome"]
 
 
 def test_a_command_in_a_skill_is_not_rewritten(chat):

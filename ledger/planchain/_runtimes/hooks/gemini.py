@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -28,6 +29,11 @@ class Gemini(Runtime):
     new_conversation = "/clear"
     gating_event, hooks_switch = "BeforeTool", "hooksConfig.enabled"
     names_agents = notes_before_call = False
+
+    def event(self, fields: Json) -> HookInput:
+        """With `rg`, a search that finds few lines is repeated with more `context`, and reported so."""
+        event = super().event(fields)
+        return replace(event, unsteady="context") if fields.get("tool_name") == "grep_search" else event
 
     def verdict(self, event: HookInput, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
         return {"decision": verdict, "reason": reason}

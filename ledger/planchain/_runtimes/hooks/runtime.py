@@ -21,6 +21,7 @@ class HookInput:
     kind: Kind
     fields: Json
     salt: str = ""  # for digests that are written down
+    unsteady: str | None = None  # an argument that the tool itself may set, so that its digest leaves it out
 
     def text(self, field: str) -> str | None:
         value = self.fields.get(field)
@@ -44,7 +45,8 @@ class HookInput:
 
     @property
     def digest(self) -> str:
-        return salted(self.salt, [self.required("session_id"), self.required("tool_name"), self.args])
+        args = {**self.args, self.unsteady: None} if self.unsteady and isinstance(self.args, dict) else self.args
+        return salted(self.salt, [self.required("session_id"), self.required("tool_name"), args])
 
     @property
     def call_id(self) -> str:
