@@ -93,6 +93,11 @@ def test_claude_tools(moved):
     assert omitted == ["mcp__*", "TodoWrite"]
 
 
+def test_names_that_are_almost_alike_are_both_kept(moved):
+    rules = {"allow": ["mcp__db__get_config"], "deny": ["mcp__db__set_config"]}
+    assert not moved("settings.json", rules, allow=[("mcp__db__get_config", {})], deny=[("mcp__db__set_config", {})])
+
+
 def test_what_a_lost_restriction_cut_into_is_not_allowed(moved):
     rules = {"allow": ["Bash(ssh:*)", "Bash(ls:*)", "Bash(a && b)"], "deny": ["Bash(ssh * | sh)"]}
     assert len(moved("settings.json", rules, lost=1, allow=["ls"], ask=["ssh host", "a && b"])) == 3
