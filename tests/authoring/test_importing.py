@@ -45,16 +45,16 @@ def editing(*paths):
 
 def test_claude_commands(moved):
     rules = {
-        "allow": ["Bash(tsc -p .)", "Bash(git:*)", "Bash(jest*)", "Bash(helm * list)", "Bash(rm *)", "Bash(psql *)"],
+        "allow": ["Bash(tsc -p .)", "Bash(git:*)", "Bash(jest*)", "Bash(helm * list)", "Bash(tsc ~/a)", "Bash(psql *)"],
         "ask": ["Bash(git push *)"],
-        "deny": ["Bash(git push*--force*)", "Bash(rm -rf ~:*)", "Bash(*DROP TABLE*)", "Bash(git * --no-verify)"],
+        "deny": ["Bash(git push*--force*)", "Bash(du $HOME:*)", "Bash(*DROP TABLE*)", "Bash(git * --no-verify)"],
     }
     moved(
         "settings.json",
         rules,
-        allow=["tsc -p .", "git status", "jest-ci -u", "helm repo list"],
+        allow=["tsc -p .", "tsc ~/a", "git status", "jest-ci -u", "helm repo list"],
         ask=["tsc -p . -w", "gitk", "helm repo list x", "git push", "ls"],
-        deny=["git push origin --force", "rm -rf ~", "psql -c 'DROP TABLE a'", "git commit -m a --no-verify"],
+        deny=["git push origin --force", "du ~ -s", "psql -c 'DROP TABLE a'", "git commit -m a --no-verify"],
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planchain import Ledger
+from planchain import Ledger, PlanError
 from planchain._authoring.compare import compare_roots
 from planchain._keys.folder import LocalKey
 from planchain._plans import load_root
@@ -142,6 +142,14 @@ CALLS = [
 ]
 
 
+def loads(plan):
+    """An `ask` that a `deny` covers is refused."""
+    try:
+        return bool(load_root(plan, NOW))
+    except PlanError:
+        return False
+
+
 @settings(max_examples=40)
 @given(SECTIONS, SECTIONS, st.sampled_from(["ask", "deny"]))
 def test_without_a_loosening_no_call_fares_better(tmp_path_factory, first, edit, otherwise):
@@ -150,7 +158,7 @@ def test_without_a_loosening_no_call_fares_better(tmp_path_factory, first, edit,
     with Ledger(durability="process") as ledger:
         folder = tmp_path_factory.mktemp("workspace")
         for tight, loose in ((old | edit, old), (old, old | edit)):
-            if not looser(loose, tight):
+            if loads(loose) and loads(tight) and not looser(loose, tight):
                 runs = [ledger.start(plan, workspace=folder) for plan in (loose, tight)]
                 for call in CALLS:
                     was, now = (("allow", "ask", "deny").index(one.check(*call).verdict) for one in runs)

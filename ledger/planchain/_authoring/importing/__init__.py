@@ -19,5 +19,5 @@ def draft_from_permissions(path: Path) -> Draft:
         draft = read(path.read_text(encoding="utf-8-sig"), path)
     except (ValueError, SyntaxError, RecursionError, MemoryError) as error:
         raise PlanchainError(f"cannot read {path}: {error}") from None
-    draft.drop_what_cannot_apply()
+    draft.mend()
     return draft

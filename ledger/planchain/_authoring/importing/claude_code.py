@@ -1,5 +1,6 @@
 """Claude Code's `permissions`, after https://code.claude.com/docs/en/permissions."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -122,7 +123,7 @@ def _restricted(draft: Draft, path: str) -> list[str]:
     if path.startswith(("//", "~", "../", "**/")):
         return [_anchored(draft, path)]
     if path.startswith("/"):  # it starts at the settings' own folder, but is often meant to be absolute
-        return [_anchored(draft, path), path]
+        return [_anchored(draft, path), *[path] * os.path.isdir("/".join(path.split("/")[:2]))]
     return [f"**/{path.removeprefix('./')}"]
 
 

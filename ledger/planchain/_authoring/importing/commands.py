@@ -23,6 +23,7 @@ def carry_command(draft: Draft, section: Section, rule: str, text: str, *, prefi
         if not words or _EXPANSION.search(" ".join(words)):
             draft.omit(section, rule, "it is not one plain command")
         else:  # here a star keeps to its own word, which allows less
+            words = [_HOME.sub(lambda _: str(Path.home()), word) for word in words]
             draft.carry(section, rule, [command(list(map(_glob, words)), exact=not (prefix or text.endswith("*")))])
     elif words and (patterns := restrictions(words, exact=not prefix)):
         draft.carry(section, rule, patterns)
@@ -65,8 +66,8 @@ def _words(text: str) -> list[str]:
 
 
 def _at_home(word: str) -> str:
-    """The shell has expanded it by the time that the command is judged."""
-    return _HOME.sub(lambda _: str(Path.home()), word)
+    """A restriction knows `~` only as a whole name."""
+    return _HOME.sub(lambda home: str(Path.home()) if word[home.end() :].startswith("*") else "~", word)
 
 
 def _glob(word: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from planchain._authoring.drafting import as_text, comment
-from planchain._authoring.lint import lint_plan
+from planchain._authoring.lint import Remark, lint_plan
 from planchain._errors import PlanError
 from planchain._plans import load_root
 from planchain._plans.kinds import NOTATIONS
@@ -20,7 +20,8 @@ Pattern: TypeAlias = tuple[str, Any]  # a kind, and one item of its list in a pl
 
 ANY_COMMAND: Pattern = ("shell", "*")
 ANY_CALL: Pattern = ("call", "*")
-_NEVER_APPLIES = ("never_applies", "always_asks")
+_IN_PLACE = "in place of "
+_NAME = re.compile(r"[A-Za-z][\w.-]*")
 
 
 class Omission(NamedTuple):
@@ -40,17 +41,25 @@ def command(words: Sequence[str], *, exact: bool = False) -> Pattern:
     return "shell", render_rules([ShellRule(kind="shell", words=tuple(words), exact=exact)])["shell"][0]
 
 
+def _around(pattern: Pattern) -> list[Pattern]:
+    """Its program, which braces mark as spelt right, or else all of its kind."""
+    kind, item = pattern
+    program = (item["exact"] if isinstance(item, dict) else item).split(" ")[0] if kind == "shell" else ""
+    return [(kind, f"{{{program}}}" if _NAME.fullmatch(program) else NOTATIONS[kind].everything[0])]
+
+
 class Draft:
     def __init__(self, runtime: str, source: Path) -> None:
         self.runtime, self.source = runtime, source
         self.otherwise: Section = "ask"
         self.omissions: list[Omission] = []
         self._carried: list[_Carried] = []
+        self._real_tools: list[str] = []
 
     def carry(self, section: Section, rule: str, patterns: Sequence[Pattern]) -> None:
         for pattern in patterns:
             if problem := self._problem(section, pattern):
-                self.omit(section, rule, problem, [(pattern[0], NOTATIONS[pattern[0]].everything[0])])
+                self.omit(section, rule, problem, _around(pattern))
             else:
                 self._carried.append(_Carried(section, pattern, rule))
 
@@ -59,27 +68,43 @@ class Draft:
         if section != "allow" and around:
             if any(self._problem(self.otherwise, pattern) for pattern in around):
                 around = [ANY_CALL]
-            self._carried += (_Carried(self.otherwise, pattern, f"in place of {rule}") for pattern in around)
+            self._carried += (_Carried(self.otherwise, pattern, _IN_PLACE + rule) for pattern in around)
             listed = ", ".join(f"{kind}: {yaml_flow(item)}" for kind, item in around)
             reason += f". In its place the draft has under `{self.otherwise}`: {listed}"
         if (omission := Omission(rule, reason, section != "allow")) not in self.omissions:
             self.omissions.append(omission)
 
-    def drop_what_cannot_apply(self) -> None:
-        """Such as an allowed command that a denial covers."""
-        with tempfile.TemporaryDirectory() as folder:
-            path, now = Path(folder, "plan.yaml"), int(time.time() * 1000)
-            path.write_text(self.text(), encoding="utf-8")
-            remarks = lint_plan(path, str(Path.cwd()), now)
-        lines = [carried for _, carried in self._lines()]
-        for remark in remarks:
-            if remark.code in _NEVER_APPLIES and remark.line and (dead := lines[remark.line - 1]):
-                for same in [carried for carried in self._carried if carried[:2] == dead[:2]]:
-                    self._carried.remove(same)
-                    self.omit("deny" if same.section == "deny" else "allow", same.rule, remark.message)
+    def mend(self) -> None:
+        """Act on what `lint` finds once the rules stand together, such as an allowed command that a denial covers."""
+        while found := list(self._remarks()):
+            for remark, carried in found:
+                self._mend(remark, carried)
 
     def text(self) -> str:
         return as_text(line for line, _ in self._lines())
+
+    def _remarks(self) -> Iterator[tuple[Remark, _Carried]]:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "plan.yaml")).write_text(self.text(), encoding="utf-8")
+            remarks = lint_plan(path, str(Path.cwd()), int(time.time() * 1000))
+        lines = [carried for _, carried in self._lines()]
+        for remark in remarks:
+            carried = lines[remark.line - 1] if remark.line and remark.code != "interpreter" else None
+            if carried and (remark.level == "error" or remark.code == "never_applies" or carried.section == "allow"):
+                yield remark, carried
+
+    def _mend(self, remark: Remark, carried: _Carried) -> None:
+        kind, item = carried.pattern
+        if remark.code == "slip" and kind == "call" and _NAME.fullmatch(str(item)) and item not in self._real_tools:
+            self._real_tools.append(item)
+            return
+        same = [other for other in self._carried if other[:2] == carried[:2]]
+        self._carried = [other for other in self._carried if other not in same]
+        for section, pattern, rule in same:
+            if remark.code != "never_applies":
+                self.omit(section, rule, remark.message, _around(pattern))
+            elif not rule.startswith(_IN_PLACE):  # a question that a denial covers is no loss
+                self.omit("deny" if section == "deny" else "allow", rule, remark.message)
 
     def _problem(self, section: Section, pattern: Pattern) -> str | None:
         try:
@@ -99,6 +124,9 @@ class Draft:
             f"otherwise: {self.otherwise}",
             f"unreadable: {self.otherwise}",
         ]
+        if self._real_tools:
+            tools = yaml_flow({name: {} for name in self._real_tools})
+            heading += [comment("Each is one slip from another name here. Check its spelling."), f"tools: {tools}"]
         yield from ((line, None) for line in heading)
         for section in ("allow", "ask", "deny"):
             listed = {yaml_flow(it.pattern): it for it in self._carried if it.section == section}.values()
