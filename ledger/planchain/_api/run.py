@@ -177,7 +177,7 @@ class Run:
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
             guard = Guard(self, function, name, wait, succeeded)
-            check_tools(self._lineage(), {guard.name: parameter_names(function)})
+            check_tools(self._backend.lineage(self._id, recent=True), {guard.name: parameter_names(function)})
             self._session.guarded.update((guard.name, getattr(function, "__name__", guard.name)))
             return guard.wrapper()
 
