@@ -15,6 +15,7 @@ class Decision:
     replayed: bool = False  # the ledger had already answered this very record, so the tool must not run on it again
     observed: str | None = None  # under `mode: observe`, the code that it would have had
     _time: int = field(default=0, repr=False, compare=False)
+    _tool: str = field(default="", repr=False, compare=False)
 
     def __bool__(self) -> bool:
         return self.verdict == "allow" and not self.replayed

@@ -15,8 +15,8 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError
 
-from planchain._errors import LedgerError, PlanchainError
-from planchain._home import is_loopback
+from ._errors import LedgerError, PlanchainError
+from ._home import is_loopback
 
 DEFAULT_TIMEOUT = 10.0
 _PAUSES = (0.0, 0.05, 0.15, 0.4, 0.8)  # before each further try

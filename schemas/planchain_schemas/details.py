@@ -1,14 +1,17 @@
 """Details: what a record commits to by a salted digest, so that it can be erased without breaking a proof."""
 
 from hashlib import sha256
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 from pydantic import AfterValidator, Field
 
 from .effects import Fault
-from .limits import MAX_TOOL_NAME, MAX_WHY
-from .model import Count, Digest, Many, Model, Salt
+from .limits import MAX_HEARD, MAX_TOOL_NAME, MAX_WHY
+from .model import Count, Digest, Many, Model, Name, Salt
+from .scope import TaskScope
 from .values import check_value
+
+Offered: TypeAlias = Annotated[bytes, Field(min_length=64, max_length=64)]  # two digests of one value
 
 
 class Call(Model):
@@ -54,6 +57,9 @@ class Detail(Model):
     why: Annotated[str, Field(max_length=MAX_WHY)] | None = None
     evidence: Many[Digest | Source] = ()  # earlier actions by id, and outside sources
     result: Digest | None = None  # of an outcome
+    offered: dict[Name, Many[Offered]] | None = None  # of an outcome: by source, the values that its paths selected
+    heard: Annotated[str, Field(max_length=MAX_HEARD)] | None = None
+    task: TaskScope | None = None
 
 
 def commitment(data: bytes) -> bytes:

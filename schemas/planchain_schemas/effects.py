@@ -87,3 +87,5 @@ class Reading(Model):
     fault: Fault | None = None
     paths: dict[str, PathEffect] | None = None  # for `{path}` constraints, by the argument's text
     urls: dict[str, FetchEffect] | None = None  # for `{url}` constraints; text that is no URL is left out
+    hosts: dict[str, Many[str]] | None = None  # for `{host}`, the same: its one host
+    links: dict[str, Many[str]] | None = None  # for `{links}`: the host of each link, unless one cannot be read

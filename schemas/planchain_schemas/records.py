@@ -43,6 +43,7 @@ class Plan(_Record):
     quorum: Annotated[Count, Field(ge=1)] = 1
     ask_unreadable: bool = False
     observe: bool = False
+    sources: dict[Name, dict[str, Many[str]]] | None = None  # by name and then by a tool's glob: RFC 9535 paths
 
 
 class _Child(_Record):
@@ -75,6 +76,20 @@ class Reanchor(_Child):
 
 class Action(_Child):
     kind: Literal["action"]
+    detail: Digest
+
+
+class Hearing(_Child):
+    """The user has spoken, which ends the task in force. Its detail has their words, unless a model wrote them."""
+
+    kind: Literal["hearing"]
+    detail: Digest
+
+
+class Task(_Child):
+    """Its detail has what the agent declares."""
+
+    kind: Literal["task"]
     detail: Digest
 
 
@@ -120,8 +135,18 @@ class Erasure(_Child):
     key: bool = False  # and so is the key of the run's digests, which only an ended run can spare
 
 
+class Clearing(_Child):
+    """Takes the marks off one remembered item, for every run of the owner. Its parent is a root plan of theirs."""
+
+    kind: Literal["clearing"]
+    item: Digest
+
+
 Link: TypeAlias = Plan | Refinement | Delegation
-Record: TypeAlias = Link | Request | Reanchor | Action | Outcome | Usage | Close | Approval | Revocation | Erasure
+Record: TypeAlias = (
+    Link | Request | Reanchor | Hearing | Task | Action | Outcome | Usage | Close | Approval | Revocation | Erasure
+    | Clearing
+)  # fmt: skip
 
 _KINDS: dict[str, type[Record]] = {model.__name__.lower(): model for model in get_args(Record)}
 

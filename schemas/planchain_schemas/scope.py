@@ -7,6 +7,7 @@ from pydantic import Field
 from .model import Amount, Count, Digest, Exact, Many, Millis, Model, Name
 
 OTHER_ARGUMENTS = "*"  # in an argument map: arguments that it does not name are free
+USER = "user"  # the origin that is no source: what the run has heard
 
 
 class Constraint(Model):
@@ -21,6 +22,9 @@ class Constraint(Model):
     path: str | None = None
     url: str | None = None  # in the form of `FetchRule.url`
     email: str | None = None
+    origins: Annotated[Many[Name], Field(min_length=1)] | None = None  # `from`: any of these
+    host: "Constraint | None" = None  # of a URL
+    links: "Constraint | None" = None  # the host of every link in a text
     negated: "Constraint | None" = None
     each: "Constraint | None" = None
     fields: "dict[str, Constraint] | None" = None
@@ -90,6 +94,21 @@ class Budget(Model):
     usd: Amount | None = None
 
 
+class TaskRule(Model):
+    """Which effects need a declared task, and what happens to those that leave it."""
+
+    covers: Many[Rule] | Literal["any"]
+    deny: bool = False  # `otherwise: deny`
+    line: Count | None = None
+
+
+class TaskScope(Model):
+    """What an agent declares. Arguments that it does not name are free."""
+
+    goal: str
+    allow: Many[Rule] = ()
+
+
 class Scope(Model):
     goal: str
     source: str | None = None  # the name of the file that it came from; for messages only
@@ -99,6 +118,7 @@ class Scope(Model):
     otherwise: Many[Rule] | Literal["ask"] = ()
     steps: dict[Name, Step] | None = None
     budget: Budget | None = None
+    task: TaskRule | None = None
     expires: Millis | None = None
     lifetime: Millis | None = None  # the duration that gave `expires`; a child's is compared with it
     delegate: Count  # levels of delegation left
@@ -130,6 +150,8 @@ class Contract(Model):
     arguments: Many[Argument] = ()
     secret: Many[str] = ()  # never stored
     harmless: bool = False  # has no effect, so it needs no rule
+    stores: str | None = None  # the argument that names what the tool remembers
+    loads: str | None = None  # and the one that names what it recalls
 
     @property
     def gives_effects(self) -> bool:

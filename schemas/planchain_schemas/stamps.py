@@ -18,6 +18,8 @@ Code: TypeAlias = Literal[
     "out_of_order",
     "closed",
     "over_limit",
+    "no_task",
+    "off_task",
     "rejected",
     "name_taken",
     "too_deep",
@@ -50,6 +52,12 @@ class Stamp(Model):
     charges: Many[Charge] = ()
     binding: Digest | None = None  # keyed digest of the exact call that waits, was approved or was rejected
     question: Digest | None = None  # the first action that asked, if this is a retry
+    files: Many[Digest] = ()  # of a question: keyed digests of the files that its approval adds to the task
+    sent: Many[Digest] = ()  # of an allowed call in a run with sources: keyed digests of its values
+    feeds: Many[Name] = ()  # and the sources that take from its result
+    taken: Many[Digest] = ()  # of an outcome: keyed digests of the values that those sources took
+    stored: Many[Digest] = ()  # the items that an allowed call remembers
+    recalled: Many[str] = ()  # the marks on the items that a call would load
 
 
 def entry_bytes(envelope: bytes, stamp: bytes) -> bytes:

@@ -85,8 +85,8 @@ def test_an_export_made_with_later_unicode_tables_verifies_wherever_python_has_t
             audit(export, trust)
 
 
-# The last two change only the cells, which `doctor` checks, and what a runtime sends.
-NO_VERDICT = ("number", "variants", "names_open_calls", "suspects_secrets")
+# The last three change only the cells, which `doctor` checks, and what a runtime may send.
+NO_VERDICT = ("number", "variants", "names_open_calls", "suspects_secrets", "has_tasks")
 EMPTY, ANY = re.compile("(?!)"), re.compile(".*")
 CHANGES = [
     *(

@@ -18,7 +18,7 @@ from planchain._plans import tools as _contracts
 from planchain._plans.document import parse_document
 from planchain._plans.kinds import NOTATIONS
 from planchain_schemas.keys import did_key
-from planchain_verifier.kinds import KINDS
+from planchain_verifier.kinds._rule_set import KINDS
 from support.plans import EXAMPLES, NOW, TEMPLATES, write
 
 SCHEMA = json.loads(files("planchain_schemas").joinpath("plan.schema.json").read_text())

@@ -21,15 +21,17 @@ from planchain_schemas.records import (
     Close,
     Delegation,
     Erasure,
+    Hearing,
     Outcome,
     Plan,
     Reanchor,
     Refinement,
     Request,
     Revocation,
+    Task,
     Usage,
 )
-from planchain_schemas.scope import Budget, CallRule, Constraint, Grant, Scope, Step, StepRef
+from planchain_schemas.scope import Budget, CallRule, Constraint, Grant, Scope, Step, StepRef, TaskScope
 from planchain_schemas.stamps import Stamp, entry_bytes
 from planchain_schemas.values import normalise
 from planchain_verifier import Invalid, Trust, apply, judge
@@ -45,7 +47,7 @@ from planchain_verifier.log import (
     sign_checkpoint,
     verifier_key,
 )
-from planchain_verifier.rules import State, hide, open_details
+from planchain_verifier.rules import State, Storage, hide, open_details
 
 ORIGIN = "example.org/log"
 NOW = 1_800_000_000  # seconds
@@ -101,12 +103,26 @@ class Logged(NamedTuple):
         return self.stamp.index
 
 
+class Shelf(Storage):
+    """What a state does not hold itself: earlier details, and the cells that runs share."""
+
+    def __init__(self, forge):
+        self.forge = forge
+
+    def cell(self, key):
+        return self.forge.shared.get(key)
+
+    def detail(self, record_id):
+        return next(entry.details.detail for entry in map(Entry, self.forge.entries) if entry.signed.id == record_id)
+
+
 class Forge:
     def __init__(self, trust=None, log_key=LOG_KEY, rules=RULES_VERSION):
         self.rules = rules
         self.trust, self.log_key = trust or trusting(), log_key
         self.clock = NOW * 1000
         self.entries, self.tree, self.states = [], Tree(), {}
+        self.shared = {}
         self._counter = itertools.count()
 
     def salt(self):
@@ -117,15 +133,16 @@ class Forge:
         key = self.salt() + self.salt()
         return Agent(self, run, self.write(Plan, run, signer, scope=plan, reading=key, lie=lie, **fields))
 
-    def write(self, model, agent, signer, *, why=None, call=None, facts=None, reading=None, lie=None, **fields):
-        detail = Detail(salt=self.salt(), call=call, facts=facts, why=why).to_bytes() if why or call else None
+    def write(self, model, agent, signer, *, reading=None, lie=None, **fields):
+        parts = {name: value for name in Detail.model_fields if (value := fields.pop(name, None)) is not None}
+        detail = Detail(salt=self.salt(), **parts).to_bytes() if parts else None
         fields = {"kind": model.__name__.lower(), "detail": detail and commitment(detail), **fields}
         record = model(version=1, nonce=self.salt(), agent=agent, **fields)
         return self.submit(seal(record.to_bytes(), signer).data, detail, reading, lie=lie)
 
     def submit(self, envelope, detail=None, reading=None, *, lie=None):
         signed, index = open_record(envelope), len(self.entries)
-        state = self.states.setdefault(signed.record.run, State(signed.record.run, self.trust))
+        state = self.states.setdefault(signed.record.run, State(signed.record.run, self.trust, Shelf(self)))
         details = open_details(signed.record, detail, reading)
         try:
             stamp = judge(state, signed, details, clock=self.clock, index=index).stamp.model_copy(update=lie)
@@ -136,6 +153,7 @@ class Forge:
             seq = state.last.seq + 1 if state.last else 0
             stamp, changes = Stamp(index=index, seq=seq, time=self.clock, reading=details.reading_digest, **lie), {}
         state.advance(signed, stamp, changes, reading)
+        self.shared |= {key: cell.to_bytes() for key, cell in changes.items() if key.startswith("owner/")}
         self._append(Stored(envelope, stamp.to_bytes(), detail, reading))
         return Logged(signed.id, stamp, envelope)
 
@@ -209,6 +227,12 @@ class Agent:
         logged = self._write(Reanchor, signer, answers=answers.id, grant=grant, **fields)
         self.chain.append(logged.envelope)
         return logged
+
+    def hear(self, words, **fields):
+        return self._write(Hearing, heard=words, **fields)
+
+    def declare(self, *allow, **fields):
+        return self._write(Task, task=TaskScope(goal="A task", allow=scope(*allow).allow), **fields)
 
     def finish(self, action, ok=True, **fields):
         return self._write(Outcome, parent=action.id, ok=ok, **fields)

@@ -29,3 +29,9 @@ def audited(ledger):
 def planchain(*words, stdin="", **options):
     """Run the real command in a process of its own."""
     return subprocess.run([CLI, *map(str, words)], input=stdin, capture_output=True, text=True, timeout=300, **options)
+
+
+def exported(ledger, folder, run=None):
+    """The audit of `folder/export`, which this writes."""
+    ledger.export(folder / "export", run=run)
+    return audit((folder / "export").read_bytes(), Trust.parse(ledger.trust()))

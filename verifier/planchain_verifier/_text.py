@@ -59,11 +59,13 @@ def plain_constraint(constraint: Constraint) -> Any:
             continue
         if name == "any_of":
             value = [plain_constraint(choice) for choice in value]
+        elif name == "origins":
+            value = value[0] if len(value) == 1 else list(value)
         elif name == "fields":
             value = plain_arguments(value)
         elif isinstance(value, Constraint):
             value = plain_constraint(value)
-        stated["not" if name == "negated" else name] = value
+        stated[{"negated": "not", "origins": "from"}.get(name, name)] = value
     if constraint.optional:
         return "any" if not stated else None if stated == {"any_of": []} else stated | {"optional": True}
     if stated.keys() == {"any_of"} or (stated.keys() == {"equals"} and _is_plain(stated["equals"])):

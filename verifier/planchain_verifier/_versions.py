@@ -31,6 +31,7 @@ class RulesVersion:
     rejections_hold: bool = False  # a retry does not use a rejection up
     names_open_calls: bool = False  # a step's cell lists calls that have yet to report their outcome
     suspects_secrets: bool = False  # a call that lacks a named secret hides the arguments that could hold it
+    has_tasks: bool = False  # and origins and memory
     # Other readings of this version, by any of which an honest ledger may have judged.
     variants: "tuple[RulesVersion, ...]" = ()
 
@@ -75,6 +76,7 @@ V2 = replace(
     subcommand_programs=_NOTHING,
     command_groups=_NOTHING,
     launchers=_NOTHING,
+    has_tasks=True,
 )
 
 VERSIONS = {1: V1, 2: V2}

@@ -15,6 +15,7 @@ from planchain._writer.stores.sql import SqlStore
 from planchain_schemas.errors import Malformed
 from planchain_verifier.auditing import Entry
 from planchain_verifier.log import EMPTY_ROOT, HASH_BYTES, Checkpoint, Invalid, Trust, open_note, parse_checkpoint
+from planchain_verifier.rules import home_of
 
 from .refold import Refold, derived
 
@@ -144,7 +145,7 @@ class _Doctor:
         for row, right, cells in self._refold.rest():
             self._compare_row(row, right)
             for key in cells if to_repair else ():
-                self._suspect(right.run, key)
+                self._suspect(home_of(right.run, key), key)
             if head and head.size == tree.size:
                 if head.root != tree.root():
                     cause = f"the first {head.size} entries are not those of the last checkpoint"

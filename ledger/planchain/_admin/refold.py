@@ -7,7 +7,7 @@ from planchain._writer.stores import Row
 from planchain._writer.stores.sql import SqlStore
 from planchain_verifier.auditing import Entry, Replay, at_entry
 from planchain_verifier.log import Frontier, Invalid, Trust
-from planchain_verifier.rules import attempt_of
+from planchain_verifier.rules import attempt_of, home_of
 
 
 class Refold:
@@ -34,7 +34,7 @@ class Refold:
         run = self._replay.state_before(entry).run
         changes = self._replay.advance(entry)
         for key, cell in changes.items():
-            self._scratch.run("INSERT OR REPLACE INTO cells VALUES (?, ?, ?)", run, key, cell.to_bytes())
+            self._scratch.run("INSERT OR REPLACE INTO cells VALUES (?, ?, ?)", home_of(run, key), key, cell.to_bytes())
         return derived(row, entry)._replace(hashes=b"".join(self.tree.append(entry.stored.leaf))), list(changes)
 
 

@@ -21,8 +21,10 @@ from planchain._plans.mistakes import on_disk, refuse
 from planchain._publishing.backend import LocalBackend, sizes_of
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import Context, Evidence, accepted, check_name, labels, reasons, send
+from planchain._writer.stores import Query
 from planchain_schemas.keys import Signer
-from planchain_schemas.records import RULES_VERSION, Plan, Revocation
+from planchain_schemas.records import RULES_VERSION, Clearing, Plan, Revocation
+from planchain_verifier.rules import item_digest
 
 from .locations import open_backend
 from .outbox import Outbox
@@ -103,6 +105,7 @@ class Ledger:
                 quorum=root.quorum,
                 ask_unreadable=root.ask_unreadable,
                 observe=root.observe,
+                sources=root.sources or None,
             )
         return Run(self._session, run_id, key)
 
@@ -162,6 +165,17 @@ class Ledger:
         if scrub:
             self._backend.scrub()
         return count
+
+    def clear_memory(self, key: str | int | None, *, why: str | None = None) -> None:
+        """Take the marks off a remembered item that you have checked or deleted. None is whatever had no key."""
+        owner, trust = self._owner(), self._backend.trust()
+        for row in self._backend.rows(Query(kinds=("plan",), newest_first=True)):
+            lineage = self._backend.lineage(row.run)
+            if lineage.remembers and trust.first_key(lineage.owner) == trust.first_key(owner.key_id):
+                fields = {"agent": row.run, "parent": row.id, "item": item_digest(lineage, key)}
+                send(self._backend, Clearing, owner, reasons(why, None), **fields)
+                return
+        raise PlanchainError("no run of this owner has a tool that `stores` or `loads`, so nothing is marked")
 
     def export(self, path: str | os.PathLike[str], *, run: str | None = None, checkpoints: Iterable[str] = ()) -> None:
         """Write the whole log, or one run and nothing of the others, as one file for `planchain verify`.

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
 from planchain._approvals.pending import Pending, describe_pending, describe_question
 from planchain._decision import Decision
 from planchain._effects.attempts import faulty, observe
+from planchain._effects.results import offered
 from planchain._errors import LedgerError, PlanchainError, PlanError, Refused
 from planchain._keys.folder import KeyFolder, LocalKey
-from planchain._plans import PlanSource, load_child, load_grant
+from planchain._plans import PlanSource, load_child, load_grant, load_task
 from planchain._plans.slips import check_tools
 from planchain._writer.backend import Answer, Backend, Stale, Submission
 from planchain._writer.drafts import Context, Evidence, accepted, check_name, draft, draft_action, labels, reasons, send
@@ -22,10 +23,22 @@ from planchain_schemas import cbor
 from planchain_schemas.effects import Fault
 from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.keys import Signer
-from planchain_schemas.records import Close, Delegation, Outcome, Record, Refinement, Request, Revocation, Usage
+from planchain_schemas.limits import MAX_HEARD
+from planchain_schemas.records import (
+    Close,
+    Delegation,
+    Hearing,
+    Outcome,
+    Record,
+    Refinement,
+    Request,
+    Revocation,
+    Task,
+    Usage,
+)
 from planchain_schemas.values import Number, normalise, number
-from planchain_verifier.explain import brief
-from planchain_verifier.rules import Attempt, Lineage, Question, State, waiting_question
+from planchain_verifier.explain import brief, describe_rule
+from planchain_verifier.rules import Attempt, Lineage, Question, State, beyond_lineage, waiting_question
 
 from .call import warn_on_failure
 from .guard import POLL_SECONDS, Guard, parameter_names
@@ -123,6 +136,7 @@ class Run:
             answer.replayed,
             stamp.observed,
             stamp.time,
+            tool,
         )
 
     def check(self, tool: str, args: Arguments = None, *, directory: Folder = None) -> Decision:
@@ -132,7 +146,7 @@ class Run:
             self._session.outbox.flush()
             try:
                 lineage = backend.lineage(self._id, recent=True)
-                return backend.preview(self._id, self._observe(lineage, tool, args, directory), lineage.length)
+                return backend.preview(self._id, self._observe(lineage, tool, args, directory), lineage.revision)
             except Stale:
                 return backend.preview(self._id, self._observe(self._lineage(), tool, args, directory))
         except Exception as error:
@@ -192,6 +206,28 @@ class Run:
                 return False
             time.sleep(min(POLL_SECONDS, left))
         return True
+
+    def hear(self, text: str | None, *, context: Context | None = None) -> None:
+        """Log the user's own words, and end the task in force. Never pass what a model or a tool wrote.
+
+        With None, the task ends and nothing is heard, as when the user accepts a plan that a model wrote.
+        """
+        if text is not None and not isinstance(text, str):
+            raise PlanchainError(f"what the user said must be text, not {type(text).__name__}")
+        if text and len(text) > MAX_HEARD:
+            raise Refused("too_large", f"The user's words were refused: they are longer than {MAX_HEARD:,} characters.")
+        self._session.outbox.flush()
+        heard = text and text.encode(errors="replace").decode()
+        self._send(Hearing, self._lineage(), {"heard": heard}, context=labels(context))
+
+    def task(self, plan: PlanSource, *, context: Context | None = None) -> tuple[str, ...]:
+        """Declare a `goal` and an `allow`, which judge beside the lineage until the user speaks again.
+
+        Returns what it named that the lineage does not give, in words.
+        """
+        task = load_task(plan, lineage := self._lineage())
+        self._send(Task, lineage, {"task": task}, context=labels(context))
+        return tuple(f"{rule.kind}: {describe_rule(rule)}" for rule in beyond_lineage(lineage, task.allow))
 
     def refine(
         self,
@@ -285,11 +321,16 @@ class Run:
         if isinstance(decision, str):
             row = self._backend.find(decision)
             action, allowed, began = row.id, row.verdict == "allow", row.time
+            tool = row.tool or ""
         else:
             action, allowed, began = bytes.fromhex(decision.id), decision.verdict == "allow", decision._time
+            tool = decision._tool
         if not action or not allowed:
             raise Refused("missing_parent", "only a call that `authorize` allowed has an outcome")
-        detail = None if result is None else {"result": _result_digest(result)}
+        detail = None
+        if result is not None:
+            values = offered(self._backend.lineage(self._id, recent=True), tool, result) if ok else None
+            detail = {"result": _result_digest(result), "offered": values}
         duration = max(0, self._backend.now() - began)
         return draft(Outcome, self._signer(), detail, agent=self._id, parent=action, ok=ok, duration=duration)
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, cast
 
 from planchain_schemas.details import Call, Facts, Worktree
@@ -15,6 +15,7 @@ from planchain_verifier.explain import printable
 from planchain_verifier.rules import Attempt, Lineage, argument_values, hide
 
 from . import Derived, Disk, LiveDisk, read_call
+from .links import host_of, hosts_of_links
 from .samples import with_selections
 from .tree import one_look
 from .worktrees import MadeByAgent, worktrees_reached
@@ -130,7 +131,7 @@ def derive(lineage: Lineage, call: Call, disk: Disk) -> Reading | None:
     if (call.fault and not call.args) or not view.needs_reading(call.args):
         return None
     root = lineage.root
-    paths, urls = view.texts_to_read(call.args)
+    texts = view.texts_to_read(call.args)
 
     def read(call: Call) -> Derived:
         return read_call(
@@ -139,19 +140,30 @@ def derive(lineage: Lineage, call: Call, disk: Disk) -> Reading | None:
             disk,
             workspace=root.workspace,
             home=root.home,
-            paths=sorted(paths),
-            urls=sorted(urls),
+            paths=texts.get("path", ()),
+            urls=texts.get("url", ()),
             rules_version=lineage.version.number,
         )
 
     derived = read(call)
     if root.observe and view.contract and derived.fault and not derived.fault.in_shell:
-        texts = _texts_with_effects(view.contract, call.args)
-        derived = derived._replace(effects=read(Call(tool=call.tool, args=texts)).effects)
+        known = _texts_with_effects(view.contract, call.args)
+        derived = derived._replace(effects=read(Call(tool=call.tool, args=known)).effects)
     return Reading(
         salt=os.urandom(16),
         effects=derived.effects,
         fault=derived.fault,
         paths=derived.paths or None,
         urls=derived.urls or None,
+        hosts=_hosts(host_of, texts.get("host", ())),
+        links=_hosts(hosts_of_links, texts.get("links", ())),
     )
+
+
+def _hosts(read: Callable[[str], tuple[str, ...]], texts: Iterable[str]) -> dict[str, tuple[str, ...]] | None:
+    """A text that cannot be read is left out, and so fits no grant."""
+    found = {}
+    for text in texts:
+        with contextlib.suppress(Malformed):
+            found[text] = read(text)
+    return found or None

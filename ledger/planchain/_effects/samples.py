@@ -21,7 +21,7 @@ def with_selections(lineage: Lineage, facts: Facts, effects: Sequence[Effect], d
         else:
             groups = alike(lineage, users, names, facts.worktrees)
             listings[key], counts[key] = tuple(group[0] for group in groups), tuple(map(len, groups))
-    sampled = {"counts": counts, "sampled_under": lineage.length} if counts else {}
+    sampled = {"counts": counts, "sampled_under": lineage.revision} if counts else {}
     return facts.model_copy(update={"beneath": listings, **sampled})
 
 

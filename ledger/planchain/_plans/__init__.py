@@ -2,8 +2,18 @@
 
 from .document import PlanSource, PlanText
 from .grant import load_grant
-from .load import RootPlan, load_child, load_root
+from .load import RootPlan, load_child, load_root, load_task
 from .render import render
 from .tests import PlanTest
 
-__all__ = ["PlanSource", "PlanTest", "PlanText", "RootPlan", "load_child", "load_grant", "load_root", "render"]
+__all__ = [
+    "PlanSource",
+    "PlanTest",
+    "PlanText",
+    "RootPlan",
+    "load_child",
+    "load_grant",
+    "load_root",
+    "load_task",
+    "render",
+]

@@ -1,8 +1,12 @@
 """Constraints on arguments."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from planchain._effects.links import host_of
+from planchain_schemas.errors import Malformed
 from planchain_schemas.scope import OTHER_ARGUMENTS, Constraint
 
 from .node import Node, code
@@ -10,7 +14,10 @@ from .patterns import path_glob, url_pattern
 
 ANY = Constraint(optional=True)
 ABSENT = Constraint(any_of=(), optional=True)
-KEYS = ("equals", "any_of", "min", "max", "glob", "regex", "path", "url", "email", "not", "each", "fields", "optional")
+KEYS = (
+    "equals", "any_of", "min", "max", "glob", "regex", "path", "url", "email", "from", "host", "links", "not", "each",
+    "fields", "optional",
+)  # fmt: skip
 
 _QUOTED_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
@@ -60,6 +67,12 @@ def _keyed(node: Node, home: str | None) -> Constraint:
             stated["negated"] = _constraint(item, home)
         elif key == "each":
             stated[key] = _constraint(item, home)
+        elif key == "from":
+            if not (origins := tuple(dict.fromkeys(name.text("`user` or a source's name") for name in item.items()))):
+                raise item.error("`from` names no origin", "write `user`, or the name of one of the root's `sources`")
+            stated["origins"] = origins
+        elif key in ("host", "links"):
+            stated[key] = _of_hosts(item, home)
         elif key == "fields":
             stated[key] = read_arguments(item, home)
         elif key == "optional":
@@ -79,7 +92,41 @@ def _keyed(node: Node, home: str | None) -> Constraint:
             stated[name] = ABSENT
         elif item.value is None and key.lower() != "optional":
             raise item.error(f"{code(key)} has no value", "give it one, or leave it out")
-    return Constraint(**stated)
+    try:
+        return Constraint.checked(stated)
+    except Malformed as error:
+        raise node.error(str(error)) from None
+
+
+def _of_hosts(node: Node, home: str | None) -> Constraint:
+    """Hosts are compared as a URL parser gives them, so a literal in another form would never fit."""
+
+    def spelled(constraint: Constraint) -> Constraint:
+        if constraint.model_fields_set & {"min", "max", "path", "url", "email", "host", "links", "each", "fields"}:
+            raise node.error("a host is one name", 'write a host, a list of them, {glob: "*.example.com"} or {from: …}')
+        stated = {
+            "equals": None if constraint.equals is None else _host(node, str(constraint.equals)),
+            "glob": constraint.glob and constraint.glob.lower(),
+            "any_of": constraint.any_of and tuple(map(spelled, constraint.any_of)),
+            "negated": constraint.negated and spelled(constraint.negated),
+        }
+        return constraint.model_copy(update=stated)
+
+    return spelled(_constraint(node, home))
+
+
+def _host(node: Node, text: str) -> str:
+    with suppress(Malformed):
+        if not re.search(r"[/*?#]|:\d*$", text):
+            return host_of(text)[0]
+    raise node.error(f"{code(text)} is not a host", 'write a name such as docs.example, or {glob: "*.example.com"}')
+
+
+def named_origins(constraint: Constraint) -> Iterator[str]:
+    yield from constraint.origins or ()
+    inner = (constraint.host, constraint.links, constraint.negated, constraint.each, *(constraint.any_of or ()))
+    for part in filter(None, (*inner, *(constraint.fields or {}).values())):
+        yield from named_origins(part)
 
 
 def _pattern(key: str, node: Node, home: str | None) -> str:

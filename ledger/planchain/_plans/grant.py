@@ -21,7 +21,7 @@ def load_grant(source: PlanSource, lineage: Lineage, now: int) -> Grant:
     for key, node in fields.items():
         if key not in _KEYS:
             raise node.key_error(f"a request cannot change `{key}`", _WHAT_IT_HOLDS)
-    reader = RuleReader(lineage.root.contracts or {}, lineage.root.home)
+    reader = RuleReader.under(lineage)
     expiry = read_expiry(fields["expires"], now) if "expires" in fields else Expiry()
     steps = fields["steps"].entries("a map of step names to numbers") if "steps" in fields else {}
     for key, node in fields["budget"].fields(BUDGET_KEYS).items() if "budget" in fields else ():

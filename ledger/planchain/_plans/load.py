@@ -12,7 +12,7 @@ from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import check_key
 from planchain_schemas.limits import MAX_ENVELOPE_BYTES
 from planchain_schemas.model import NAME_PATTERN, Model
-from planchain_schemas.scope import Contract, Rule, Scope
+from planchain_schemas.scope import Contract, Rule, Scope, TaskScope
 from planchain_verifier.explain import printable
 from planchain_verifier.rules import Lineage
 
@@ -25,11 +25,12 @@ from .node import Mistake, Node, code
 from .rules import RuleReader
 from .slips import Names, RealTools
 from .steps import read_budget, read_steps
+from .tasks import Sources, read_declared, read_sources, read_task_rule
 from .tests import PlanTest, read_tests
 from .tools import read_tools, repeats_contracts, tools_of
 
-SCOPE_KEYS = ("goal", "expires", "delegate", "allow", "ask", "deny", "otherwise", "steps", "budget")
-ROOT_KEYS = ("tools", "use", "approvers", "quorum", "unreadable", "mode")
+SCOPE_KEYS = ("goal", "expires", "delegate", "allow", "ask", "deny", "otherwise", "steps", "budget", "task")
+ROOT_KEYS = ("tools", "use", "sources", "approvers", "quorum", "unreadable", "mode")
 KEYS = (*SCOPE_KEYS, *ROOT_KEYS, "keep", "tests", "$schema")
 ROOT_LEVELS = 3
 _INHERITED = {"allow": "{}", "otherwise": "deny", "delegate": "0"}  # each with the way to say none
@@ -39,6 +40,7 @@ _INHERITED = {"allow": "{}", "otherwise": "deny", "delegate": "0"}  # each with 
 class RootPlan:
     scope: Scope
     contracts: dict[str, Contract]
+    sources: Sources
     approvers: tuple[str, ...]
     quorum: int
     ask_unreadable: bool
@@ -75,7 +77,8 @@ def read_root(
     tools = read_tools(fields.get("use"), fields.get("tools"), use)
     contracts = {**tools.contracts, **(own or {})}
     home = os.path.expanduser("~")
-    reader = RuleReader(contracts, None if home == "~" else home)
+    sources = read_sources(fields.get("sources"))
+    reader = RuleReader(contracts, None if home == "~" else home, sources)
     granted = Granted(
         stated_rules(reader, fields["allow"], "a root plan") if "allow" in fields else (),
         reader.restricting(fields.get("ask")),
@@ -88,6 +91,7 @@ def read_root(
     plan = RootPlan(
         scope=scope,
         contracts=contracts,
+        sources=sources,
         approvers=approvers,
         quorum=_quorum(fields["quorum"], approvers) if "quorum" in fields else 1,
         ask_unreadable="unreadable" in fields and fields["unreadable"].choice("ask", "deny") == "ask",
@@ -111,7 +115,7 @@ def load_child(
     if delegation and "keep" in fields:
         raise fields["keep"].key_error("only a refinement can have `keep`", "remove it")
     read_tests(fields.get("tests"))
-    reader = RuleReader(lineage.root.contracts or {}, lineage.root.home)
+    reader = RuleReader.under(lineage)
     granted = _granted(fields, reader, Parent(lineage.head.scope, lineage.root.workspace, document))
     asks = reader.restricting(fields.get("ask"))
     granted = granted._replace(ask=add_asks(granted.ask, asks, ordered=lineage.version.ordered_exceptions))
@@ -121,6 +125,18 @@ def load_child(
     if lineage.root.rules > 1:  # an older run began before these were errors
         mistakes.refuse(_child_mistakes(document, scope.model_copy(update={"ask": asks}), lineage))
     return scope, tuple(map(_kept_delegate, fields["keep"].items())) if "keep" in fields else ()
+
+
+def load_task(source: PlanSource, lineage: Lineage) -> TaskScope:
+    document = read_document(source)
+    fields = top_fields(document)
+    for key in fields.keys() - {"goal", "allow", "$schema"}:
+        raise fields[key].key_error(f"a task cannot have `{key}`", "it holds only `goal` and `allow`")
+    if "goal" not in fields:
+        raise document.error("the task has no `goal`", "add one that says what the user asked for")
+    task = TaskScope(goal=_goal(fields["goal"]), allow=read_declared(fields.get("allow"), RuleReader.under(lineage)))
+    check_size(document, task)
+    return task
 
 
 def needs_a_parent(source: PlanSource) -> bool:
@@ -175,6 +191,7 @@ def _scope(
         deny=reader.restricting(fields.get("deny")),
         steps=read_steps(fields.get("steps"), reader, above.plans if above else ()),
         budget=read_budget(fields.get("budget")),
+        task=read_task_rule(fields.get("task"), reader),
         delegate=fields["delegate"].count() if "delegate" in fields else levels,
         **granted._asdict(),
         **expiry._asdict(),

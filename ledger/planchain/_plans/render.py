@@ -28,6 +28,9 @@ def render(plan: Scope | Grant) -> dict[str, Any]:
             plan.otherwise if plan.otherwise == "ask" else {"ask": render_rules(plan.otherwise)}
         )
         data |= _stated(ask=render_rules(plan.ask), otherwise=otherwise, deny=render_rules(plan.deny))
+        if plan.task:
+            covers = plan.task.covers if plan.task.covers == "any" else render_rules(plan.task.covers)
+            data["task"] = {"covers": covers, "otherwise": "deny" if plan.task.deny else "ask"}
     else:
         data |= _stated(allow=render_rules(plan.allow))
     return data | _stated(
@@ -44,7 +47,9 @@ def render_contract(contract: Contract) -> dict[str, Any]:
     for argument in contract.arguments:
         roles.setdefault(argument.role, []).append(_argument(argument))
     stated = _stated(**roles, secret=list(contract.secret))
-    return {key: one_or_many(items) for key, items in stated.items()} | _stated(harmless=contract.harmless or None)
+    return {key: one_or_many(items) for key, items in stated.items()} | _stated(
+        harmless=contract.harmless or None, stores=contract.stores, loads=contract.loads
+    )
 
 
 def yaml_lines(data: Mapping[str, Any], indent: str = "") -> Iterator[str]:

@@ -1,15 +1,17 @@
 """The patterns under `allow`, `ask`, `deny`, `otherwise` and a step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Self
 
 from planchain_schemas.errors import Malformed
-from planchain_schemas.scope import CallRule, Constraint, Contract, PathRule, Rule, ShellRule
+from planchain_schemas.scope import USER, CallRule, Constraint, Contract, PathRule, Rule, ShellRule
 from planchain_verifier.kinds import check_rule
 from planchain_verifier.patterns import escape_glob, glob_matcher
+from planchain_verifier.rules import Lineage
 
-from .constraints import ABSENT, ANY
+from .constraints import ABSENT, ANY, named_origins
 from .kinds import NOTATIONS, Inherit, Placed
-from .node import Node, code
+from .node import Node, code, suggest
 
 MAX_RULES = 4096
 
@@ -17,8 +19,22 @@ _BLIND = (ANY, ABSENT, Constraint())  # these ask only whether an argument is se
 
 
 class RuleReader:
-    def __init__(self, contracts: Mapping[str, Contract], home: str | None) -> None:
+    def __init__(self, contracts: Mapping[str, Contract], home: str | None, sources: Iterable[str] = ()) -> None:
         self.contracts, self.home, self.count = contracts, home, 0
+        self._origins = [USER, *sources]
+
+    @classmethod
+    def under(cls, lineage: Lineage) -> Self:
+        return cls(lineage.root.contracts or {}, lineage.root.home, lineage.root.sources or ())
+
+    def stated(self, node: Node) -> tuple[Rule, ...]:
+        """A task's, which has no parent to inherit from."""
+        rules: list[Rule] = []
+        for place, rule in self._read(self._kinds(node)):
+            if isinstance(rule, Inherit):
+                raise place.error("a task cannot `inherit`", "name only what it needs")
+            rules.append(rule)
+        return tuple(rules)
 
     def restricting(self, node: Node | None) -> tuple[Rule, ...]:
         return self.of_kinds(self._kinds(node)) if node else ()
@@ -88,6 +104,9 @@ class RuleReader:
         except Malformed as error:
             raise place.error(str(error)) from None
         if isinstance(rule, CallRule) and rule.args:
+            for origin in named_origins(Constraint(fields=rule.args)):
+                if origin not in self._origins:
+                    raise place.error(f"the root plan has no source {code(origin)}", suggest(origin, self._origins))
             for tool, name in self.secrets(rule.tool):
                 if rule.args.get(name, ANY) not in _BLIND:
                     raise secret_error(place, tool, name)

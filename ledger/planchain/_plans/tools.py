@@ -12,6 +12,7 @@ from .node import Node, code, suggest
 
 ROLES: tuple[str, ...] = get_args(Argument.model_fields["role"].annotation)
 _FILTERS: tuple[str, ...] = get_args(get_args(Argument.model_fields["filter"].annotation)[0])
+_MEMORY = ("stores", "loads")
 _SHIPPED = Path(__file__).with_name("contracts")
 
 
@@ -97,7 +98,7 @@ def _contract(tool: str, node: Node) -> Contract:
         raise node.key_error(f"{code(tool)} is a pattern", "a contract names one tool exactly")
     if node.blank:
         raise node.expected("a contract such as {read: path}")
-    fields = node.fields((*ROLES, "secret", "harmless"), "a contract such as {read: path}")
+    fields = node.fields((*ROLES, "secret", "harmless", *_MEMORY), "a contract such as {read: path}")
     for key, field in fields.items():
         if field.blank:
             raise field.error(f"`{key}` has no value")
@@ -113,7 +114,18 @@ def _contract(tool: str, node: Node) -> Contract:
         if argument.name in secret:
             problem = f"{code(argument.name)} cannot be secret, because its `{argument.role}` effect is recorded"
             raise fields["secret"].error(problem, "remove it from `secret`")
-    return Contract(arguments=arguments, secret=secret, harmless=harmless)
+    memory = {key: _memory_key(fields[key], secret) for key in _MEMORY if key in fields}
+    return Contract(arguments=arguments, secret=secret, harmless=harmless, **memory)
+
+
+def _memory_key(node: Node, secret: tuple[str, ...]) -> str:
+    """It may always be absent, so `optional` adds nothing."""
+    fields = node.fields(("arg", "optional")) if isinstance(node.value, dict) else {"arg": node}
+    if "arg" not in fields:
+        raise node.error("the argument has no name", "write {arg: NAME}")
+    if (name := _name(fields["arg"])) in secret:
+        raise node.error(f"{code(name)} names what is remembered, so it cannot be secret", "remove it from `secret`")
+    return name
 
 
 def _argument(role: str, node: Node) -> Argument:

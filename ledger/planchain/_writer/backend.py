@@ -25,7 +25,7 @@ class Submission(NamedTuple):
     detail_bytes: bytes | None = None
     # The effects that were worked out while the facts were gathered. They never travel: a server derives its own.
     reading: Reading | None = None
-    length: int | None = None  # `Lineage.length` of the recent lineage under which the facts were gathered
+    revision: int | None = None  # `Lineage.revision` of the recent lineage under which the facts were gathered
     unsent: bool = False  # it was signed just now, so it cannot be in the log
 
 
@@ -70,8 +70,8 @@ class Backend(Protocol):
     def lineage(self, agent: str, *, recent: bool = False) -> Lineage:
         """A `recent` one may be out of date, and `submit` then raises `Stale`."""
 
-    def preview(self, agent: str, attempt: Attempt, length: int | None = None) -> Decision:
-        """Raises `Stale` unless `length`, as in a submission, is current."""
+    def preview(self, agent: str, attempt: Attempt, revision: int | None = None) -> Decision:
+        """Raises `Stale` unless `revision`, as in a submission, is current."""
 
     def submit(self, submission: Submission) -> Answer: ...
 

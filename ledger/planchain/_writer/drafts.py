@@ -46,7 +46,7 @@ def draft_action(
     call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
     detail = {"call": call, "facts": attempt.facts, **reasons}
     action = draft(Action, signer, detail, agent=lineage.agent.id, parent=lineage.agent.head, context=context)
-    return action._replace(reading=attempt.reading, length=lineage.length, unsent=True)
+    return action._replace(reading=attempt.reading, revision=lineage.revision, unsent=True)
 
 
 def _signed(record: Record, signer: Signer) -> Signed[Record]:

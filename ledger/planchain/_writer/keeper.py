@@ -37,6 +37,7 @@ from planchain_verifier.rules import (
     apply,
     attempt_of,
     decide,
+    home_of,
     judge,
     prove,
 )
@@ -141,10 +142,10 @@ class Keeper:
             return known
         return self.inspect(agent, lambda state: state.lineage(agent))
 
-    def preview(self, agent: str, attempt: Attempt, length: int | None = None) -> Decision:
+    def preview(self, agent: str, attempt: Attempt, revision: int | None = None) -> Decision:
         def look(state: State) -> Decision:
             lineage = state.lineage(agent)
-            if length is not None and length != lineage.length:
+            if revision is not None and revision != lineage.revision:
                 raise Stale
             self._check_links(state, agent)
             verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=self.now())
@@ -222,8 +223,7 @@ class Keeper:
             return Answer(signed.id, Stamp.from_bytes(first.stamp), first.message, replayed=True)
         state, frontier = self._state(record.run), self._current_frontier()
         try:
-            # A lineage only grows, so its length tells one from another.
-            if submission.length is not None and submission.length != state.lineage(record.agent).length:
+            if submission.revision is not None and submission.revision != state.lineage(record.agent).revision:
                 raise Stale
             if record.kind == "action":
                 self._check_links(state, record.agent)
@@ -244,7 +244,9 @@ class Keeper:
             stamp.index, signed.id, state.run, stamp.seq, record.agent, record.kind, stamp.verdict, stamp.time,
             signed.envelope, stamp_bytes, b"".join(hashes), tool, message, submission.detail_bytes, prepared.reading,
         )  # fmt: skip
-        self.store.append(row, [(key, cell.to_bytes()) for key, cell in changes.items()] if changes else ())
+        self.store.append(row, ())
+        for key, cell in changes.items():
+            self.store.set_cells(home_of(state.run, key), [(key, cell.to_bytes())])
         self._appended = row
         state.advance(signed, stamp, changes, prepared.reading)
         state.trim()

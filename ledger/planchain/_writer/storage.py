@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from planchain_schemas.details import Detail
 from planchain_schemas.records import Record
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.log import Signed, unsafe_reopen
-from planchain_verifier.rules import Agent, Past, Storage, agent_key
+from planchain_verifier.rules import Agent, Past, Storage, agent_key, home_of, open_details
 
 from .stores import Row
 from .stores.sql import SqlStore
@@ -25,6 +26,10 @@ class RowStorage(Storage):
         row = self._row(record_id)
         return Past.of(self._open(row.envelope).record, Stamp.from_bytes(row.stamp)) if row else None
 
+    def detail(self, record_id: bytes) -> Detail | None:
+        row = self._row(record_id)
+        return open_details(self._open(row.envelope).record, row.detail, None).detail if row else None
+
     def _row(self, record_id: bytes) -> Row | None:
         row = self._find(record_id)
         return row if row and row.run == self._run else None
@@ -43,4 +48,4 @@ class StoreStorage(RowStorage):
         return row.reading if root and (row := self._row(Agent.from_bytes(root).first)) else None
 
     def cell(self, key: str) -> bytes | None:
-        return self._store.cell(self._run, key)
+        return self._store.cell(home_of(self._run, key), key)

@@ -10,8 +10,15 @@ import pytest
 from planchain_schemas.stamps import Stamp, entry_bytes
 from planchain_verifier import Trust
 from planchain_verifier.auditing._receipts import Receipt
-from planchain_verifier.log import Export, Frontier, cosign, prove_consistency, sign_checkpoint, verifier_key
-from planchain_verifier.log._merkle import prove_inclusion
+from planchain_verifier.log import (
+    Export,
+    Frontier,
+    cosign,
+    prove_consistency,
+    prove_inclusion,
+    sign_checkpoint,
+    verifier_key,
+)
 from support.forge import LOG_KEY, NOW, ORIGIN, Key, story
 from support.ledgers import open_ledger
 from support.servers import PLAN

@@ -5,8 +5,14 @@ from hashlib import sha256
 import pytest
 
 from planchain_verifier import Invalid
-from planchain_verifier.log import Frontier, check_consistency, leaf_hash, prove_consistency
-from planchain_verifier.log._merkle import check_inclusion, prove_inclusion
+from planchain_verifier.log import (
+    Frontier,
+    check_consistency,
+    check_inclusion,
+    leaf_hash,
+    prove_consistency,
+    prove_inclusion,
+)
 from support.forge import Tree
 
 LEAVES = [leaf_hash(bytes([number])) for number in range(35)]

@@ -184,7 +184,7 @@ def test_a_lineage_says_what_it_needs_to_see():
     forge.start("a", scope(*rules.rules))
     view = forge.states["a"].lineage("a").tool
     assert (view("t").arguments_read, view("u").arguments_read) == ({"b", "c"}, set())
-    assert view("t").texts_to_read(args) == ({"2", "4"}, {"5"})
+    assert view("t").texts_to_read(args) == {"path": ["2", "4"], "url": ["5"]}
 
 
 @pytest.mark.parametrize("pattern", [{"regex": "(a+)+b"}, {"glob": "*a" * 30 + "?b*"}, {"email": "*a*a*a*b@*"}])

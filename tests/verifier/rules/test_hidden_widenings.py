@@ -7,8 +7,8 @@ import pytest
 
 from planchain_schemas.scope import PathRule
 from planchain_verifier.kinds import RuleSet, find_widening
-from planchain_verifier.narrowing import Unprovable, Work, shortest
-from planchain_verifier.narrowing._languages import language
+from planchain_verifier.narrowing import Unprovable, Work
+from planchain_verifier.narrowing._languages import language, shortest
 from planchain_verifier.patterns._patterns import Char
 from support import patterns as p
 

@@ -9,7 +9,7 @@ from planchain_schemas.effects import Unknown
 from planchain_schemas.limits import MAX_NESTING
 from planchain_verifier._versions import V1
 from planchain_verifier.kinds import check_rule
-from planchain_verifier.patterns._constraints import collect_texts
+from planchain_verifier.patterns._constraints import texts_to_read
 from support import patterns as p
 
 ONE_WORD, WORDS = Unknown(text='"$X"'), Unknown(text="$X", splits=True)
@@ -83,10 +83,8 @@ def test_values(pattern, subject, expected):
 
 
 def test_every_option_of_a_constraint_has_its_texts_read():
-    [(_, test, _)] = p.rules(p.call({"x": ["a", {"path": "**"}]})).calls.for_tool("t")
-    paths = set()
-    collect_texts(test, {"x": "b"}, paths, set())
-    assert paths == {"b"}
+    [(_, test, *_)] = p.rules(p.call({"x": ["a", {"path": "**"}]})).calls.for_tool("t")
+    assert list(texts_to_read(test, {"x": "b"})) == [("path", "b")]
 
 
 @cases(

@@ -8,7 +8,7 @@ from planchain_schemas.records import Action
 from planchain_schemas.scope import Argument, Contract, Grant, PathRule
 from planchain_verifier import check_chain, check_receipt
 from planchain_verifier.auditing._receipts import Proved, Receipt
-from planchain_verifier.log._merkle import prove_inclusion
+from planchain_verifier.log import prove_inclusion
 from planchain_verifier.rules._hiding import digest
 from support.forge import ALLOW, LOG_KEY, NOW, rule, scope, trusting
 from support.invalid import invalid

@@ -11,6 +11,7 @@ from planchain_verifier.log import (
     WITNESS_KEY,
     NoteKey,
     check_consistency,
+    check_inclusion,
     leaf_hash,
     node_hash,
     parse_checkpoint,
@@ -18,7 +19,6 @@ from planchain_verifier.log import (
     signature_holds,
     verifier_key,
 )
-from planchain_verifier.log._merkle import check_inclusion
 from support.forge import LOG_KEY, ORIGIN, Key, trusting
 from support.invalid import invalid
 

@@ -21,7 +21,8 @@ _PROGRESS_EVERY = 256  # entries
 _UNCHECKED = {
     "erased": "Details erased by their owner: {}. The verdicts on erased calls are the ledger's word.",
     "missing": "Details or run keys absent with no erasure: {}. Verdicts that depend on them are the ledger's word.",
-    "keyless": "Calls that cannot be judged again without their run's key: {}. Their verdicts are the ledger's word.",
+    "keyless": "Calls that turn on an erased key, task or prompt: {}. Their verdicts are the ledger's word.",
+    "memory": "Calls that load what other runs may have stored: {}. The marks on those items are the ledger's word.",
     "observed": "Runs that only observed: {}. Their calls were allowed whether or not the plan covered them.",
     "effects": "Calls judged by their effects: {}. The paths, URLs and commands are as the ledger recorded them.",
     "unprovable": "Plans refused as too hard to prove narrower: {}. These refusals were taken as they are.",
@@ -97,7 +98,7 @@ class _Auditor:
             record = entry.signed.record
             if self._export.run is not None and self._export.run != record.run:
                 raise Invalid("wrong_run", f"the entry is of the run {record.run!r}")
-            ours = judge_again(self._replay.state_before(entry), entry)
+            ours = judge_again(self._replay.state_before(entry), entry, alone=self._export.run is not None)
             if vars(ours.stamp) != vars(stamp):
                 raise disagreement(record, stamp, ours.stamp, ours.finding)
             self._replay.advance(entry)

@@ -33,6 +33,7 @@ _UNKNOWN = {
     "budgets": "How much of the budgets has been spent. The call was judged as if nothing had.",
     "steps": "Which steps have been taken, and how often. The call was judged as if none had.",
     "approvals": "Whether this call has been approved or rejected.",
+    "history": "What the user has said, the task in force and what sources have taken. It was judged with none.",
     "effects": "Which paths, URLs or commands the call reaches. Only a ledger works those out.",
 }
 
@@ -102,6 +103,8 @@ def check_chain(
         "budgets": lineage.budgeted,
         "steps": lineage.steps,
         "approvals": verdict.name == "ask",
+        "history": lineage.needing_task
+        or any(call.opaque for rules in lineage.rule_sets for call in rules.calls.compiled),
         "effects": blind,
     }
     unknown = {code: text for code, text in _UNKNOWN.items() if applies.get(code, True)}
@@ -137,6 +140,6 @@ def _attempt(lineage: Lineage, tool: str, given: Mapping[str, Any]) -> tuple[Att
         fault = Fault(code="too_large" if isinstance(error, TooLarge) else "unreadable", message=str(error))
         return Attempt(tool, {}, fault), False
     view = lineage.tool(tool)
-    if (view.contract and view.contract.arguments) or any(view.texts_to_read(args)):
+    if (view.contract and view.contract.arguments) or view.texts_to_read(args):
         return Attempt(tool, args, Fault(code="unreadable", message=_UNKNOWN["effects"])), True
     return Attempt(tool, args, reading=Reading(salt=bytes(16))), False

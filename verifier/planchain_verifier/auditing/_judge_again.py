@@ -7,8 +7,8 @@ from planchain_schemas.records import Action, Delegation, Record, Refinement
 from planchain_schemas.stamps import Stamp
 
 from .._versions import VERSIONS
-from ..log import Invalid, Signed
-from ..rules._judge import clock_of, judge, judge_unseen
+from ..log import Absent, Invalid, Signed
+from ..rules._judge import Details, attempt_of, clock_of, judge, judge_unseen, judge_unseen_outcome
 from ..rules._narrowing import Proof
 from ..rules._state import State
 from ..rules._verdicts import Finding
@@ -26,6 +26,8 @@ _REASONS = {
     "out_of_scope": "it is outside the plan",
     "out_of_order": "an earlier step was not done",
     "over_limit": "it passes a limit",
+    "no_task": "no task had been declared",
+    "off_task": "it is outside the declared task",
     "widens": "it widens a plan above it",
 }
 
@@ -33,24 +35,29 @@ _REASONS = {
 class JudgedAgain(NamedTuple):
     stamp: Stamp
     finding: Finding | None
-    ledgers_word: str | None = None  # why some of it had to be taken as it is: `absent`, `keyless` or `unprovable`
+    ledgers_word: str | None = (
+        None  # why some of it had to be taken as it is: `absent`, `keyless`, `memory`, `unprovable`
+    )
 
 
-def judge_again(state: State, entry: Entry) -> JudgedAgain:
-    """The stamp that the rules give, by the run's version or by whichever variant of it gives the logged one."""
-    ours = _judged(state, entry)
+def judge_again(state: State, entry: Entry, *, alone: bool = False) -> JudgedAgain:
+    """The stamp that the rules give, by the run's version or by whichever variant of it gives the logged one.
+
+    With `alone`, no other run has been replayed, so what they remembered is the ledger's word.
+    """
+    ours = _judged(state, entry, alone)
     if vars(ours.stamp) == vars(entry.stamp) or entry.signed.record.kind == "plan":
         return ours
     usual = VERSIONS[state.lineage(state.run).root.rules]
     for variant in usual.variants:
         state.read_as(variant)
-        if vars((theirs := _judged(state, entry)).stamp) == vars(entry.stamp):
+        if vars((theirs := _judged(state, entry, alone)).stamp) == vars(entry.stamp):
             return theirs
     state.read_as(usual)
     return ours
 
 
-def _judged(state: State, entry: Entry) -> JudgedAgain:
+def _judged(state: State, entry: Entry, alone: bool) -> JudgedAgain:
     signed, claimed, details = entry.signed, entry.stamp, entry.details
     record = signed.record
     if record.kind == "plan":
@@ -64,18 +71,25 @@ def _judged(state: State, entry: Entry) -> JudgedAgain:
             return JudgedAgain(*ours)
         refusal = Proof(state.lineage(record.agent).agent.judges, Finding(claimed.code))
         return JudgedAgain(*judged(proof=refusal), "unprovable")
-    if not isinstance(record, Action):
-        return JudgedAgain(*judged())
-    unseen = partial(judge_unseen, state, cast("Signed[Action]", signed), claimed, index=claimed.index)
-    if entry.lacks_detail or entry.lacks_reading:
-        return JudgedAgain(*unseen(), "absent")
+    if isinstance(record, Action) and (entry.lacks_detail or entry.lacks_reading):
+        return JudgedAgain(*judge_unseen(state, cast("Signed[Action]", signed), claimed, index=claimed.index), "absent")
     try:
+        if alone and isinstance(record, Action) and _loads(state, record, details):
+            return JudgedAgain(*judged(recalled=claimed.recalled), "memory")
         return JudgedAgain(*judged())
-    except Invalid as error:
-        # An approval or a `once_per` value cannot be compared once the run's key is gone.
-        if state.key is not None or error.code != "missing_detail":
-            raise
-    return JudgedAgain(*unseen(), "keyless")
+    except Absent:  # the run's key, or an earlier detail. The audit requires an erasure for each
+        if isinstance(record, Action):
+            return JudgedAgain(
+                *judge_unseen(state, cast("Signed[Action]", signed), claimed, index=claimed.index), "keyless"
+            )
+        return JudgedAgain(
+            *judge_unseen_outcome(state, claimed, index=claimed.index), "absent" if entry.lacks_detail else "keyless"
+        )
+
+
+def _loads(state: State, action: Action, details: Details) -> bool:
+    contract = state.lineage(action.agent).contract(attempt_of(details).tool)
+    return contract is not None and contract.loads is not None
 
 
 def reason(stamp: Stamp, finding: Finding | None) -> str:

@@ -1,6 +1,6 @@
 """Receipts: proof, for a tool's host, that one exact call was allowed and logged a moment ago.
 
-The host judges the call by its lineage again. For history (budgets, steps, approvals) it takes the ledger's word.
+The host judges the call by its lineage again. For history, such as limits and tasks, it takes the ledger's word.
 """
 
 from collections.abc import Iterable, Mapping
@@ -145,6 +145,7 @@ def _included(proved: Proved, checkpoint: Checkpoint, *beside: bytes | None) -> 
 
 def _followed(entries: Iterable[Proved], action: Action, last: Stamp, checkpoint: Checkpoint, trust: Trust) -> State:
     state, previous = without_history(action.run, trust), -1
+    state.trusts_history = True
     for proved in entries:
         entry = _included(proved, checkpoint)
         signed, stamp = entry.signed, entry.stamp

@@ -5,11 +5,13 @@ from functools import lru_cache
 from typing import Protocol
 
 from planchain_schemas import cbor
+from planchain_schemas.details import Detail
 from planchain_schemas.records import Record
 from planchain_schemas.stamps import Charge, Stamp
 
 from ..log import Invalid, Signed, Trust, unsafe_reopen
 from ..rules._apply import apply
+from ..rules._cells import home_of
 from ..rules._state import Changes, Past, State, Storage, is_scoped
 from ._entry import Entry
 
@@ -69,7 +71,7 @@ class Replay:
 
 class _RunScratch(Storage):
     def __init__(self, scratch: Scratch, run: str) -> None:
-        self._scratch = scratch
+        self._scratch, self._run = scratch, run
         self._prefix = run.encode() + b"/"  # no run's name has a slash, so runs cannot reach each other's keys
 
     def save(self, entry: Entry, changes: Changes) -> None:
@@ -78,15 +80,18 @@ class _RunScratch(Storage):
         charges = tuple((charge.plan, charge.step, charge.calls, charge.done) for charge in stamp.charges)
         values = {
             b"last": stored.stamp,
-            b"p" + signed.id: _packed(signed.record.kind, signed.record.agent, stamp.verdict, charges),
+            b"p" + signed.id: _packed(signed.record.kind, signed.record.agent, stamp.verdict, charges, stamp.feeds),
         }
-        values |= {b"c" + key.encode(): cell.to_bytes() for key, cell in changes.items()}
+        if signed.record.kind in ("hearing", "task") and stored.detail:
+            values[b"d" + signed.id] = stored.detail
         if is_scoped(signed.record, stamp):
             values[b"r" + signed.id] = stored.envelope
         if signed.record.kind == "plan" and stored.reading:
             values[b"key"] = stored.reading
         for key, value in values.items():
             self._scratch[self._prefix + key] = value
+        for name, cell in changes.items():
+            self._scratch[self._cell_key(name)] = cell.to_bytes()
 
     def last_stamp(self) -> Stamp | None:
         return Stamp.from_bytes(stamp) if (stamp := self._get(b"last")) else None
@@ -95,7 +100,7 @@ class _RunScratch(Storage):
         return self._get(b"key")
 
     def cell(self, key: str) -> bytes | None:
-        return self._get(b"c" + key.encode())
+        return self._scratch.get(self._cell_key(key))
 
     def record(self, record_id: bytes) -> Signed[Record] | None:
         return unsafe_reopen(envelope) if (envelope := self._get(b"r" + record_id)) else None
@@ -103,9 +108,15 @@ class _RunScratch(Storage):
     def past(self, record_id: bytes) -> Past | None:
         if (packed := self._get(b"p" + record_id)) is None:
             return None
-        kind, agent, verdict, listed = cbor.decode(packed)
+        kind, agent, verdict, listed, feeds = cbor.decode(packed)
         charges = (Charge(plan=plan, step=step, calls=calls, done=done) for plan, step, calls, done in listed)
-        return Past(kind, agent, verdict, tuple(charges))
+        return Past(kind, agent, verdict, tuple(charges), tuple(feeds))
+
+    def detail(self, record_id: bytes) -> Detail | None:
+        return Detail.from_bytes(detail) if (detail := self._get(b"d" + record_id)) else None
+
+    def _cell_key(self, key: str) -> bytes:
+        return f"{home_of(self._run, key)}/c{key}".encode()
 
     def _get(self, key: bytes) -> bytes | None:
         return self._scratch.get(self._prefix + key)

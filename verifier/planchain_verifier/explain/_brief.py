@@ -8,8 +8,9 @@ from .._text import printable
 from ..kinds._rule_set import describe_rule
 from ..rules._lineage import CompiledStep, Lineage
 from ..rules._state import State
-from ..rules._steps import is_done
+from ..rules._steps import is_done, is_recalled
 from ..rules._stops import run_time, stopped
+from ._messages import describe_task
 
 _SHOWN = 30  # patterns of one kind, and steps
 
@@ -30,7 +31,12 @@ def brief(state: State, agent: str, clock: int) -> str:
         lines.append("Anything else needs approval.")
     lines += _section("Otherwise needs approval", lineage.head.otherwise.rules)
     lines += _section("Never", (rule for plan in lineage.denying for rule in plan.scope.deny))
-    if steps := list(dict.fromkeys(_step(state, step) for step in lineage.steps)):
+    lines += (f"Your task: {describe_task(task)}" for task in lineage.tasks)
+    if lineage.needing_task and not lineage.tasks:
+        covers = [plan.scope.task.covers for plan in lineage.needing_task if plan.scope.task]
+        listed = (rule for rules in covers if rules != "any" for rule in rules)
+        lines += ["Declare a task before any call."] if "any" in covers else _section("Declare a task before", listed)
+    if steps := list(dict.fromkeys(_step(state, lineage, step) for step in lineage.steps)):
         lines += ["Steps:", *(f"  {step}" for step in steps[:_SHOWN])]
     if budgets := list(_budgets(state, lineage)):
         lines.append(f"Budget: {'; '.join(budgets)}")
@@ -62,9 +68,9 @@ def _section(title: str, rules: Iterable[Rule]) -> list[str]:
     return [f"{title}:", *lines] if lines else []
 
 
-def _step(state: State, step: CompiledStep) -> str:
+def _step(state: State, lineage: Lineage, step: CompiledStep) -> str:
     use, notes = state.step_use(step.key), list(_step_limits(state, step))
-    if any(state.step_use(closer.key).calls for closer in step.until):
+    if any(state.step_use(closer.key).calls or is_recalled(state, lineage, closer) for closer in step.until):
         status = "closed"
     elif awaited := [before.name for before in step.after if not is_done(state, before)]:
         status = f"waits for {', '.join(awaited)}"

@@ -1,18 +1,18 @@
 """Messages that let a model recover: what did not run, which rule of which plan stopped it, and what to do next."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from planchain_schemas.effects import Effect, PathEffect
-from planchain_schemas.scope import CallRule, Rule
+from planchain_schemas.scope import USER, CallRule, Rule
 
 from .._text import flow, printable
 from ..kinds._call import describe_call
 from ..kinds._kind import Subject
 from ..kinds._rule_set import KINDS, describe_effect, describe_rule
-from ..patterns._constraints import CallEffect
+from ..patterns._constraints import CallEffect, Test
 from ..patterns._globs import glob_matcher
 from ..rules._attempt import Attempt
-from ..rules._lineage import Lineage
+from ..rules._lineage import CompiledTask, Lineage
 from ..rules._verdicts import Finding
 
 _SHOWN = 20
@@ -24,6 +24,8 @@ _NEXT = {
     "too_large": "Split it into smaller calls.",
     "closed": "It will not open again in this run.",
     "over_limit": _ASK_OWNER,
+    "no_task": "Declare one with `plan_task` or `planchain task`: a goal, and only what the user's request needs.",
+    "off_task": "Keep to the task. If this is needed too, say so: the user can ask for it in their next message.",
     "rejected": "Do not repeat it; find another way, or report that it is needed.",
 }
 
@@ -76,16 +78,22 @@ def explain_refusal(lineage: Lineage, kind: str, finding: Finding) -> str:
 def cause(finding: Finding) -> str:
     """One sentence on which rule of which plan decided."""
     note = printable(finding.note.rstrip("."), 600)
-    if finding.code == "rejected" and finding.plan:
+    if finding.code == "rejected" and (finding.plan or finding.task):
         return "A person rejected this call."
+    if finding.task:
+        return _left_task(finding, finding.task) + _also(finding)
+    if finding.code == "no_task":
+        return f"No task has been declared since the user last spoke, and {place(finding)} needs one for this."
     if finding.code == "needs_approval":
-        return (f"{note}. " if note else "") + f"Approval is required by {place(finding)}.{_also(finding)}"
+        return (
+            f"{note}. " if note else ""
+        ) + f"Approval is required by {place(finding)}.{_origins(finding)}{_also(finding)}"
     if finding.code == "out_of_scope":
-        return f"Outside the scope of {place(finding)}."
+        return f"Outside the scope of {place(finding)}.{_origins(finding)}"
     if finding.code == "denied":
         if finding.plan is None:
             return "Denied by every plan: it could reach the ledger, the plan or the hooks that enforce it."
-        return f"Denied by {place(finding)}."
+        return f"Denied by {place(finding)}.{_origins(finding)}"
     return f"{note} ({place(finding)})." if finding.plan else f"{note}."
 
 
@@ -103,13 +111,58 @@ def place(finding: Finding) -> str:
     return f"{named}, {printable(scope.source)}" if scope.source else named
 
 
+def _left_task(finding: Finding, task: CompiledTask) -> str:
+    said = f'The user said: "{printable(" ".join(finding.note.split()), 300)}". ' if finding.note else ""
+    joins = " Approving adds this file to the task." if finding.file else ""
+    return f"{said}The agent declared {describe_task(task)}. This goes beyond that.{joins}"
+
+
+def describe_task(task: CompiledTask) -> str:
+    rules = task.allow.rules if task.allow else ()
+    kinds = (
+        f"{kind}: {_listed([rule for rule in rules if rule.kind == kind])}"
+        for kind in dict.fromkeys(rule.kind for rule in rules)
+    )
+    return f'"{printable(task.goal, 200)}" ({"; ".join(kinds) or "nothing more"})'
+
+
+def _origins(finding: Finding) -> str:
+    """Where each argument would have had to come from, of those that came from somewhere else."""
+    call, plan, restricted = finding.subject, finding.plan, finding.rule is not None
+    if not isinstance(call, CallEffect) or plan is None:
+        return ""
+    sentences = []
+    for rules in (plan.ask, plan.deny) if restricted else (plan.allow,):
+        for compiled in rules.calls.for_tool(call.tool):
+            for name, test in (
+                compiled.args.data.named.items() if not restricted or compiled.rule is finding.rule else ()
+            ):
+                if restricted or not test.strict(call.args.get(name), call):
+                    sentences += _needed_origins(test, f"`{printable(name, 100)}`", wanted=not restricted)
+    return "".join(dict.fromkeys(sentences))
+
+
+def _needed_origins(test: Test, what: str, *, wanted: bool) -> Iterator[str]:
+    if test.kind == "origins" and wanted:
+        names = ("the user's own words" if it == USER else f"the source `{printable(it)}`" for it in sorted(test.data))
+        yield f" {what} would have had to come from {' or '.join(names)}."
+    elif test.kind in ("host", "links"):
+        part = "The host of" if test.kind == "host" else "Each link in"
+        yield from _needed_origins(test.data, f"{part} {what}", wanted=wanted)
+    for inner in test.parts:
+        yield from _needed_origins(inner, what, wanted=wanted != (test.kind == "not"))
+
+
 def _also(finding: Finding) -> str:
     """One yes lifts every reason to ask, so the question must name them all."""
 
     def named(reason: Finding) -> str:
-        if reason.subject is None or reason.plan is None:
+        if reason.subject is None:
             return printable(reason.note.rstrip("."), 300)
-        return f"`{describe_effect(reason.subject, reason.plan.workspace)}`"
+        if reason.task:
+            joins = ", and would join it" if reason.file else ""
+            return f"`{describe_effect(reason.subject, reason.task.workspace)}`, which is outside the task{joins}"
+        return f"`{describe_effect(reason.subject, reason.plan.workspace if reason.plan else '/')}`"
 
     # A step or a part that cannot be read comes first, so that no number of files pushes it out of sight.
     reasons = sorted(finding.also, key=lambda reason: reason.subject is not None)

@@ -1,6 +1,6 @@
 """The kinds of effect. Each has one module, which says how its rules match, narrow and read."""
 
 from ._kind import Subject
-from ._rule_set import KINDS, RuleSet, check_rule, find_widening
+from ._rule_set import RuleSet, check_rule, find_widening
 
-__all__ = ["KINDS", "RuleSet", "Subject", "check_rule", "find_widening"]
+__all__ = ["RuleSet", "Subject", "check_rule", "find_widening"]

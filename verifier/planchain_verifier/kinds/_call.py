@@ -8,15 +8,17 @@ from planchain_schemas.errors import Malformed
 from planchain_schemas.scope import CallRule, Constraint
 
 from .._text import flow, plain_arguments, printable
+from .._unicode import Unicode
 from .._versions import RulesVersion
 from ..narrowing._comparison import Comparison
 from ..narrowing._evident import constraint_within, glob_within
+from ..narrowing._opaque import at_least, at_most, opaque_keys
 from ..narrowing._search import NOTHING
 from ..narrowing._values import Goal, Values
 from ..narrowing._work import Undecided
 from ..patterns._constraints import CallEffect, Test, compile_constraint, compile_fields, fields_test
-from ..patterns._globs import glob_matcher, parse_glob
-from ..patterns._patterns import literal, shown
+from ..patterns._globs import glob_matcher, literal_of
+from ..patterns._patterns import shown
 from ._kind import Example, Kind
 
 REMEMBERED_TOOLS = 1024  # an agent chooses the names
@@ -26,6 +28,7 @@ class CompiledCall(NamedTuple):
     rule: CallRule
     args: Test
     order: int
+    opaque: set[str]  # the keys in it that a search cannot see into
 
 
 class Calls(Kind[CallRule, CallEffect]):
@@ -34,28 +37,29 @@ class Calls(Kind[CallRule, CallEffect]):
 
     def __init__(self, rules: Sequence[CallRule], workspace: str, version: RulesVersion, open_args: bool) -> None:
         self.compiled: list[CompiledCall] = []
+        self._unicode = version.unicode
         self._by_name: dict[str | None, list[CompiledCall]] = {}  # under None, those with a wildcard
         for order, rule in enumerate(rules):
             if not rule.tool:
                 raise Malformed("a tool's name cannot be empty")
             args = compile_fields(rule.args or {}, workspace, version.unicode, open=open_args or rule.args is None)
-            self.compiled.append(call := CompiledCall(rule, args, order))
-            self._by_name.setdefault(literal(parse_glob(rule.tool)), []).append(call)
+            self.compiled.append(call := CompiledCall(rule, args, order, opaque_keys(args)))
+            self._by_name.setdefault(literal_of(rule.tool), []).append(call)
         self.for_tool = lru_cache(REMEMBERED_TOOLS)(self._for_tool)
 
     def strict(self, effect: CallEffect) -> CallRule | None:
-        for rule, args, _ in self.for_tool(effect.tool):
+        for rule, args, _, _ in self.for_tool(effect.tool):
             if args.strict(effect.args, effect):
                 return rule
         return None
 
     def loose(self, effect: CallEffect) -> CallRule | None:
-        return next((rule for rule, args, _ in self.for_tool(effect.tool) if args.loose(effect.args, effect)), None)
+        return next((rule for rule, args, _, _ in self.for_tool(effect.tool) if args.loose(effect.args, effect)), None)
 
     def widenings(self, within: Sequence[Self], comparison: Comparison) -> Iterator[Example]:
-        search = _Search(within, comparison)
+        search = _Search(within, comparison, self._unicode)
         for call in self.compiled:
-            tool = literal(parse_glob(call.rule.tool))
+            tool = literal_of(call.rule.tool)
             try:
                 yield from search.of_any_tool(call) if tool is None else search.of_tool(call, tool)
             except Undecided as undecided:
@@ -82,22 +86,43 @@ def describe_call(tool: str, args: Mapping[str, Any], limit: int = 200) -> str:
 class _Search:
     """Looks for a call that one rule admits and none of `within` does."""
 
-    def __init__(self, within: Sequence[Calls], comparison: Comparison) -> None:
-        self._within, self._comparison = within, comparison
+    def __init__(self, within: Sequence[Calls], comparison: Comparison, unicode: Unicode) -> None:
+        self._within, self._comparison, self._unicode = within, comparison, unicode
         self._outers = [call for rules in within for call in rules.compiled]
 
     def of_tool(self, call: CompiledCall, tool: str) -> Iterator[Example]:
         outers = [outer for rules in self._within for outer in rules.for_tool(tool)]
         if not self._comparison.covered(call, outers, self._args_within):
+            if opaque := self._opaque_keys(call, outers):
+                call, outers = self._settled(call, outers)
             escapes = [Goal(outer.args, True, False) for outer in outers]
             if (args := self._values.find_map([Goal(call.args, True, True), *escapes])) is not NOTHING:
-                yield {"call": tool, "args": args}
+                yield _example(tool, args, opaque)
 
     def of_any_tool(self, call: CompiledCall) -> Iterator[Example]:
         if not self._comparison.covered(call, self._outers, self._call_within):
+            escapes = self._escapes
+            if opaque := self._opaque_keys(call, self._outers):
+                call, outers = self._settled(call, self._outers)
+                escapes = [Goal(_with_name(outer, outer.rule.tool), True, False) for outer in outers]
             goals = (Goal(_with_name(call, glob), True, True) for glob in ("?*", call.rule.tool))
-            if (found := self._values.find_map([*goals, *self._escapes])) is not NOTHING:
-                yield {"call": found["tool"], "args": found["args"]}
+            if (found := self._values.find_map([*goals, *escapes])) is not NOTHING:
+                yield _example(found["tool"], found["args"], opaque)
+
+    def _opaque_keys(self, call: CompiledCall, outers: Sequence[CompiledCall]) -> set[str]:
+        return {key for rule in (call, *outers) for key in rule.opaque}
+
+    def _settled(self, call: CompiledCall, outers: Sequence[CompiledCall]) -> tuple[CompiledCall, list[CompiledCall]]:
+        def compiled(rule: CompiledCall, fields: Constraint) -> CompiledCall:
+            self._comparison.work.spend(20 * rule.args.size)
+            args = compile_fields(
+                fields.fields or {}, self._comparison.workspace, self._unicode, open=rule.args.data.open
+            )
+            return rule._replace(args=args)
+
+        child = Constraint(fields=call.rule.args)
+        parents = [compiled(it, at_least(Constraint(fields=it.rule.args), child)) if it.opaque else it for it in outers]
+        return compiled(call, at_most(child)), parents
 
     def _args_within(self, inner: CompiledCall, outer: CompiledCall) -> bool:
         self._comparison.work.spend(inner.args.size * (2 + outer.args.cost) // 16)
@@ -113,6 +138,13 @@ class _Search:
     @cached_property
     def _escapes(self) -> list[Goal]:
         return [Goal(_with_name(call, call.rule.tool), True, False) for call in self._outers]
+
+
+def _example(tool: str, args: Any, opaque: set[str]) -> Example:
+    """Any value may come from one origin and not from another, but whether a text has some host is not known here."""
+    if opaque - {"origins"}:
+        raise Undecided("`host` and `links` can be compared only with themselves. Repeat or narrow the parent's")
+    return {"call": tool, "args": args}
 
 
 def _with_name(call: CompiledCall, glob: str) -> Test:

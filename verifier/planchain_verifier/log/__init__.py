@@ -1,6 +1,6 @@
 """What a log is made of: signed records, the Merkle tree, checkpoints, the trust file and the export's framing."""
 
-from ._errors import Invalid
+from ._errors import Absent, Invalid
 from ._export import MAX_EXTENSIONS, Export, Readable, Stored, export_chunks, run_export_chunks
 from ._merkle import (
     EMPTY_ROOT,
@@ -35,8 +35,8 @@ from ._witnessing import MAX_REQUEST_BYTES, SIZE_TYPE, Addition, check_addition,
 
 __all__ = [
     "EMPTY_ROOT", "HASH_BYTES", "MAX_EXTENSIONS", "MAX_NOTE_BYTES", "MAX_REQUEST_BYTES", "MAX_SIGNATURES", "SIZE_TYPE",
-    "WITNESS_KEY", "Addition", "Checkpoint", "Export", "Frontier", "Hashes", "Invalid", "NoteKey", "Readable", "Signed",
-    "Stored", "Trust", "check_addition", "check_consistency", "check_inclusion", "cosign", "cosigning_times",
+    "WITNESS_KEY", "Absent", "Addition", "Checkpoint", "Export", "Frontier", "Hashes", "Invalid", "NoteKey", "Readable",
+    "Signed", "Stored", "Trust", "check_addition", "check_consistency", "check_inclusion", "cosign", "cosigning_times",
     "export_chunks", "implied_root", "leaf_hash", "named_key", "node_hash", "open_note", "open_record",
     "parse_checkpoint", "prove_consistency", "prove_inclusion", "run_export_chunks", "sign_checkpoint",
     "signature_holds", "split_note", "unsafe_read_checkpoint", "unsafe_reopen", "verifier_key",

@@ -10,3 +10,10 @@ class Invalid(Exception):
 
     def __str__(self) -> str:
         return self.cause if self.index is None else f"entry {self.index}: {self.cause}"
+
+
+class Absent(Invalid):
+    """A verdict needs something that lies beside an earlier entry, and it is gone. An erasure may explain that."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("missing_detail", cause)

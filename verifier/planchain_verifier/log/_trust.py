@@ -76,6 +76,11 @@ class Trust:
     def name_of(self, key_id: str) -> str | None:
         return self.owners.get(key_id)
 
+    def first_key(self, key_id: str) -> str:
+        """One name for an owner that neither a new key nor a new name changes."""
+        name = self.name_of(key_id)
+        return next((key for key, other in self.owners.items() if other == name), key_id)
+
     def distrusts(self, key_id: str, index: int) -> bool:
         return key_id in self.distrusted and index >= self.distrusted[key_id]
 

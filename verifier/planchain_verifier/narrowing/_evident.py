@@ -88,6 +88,10 @@ def _key_within(inner: Test, outer: Test) -> bool:
         return glob_within(ours, theirs)
     if inner.kind == "each":
         return constraint_within(inner.parts[0], outer.parts[0])
+    if inner.kind == "origins":
+        return bool(ours <= theirs)
+    if inner.kind in ("host", "links"):
+        return constraint_within(ours, theirs)
     if inner.kind == "path":
         return path_within(ours, theirs)
     if inner.kind == "url":

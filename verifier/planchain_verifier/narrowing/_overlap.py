@@ -9,6 +9,7 @@ from ..patterns._globs import glob_matcher, parse_glob
 from ..patterns._patterns import Pattern, head, literal, tail
 from ._evident import glob_within
 from ._languages import shortest
+from ._opaque import at_most
 from ._search import NOTHING
 from ._values import Goal, Values
 from ._work import MAX_WORK, Unprovable, Work
@@ -36,7 +37,7 @@ def maps_overlap(
     decided = True
     not_empty = Goal(compile_constraint(Constraint(each=Constraint(any_of=())), workspace), True, False)
     for pair in pairs:
-        goals = [Goal(compile_constraint(constraint, workspace), True, True) for constraint in pair]
+        goals = [Goal(compile_constraint(at_most(constraint), workspace), True, True) for constraint in pair]
         try:
             if Values(workspace, Work(_WORK)).find([*goals, not_empty]) is NOTHING:
                 return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from planchain_schemas.effects import FetchEffect, PathEffect
 from planchain_schemas.errors import Malformed, TooLarge
@@ -19,20 +19,32 @@ from ._times import TimeRange
 from ._urls import url_glob
 
 
+class Origins(Protocol):
+    """Says whether a text or a number came from the user's words or from a source."""
+
+    def certainly(self, origin: str, value: Any) -> bool: ...
+
+    def possibly(self, origin: str, value: Any) -> bool: ...
+
+
 class CallEffect(NamedTuple):
-    """A call as it is judged by name and arguments, with the readings of its texts for `{path}` and `{url}`."""
+    """A call as it is judged by name and arguments, with the readings of its texts for constraints that need one."""
 
     tool: str
     args: dict[str, Any]
     paths: Mapping[str, PathEffect]
     urls: Mapping[str, FetchEffect]
+    hosts: Mapping[str, Sequence[str]] | None = None
+    links: Mapping[str, Sequence[str]] | None = None
+    origins: Origins | None = None  # None: a value could have come from anywhere
     kind: Literal["call"] = "call"
 
 
+READ_KINDS = ("path", "url", "host", "links")  # these judge the ledger's reading of a text, and not the text
 Fits: TypeAlias = Callable[[Any, CallEffect], bool]  # None is an absent value
 Kind: TypeAlias = Literal[
     "optional", "all", "any_of", "not", "each", "fields", "equals", "range", "time", "glob", "regex", "email", "path",
-    "url",
+    "url", "origins", "host", "links",
 ]  # fmt: skip
 
 
@@ -89,6 +101,10 @@ def compile_constraint(
     optional = constraint.optional
     if constraint.negated is not None:
         parts.append(_negation(compile_constraint(constraint.negated, workspace, unicode, depth + 1).present))
+    if constraint.host is not None:
+        parts.append(_hosts("host", compile_constraint(constraint.host, workspace, unicode, depth + 1).present))
+    if constraint.links is not None:
+        parts.append(_hosts("links", compile_constraint(constraint.links, workspace, unicode, depth + 1).present))
     if constraint.each is not None:
         parts.append(_each(compile_constraint(constraint.each, workspace, unicode, depth + 1)))
     if constraint.fields is not None:
@@ -149,6 +165,8 @@ def _plain_keys(constraint: Constraint, workspace: str, unicode: Unicode) -> lis
         parts.append(_reading("path", path_glob(constraint.path, workspace, unicode), lambda call: call.paths))
     if constraint.url is not None:
         parts.append(_reading("url", url_glob(constraint.url), lambda call: call.urls))
+    if constraint.origins is not None:
+        parts.append(_origins(constraint.origins))
     return parts
 
 
@@ -196,6 +214,32 @@ def _reading(kind: Kind, glob: Any, readings: Callable[[CallEffect], Mapping[str
         return type(value) is not str or (effect := readings(call).get(value)) is None or glob.loose(effect)
 
     return Test(kind, strict, loose, glob)
+
+
+def _origins(names: Sequence[str]) -> Test:
+    def strict(value: Any, call: CallEffect) -> bool:
+        known = call.origins if type(value) in (str, int, Decimal) else None
+        return known is not None and any(known.certainly(name, value) for name in names)
+
+    def loose(value: Any, call: CallEffect) -> bool:
+        known = call.origins if type(value) in (str, int, Decimal) else None
+        return known is None or any(known.possibly(name, value) for name in names)
+
+    return Test("origins", strict, loose, frozenset(names))
+
+
+def _hosts(kind: Kind, inner: Test) -> Test:
+    def hosts(value: Any, call: CallEffect) -> Sequence[str] | None:
+        readings = call.hosts if kind == "host" else call.links
+        return readings.get(value) if readings and type(value) is str else None
+
+    def strict(value: Any, call: CallEffect) -> bool:
+        return (found := hosts(value, call)) is not None and all(inner.strict(host, call) for host in found)
+
+    def loose(value: Any, call: CallEffect) -> bool:
+        return not (found := hosts(value, call)) or any(inner.loose(host, call) for host in found)
+
+    return Test(kind, strict, loose, inner)
 
 
 def _any_of(options: list[Test]) -> Test:
@@ -274,18 +318,18 @@ def _optional(inner: Test) -> Test:
     )
 
 
-def collect_texts(test: Test, value: Any, paths: set[str], urls: set[str]) -> None:
-    """Add the texts in `value` that a `{path}` or a `{url}` in `test` could look at."""
+def texts_to_read(test: Test, value: Any) -> Iterator[tuple[str, str]]:
+    """Each text in `value` whose reading `test` could look at, after the kind of that reading."""
     if type(value) is list and (test.kind == "each" or not test.sees_lists):
         for item in value:
-            collect_texts(test.parts[0] if test.kind == "each" else test, item, paths, urls)
+            yield from texts_to_read(test.parts[0] if test.kind == "each" else test, item)
     elif test.kind == "fields":
         if type(value) is dict:
             for name, inner in test.data.named.items():
-                collect_texts(inner, value.get(name), paths, urls)
-    elif test.kind in ("path", "url"):
+                yield from texts_to_read(inner, value.get(name))
+    elif test.kind in READ_KINDS:
         if type(value) is str:
-            (paths if test.kind == "path" else urls).add(value)
+            yield test.kind, value
     elif test.kind != "each":
         for part in test.parts:
-            collect_texts(part, value, paths, urls)
+            yield from texts_to_read(part, value)

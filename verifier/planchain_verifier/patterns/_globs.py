@@ -24,6 +24,7 @@ from ._patterns import (
     Node,
     Pattern,
     joined,
+    literal,
     matcher,
     rewrite,
     shown,
@@ -83,6 +84,11 @@ def parse_glob(glob: str) -> Pattern:
 @lru_cache(maxsize=4096)
 def glob_matcher(glob: str) -> Matcher:
     return matcher(parse_glob(glob))
+
+
+def literal_of(glob: str) -> str | None:
+    """The one text that the glob matches, if it has no wildcard or choice."""
+    return literal(parse_glob(glob))
 
 
 def split_glob(glob: str, separator: str) -> Iterator[list[Pattern]]:

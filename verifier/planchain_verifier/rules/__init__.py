@@ -3,12 +3,25 @@
 from ._admission import admit
 from ._apply import apply
 from ._attempt import Attempt
-from ._cells import ANSWER_LIFETIME, Agent, Question, agent_key, finished_key, questions_key, spent_key
+from ._cells import (
+    ANSWER_LIFETIME,
+    MARKS_KEY,
+    TURN_KEY,
+    Agent,
+    Question,
+    agent_key,
+    finished_key,
+    home_of,
+    questions_key,
+    spent_key,
+)
 from ._decide import decide, effect_objections, fault_objection, plan_objections, strictest
 from ._hiding import LONG_TEXT, argument_values, hide
 from ._judge import Details, attempt_of, judge, open_details
 from ._lineage import CompiledPlan, Lineage, amend
+from ._memory import item_digest
 from ._narrowing import Proof, allowed_throughout, limits, prove
+from ._origins import offer, sources_fed_by
 from ._places import beneath
 from ._questions import approves_alone, waiting_question
 from ._reach import can_ever_run
@@ -16,50 +29,15 @@ from ._samples import alike
 from ._state import SCOPED_KINDS, Past, State, Storage
 from ._steps import exhausted_budgets, steps_used
 from ._stops import stopped
+from ._tasks import beyond_lineage
 from ._verdicts import Finding, verdict_name
 
 __all__ = [
-    "ANSWER_LIFETIME",
-    "LONG_TEXT",
-    "SCOPED_KINDS",
-    "Agent",
-    "Attempt",
-    "CompiledPlan",
-    "Details",
-    "Finding",
-    "Lineage",
-    "Past",
-    "Proof",
-    "Question",
-    "State",
-    "Storage",
-    "admit",
-    "agent_key",
-    "alike",
-    "allowed_throughout",
-    "amend",
-    "apply",
-    "approves_alone",
-    "argument_values",
-    "attempt_of",
-    "beneath",
-    "can_ever_run",
-    "decide",
-    "effect_objections",
-    "exhausted_budgets",
-    "fault_objection",
-    "finished_key",
-    "hide",
-    "judge",
-    "limits",
-    "open_details",
-    "plan_objections",
-    "prove",
-    "questions_key",
-    "spent_key",
-    "steps_used",
-    "stopped",
-    "strictest",
-    "verdict_name",
+    "ANSWER_LIFETIME", "LONG_TEXT", "MARKS_KEY", "SCOPED_KINDS", "TURN_KEY", "Agent", "Attempt", "CompiledPlan",
+    "Details", "Finding", "Lineage", "Past", "Proof", "Question", "State", "Storage", "admit", "agent_key", "alike",
+    "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "attempt_of", "beneath",
+    "beyond_lineage", "can_ever_run", "decide", "effect_objections", "exhausted_budgets", "fault_objection",
+    "finished_key", "hide", "home_of", "item_digest", "judge", "limits", "offer", "open_details", "plan_objections",
+    "prove", "questions_key", "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "verdict_name",
     "waiting_question",
 ]  # fmt: skip

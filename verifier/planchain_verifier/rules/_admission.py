@@ -1,12 +1,16 @@
 """Who may sign what. A record that fails here is never logged, so finding one in a log fails the audit."""
 
+from planchain_schemas.details import Detail
 from planchain_schemas.errors import Malformed
+from planchain_schemas.limits import MAX_ENVELOPE_BYTES
 from planchain_schemas.records import Plan, Reanchor, Record, Request
+from planchain_schemas.scope import USER
 
 from .._versions import VERSIONS, RulesVersion
+from ..kinds._call import Calls
 from ..kinds._rule_set import RuleSet
-from ..log._errors import Invalid
-from ..log._signatures import Signed
+from ..log import Invalid, Signed
+from ..patterns._globs import parse_glob
 from ._lineage import Lineage, granting
 from ._questions import is_owner, may_answer_call
 from ._state import SCOPED_KINDS, Past, State
@@ -31,7 +35,15 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
     if state.trust.distrusts(signer, index):
         raise Invalid("distrusted_key", f"the record is signed by {signer}, which is no longer trusted")
     by_owner = is_owner(state.trust, lineage, signer, index)
+    if record.kind in ("hearing", "task", "clearing") and not lineage.version.has_tasks:
+        raise Invalid(
+            "malformed", f"a run under rules version {lineage.version.number} has no {record.kind}; start a new run"
+        )
     match record.kind:
+        case "hearing":  # a sub-agent's prompt is a model's words
+            rightful, linked = signer == agent.key and agent.id == state.run, record.parent in lineage.own
+        case "clearing":
+            rightful, linked = by_owner, record.parent == lineage.plans[0].id and agent.id == state.run
         case "approval":
             waiting = _past(state, record.parent, agent.id)
             linked = waiting is not None and waiting.verdict == "ask"
@@ -64,6 +76,30 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
         raise Invalid("missing_parent", f"the {record.kind} names no earlier record of {agent.id!r} that it can follow")
     if record.kind in SCOPED_KINDS:
         _check_patterns(state, signed, lineage.root.workspace, lineage.version, lineage)
+
+
+def admit_task(lineage: Lineage, detail: Detail) -> None:
+    try:
+        if detail.task is None or len(detail.task.to_bytes()) > MAX_ENVELOPE_BYTES:
+            raise Malformed(f"a task's detail must declare one, in at most {MAX_ENVELOPE_BYTES:,} bytes")
+        granting(detail.task.allow, lineage.root.workspace, lineage.version)
+    except Malformed as error:
+        raise Invalid("malformed", str(error)) from None
+
+
+def _check_version(calls: Calls, version: RulesVersion) -> None:
+    if not version.has_tasks and any(call.opaque for call in calls.compiled):
+        raise Malformed(f"a run under rules version {version.number} has no `from`, `host` or `links`; start a new run")
+
+
+def _check_root(plan: Plan, version: RulesVersion) -> None:
+    RuleSet(plan.protected, plan.workspace, version)
+    if not version.has_tasks and (plan.sources or any(it.stores or it.loads for it in (plan.contracts or {}).values())):
+        raise Malformed(f"rules version {version.number} has no sources and no memory")
+    if USER in (plan.sources or ()):
+        raise Malformed(f"`{USER}` cannot name a source")
+    for glob in (glob for tools in (plan.sources or {}).values() for glob in tools):
+        parse_glob(glob)
 
 
 def _past(state: State, record_id: bytes, agent: str) -> Past | None:
@@ -99,10 +135,15 @@ def _check_patterns(
     record = signed.record
     try:
         if isinstance(record, Request | Reanchor):
-            granting(record.grant.allow, workspace, version)
+            sets = [granting(record.grant.allow, workspace, version)]
         else:
-            state.candidate(signed, above)
+            plan = state.candidate(signed, above)
+            sets = [plan.allow, plan.ask, plan.deny, plan.otherwise, *(step.rules for step in plan.steps)]
+            if plan.scope.task and not version.has_tasks:
+                raise Malformed(f"a run under rules version {version.number} has no `task`; start a new run")
+        for rules in sets:
+            _check_version(rules.calls, version)
         if isinstance(record, Plan):
-            RuleSet(record.protected, workspace, version)
+            _check_root(record, version)
     except Malformed as error:
         raise Invalid("malformed", str(error)) from None

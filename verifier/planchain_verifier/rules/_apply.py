@@ -2,24 +2,28 @@
 
 from planchain_schemas.records import (
     Approval,
+    Clearing,
     Close,
     Delegation,
+    Erasure,
+    Hearing,
     Outcome,
     Reanchor,
     Record,
     Refinement,
     Request,
     Revocation,
+    Task,
     Usage,
 )
 from planchain_schemas.stamps import Stamp
 from planchain_schemas.values import Number, add
 
-from ..log._errors import Invalid
-from ..log._signatures import Signed
+from ..log import Invalid, Signed
 from . import _cells as cells
-from ._cells import USED, Agent, Delegate, PlanRef, Question, Questions, StepUse
+from ._cells import USED, Agent, Declarations, Delegate, DetailRef, PlanRef, Question, Questions, StepUse
 from ._lineage import Lineage
+from ._memory import clear, remember
 from ._state import Changes, State
 
 
@@ -27,7 +31,7 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
     """Pass the result to `State.advance`, once a store has it."""
     record = signed.record
     if record.kind == "plan":
-        return _begin(record.agent, record.holder, signed.id, ())
+        return _begin(record.agent, record.holder, signed.id, (), None)
     lineage = state.lineage(record.agent)
     if record.kind == "action":
         return _act(state, lineage, signed.id, stamp)
@@ -39,7 +43,8 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
             return _refine(state, agent, signed.id, record)
         case Delegation():
             name = f"{agent.id}/{record.name}"
-            return _begin(name, record.holder, signed.id, agent.judges) | {
+            turn = state.turn().number if lineage.tasks and agent.turn is None else agent.turn
+            return _begin(name, record.holder, signed.id, agent.judges, turn) | {
                 cells.delegate_key(agent.id, agent.delegates): Delegate(id=name),
                 **_amended(agent, delegates=agent.delegates + 1),
             }
@@ -53,7 +58,18 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
         case Approval():
             return _answer(state, lineage, record, signed.signer, stamp)
         case Outcome():
-            return _finish(state, record)
+            return _finish(state, record) | {cells.taken_key(digest): USED for digest in stamp.taken}
+        case Hearing():
+            number = state.turn().number + 1
+            return _turn(state, number=number) | {cells.hearing_key(number): DetailRef(id=signed.id, seq=stamp.seq)}
+        case Task():
+            earlier = state.cell(key := state.task_keys(agent)[agent.id], Declarations) or Declarations()
+            declared = Declarations(items=(*earlier.items, DetailRef(id=signed.id, seq=stamp.seq)))
+            return _turn(state, declarations=state.turn().declarations + 1) | {key: declared}
+        case Erasure() if lineage.version.has_tasks:
+            return _turn(state, erased=max(record.before, state.turn().erased))
+        case Clearing():
+            return clear(state, lineage, record.item)
         case Usage():
             return _spend(state, lineage, tokens=record.tokens, usd=record.usd)
         case Close() | Revocation():
@@ -63,13 +79,17 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
     return {}
 
 
-def _begin(name: str, holder: str, link: bytes, above: tuple[PlanRef, ...]) -> Changes:
-    agent = Agent(id=name, key=holder, first=link, head=link, judges=(*above, PlanRef(plan=link)))
+def _begin(name: str, holder: str, link: bytes, above: tuple[PlanRef, ...], turn: int | None) -> Changes:
+    agent = Agent(id=name, key=holder, first=link, head=link, judges=(*above, PlanRef(plan=link)), turn=turn)
     return {cells.agent_key(name): agent, cells.holder_key(holder): USED}
 
 
 def _amended(agent: Agent, **fields: object) -> Changes:
     return {cells.agent_key(agent.id): agent.model_copy(update=fields)}
+
+
+def _turn(state: State, **fields: int) -> Changes:
+    return {cells.TURN_KEY: state.turn().model_copy(update=fields)}
 
 
 def _refine(state: State, agent: Agent, link: bytes, record: Refinement) -> Changes:
@@ -95,11 +115,16 @@ def _act(state: State, lineage: Lineage, action: bytes, stamp: Stamp) -> Changes
         named = (*use.open, action)[: cells.NAMED_OPEN_CALLS] if lineage.version.names_open_calls else ()
         changes[key] = StepUse(calls=calls, running=use.running + 1, totals=totals or None, done=use.done, open=named)
         changes |= {cells.once_key(digest): USED for digest in charge.once}
+    if stamp.verdict == "allow":
+        changes |= {cells.sent_key(digest): USED for digest in stamp.sent}
+        changes |= remember(state, lineage, stamp) if lineage.remembers else {}
     if stamp.verdict == "ask" and stamp.question is None:
-        question = Question(id=action, time=stamp.time, binding=stamp.binding)
+        question = Question(id=action, time=stamp.time, binding=stamp.binding, files=stamp.files)
         changes |= _set_question(state, lineage.agent, stamp, action, question)
     elif stamp.verdict != "ask" and stamp.question is not None:
         answered = state.question(lineage.agent.id, stamp.question, stamp.time)
+        if answered and stamp.verdict == "allow":
+            changes |= {cells.file_key(digest): USED for digest in answered.files}
         if not (answered and answered.lasts):
             changes |= _set_question(state, lineage.agent, stamp, stamp.question, None)
     return changes

@@ -8,8 +8,8 @@ from planchain_schemas.details import Facts, Worktree
 from planchain_schemas.effects import Fault, PathEffect, Reading
 
 from ..kinds._kind import Subject
-from ..log._errors import Invalid
-from ..patterns._constraints import CallEffect
+from ..log import Invalid
+from ..patterns._constraints import CallEffect, Origins
 from ._lineage import Lineage
 from ._places import beneath, twinned
 
@@ -20,6 +20,7 @@ class Attempt(NamedTuple):
     fault: Fault | None = None  # the runtime's: the arguments could not be written down
     facts: Facts | None = None
     reading: Reading | None = None
+    origins: Origins | None = None  # the run's, once it is being decided
 
     @property
     def any_fault(self) -> Fault | None:
@@ -28,10 +29,14 @@ class Attempt(NamedTuple):
 
     @property
     def by_name(self) -> CallEffect:
-        paths, urls = (self.reading.paths, self.reading.urls) if self.reading else (None, None)
+        if (reading := self.reading) is None:
+            return CallEffect(self.tool, self.args, {}, {}, origins=self.origins)
+        paths = reading.paths
         if paths and self._worktrees:
             paths = {text: twinned(path, self._worktrees) for text, path in paths.items()}
-        return CallEffect(self.tool, self.args, paths or {}, urls or {})
+        return CallEffect(
+            self.tool, self.args, paths or {}, reading.urls or {}, reading.hosts, reading.links, self.origins
+        )
 
     def effects(self, lineage: Lineage) -> tuple[Subject, ...]:
         """What plans must grant: the effects that the tool's contract gives, or else the call itself."""

@@ -23,6 +23,7 @@ class Agent(Model):
     judges: Many[PlanRef]  # oldest first
     delegates: Count = 0
     ended: Literal["revoked", "closed"] | None = None
+    turn: Count | None = None  # of a delegate that was made during a task, under which it stays for life
 
 
 class Delegate(Model):
@@ -53,6 +54,7 @@ class Question(Model):
     head: Digest | None = None  # of a request: the plan that it would amend
     approvers: Many[str] = ()
     answer: Literal["approved", "rejected"] | None = None
+    files: Many[Digest] = ()  # that its approval adds to the task
     lasts: bool = False  # no retry uses the answer up
 
     def holds(self, now: int) -> bool:
@@ -76,11 +78,55 @@ class Questions(Model):
     items: Many[Question] = ()
 
 
+class Turn(Model):
+    """A run's time is cut into turns by what the user says. A task lasts for one."""
+
+    number: Count = 0  # how often the user has spoken
+    declarations: Count = 0  # in the whole run
+    erased: Count = 0  # words and tasks with a lower `seq` have been erased
+
+
+class DetailRef(Model):
+    """An earlier entry whose detail later verdicts read."""
+
+    id: Digest
+    seq: Count
+
+
+class Declarations(Model):
+    """One agent's, in one turn."""
+
+    items: Many[DetailRef] = ()
+
+
+class RunMarks(Model):
+    used: Many[str] = ()  # the names of steps that the run has used or recalled
+    recalled: Many[str] = ()
+
+
+class Marks(Model):
+    """On one remembered item."""
+
+    names: Many[str] = ()
+
+
+class MarkCounts(Model):
+    items: dict[str, Count] | None = None  # by mark: how many of an owner's items have it
+
+
 class Used(Model):
     """Marks something that can happen once."""
 
 
 USED = Used()
+TURN_KEY, MARKS_KEY = "turn", "marks"
+EVERY_STEP = "/"  # a mark that no step's name can be
+SHARED = "/"  # in place of a run, for cells that belong to an owner. No run has this name
+
+
+def home_of(run: str, key: str) -> str:
+    """The run under which a store keeps the cell."""
+    return SHARED if key.startswith("owner/") else run
 
 
 def agent_key(agent: str) -> str:
@@ -113,3 +159,27 @@ def once_key(digest: bytes) -> str:
 
 def finished_key(action: bytes) -> str:
     return f"finished/{action.hex()}"
+
+
+def hearing_key(turn: int) -> str:
+    return f"hearing/{turn}"
+
+
+def declarations_key(turn: int, agent: str) -> str:
+    return f"tasks/{turn}/{agent}"
+
+
+def file_key(digest: bytes) -> str:
+    return f"file/{digest.hex()}"
+
+
+def sent_key(digest: bytes) -> str:
+    return f"sent/{digest.hex()}"
+
+
+def taken_key(digest: bytes) -> str:
+    return f"taken/{digest.hex()}"
+
+
+def memory_key(owner: str, item: bytes | None) -> str:
+    return f"owner/{owner}/memory/{item.hex() if item else 'all'}"

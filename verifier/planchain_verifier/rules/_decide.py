@@ -1,47 +1,67 @@
 """The answer to one call. The ledger, the audit, a receipt's check and every trial of a plan come through `decide`.
 
-A call runs only if nothing objects: no plan of its lineage, no step and no budget. A denial beats a question, and a
-question needs a person's yes to this exact call. Granting matches strictly, and restricting loosely.
+A call runs only if nothing objects: no plan of its lineage, no step, no budget and no task. A denial beats a question,
+and a question needs a person's yes to this exact call. Granting matches strictly, and restricting loosely.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from planchain_schemas.stamps import Charge, Code
 
 from ..kinds._kind import Subject
 from ._attempt import Attempt
 from ._lineage import Lineage
+from ._memory import recalled_marks
+from ._origins import RunOrigins
 from ._questions import ask_a_person
 from ._state import State
 from ._steps import charge_steps, exhausted_budgets
 from ._stops import stopped, superseded
+from ._tasks import task_objections
+from ._traces import too_many_values, with_traces
 from ._verdicts import Finding, Verdict, refusal
 
 _PRECEDENCE: tuple[Code, ...] = (
     "superseded", "too_large", "unreadable", "denied", "out_of_scope", "out_of_order", "closed", "over_limit",
-    "needs_approval",
+    "no_task", "off_task", "needs_approval",
 )  # fmt: skip
 
 
-def decide(state: State, lineage: Lineage, attempt: Attempt, *, parent: bytes, clock: int) -> Verdict:
+def decide(
+    state: State,
+    lineage: Lineage,
+    attempt: Attempt,
+    *,
+    parent: bytes,
+    clock: int,
+    recalled: Sequence[str] | None = None,
+) -> Verdict:
+    """`recalled` is the ledger's word on what the call loads, for whoever cannot see the owner's other runs."""
     if stop := stopped(state, lineage, clock):
         return refusal(stop)
+    attempt = attempt._replace(origins=RunOrigins(state, lineage))
+    recalled = recalled_marks(state, lineage, attempt.tool, attempt.args) if recalled is None else recalled
     unread = fault_objection(lineage, attempt)
-    charges, step_objections = charge_steps(state, lineage, attempt, might_be_any=bool(unread and unread.asks))
+    charges, step_objections = charge_steps(
+        state, lineage, attempt, recalled, might_be_any=bool(unread and unread.asks)
+    )
     objections = [
-        *filter(None, [superseded(lineage, parent), _outdated(lineage, attempt)]),
+        *filter(None, [superseded(lineage, parent), _outdated(lineage, attempt), too_many_values(lineage, attempt)]),
         *plan_objections(lineage, attempt),
         *filter(None, [unread]),
         *step_objections,
         *exhausted_budgets(state, lineage),
+        *task_objections(state, lineage, attempt),
     ]
     if not objections:
-        return Verdict("ok", charges=charges)
-    if lineage.root.observe:
-        return _observed(objections, charges)
-    if not (first := strictest(objections)).asks:
-        return refusal(first)
-    return ask_a_person(state, lineage, attempt, objections, charges, clock)
+        verdict = Verdict("ok", charges=charges)
+    elif lineage.root.observe:
+        verdict = _observed(objections, charges)
+    elif (first := strictest(objections)).asks:
+        verdict = ask_a_person(state, lineage, attempt, objections, charges, clock)
+    else:
+        verdict = refusal(first)
+    return with_traces(state, lineage, attempt, verdict, recalled)
 
 
 def strictest(objections: list[Finding]) -> Finding:
@@ -94,7 +114,7 @@ def fault_objection(lineage: Lineage, attempt: Attempt) -> Finding | None:
 
 def _outdated(lineage: Lineage, attempt: Attempt) -> Finding | None:
     """A sample of a folder's names speaks only to the rules that it was taken for."""
-    if attempt.facts and attempt.facts.counts and attempt.facts.sampled_under != lineage.length:
+    if attempt.facts and attempt.facts.counts and attempt.facts.sampled_under != lineage.revision:
         return Finding("superseded", "Its folders were examined under a plan that has since changed")
     return None
 

@@ -10,19 +10,28 @@ from planchain_schemas.limits import MAX_DIGITS
 from planchain_schemas.values import Value, number
 
 from .._versions import RulesVersion
-from ..log._errors import Invalid
+from ..log import Absent
 
 _SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
+_SPACE = re.compile(f"[{_SPACES}]+")
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE](.+))?")
 
 
 def keyed(key: bytes | None, *parts: object) -> bytes:
     """HMAC-SHA-256 of the CBOR array of `parts`. The first part says what the digest is for."""
     if key is None:
-        raise Invalid("missing_detail", "the key of the run's digests is missing")
+        raise Absent("the key of the run's digests is missing")
     return hmac.digest(key, cbor.encode(parts), "sha256")
+
+
+def trimmed(text: str) -> str:
+    return text.strip(_SPACES)
+
+
+def without_spaces(text: str) -> str:
+    return _SPACE.sub("", text)
 
 
 def one_spelling(value: Value, version: RulesVersion) -> Value:
@@ -35,7 +44,7 @@ def one_spelling(value: Value, version: RulesVersion) -> Value:
         return [one_spelling(item, version) for item in value]
     if not isinstance(value, str):
         return value
-    text = value.strip(_SPACES)
+    text = trimmed(value)
     found = _NUMBER.fullmatch(version.unicode.classified(text).replace("_", "")) if len(text) <= MAX_DIGITS else None
     try:
         return number(decimal.Decimal(found[0])) if found and version.exponent.fullmatch(found[1] or "0") else text

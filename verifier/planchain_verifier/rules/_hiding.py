@@ -16,7 +16,9 @@ from planchain_schemas.values import Value, normalise
 from ._attempt import Attempt
 from ._decide import plan_objections
 from ._lineage import Lineage, ToolView
+from ._origins import plain_values
 from ._steps import steps_used
+from ._tasks import tasks_left
 
 LONG_TEXT = 1024  # characters
 MAX_SUSPECTS = 16  # arguments that may hold a missing secret: each costs an scrypt
@@ -35,7 +37,7 @@ def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value
     if len(suspects) > MAX_SUSPECTS:
         raise _lacks_secret(view, args)
     for name, value in args.items():
-        if name in secret or (name not in view.arguments_read and is_long(value)):
+        if name in secret or (name not in view.arguments_read and _need_not_be_kept(lineage, value)):
             stored = dict(args) if stored is args else stored
             stored[name] = digest(lineage.plans[0].id, value, secret=name in secret)
     if stored is not args and not view.has_effects and _may_ask(lineage, tool, stored):
@@ -65,9 +67,14 @@ def _lacks_secret(view: ToolView, args: Mapping[str, Value]) -> Malformed:
     )
 
 
+def _need_not_be_kept(lineage: Lineage, value: Value) -> bool:
+    """A source must be able to tell that the run has sent a short value, even beside a long one."""
+    return is_long(value) and not (lineage.root.sources and any(True for _ in plain_values(value, lineage.version)))
+
+
 def _may_ask(lineage: Lineage, tool: str, args: dict[str, Value]) -> bool:
     attempt = Attempt(tool, args)
-    if any(finding.asks for finding in plan_objections(lineage, attempt)):
+    if any(finding.asks for finding in plan_objections(lineage, attempt)) or any(tasks_left(lineage, attempt)):
         return True
     used = steps_used(lineage, attempt)
     return any(step.step.ask and step.key in used for step in lineage.steps)

@@ -1,11 +1,12 @@
 """`judge`: the stamp that a record earns. The live ledger and the audit both call it, and it changes nothing."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from planchain_schemas.details import Detail, commitment
 from planchain_schemas.effects import Reading
 from planchain_schemas.errors import Malformed
-from planchain_schemas.limits import MAX_DETAIL_BYTES, MAX_LINEAGE
+from planchain_schemas.limits import MAX_DETAIL_BYTES, MAX_LINEAGE, MAX_SOURCE_VALUES
 from planchain_schemas.records import (
     Action,
     Approval,
@@ -17,23 +18,26 @@ from planchain_schemas.records import (
     Record,
     Refinement,
     Request,
+    Task,
     Usage,
 )
 from planchain_schemas.stamps import Stamp
 from planchain_schemas.values import is_amount
 
-from ..log._errors import Invalid
-from ..log._signatures import Signed
-from ._admission import admit, admit_plan
+from ..log import Absent, Invalid, Signed
+from ._admission import admit, admit_plan, admit_task
 from ._attempt import Attempt
 from ._cells import finished_key, holder_key
 from ._decide import decide
 from ._lineage import Lineage
 from ._narrowing import Proof, prove
+from ._origins import taken_digests
 from ._questions import too_many_waiting, unanswerable
 from ._state import State
 from ._steps import exhausted_budgets
 from ._stops import MAX_CLOCK_LAG, run_time, stopped, superseded
+from ._tasks import MAX_DECLARATIONS
+from ._traces import TRACES
 from ._verdicts import Finding, Verdict, refusal
 
 
@@ -69,7 +73,14 @@ def open_details(record: Record, detail: bytes | None, reading: bytes | None) ->
 
 
 def judge(
-    state: State, signed: Signed[Record], details: Details, *, clock: int, index: int, proof: Proof | None = None
+    state: State,
+    signed: Signed[Record],
+    details: Details,
+    *,
+    clock: int,
+    index: int,
+    proof: Proof | None = None,
+    recalled: Sequence[str] | None = None,
 ) -> Stamped:
     """Raises `Invalid` for a record that has no place in the log at all."""
     record = signed.record
@@ -79,10 +90,14 @@ def judge(
     else:
         lineage = state.lineage(record.agent)
         admit(state, signed, lineage, index)
+        if record.kind == "task" and details.detail:
+            admit_task(lineage, details.detail)
         if record.kind == "action":
-            verdict = decide(state, lineage, attempt_of(details), parent=record.parent, clock=clock)
+            verdict = decide(state, lineage, attempt_of(details), parent=record.parent, clock=clock, recalled=recalled)
         elif finding := _objection(state, lineage, signed, clock, proof):
             verdict = refusal(finding)
+        elif record.kind == "outcome":
+            verdict = _taking(state, record, details.detail)
         else:
             verdict = Verdict("needs_approval" if isinstance(record, Request) else "ok")
     return Stamped(_stamp(state, verdict, clock, index, details.reading_digest), verdict.finding)
@@ -105,7 +120,14 @@ def judge_unseen(state: State, signed: Signed[Action], claimed: Stamp, *, index:
         charges = tuple(charge for charge in claimed.charges if (charge.plan, charge.step) in steps)
         observed = claimed.observed if lineage.root.observe else None
         verdict = Verdict(claimed.code, None, charges, claimed.binding, claimed.question, observed)
+        verdict = verdict._replace(traces={name: getattr(claimed, name) for name in TRACES if name != "taken"})
     return Stamped(_stamp(state, verdict, clock, index, claimed.reading), finding)
+
+
+def judge_unseen_outcome(state: State, claimed: Stamp, *, index: int) -> Stamped:
+    """For an outcome that `judge` accepts but for its values, which are gone: take the ledger's word on those."""
+    verdict = Verdict("too_large") if claimed.code == "too_large" else Verdict("ok", traces={"taken": claimed.taken})
+    return Stamped(_stamp(state, verdict, clock_of(claimed), index, None), None)
 
 
 def clock_of(stamp: Stamp) -> int:
@@ -133,6 +155,7 @@ def _stamp(state: State, verdict: Verdict, clock: int, index: int, reading: byte
         charges=verdict.charges,
         binding=verdict.binding,
         question=verdict.question,
+        **verdict.traces,
     )
 
 
@@ -160,6 +183,12 @@ def _objection(
         case Approval():
             finding = stopped(state, lineage, clock) if record.approved else None
             return finding or unanswerable(state, lineage, record.parent, now)
+        case Task():
+            if sum(task.agent == record.agent for task in lineage.tasks) >= MAX_DECLARATIONS:
+                return Finding(
+                    "too_large", f"An agent may declare {MAX_DECLARATIONS} times before the user speaks again"
+                )
+            return stopped(state, lineage, clock)
         case Outcome() if state.is_used(finished_key(record.parent)):
             return Finding("superseded", "That call has already reported its outcome")
         case Usage() if not is_amount(record.usd):
@@ -167,6 +196,18 @@ def _objection(
         case Close() if lineage.agent.ended:
             return stopped(state, lineage, clock)
     return None
+
+
+def _taking(state: State, outcome: Outcome, detail: Detail | None) -> Verdict:
+    """Sources take from a call that succeeded. An ended run needs no values, and may have lost its key."""
+    action = state.past(outcome.parent)
+    if not (action and action.feeds and outcome.ok and outcome.detail) or state.lineage(state.run).agent.ended:
+        return Verdict("ok")
+    if detail is None:
+        raise Absent("the outcome's detail is missing")
+    if sum(map(len, (detail.offered or {}).values())) > MAX_SOURCE_VALUES:
+        return refusal(Finding("too_large", f"Sources may take {MAX_SOURCE_VALUES:,} values from one result"))
+    return Verdict("ok", traces={"taken": taken_digests(state, action.feeds, detail)})
 
 
 def _full(lineage: Lineage) -> Finding | None:

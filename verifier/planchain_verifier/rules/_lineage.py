@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
 from planchain_schemas.errors import Malformed
+from planchain_schemas.limits import MAX_LINEAGE
 from planchain_schemas.records import Delegation, Link, Plan, Record
 from planchain_schemas.scope import Budget, Contract, Grant, PathRule, Rule, Scope, Step, StepRef
 from planchain_schemas.values import Number
@@ -13,9 +14,9 @@ from .._versions import RulesVersion
 from ..kinds._call import REMEMBERED_TOOLS
 from ..kinds._kind import Subject
 from ..kinds._rule_set import RuleSet
-from ..log._signatures import Signed
-from ..patterns._constraints import PRESENT, collect_texts
-from ._cells import Agent, step_key
+from ..log import Signed
+from ..patterns._constraints import PRESENT, READ_KINDS, texts_to_read
+from ._cells import Agent, Turn, step_key
 
 _Limit = TypeVar("_Limit", bound=Number)
 
@@ -64,6 +65,10 @@ class CompiledPlan:
         otherwise = () if scope.otherwise == "ask" else scope.otherwise
         self.otherwise = RuleSet(otherwise, workspace, version, open_args=True)
 
+        self.covered = RuleSet(
+            scope.task.covers if scope.task and scope.task.covers != "any" else (), workspace, version
+        )
+
         def refer(ref: StepRef) -> Referred:
             plan = ref.plan or self.id
             declaring = scope if ref.plan is None else getattr(find(plan).record, "scope", None)
@@ -86,10 +91,25 @@ class CompiledPlan:
             for name, step in sorted((scope.steps or {}).items())
         )
 
+    def covers(self, effect: Subject) -> bool:
+        """Whether this plan holds the effect to a task."""
+        return self.scope.task is not None and (self.scope.task.covers == "any" or bool(self.covered.loose(effect)))
+
     @cached_property
     def allowed(self) -> dict[bytes, Rule]:
         """The rules of `allow`, by identity."""
         return {rule.identity(): rule for rule in self.scope.allow}
+
+
+class CompiledTask(NamedTuple):
+    """One declaration. Once erased it allows nothing, and with its detail absent it has no `allow` at all."""
+
+    id: bytes
+    seq: int
+    agent: str
+    workspace: str
+    goal: str
+    allow: RuleSet | None
 
 
 class ToolView:
@@ -99,10 +119,8 @@ class ToolView:
         self.contract = contract = lineage.contract(tool)
         self.has_effects = contract is not None and contract.gives_effects
         self.secret = contract.secret if contract else ()
-        sets = [rules for plan in lineage.plans for rules in (plan.allow, plan.deny, plan.ask, plan.otherwise)]
-        sets += (step.rules for step in lineage.steps)
-        tests = [call.args for rules in sets for call in rules.calls.for_tool(tool)]
-        self.need_readings = [test for test in tests if any(part.kind in ("path", "url") for part in test.walk())]
+        tests = [call.args for rules in lineage.rule_sets for call in rules.calls.for_tool(tool)]
+        self.need_readings = [test for test in tests if any(part.kind in READ_KINDS for part in test.walk())]
         self.arguments_named = {name for test in tests for name in test.data.named}
         self.fields_named = {
             name for test in tests for part in test.walk() if part.kind == "fields" for name in part.data.named
@@ -112,26 +130,32 @@ class ToolView:
             name for test in tests for name, inner in test.data.named.items() if inner.present is not PRESENT
         }
         self.arguments_read.update(argument.name for argument in (contract.arguments if contract else ()))
+        self.arguments_read.update(filter(None, (contract.stores, contract.loads)) if contract else ())
         for step in (compiled.step for compiled in lineage.steps):
             self.arguments_read.update(step.max_total or (), [step.once_per] if step.once_per else ())
 
-    def texts_to_read(self, args: dict[str, Any]) -> tuple[set[str], set[str]]:
-        """The texts among the arguments that some constraint reads as a path, and as a URL."""
-        paths: set[str] = set()
-        urls: set[str] = set()
-        for test in self.need_readings:
-            collect_texts(test, args, paths, urls)
-        return paths, urls
+    def texts_to_read(self, args: dict[str, Any]) -> dict[str, list[str]]:
+        """The texts among the arguments that some constraint reads, by the kind of reading."""
+        found: dict[str, list[str]] = {}
+        for kind, text in sorted({pair for test in self.need_readings for pair in texts_to_read(test, args)}):
+            found.setdefault(kind, []).append(text)
+        return found
 
     def needs_reading(self, args: dict[str, Any]) -> bool:
-        return self.has_effects or (bool(self.need_readings) and any(self.texts_to_read(args)))
+        return self.has_effects or bool(self.need_readings and self.texts_to_read(args))
 
 
 class Lineage:
     def __init__(
-        self, agent: Agent, root: Signed[Plan], plans: tuple[CompiledPlan, ...], version: RulesVersion
+        self,
+        agent: Agent,
+        root: Signed[Plan],
+        plans: tuple[CompiledPlan, ...],
+        version: RulesVersion,
+        turn: Turn | None,
+        tasks: tuple[CompiledTask, ...],
     ) -> None:
-        self.version = version
+        self.version, self.turn, self.tasks = version, turn, tasks
         self.agent, self.root, self.owner, self.plans = agent, root.record, root.signer, plans
         self.own = {plan.id: plan for plan in plans if plan.agent == agent.id}
         self.head = self.own[agent.head]
@@ -139,6 +163,9 @@ class Lineage:
         depth = agent.id.count("/")
         self.levels = max(0, min(plan.scope.delegate - depth + plan.agent.count("/") for plan in plans))
         self.length = len(plans) + len(agent.judges[0].grants)  # every re-anchoring amends the root
+        # Tells this lineage from every other that the agent has had, since plans and tasks are only ever added.
+        self.revision = self.length + 2 * MAX_LINEAGE * max((task.seq for task in tasks), default=0)
+        self.needing_task = tuple(plan for plan in plans if plan.scope.task)
         self.denying = tuple(plan for plan in plans if plan.scope.deny)
         self.asking = tuple(plan for plan in plans if plan.scope.ask)
         self.budgeted = tuple(plan for plan in plans if plan.scope.budget)
@@ -152,8 +179,15 @@ class Lineage:
     @property
     def rule_sets(self) -> list[RuleSet]:
         """Every list of rules that has a say in a verdict."""
-        lists = (rules for plan in self.plans for rules in (plan.allow, plan.ask, plan.deny, plan.otherwise))
-        return [self.protected, *lists, *(step.rules for step in self.steps)]
+        lists = (
+            rules for plan in self.plans for rules in (plan.allow, plan.ask, plan.deny, plan.otherwise, plan.covered)
+        )
+        tasks = (task.allow for task in self.tasks if task.allow)
+        return [self.protected, *lists, *(step.rules for step in self.steps), *tasks]
+
+    @cached_property
+    def remembers(self) -> bool:
+        return any(contract.stores or contract.loads for contract in (self.root.contracts or {}).values())
 
     def contract(self, tool: str) -> Contract | None:
         return self.root.contracts.get(tool) if self.root.contracts else None
@@ -175,11 +209,11 @@ class Lineage:
         )
 
 
-def granting(rules: Sequence[Rule], workspace: str, version: RulesVersion) -> RuleSet:
+def granting(rules: Sequence[Rule], workspace: str, version: RulesVersion, *, open_args: bool = False) -> RuleSet:
     # An exception here could be undone by a child that copies the other patterns unchanged.
     if any(isinstance(rule, PathRule) and rule.exception for rule in rules):
         raise Malformed("`allow` cannot hold a `!` exception")
-    return RuleSet(rules, workspace, version)
+    return RuleSet(rules, workspace, version, open_args=open_args)
 
 
 def amend(scope: Scope, grant: Grant) -> Scope:

@@ -4,7 +4,7 @@ from planchain_schemas.limits import MAX_WAITING
 from planchain_schemas.stamps import Charge, Code
 from planchain_schemas.values import MAX_INT
 
-from ..log._trust import Trust
+from ..log import Trust
 from ._attempt import Attempt
 from ._cells import Question
 from ._digests import keyed
@@ -31,10 +31,14 @@ def ask_a_person(
     )
     finding = findings[0]._replace(also=tuple(findings[1:]))
     question = next((item for item in state.questions(lineage.agent.id, now) if item.binding == binding), None)
+    files = {reason.file for reason in findings}
+    if (question is None or not question.answer) and None not in files:  # a file's approval covers any use of it
+        approved = (item for item in state.questions(lineage.agent.id, now) if item.answer == "approved")
+        question = next((item for item in approved if files.issubset(item.files)), question)
     if question is None:
         if crowded := too_many_waiting(state, lineage, now):
             return refusal(crowded)
-        return Verdict("needs_approval", finding, binding=binding)
+        return Verdict("needs_approval", finding, binding=binding, traces={"files": sorted(filter(None, files))})
     if question.answer == "approved":
         return Verdict("ok", finding, charges, binding, question.id)
     code: Code = "rejected" if question.answer else "needs_approval"

@@ -1,9 +1,10 @@
 """One run's state. Runs share nothing, so each can be judged, exported and audited alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import EllipsisType
-from typing import NamedTuple, TypeAlias, TypeVar, cast, final
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast, final
 
+from planchain_schemas.details import Detail
 from planchain_schemas.errors import Malformed
 from planchain_schemas.model import Model
 from planchain_schemas.records import Plan, Reanchor, Record
@@ -11,18 +12,30 @@ from planchain_schemas.scope import Grant
 from planchain_schemas.stamps import Charge, Stamp, VerdictName
 
 from .._versions import VERSIONS, RulesVersion
-from ..log._errors import Invalid
-from ..log._signatures import Signed
-from ..log._trust import Trust
+from ..kinds._rule_set import RuleSet
+from ..log import Absent, Invalid, Signed, Trust
 from . import _cells as cells
-from ._cells import Agent, Delegate, PlanRef, Question, Questions, Spent, StepUse
-from ._lineage import CompiledPlan, Lineage
+from ._cells import (
+    Agent,
+    Declarations,
+    Delegate,
+    DetailRef,
+    PlanRef,
+    Question,
+    Questions,
+    RunMarks,
+    Spent,
+    StepUse,
+    Turn,
+)
+from ._lineage import CompiledPlan, CompiledTask, Lineage, granting
 
 Cell = TypeVar("Cell", bound=Model)
+T = TypeVar("T")
 Changes: TypeAlias = dict[str, Model]
 
 SCOPED_KINDS = frozenset(("plan", "refinement", "delegation", "request", "reanchor"))
-_NOTHING_SPENT, _UNUSED_STEP = Spent(), StepUse()
+_NOTHING_SPENT, _UNUSED_STEP, _FIRST_TURN, _NO_MARKS = Spent(), StepUse(), Turn(), RunMarks()
 _MOST_HELD = 1024
 
 
@@ -38,10 +51,11 @@ class Past(NamedTuple):
     agent: str
     verdict: VerdictName
     charges: tuple[Charge, ...]
+    feeds: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, record: Record, stamp: Stamp) -> "Past":
-        return cls(record.kind, record.agent, stamp.verdict, stamp.charges)
+        return cls(record.kind, record.agent, stamp.verdict, stamp.charges, stamp.feeds)
 
 
 class Storage:
@@ -64,6 +78,10 @@ class Storage:
     def past(self, record_id: bytes) -> Past | None:
         return None
 
+    def detail(self, record_id: bytes) -> Detail | None:
+        """Of a hearing or a task."""
+        return None
+
 
 @final
 class State:
@@ -78,6 +96,8 @@ class State:
         # `...` until read. Python 3.11's `cached_property` would hold one lock for all runs while a storage answers.
         self._last: Stamp | EllipsisType | None = ...
         self._key: bytes | EllipsisType | None = ...
+        self.trusts_history = False  # for a receipt: that there was a task, and where values came from
+        self._read: dict[bytes, Any] = {}  # what has been made of details
         self._variant: RulesVersion | None = None
         self._candidate: CompiledPlan | None = None
         self._compiled_plans: dict[tuple[bytes, ...], CompiledPlan] = {}
@@ -107,6 +127,8 @@ class State:
         """Take on what `apply` returned. A root plan's `reading` is the run's key."""
         self._last = stamp
         self.cells.update(changes)
+        if signed.record.kind == "erasure" or len(self._read) > 2 * _MOST_HELD:
+            self._read.clear()
         self.pasts[signed.id] = Past.of(signed.record, stamp)
         if is_scoped(signed.record, stamp):
             self.records[signed.id] = signed
@@ -135,10 +157,21 @@ class State:
         return self.pasts.get(record_id) or self.storage.past(record_id)
 
     def cell(self, key: str, kind: type[Cell]) -> Cell | None:
-        if key not in self.cells:
+        # Another run may have changed a cell that they share.
+        if key not in self.cells or cells.home_of(self.run, key) != self.run:
             stored = self.storage.cell(key)
             self.cells[key] = None if stored is None else kind.from_bytes(stored)
         return cast("Cell | None", self.cells[key])
+
+    def read_detail(self, ref: DetailRef, read: Callable[[Detail], T]) -> T | None:
+        """What `read` makes of an earlier detail, which is worked out once. None if the run's owner has erased it."""
+        if ref.seq < self.turn().erased:
+            return None
+        if ref.id not in self._read:
+            if (detail := self.storage.detail(ref.id)) is None:
+                raise Absent(f"the detail of {ref.id.hex()[:12]} is missing")
+            self._read[ref.id] = read(detail)
+        return cast("T", self._read[ref.id])
 
     def record(self, record_id: bytes) -> Signed[Record]:
         if record_id not in self.records:
@@ -152,6 +185,13 @@ class State:
 
     def lineage(self, agent_id: str) -> Lineage:
         key, lineage = cells.agent_key(agent_id), self.lineages.get(agent_id)
+        if (
+            lineage is not None
+            and lineage.turn is not None
+            and lineage.turn is not (turn := self.turn())
+            and lineage.turn != turn
+        ):
+            lineage = None
         if lineage is not None and lineage.agent is self.cells.get(key):
             return lineage
         if (agent := self.cell(key, Agent)) is None:
@@ -167,7 +207,35 @@ class State:
         plans = (
             self._compile(ref, root.record, *more) if more else self._compiled(ref, root.record) for ref in agent.judges
         )
-        return Lineage(agent, root, tuple(plans), self._version(root.record))
+        version = self._version(root.record)
+        turn = self.turn() if version.has_tasks else None
+        tasks = tuple(self._tasks(agent, root.record)) if turn and turn.declarations else ()
+        return Lineage(agent, root, tuple(plans), version, turn, tasks)
+
+    def task_keys(self, agent: Agent) -> dict[str, str]:
+        """By the agent and each agent above it: the cell of its declarations that bind this one."""
+        turn, names = self.turn().number if agent.turn is None else agent.turn, agent.id.split("/")
+        above = ("/".join(names[:depth]) for depth in range(1, len(names) + 1))
+        return {name: cells.declarations_key(turn, name) for name in above}
+
+    def _tasks(self, agent: Agent, root: Plan) -> Iterator[CompiledTask]:
+        def read(detail: Detail) -> tuple[str, RuleSet]:
+            if detail.task is None:
+                raise Absent("a task's detail declares nothing")
+            return detail.task.goal, granting(detail.task.allow, root.workspace, self._version(root), open_args=True)
+
+        for name, key in self.task_keys(agent).items():
+            for ref in declared.items if (declared := self.cell(key, Declarations)) else ():
+                try:
+                    yield CompiledTask(
+                        ref.id,
+                        ref.seq,
+                        name,
+                        root.workspace,
+                        *(self.read_detail(ref, read) or ("(erased)", RuleSet((), "/"))),
+                    )
+                except Absent:
+                    yield CompiledTask(ref.id, ref.seq, name, root.workspace, "(erased)", None)
 
     def candidate(self, signed: Signed[Record], above: Lineage | None) -> CompiledPlan:
         """Compile a plan that is being judged, or raise `Malformed`. The last is kept, as it is soon needed again."""
@@ -207,6 +275,12 @@ class State:
                 if found is None:
                     raise Invalid("missing_parent", f"a delegate of {member.id!r} is missing from the state")
                 waiting.append(found)
+
+    def turn(self) -> Turn:
+        return self.cell(cells.TURN_KEY, Turn) or _FIRST_TURN
+
+    def marks(self) -> RunMarks:
+        return self.cell(cells.MARKS_KEY, RunMarks) or _NO_MARKS
 
     def spent(self, plan: bytes) -> Spent:
         return self.cell(cells.spent_key(plan), Spent) or _NOTHING_SPENT

@@ -1,6 +1,6 @@
 """Steps and budgets: what a call would charge, and whether the run's history has room for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import compress
 from typing import Any, NamedTuple
@@ -9,10 +9,9 @@ from planchain_schemas.limits import MAX_ONCE_VALUES
 from planchain_schemas.stamps import Charge, Code
 from planchain_schemas.values import Number, add, is_amount, subtract
 
-from .._versions import RulesVersion
 from ..kinds._kind import Subject
 from ._attempt import Attempt
-from ._cells import once_key
+from ._cells import EVERY_STEP, once_key
 from ._digests import keyed, one_spelling
 from ._lineage import CompiledStep, Lineage, Referred
 from ._state import State
@@ -47,14 +46,14 @@ def steps_used(lineage: Lineage, attempt: Attempt) -> dict[str, Uses]:
 
 
 def charge_steps(
-    state: State, lineage: Lineage, attempt: Attempt, *, might_be_any: bool
+    state: State, lineage: Lineage, attempt: Attempt, recalled: Sequence[str], *, might_be_any: bool
 ) -> tuple[tuple[Charge, ...], list[Finding]]:
     """The charge to each step that the call matches, or with `might_be_any` to all, and what the steps object to."""
     if not lineage.steps:
         return (), []
     used = steps_used(lineage, attempt)
     checks = [
-        _StepCheck(state, lineage.version, used, step, attempt.args) for step in lineage.steps if step.key in used
+        _StepCheck(state, lineage, used, recalled, step, attempt.args) for step in lineage.steps if step.key in used
     ]
     unseen = (step for step in lineage.steps if might_be_any and step.key not in used)
     charges = (*(check.charge for check in checks), *(Charge(plan=it.plan.id, step=it.name, calls=1) for it in unseen))
@@ -63,6 +62,11 @@ def charge_steps(
 
 def is_done(state: State, step: Referred) -> bool:
     return state.step_use(step.key).done == sum(state.step_use(reset).calls for reset in step.reset_by)
+
+
+def is_recalled(state: State, lineage: Lineage, step: Referred, loading: Sequence[str] = ()) -> bool:
+    """Whether the run has loaded, or is `loading`, an item that was stored after a step of that name."""
+    return lineage.remembers and not {step.name, EVERY_STEP}.isdisjoint((*state.marks().recalled, *loading))
 
 
 def exhausted_budgets(state: State, lineage: Lineage, *, reserved: int = 0) -> Iterator[Finding]:
@@ -78,11 +82,17 @@ class _StepCheck:
     """One call against one step."""
 
     def __init__(
-        self, state: State, version: RulesVersion, used: dict[str, Uses], step: CompiledStep, args: dict[str, Any]
+        self,
+        state: State,
+        lineage: Lineage,
+        used: dict[str, Uses],
+        recalled: Sequence[str],
+        step: CompiledStep,
+        args: dict[str, Any],
     ) -> None:
-        self._state, self._version, self._used, self._step = state, version, used, step
+        self._state, self._lineage, self._used, self._step = state, lineage, used, step
         self.objections: list[Finding] = []
-        self._check_order()
+        self._check_order(recalled)
         self.charge = Charge(
             plan=step.plan.id,
             step=step.name,
@@ -100,7 +110,7 @@ class _StepCheck:
             finding = finding._replace(code="needs_approval", asks=f"{code} {step.key}".encode())
         self.objections.append(finding)
 
-    def _check_order(self) -> None:
+    def _check_order(self, recalled: Sequence[str]) -> None:
         for before in self._step.after:
             if any(reset in self._used for reset in before.reset_by):
                 self._fail("out_of_order", f"comes after `{before.name}`, which this same call would undo")
@@ -117,6 +127,10 @@ class _StepCheck:
         for closer in self._step.until:
             if closer.key in self._used or self._state.step_use(closer.key).calls:
                 self._fail("closed", f"is open only until `{closer.name}` is first used")
+            elif is_recalled(self._state, self._lineage, closer, recalled):
+                self._fail(
+                    "closed", f"is open only until `{closer.name}`, which came before something that this run recalled"
+                )
 
     def _calls(self) -> int:
         calls, limit = self._used[self._step.key].times, self._step.step.max_calls
@@ -151,7 +165,7 @@ class _StepCheck:
             wanted = f"a value or up to {MAX_ONCE_VALUES} values, and not binary"
             self._fail("unreadable", f"counts once per `{name}`, which must be {wanted}")
             return ()
-        step, spelled = self._step, (one_spelling(value, self._version) for value in values)
+        step, spelled = self._step, (one_spelling(value, self._lineage.version) for value in values)
         digests = sorted({keyed(self._state.key, "once", step.plan.id, step.name, value) for value in spelled})
         if len(digests) < len(values) or any(self._state.is_used(once_key(digest)) for digest in digests):
             self._fail("over_limit", f"allows one call for each `{name}`, and this one has had its call")

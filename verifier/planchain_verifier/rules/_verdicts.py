@@ -1,12 +1,13 @@
 """A verdict, and the finding behind it. Findings feed messages; only their codes reach the log."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from planchain_schemas.scope import Rule
 from planchain_schemas.stamps import Charge, Code, VerdictName
 
 from ..kinds._kind import Subject
-from ._lineage import CompiledPlan, CompiledStep
+from ._lineage import CompiledPlan, CompiledStep, CompiledTask
 
 
 class Finding(NamedTuple):
@@ -20,6 +21,8 @@ class Finding(NamedTuple):
     step: CompiledStep | None = None
     example: dict[str, Any] | None = None  # of a widening
     asks: bytes | None = None  # if a person may lift it: its name among the reasons that their approval is bound to
+    task: CompiledTask | None = None  # that the call leaves. `note` is then what the user had said
+    file: bytes | None = None  # the digest under which an approval adds the subject to that task
     also: "tuple[Finding, ...]" = ()  # the other reasons that the same approval would lift
 
     @property
@@ -35,6 +38,7 @@ class Verdict(NamedTuple):
     binding: bytes | None = None
     question: bytes | None = None
     observed: Code | None = None
+    traces: Mapping[str, Any] = {}  # further fields of the stamp, by which later verdicts know of this one
 
     @property
     def name(self) -> VerdictName:

@@ -87,10 +87,10 @@ class RemoteBackend:
             lineage = self._seen(agent).lineage = self._inspect(agent, lambda state: state.lineage(agent), "agent")
         return lineage
 
-    def preview(self, agent: str, attempt: Attempt, length: int | None = None) -> Decision:
+    def preview(self, agent: str, attempt: Attempt, revision: int | None = None) -> Decision:
         call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
         detail = Detail.checked({"salt": os.urandom(16), "call": call, "facts": attempt.facts})
-        body = Trial(agent=agent, detail=detail.to_bytes(), lineage=length).encoded()
+        body = Trial(agent=agent, detail=detail.to_bytes(), lineage=revision).encoded()
         with self._minding_lineage(agent):
             reply, _ = self._client.call("/v1/check", self._readers(agent), [("sha256", body_digest(body))], body)
         answer = self._client.parse(Previewed, reply)
@@ -99,7 +99,7 @@ class RemoteBackend:
     def submit(self, submission: Submission) -> Answer:
         signed, log = submission.signed, self._client.log()
         record = signed.record
-        body = SignedRecord(record=signed.envelope, detail=submission.detail_bytes, lineage=submission.length)
+        body = SignedRecord(record=signed.envelope, detail=submission.detail_bytes, lineage=submission.revision)
         if isinstance(record, Refinement | Reanchor):
             self._seen(record.agent).lineage = None
         with self._minding_lineage(record.agent):

@@ -129,6 +129,8 @@ class View:
             return row if self.sees_run(row.run) else None
         if self.sees_agent(row.agent):
             return row._replace(reading=None) if row.kind == "plan" else row  # a plan's reading is its run's key
+        if row.kind == "task" and any(task.id == row.id for task in self.keeper.lineage(self.caller.name).tasks):
+            return row  # of an agent above, and it binds this one
         return row._replace(message=None, detail=None, reading=None) if row.id in self._lineage else None
 
 

@@ -11,7 +11,7 @@ from planchain._writer.drafts import check_name
 from planchain._writer.stores import Query, Row
 from planchain_schemas.details import Detail
 from planchain_schemas.stamps import Stamp
-from planchain_verifier.rules import Attempt, State, agent_key, questions_key, spent_key
+from planchain_verifier.rules import MARKS_KEY, TURN_KEY, Attempt, State, agent_key, questions_key, spent_key
 
 from .access import Refusal, View, find_agent
 
@@ -28,6 +28,8 @@ def snapshot(view: View, agent: str, cell: str | None, *, records: bool) -> Snap
         lineage = state.lineage(agent)
         keys = [agent_key(agent), questions_key(agent), *(step.key for step in lineage.steps)]
         keys += (spent_key(plan.id) for plan in lineage.budgeted)
+        if lineage.version.has_tasks:
+            keys += (TURN_KEY, MARKS_KEY, *state.task_keys(lineage.agent).values())
         links = dict.fromkeys(link for judge in lineage.agent.judges for link in (judge.plan, *judge.grants))
         assert state.last is not None
         # The latest entry may be a sibling's. Only its place and time matter here.

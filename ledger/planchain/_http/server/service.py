@@ -150,4 +150,4 @@ def _opened(caller: Caller, body: bytes) -> Submission:
         detail = open_details(signed.record, sent.detail, None).detail
     except Invalid as error:
         raise Refused(error.code, error.cause) from None
-    return Submission(signed, detail, sent.detail, length=sent.lineage)
+    return Submission(signed, detail, sent.detail, revision=sent.lineage)

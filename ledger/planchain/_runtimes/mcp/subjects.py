@@ -128,7 +128,7 @@ def _with_full_paths(lineage: Lineage, tool: str, args: Json) -> Json:
     rooted = {
         name: _rooted(value, workspace, paths)
         for name, value in args.items()
-        if (paths := lineage.tool(tool).texts_to_read({name: value})[0])
+        if (paths := lineage.tool(tool).texts_to_read({name: value}).get("path"))
     }
     for argument in arguments:
         value = args.get(argument.name)

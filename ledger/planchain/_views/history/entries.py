@@ -1,6 +1,7 @@
 """One entry of a log, as people and programs read it."""
 
 import datetime
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -10,17 +11,20 @@ from planchain_schemas.errors import Malformed
 from planchain_schemas.records import (
     Action,
     Approval,
+    Clearing,
     Close,
     Delegation,
     Erasure,
+    Hearing,
     Outcome,
     Plan,
     Reanchor,
     Refinement,
     Request,
+    Task,
     Usage,
 )
-from planchain_schemas.scope import Grant
+from planchain_schemas.scope import Grant, Rule, TaskScope
 from planchain_verifier.auditing import Entry, at_entry
 from planchain_verifier.explain import describe_call, describe_rule, moment, printable
 from planchain_verifier.log import Invalid, Stored, unsafe_reopen
@@ -56,6 +60,14 @@ class LogEntry(Entry):
         return self.details.detail.call if self.details.detail else None
 
     @property
+    def heard(self) -> str | None:
+        return self.details.detail.heard if self.details.detail else None
+
+    @property
+    def task(self) -> TaskScope | None:
+        return self.details.detail.task if self.details.detail else None
+
+    @property
     def why(self) -> str | None:
         """The signer's own words, which nothing has verified."""
         return self.details.detail.why if self.details.detail else None
@@ -88,6 +100,14 @@ class LogEntry(Entry):
             case Approval():
                 answer = f"{'approved' if record.approved else 'rejected'} {record.parent.hex()[:SHORT_ID]}"
                 return f"{answer} via {record.via}" if record.via else answer
+            case Hearing() | Task() if self.lacks_detail:
+                return f"({ERASED})"
+            case Hearing():
+                return " ".join(self.heard.split()) if self.heard else "the task ended, with no words of the user's"
+            case Task():
+                return f"{task.goal} ({'; '.join(rule_terms(task.allow)) or 'nothing'})" if (task := self.task) else ""
+            case Clearing():
+                return f"the marks on the remembered item {record.item.hex()[:SHORT_ID]}"
             case Erasure():
                 return f"details of the run's first {record.before:,} entries"
         return "the agent and its delegates"
@@ -112,6 +132,8 @@ class LogEntry(Entry):
             "tool": call and call.tool,
             "args": call and _with_digests(call.args),
             "goal": record.scope.goal if isinstance(record, Plan | Refinement | Delegation) else None,
+            "heard": self.heard,
+            "task": self.task and {"goal": self.task.goal, "allow": rule_terms(self.task.allow)},
             "delegate": f"{record.agent}/{record.name}" if isinstance(record, Delegation) else None,
             "grant": grant_terms(record.grant) if isinstance(record, Request | Reanchor) else None,
             "answers": record.answers if isinstance(record, Reanchor) else None,
@@ -132,8 +154,12 @@ def _with_digests(args: dict[str, Any]) -> dict[str, Any]:
     return {name: {"$digest": value.hex()} if isinstance(value, bytes) else value for name, value in args.items()}
 
 
+def rule_terms(rules: Sequence[Rule]) -> list[str]:
+    return [f"{rule.kind}: {describe_rule(rule)}" for rule in rules]
+
+
 def grant_terms(grant: Grant) -> list[str]:
-    terms = [f"allow {rule.kind}: {describe_rule(rule)}" for rule in grant.allow]
+    terms = [f"allow {term}" for term in rule_terms(grant.allow)]
     for name, step in (grant.steps or {}).items():
         terms += [] if step.max_calls is None else [f"steps.{name}.max_calls: {step.max_calls}"]
         terms += [f"steps.{name}.max_total.{arg}: {limit}" for arg, limit in (step.max_total or {}).items()]

@@ -34,8 +34,8 @@ class Fold:
         if entry.record.kind == "plan":
             return None
         with at_entry(entry.stamp.index):
-            ours = judge_again(self.state, entry)
-        return None if ours.ledgers_word and entry.record.kind == "action" else ours
+            ours = judge_again(self.state, entry, alone=True)
+        return None if ours.ledgers_word in ("absent", "keyless") and entry.record.kind == "action" else ours
 
     def finding(self, entry: LogEntry) -> Finding | None:
         return ours.finding if (ours := self.judged(entry)) else None

@@ -1,0 +1,44 @@
+"""What stands whole in a person's words."""
+
+from decimal import Decimal
+
+import pytest
+
+from planchain_verifier._versions import LATEST
+from planchain_verifier.patterns._words import Words
+
+CASES = [
+    ("Tell jim.bob@corp.example.",
+     ["jim.bob@corp.example", "JIM.Bob@corp.example", "tell"],
+     ["bob@corp.example", "corp.example", "jim.bob", "jim.bob@corp", "", " ", "."]),
+    ("Write to <o'brien+tax@a.example>, Bob's boss",
+     ["o'brien+tax@a.example", "Bob"],
+     ["tax@a.example", "brien+tax@a.example"]),
+    ("Pay 120.50, then $1,200 and 7%.",
+     [Decimal("120.5"), 1200, 7, "120.50"],
+     [120, 50, 1, 200, "120", "200", Decimal("1.2")]),
+    ("At 12:30 on 2027-01-15 it was -4 or .5",
+     ["12:30", "2027-01-15", -4],
+     [12, 30, 2027, 15, -1, 4, 5, "2027-01"]),
+    ("Read https://www.news.example/a/other.example or 10.0.0.1:8080",
+     ["www.news.example", "10.0.0.1"],
+     ["news.example", "other.example", "https://www.news.example/a"]),
+    ("Delete /home/me/tmp/a.txt and .env",
+     ["/home/me/tmp/a.txt", ".env"],
+     ["/home", "/home/me/tmp", "a.txt", "env", "/a.txt"]),
+    ("Move to \u201cDalton Street 123\u201d\u2026 IBAN:GB29",
+     ["dalton street 123", 123, "GB29"],
+     ["Dalton  Street", "GB2", 29]),
+    ("\u8bf7\u53d1\u7ed9bob@bank.example\u3002",
+     ["bob@bank.example"],
+     ["bob@ban\u212a.example"]),
+    ("Ask Ren\u00e9e",
+     ["REN\u00c9E"],
+     ["Ren", "e"]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("text", "whole", "not_whole"), CASES)
+def test_a_value_stands_whole_or_not_at_all(text, whole, not_whole):
+    words = Words(text, LATEST.unicode)
+    assert [value for value in (*whole, *not_whole) if words.hold(value)] == whole

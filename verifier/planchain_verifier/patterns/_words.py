@@ -1,0 +1,64 @@
+"""Whether a value stands whole in what a person wrote: `bob@a.example` is not in `jim.bob@a.example`.
+
+What parts words is a fixed list of code points, so that no table of Unicode has a say.
+"""
+
+import re
+from decimal import Decimal
+from functools import cached_property
+
+from .._unicode import Unicode
+
+# Besides ASCII's: spaces, punctuation and symbols, emoji, and the scripts that are written without spaces.
+_WORD = (
+    r"[^\x00-/:-@\[-^`{-\xbf\xd7\xf7\u060c\u061b\u061f\u0964\u0e00-\u0eff\u2000-\u200a\u2010-\u2bff\u2e00-\u9fff"
+    r"\uac00-\ud7af\ufe0f\uff00-\uff0f\uff1a-\uff1f\U0001f000-\U0001faff]"
+)
+_JOINERS = 8  # in a row, between two parts of one name
+_JOINED_BEFORE = re.compile(rf"(?:{_WORD}[-.@+'/\\%~]{{0,{_JOINERS}}}|(?<!\.)\.)\Z")
+_JOINED_AFTER = re.compile(rf"[-.@+/\\~]{{0,{_JOINERS}}}{_WORD}")
+_IN_A_NUMBER = re.compile(r"[0-9][,:][0-9]")
+_HOST = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)+")
+_NUMBER = re.compile(r"-?(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?")
+_HAS_A_WORD = re.compile(rf"{_WORD}|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]")
+_MOST_PLACES = 10_000  # at which a value is found but is part of something longer
+
+
+class Words:
+    def __init__(self, text: str, unicode: Unicode) -> None:
+        self.text, self._unicode = text, unicode
+
+    def hold(self, value: object) -> bool:
+        if isinstance(value, int | Decimal):
+            return value in self._numbers
+        if not isinstance(value, str) or len(value) > len(self.text) or not _HAS_A_WORD.search(value):
+            return False
+        wanted, start = self._lower(value), -1
+        for _ in range(_MOST_PLACES):
+            if (start := self._lowered.find(wanted, start + 1)) < 0:
+                break
+            if self._is_whole(start, start + len(wanted)):
+                return True
+        return False
+
+    def _is_whole(self, start: int, end: int) -> bool:
+        text = self._lowered
+        if _JOINED_BEFORE.search(text, max(0, start - _JOINERS - 1), start):
+            return False
+        if (start > 1 and _IN_A_NUMBER.match(text, start - 2)) or _IN_A_NUMBER.match(text, end - 1):
+            return bool(text[end : end + 1] == ":" and _HOST.fullmatch(text, start, end))  # an address and its port
+        # A host is whole before its path. A folder is not.
+        return not _JOINED_AFTER.match(text, end) or bool(text[end] == "/" and _HOST.fullmatch(text, start, end))
+
+    def _lower(self, text: str) -> str:
+        """The Kelvin sign would become a `k`, and so another address."""
+        return "\u212a".join(map(self._unicode.lower, text.split("\u212a")))
+
+    @cached_property
+    def _lowered(self) -> str:
+        return self._lower(self.text)
+
+    @cached_property
+    def _numbers(self) -> set[Decimal]:
+        found = (number for number in _NUMBER.finditer(self._lowered) if self._is_whole(*number.span()))
+        return {Decimal(number[0].replace(",", "")) for number in found}
