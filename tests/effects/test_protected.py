@@ -7,7 +7,7 @@ EVERYTHING = {"read": "/**", "write": "/**", "shell": "*"}
 # The commands that only print, with each option that takes a value and writes nothing there.
 ONLY_PRINT = {
     "brief": "--ledger",
-    "check": "--workspace",
+    "check": "--heard --task --workspace",
     "checkpoint": "--ledger",
     "demo": "",
     "diff": "--workspace",

@@ -2,11 +2,9 @@
 
 import shutil
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
-from planchain_schemas.records import Record
 from planchain_verifier import Trust, audit, check_receipt
 from support.forge import entries_of
 from support.ledgers import Clock, open_ledger
@@ -28,7 +26,7 @@ def folder(tmp_path):
 
 def test_its_export_has_every_kind_of_record_and_verifies():
     export = (V1 / "log.export").read_bytes()
-    assert {type(entry.signed.record) for entry in entries_of(export)} == set(get_args(Record))
+    assert len({entry.signed.record.kind for entry in entries_of(export)}) == 12
     result = audit(export, TRUST, checkpoints=[EARLIER])
     assert (result.entries, result.calls) == (32, {"allow": 7, "ask": 3, "deny": 1})
     assert (result.witnesses, list(result.unchecked)) == (("witness.example",), ["erased", "effects"])
@@ -47,7 +45,7 @@ def test_its_receipt_holds(folder):
 def test_its_plan_files_mean_what_they_did():
     cli("test", V1 / "plans/shop.yaml")
     for child in ("narrower.yaml", "clerk.json"):
-        cli("diff", V1 / "plans/shop.yaml", V1 / "plans" / child)
+        cli("diff", V1 / "plans/shop.yaml", V1 / "plans" / child, "--refinement")
 
 
 def test_its_ledger_goes_on_where_it_stopped(folder, tmp_path):

@@ -167,7 +167,7 @@ def test_the_schema_has_the_loaders_keys():
     assert top["budget"]["properties"].keys() == set(_steps.BUDGET_KEYS)
     assert defined["patterns"]["properties"].keys() == set(NOTATIONS)
     assert defined["step"]["properties"].keys() == set(_steps.STEP_KEYS)
-    assert defined["contract"]["properties"].keys() == {*_contracts.ROLES, "secret", "harmless"}
+    assert defined["contract"]["properties"].keys() == {*_contracts.ROLES, "secret", "harmless", "stores", "loads"}
     assert defined["constraint"]["anyOf"][-1]["properties"].keys() == set(_constraints.KEYS)
 
 

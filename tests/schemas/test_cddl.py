@@ -31,7 +31,7 @@ from planchain_schemas.scope import (
     ShellRule,
 )
 from planchain_verifier.auditing import _receipts
-from support.forge import Forge, Key, refunds, rule, scope, story
+from support.forge import Forge, Key, add_later_kinds, refunds, rule, scope, story
 
 if sys.version_info >= (3, 14) or platform.machine() == "aarch64":  # CI accepts this skip, so it must be no wider
     pytest.skip("needs pycddl, which has no wheel for Linux on Arm or Python 3.14", allow_module_level=True)
@@ -53,7 +53,8 @@ def validate(name, data):
 
 @pytest.fixture(scope="module")
 def entries():
-    forge, _, erased = story("a", "b")
+    forge, kept, erased = story("a", "b")
+    add_later_kinds(kept)
     erased.erase(key=True)
     nested = {"any_of": (Constraint(equals=True), Constraint(min="2026-01-01"), Constraint(max=Decimal("0.5")))}
     rules = (

@@ -13,7 +13,7 @@ from planchain_schemas.envelope import seal, split
 from planchain_schemas.keys import did_key, public_key
 from planchain_schemas.records import Record
 from planchain_verifier.log import open_record, signature_holds
-from support.forge import OWNER, Forge, scope, story
+from support.forge import OWNER, Forge, add_later_kinds, scope, story
 from support.invalid import invalid
 
 GROUP_ORDER = 2**252 + 27742317777372353535851937790883648493
@@ -136,6 +136,7 @@ def test_an_independent_cose_library_verifies_our_records():
     if not python:
         pytest.skip("needs cwt in an environment of its own: source .ci/setup/cwt.sh")
     forge, agent = story("a")
+    add_later_kinds(agent)
     agent.erase()
     assert {type(open_record(stored.envelope).record) for stored in forge.entries} == set(get_args(Record))
     envelopes = [split(stored.envelope) for stored in forge.entries]

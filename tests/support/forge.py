@@ -18,6 +18,7 @@ from planchain_schemas.records import (
     RULES_VERSION,
     Action,
     Approval,
+    Clearing,
     Close,
     Delegation,
     Erasure,
@@ -234,6 +235,9 @@ class Agent:
     def declare(self, *allow, **fields):
         return self._write(Task, task=TaskScope(goal="A task", allow=scope(*allow).allow), **fields)
 
+    def clear(self, item, signer=OWNER, **fields):
+        return self._write(Clearing, signer, parent=self.first.id, item=item, **fields)
+
     def finish(self, action, ok=True, **fields):
         return self._write(Outcome, parent=action.id, ok=ok, **fields)
 
@@ -295,6 +299,13 @@ def tell_story(forge, run):
     helper.revoke()
     agent.close()
     yield agent
+
+
+def add_later_kinds(agent):
+    """The kinds of record that rules version 1 did not have."""
+    agent.hear("Refund order 1")
+    agent.declare("refund")
+    agent.clear(bytes(32))
 
 
 def story(*runs, rules=RULES_VERSION):

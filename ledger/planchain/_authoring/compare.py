@@ -85,6 +85,8 @@ def _added(parent: Scope, child: Scope, workspace: str) -> Iterator[Change]:
 def _restrictions(parent: Scope, child: Scope) -> Iterator[Change]:
     for key, rules in (("deny", not_in(child.deny, parent.deny)), ("ask", not_in(child.ask, parent.ask))):
         yield from (Change("restricts", f"{key}.{rule.kind}", describe_rule(rule), line=rule.line) for rule in rules)
+    if child.task and render(child).get("task") != render(parent).get("task"):
+        yield Change("restricts", "task", printable(yaml_flow(render(child)["task"]), 300), line=child.task.line)
     for name, step in (child.steps or {}).items():
         text = printable(yaml_flow(render(child.model_copy(update={"steps": {name: step}}))["steps"][name]), 300)
         yield Change("restricts", printable(f"steps.{name}"), text, line=step.line)

@@ -61,7 +61,7 @@ def check_kept(first: Plan, other: Plan, first_name: str, other_name: str) -> No
             f"{first_name} and {other_name} have different contracts for their tools; learn from each alone"
         )
     kept, stated = (render(root.scope) | _ground_rules(root) for root in (first, other))
-    keys = ("deny", "ask", "steps", "budget", "approvers", "quorum")
+    keys = ("deny", "ask", "steps", "budget", "task", "sources", "approvers", "quorum")
     if lost := [key for key in keys if stated.get(key) not in (None, kept.get(key))]:
         raise PlanchainError(
             f"the draft would lose the {', '.join(lost)} of {other_name}, as it keeps those of {first_name}; "
@@ -177,6 +177,9 @@ def _ground_rules(root: Plan) -> dict[str, Any]:
         "expires": _duration(root.scope.lifetime) if root.scope.lifetime else render(root.scope).get("expires"),
         "use": use,
         "tools": {tool: render_contract(contract) for tool, contract in contracts.items()},
+        "sources": {
+            name: {tool: list(paths) for tool, paths in tools.items()} for name, tools in (root.sources or {}).items()
+        },
         "approvers": list(root.approvers),
         "quorum": root.quorum if root.quorum > 1 else None,
         "unreadable": "ask" if root.ask_unreadable else None,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from planchain._plans import PlanSource, RootPlan
+from planchain._plans.constraints import named_origins
 from planchain._plans.dead_rules import Cover, dead_rules, is_limited
 from planchain._plans.generalise import INTERPRETERS
 from planchain._plans.load import read_root
@@ -15,6 +16,10 @@ from planchain._plans.spelling import spelled
 from planchain_schemas.effects import ShellEffect
 from planchain_schemas.scope import CallRule, Constraint, PathRule, Rule, ShellRule, Step
 from planchain_verifier.kinds import RuleSet
+from planchain_verifier.narrowing import names_overlap
+from planchain_verifier.patterns import escape_glob
+
+from .changes import otherwise_rules
 
 _DENIED = "`deny` covers all of it"
 _LAUNCHERS = ("uv run", "poetry run", "pipx run", "npm exec", "docker run", "docker exec", "kubectl exec")
@@ -33,7 +38,7 @@ def lint_plan(source: PlanSource, workspace: str, now: int, tools: RealTools | N
     plan, mistakes = read_root(source, now, real=tools)
     scope = plan.scope
     remarks = [*map(_of_mistake, (*mistakes, *on_disk(scope, workspace, None))), *_whole_plan(plan, now)]
-    remarks += (*_dead_grants(plan, workspace), *_idle_steps(scope.steps or {}))
+    remarks += (*_dead_grants(plan, workspace), *_idle_steps(scope.steps or {}), *_idle_sources(plan))
     for rule in scope.deny:
         if isinstance(rule, PathRule) and not rule.exception and not re.search(r"/|\*\*", rule.glob):
             text = "matches only at the top of the workspace. Start it with `**/` for any depth"
@@ -71,6 +76,24 @@ def _whole_plan(plan: RootPlan, now: int) -> Iterator[Remark]:
         yield Remark("warning", "observe", "`mode: observe` logs what the plan would refuse, and lets it run")
     elif not (scope.allow or scope.ask or scope.otherwise):
         yield Remark("warning", "allows_nothing", "the plan allows nothing")
+
+
+def _idle_sources(plan: RootPlan) -> Iterator[Remark]:
+    """Both fail closed: a source that takes nothing makes its `from` fit nothing."""
+    scope = plan.scope
+    granting = (*scope.allow, *scope.ask, *otherwise_rules(scope))
+    calls = [rule for rule in (*granting, *scope.deny) if isinstance(rule, CallRule)]
+    calls += (rule for step in (scope.steps or {}).values() for rule in step.rules if isinstance(rule, CallRule))
+    used = {origin for rule in calls for origin in named_origins(Constraint(fields=rule.args))}
+    known = [*map(escape_glob, plan.contracts), *(rule.tool for rule in granting if isinstance(rule, CallRule))]
+    for name, tools in plan.sources.items():
+        if name not in used:
+            yield Remark("warning", "unused_source", f"no `from` names the source {code(name)}")
+        for tool in tools if scope.otherwise != "ask" else ():
+            if not any(names_overlap(tool, other) for other in known):
+                yield Remark(
+                    "error", "never_applies", f"the source {code(name)} reads {code(tool)}, which may not be called"
+                )
 
 
 def _dead_grants(plan: RootPlan, workspace: str) -> Iterator[Remark]:

@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 from planchain._plans import RootPlan
-from planchain_schemas.scope import CallRule, Constraint, Contract, PathRule, Rule, Scope, ShellRule, Step
+from planchain_schemas.scope import CallRule, Constraint, Contract, PathRule, Rule, Scope, ShellRule, Step, TaskRule
 from planchain_verifier.explain import describe_rule, moment, printable
 from planchain_verifier.kinds import RuleSet, find_widening
 from planchain_verifier.narrowing import Unprovable, Work
@@ -21,7 +21,7 @@ from .changes import Change, not_in, otherwise_rules
 
 _ORDER = ("after", "reset_by", "until")
 _KNOWN = {
-    RootPlan: {"scope", "contracts", "approvers", "quorum", "ask_unreadable", "observe", "tests", "path"},
+    RootPlan: {"scope", "contracts", "sources", "approvers", "quorum", "ask_unreadable", "observe", "tests", "path"},
     Scope: {
         "goal",
         "source",
@@ -31,12 +31,13 @@ _KNOWN = {
         "otherwise",
         "steps",
         "budget",
+        "task",
         "expires",
         "lifetime",
         "delegate",
     },
     Step: {"rules", "max_calls", "max_total", "once_per", *_ORDER, "ask", "line"},
-    Contract: {"arguments", "secret", "harmless"},
+    Contract: {"arguments", "secret", "harmless", "stores", "loads"},
 }
 _FEW_SPELLINGS = 256
 
@@ -48,6 +49,8 @@ def loosenings(old: RootPlan, new: RootPlan, workspace: str) -> Iterator[Change]
     yield from _lifted("ask", before.ask, [after.ask, after.deny], workspace)
     yield from _steps(before.steps or {}, after.steps or {}, workspace)
     yield from _numbers(before, after)
+    yield from _task(before.task, after.task, workspace)
+    yield from _sources(old, new)
     for tool in sorted(old.contracts.keys() | new.contracts.keys()):
         yield from _contract(tool, old, new, workspace)
     yield from _settings(old, new)
@@ -143,7 +146,7 @@ def _tests(constraint: Constraint) -> set[object]:
     found: set[object] = {test for choice in constraint.any_of or () for test in _tests(choice)}
     for name, value in constraint:
         if value is not None and name not in ("any_of", "optional"):
-            found.add(constraint.to_bytes() if name in ("negated", "each", "fields") else name)
+            found.add(constraint.to_bytes() if name in ("negated", "each", "fields", "host", "links") else name)
     return found
 
 
@@ -186,9 +189,31 @@ def _numbers(old: Scope, new: Scope) -> Iterator[Change]:
         yield _widens("expires", f"{new.lifetime / 60_000:g} min (was {old.lifetime / 60_000:g} min)")
 
 
+def _task(old: TaskRule | None, new: TaskRule | None, workspace: str) -> Iterator[Change]:
+    """Adding the key counts as tighter, although a task that was declared unasked had covered everything."""
+    if old is None:
+        return
+    if new is None or (old.covers == "any" != new.covers):
+        yield _widens("task", "calls that needed a task no longer do")
+    elif old.covers != "any" and new.covers != "any":
+        yield from _lifted("task.covers", old.covers, [new.covers], workspace)
+    if new and old.deny and not new.deny:
+        yield _widens("task.otherwise", "ask (was deny)")
+
+
+def _sources(old: RootPlan, new: RootPlan) -> Iterator[Change]:
+    """Taking fewer values can loosen a plan too, since a `deny` may name a source."""
+    for name in sorted(old.sources.keys() & new.sources.keys()):
+        if old.sources[name] != new.sources[name]:
+            yield _widens(f"sources.{name}", "it takes other values")
+
+
 def _contract(tool: str, old: RootPlan, new: RootPlan, workspace: str) -> Iterator[Change]:
     key, before, after = f"tools.{tool}", old.contracts.get(tool, Contract()), new.contracts.get(tool, Contract())
     yield from (_widens(key, f"{name} is no longer secret") for name in before.secret if name not in after.secret)
+    for role in ("stores", "loads"):
+        if getattr(before, role) not in (None, getattr(after, role)):
+            yield _widens(key, f"it no longer {role} by {getattr(before, role)}")
     yield from _unknown(f"{key}.", before, after)
     if before.harmless or (before.arguments, False) == (after.arguments, after.harmless):
         return

@@ -10,7 +10,7 @@ from planchain._api.scratch import scratch_run
 from planchain._decision import Decision
 from planchain._effects.attempts import observe
 from planchain._errors import LedgerError, PlanError, Refused
-from planchain._plans import PlanTest, load_child, load_root
+from planchain._plans import PlanSource, PlanTest, load_child, load_root
 from planchain_schemas.records import Refinement
 from planchain_schemas.scope import Rule
 from planchain_verifier.explain import describe_call, describe_effect, describe_rule
@@ -18,11 +18,14 @@ from planchain_verifier.kinds import Subject
 from planchain_verifier.rules import (
     Attempt,
     Lineage,
+    State,
     fault_objection,
     plan_objections,
     steps_used,
     strictest,
+    task_objections,
     verdict_name,
+    with_origins,
 )
 
 from .changes import Change
@@ -46,11 +49,18 @@ class TestResult(NamedTuple):
         return self.test.name or f"{self.test.verdict} {describe_call(self.test.tool, self.test.args)}"
 
 
-def explain(plan: Path, tool: str, args: Mapping[str, Any], workspace: Path) -> tuple[Decision, list[EffectVerdict]]:
-    """The answer to a run's first call, and what the plan's patterns say of each of its effects."""
+def explain(
+    plan: Path, tool: str, args: Mapping[str, Any], workspace: Path, heard: str | None, task: PlanSource | None
+) -> tuple[Decision, list[EffectVerdict]]:
+    """The answer to a run's first call, and what the plan's patterns and the task say of each of its effects."""
     with scratch_run(plan, workspace) as run:
-        lineage = run._lineage()
-        return _decided(run.check(tool, args)), list(_effects(lineage, observe(lineage, tool, args)))
+        if heard is not None:
+            run.hear(heard)
+        if task is not None:
+            run.task(task)
+        attempt = observe(run._lineage(), tool, args)
+        effects = run._backend.inspect(run.id, lambda state: list(_effects(state, state.lineage(run.id), attempt)))
+        return _decided(run.check(tool, args)), effects
 
 
 def run_tests(plan: Path, workspace: Path) -> Iterator[TestResult]:
@@ -83,10 +93,15 @@ def try_child(parent: Path, child: Path, workspace: Path, *, delegation: bool) -
 
 
 def _prepare(run: Run, test: PlanTest) -> str | None:
-    for tool, args in test.given:
-        if not (decision := _decided(run.authorize(tool, args))):
+    for verb, what, args, result in test.given:
+        if verb == "hear":
+            run.hear(what)
+        elif verb == "task":
+            run.task(what)
+        elif decision := _decided(run.authorize(what, args)):
+            run.finish(decision, result=result)
+        else:
             return f"a call under `given` was not allowed. {decision.message}"
-        run.finish(decision)
     return None
 
 
@@ -108,19 +123,21 @@ def _decided(decision: Decision) -> Decision:
     return decision
 
 
-def _effects(lineage: Lineage, attempt: Attempt) -> Iterator[EffectVerdict]:
+def _effects(state: State, lineage: Lineage, attempt: Attempt) -> Iterator[EffectVerdict]:
+    attempt = with_origins(state, lineage, attempt)
     if attempt.reading and lineage.tool(attempt.tool).has_effects:
         for effect in attempt.reading.effects:
             alone = attempt.reading.model_copy(update={"effects": (effect,), "fault": None})
-            yield _verdict(lineage, effect, attempt._replace(reading=alone))
+            yield _verdict(state, lineage, effect, attempt._replace(reading=alone))
     elif not attempt.any_fault:
-        yield _verdict(lineage, attempt.by_name, attempt)
+        yield _verdict(state, lineage, attempt.by_name, attempt)
     if attempt.any_fault and (finding := fault_objection(lineage, attempt)):
         yield EffectVerdict(attempt.any_fault.code, verdict_name(finding.code), finding.note, None, ())
 
 
-def _verdict(lineage: Lineage, effect: Subject, attempt: Attempt) -> EffectVerdict:
-    objections, workspace = list(plan_objections(lineage, attempt)), lineage.root.workspace
+def _verdict(state: State, lineage: Lineage, effect: Subject, attempt: Attempt) -> EffectVerdict:
+    workspace = lineage.root.workspace
+    objections = [*plan_objections(lineage, attempt), *task_objections(state, lineage, attempt)]
     finding = strictest(objections) if objections else None
     verdict = verdict_name(finding.code if finding else "ok")
     rule = finding.rule if finding else lineage.head.allow.strict(effect)
@@ -128,6 +145,10 @@ def _verdict(lineage: Lineage, effect: Subject, attempt: Attempt) -> EffectVerdi
         reason = "every plan protects the ledger, the plan file and the hooks"
     elif finding is None and effect.kind != "call" and effect.possible:
         reason = "the program may do this, and nothing restricts it"
+    elif finding and finding.code == "no_task":
+        reason = "it needs a task: give one with --task"
+    elif finding and finding.task:
+        reason = "the task does not name it"
     elif rule is None:
         reason = "no pattern allows it" + (", and `otherwise` asks" if verdict == "ask" else "")
     else:

@@ -26,7 +26,7 @@ from planchain_schemas.effects import Reading
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.explain import flow
 
-from .inputs import json_object
+from .inputs import json_object, plan_source
 from .locations import Location, open_ledger
 from .output import NO, STATUS, YES, done, emit, note, print_file, say, warn
 
@@ -87,13 +87,16 @@ def check(
     plan: PlanFile,
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     args: Annotated[str, typer.Argument(metavar="ARGS_JSON", help="Its arguments; - reads them from stdin.")] = "{}",
+    heard: Annotated[str | None, typer.Option(metavar="TEXT", help="What the user has said.")] = None,
+    task: Annotated[str | None, typer.Option(metavar="PLAN", help="The declared task, as a file or JSON.")] = None,
     workspace: Workspace = Path(),
 ) -> None:
     """Explain what a plan says of one call, effect by effect. Nothing runs, and nothing is logged.
 
     Example: planchain check plan.yaml bash '{"command": "git status"}'
     """
-    decision, effects = explain(plan, tool, json_object(args, "the arguments"), workspace)
+    declared = None if task is None else plan_source(task)
+    decision, effects = explain(plan, tool, json_object(args, "the arguments"), workspace, heard, declared)
     answer = {name: getattr(decision, name) for name in ("verdict", "code", "message", "observed")}
     emit(answer | {"effects": [effect._asdict() for effect in effects]})
     for effect in effects:

@@ -29,7 +29,7 @@ def in_text(document: Node) -> Iterator[Mistake]:
     """What was typed in a way that hides its meaning."""
     top = document.keywords()
     steps, tools = (list(_entries(top.get(key)).values()) for key in ("steps", "tools"))
-    restricting = [*filter(None, (top.get("ask"), top.get("deny"))), *steps]
+    restricting = [*filter(None, (top.get("ask"), top.get("deny"), _entries(top.get("task")).get("covers"))), *steps]
     granting = [*filter(None, [top.get("allow")]), *_entries(top.get("otherwise")).values()]
     for restricts, sections in ((True, restricting), (False, granting)):
         for section in sections:

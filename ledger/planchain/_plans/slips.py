@@ -83,6 +83,8 @@ def program_slips(scope: Scope) -> Iterator[Slip]:
 def restrictions(scope: Scope) -> Iterator[tuple[tuple[str, ...], Sequence[Rule]]]:
     """The patterns of each section that restricts, with the keys that lead to it."""
     yield from ((("ask",), scope.ask), (("deny",), scope.deny))
+    if scope.task and scope.task.covers != "any":
+        yield ("task", "covers"), scope.task.covers
     yield from ((("steps", name), step.rules) for name, step in (scope.steps or {}).items())
 
 
@@ -234,6 +236,8 @@ class _Section(NamedTuple):
 def _sections(scope: Scope) -> Iterator[_Section]:
     yield _Section(("ask",), _calls(scope.ask))
     yield _Section(("deny",), _calls(scope.deny))
+    if scope.task and scope.task.covers != "any":
+        yield _Section(("task", "covers"), _calls(scope.task.covers))
     for name, step in (scope.steps or {}).items():
         counted = [(argument,) for argument in (*(step.max_total or ()), step.once_per) if argument]
         yield _Section(("steps", name), _calls(step.rules), counted, step.line)

@@ -9,12 +9,21 @@ from .node import Node
 VERDICTS = ("allow", "ask", "deny")
 
 
+class Given(NamedTuple):
+    """One thing that happens before a test's call."""
+
+    verb: str  # `call`, which succeeds; `hear`; or `task`
+    what: Any  # the tool, the user's words, or the task
+    args: dict[str, Any] | None = None
+    result: Any = None
+
+
 class PlanTest(NamedTuple):
     verdict: str
     tool: str
     args: dict[str, Any]
     code: str | None = None
-    given: tuple[tuple[str, dict[str, Any]], ...] = ()  # calls that are made first, and succeed
+    given: tuple[Given, ...] = ()
     name: str | None = None
     line: int | None = None
 
@@ -38,11 +47,16 @@ def _test(node: Node) -> PlanTest:
     )
 
 
-def _given(node: Node) -> tuple[str, dict[str, Any]]:
-    fields = node.fields(("call", "args"), "a call such as {call: TOOL, args: {…}}")
-    if "call" not in fields:
-        raise node.error("the call names no tool", "write {call: TOOL, args: {…}}")
-    return _call(fields, "call")
+def _given(node: Node) -> Given:
+    hint = "{call: TOOL, args: {…}, result: …}, {hear: TEXT} or {task: {goal: …, allow: …}}"
+    fields = node.fields(("call", "args", "result", "hear", "task"), hint)
+    if fields.keys() == {"hear"}:
+        return Given("hear", fields["hear"].text("the user's words"))
+    if fields.keys() == {"task"}:
+        return Given("task", fields["task"].data())
+    if "call" not in fields or fields.keys() & {"hear", "task"}:
+        raise node.error("each item of `given` is one call, one thing heard or one task", f"write {hint}")
+    return Given("call", *_call(fields, "call"), fields["result"].data() if "result" in fields else None)
 
 
 def _call(fields: dict[str, Node], key: str) -> tuple[str, dict[str, Any]]:

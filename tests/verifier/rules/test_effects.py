@@ -99,7 +99,7 @@ def test_the_paths_and_urls_of_every_rule_are_read(forge, start):
     allow = rule("copy", a={"path": "**"}), rule("copy", b={"path": "**"})
     start(scope(*allow, deny=(rule("copy", c={"url": "https://a.example/**"}),)))
     view = forge.states["a"].lineage("a").tool("copy")
-    assert view.texts_to_read({"a": "one", "b": "two", "c": "three"}) == ({"one", "two"}, {"three"})
+    assert view.texts_to_read({"a": "one", "b": "two", "c": "three"}) == {"path": ["one", "two"], "url": ["three"]}
 
 
 def test_a_long_argument_that_gives_effects_is_not_hidden(forge, start):

@@ -81,7 +81,7 @@ def test_arguments_that_could_not_be_written_down_are_not_taken_for_none(forge):
     call = Call(tool="note", args={}, fault=Fault(code="unreadable", message="NaN"))
     action = forge.write(Action, "a", agent.key, parent=agent.head, call=call)
     with invalid("wrong_call"):
-        check(forge, forge.receipt(action), "note")
+        check_receipt(forge.receipt(action), ("note", None), forge.trust, NOW, accept_observed=True)
 
 
 def test_a_receipt_is_stale_a_millisecond_after_its_time(forge, agent):

@@ -131,7 +131,7 @@ def _origins(finding: Finding) -> str:
     call, plan, restricted = finding.subject, finding.plan, finding.rule is not None
     if not isinstance(call, CallEffect) or plan is None:
         return ""
-    sentences = []
+    sentences: list[str] = []
     for rules in (plan.ask, plan.deny) if restricted else (plan.allow,):
         for compiled in rules.calls.for_tool(call.tool):
             for name, test in (

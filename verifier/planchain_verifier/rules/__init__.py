@@ -21,7 +21,7 @@ from ._judge import Details, attempt_of, judge, open_details
 from ._lineage import CompiledPlan, Lineage, amend
 from ._memory import item_digest
 from ._narrowing import Proof, allowed_throughout, limits, prove
-from ._origins import offer, sources_fed_by
+from ._origins import offer, sources_fed_by, with_origins
 from ._places import beneath
 from ._questions import approves_alone, waiting_question
 from ._reach import can_ever_run
@@ -29,7 +29,7 @@ from ._samples import alike
 from ._state import SCOPED_KINDS, Past, State, Storage
 from ._steps import exhausted_budgets, steps_used
 from ._stops import stopped
-from ._tasks import beyond_lineage
+from ._tasks import beyond_lineage, task_objections
 from ._verdicts import Finding, verdict_name
 
 __all__ = [
@@ -38,6 +38,6 @@ __all__ = [
     "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "attempt_of", "beneath",
     "beyond_lineage", "can_ever_run", "decide", "effect_objections", "exhausted_budgets", "fault_objection",
     "finished_key", "hide", "home_of", "item_digest", "judge", "limits", "offer", "open_details", "plan_objections",
-    "prove", "questions_key", "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "verdict_name",
-    "waiting_question",
+    "prove", "questions_key", "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "task_objections",
+    "verdict_name", "waiting_question", "with_origins",
 ]  # fmt: skip

@@ -12,7 +12,7 @@ from ..kinds._kind import Subject
 from ._attempt import Attempt
 from ._lineage import Lineage
 from ._memory import recalled_marks
-from ._origins import RunOrigins
+from ._origins import with_origins
 from ._questions import ask_a_person
 from ._state import State
 from ._steps import charge_steps, exhausted_budgets
@@ -39,7 +39,7 @@ def decide(
     """`recalled` is the ledger's word on what the call loads, for whoever cannot see the owner's other runs."""
     if stop := stopped(state, lineage, clock):
         return refusal(stop)
-    attempt = attempt._replace(origins=RunOrigins(state, lineage))
+    attempt = with_origins(state, lineage, attempt)
     recalled = recalled_marks(state, lineage, attempt.tool, attempt.args) if recalled is None else recalled
     unread = fault_objection(lineage, attempt)
     charges, step_objections = charge_steps(

@@ -15,6 +15,7 @@ from ..kinds._call import REMEMBERED_TOOLS
 from ..kinds._kind import Subject
 from ..kinds._rule_set import RuleSet
 from ..log import Signed
+from ..narrowing._opaque import opaque_keys
 from ..patterns._constraints import PRESENT, READ_KINDS, texts_to_read
 from ._cells import Agent, Turn, step_key
 
@@ -121,6 +122,7 @@ class ToolView:
         self.secret = contract.secret if contract else ()
         tests = [call.args for rules in lineage.rule_sets for call in rules.calls.for_tool(tool)]
         self.need_readings = [test for test in tests if any(part.kind in READ_KINDS for part in test.walk())]
+        self.asks_origins = any(opaque_keys(test) for test in tests)
         self.arguments_named = {name for test in tests for name in test.data.named}
         self.fields_named = {
             name for test in tests for part in test.walk() if part.kind == "fields" for name in part.data.named

@@ -21,13 +21,19 @@ from .._versions import RulesVersion
 from ..log import Absent
 from ..patterns._globs import glob_matcher
 from ..patterns._words import Words
+from ._attempt import Attempt
 from ._cells import DetailRef, hearing_key, sent_key, taken_key
 from ._digests import keyed, one_spelling, without_spaces
 from ._lineage import Lineage
 from ._state import State
 
 
-class RunOrigins:
+def with_origins(state: State, lineage: Lineage, attempt: Attempt) -> Attempt:
+    """Without this, a `from` constraint grants nothing and restricts everything."""
+    return attempt._replace(origins=_RunOrigins(state, lineage)) if lineage.tool(attempt.tool).asks_origins else attempt
+
+
+class _RunOrigins:
     """Answers the constraint `from` for one run."""
 
     def __init__(self, state: State, lineage: Lineage) -> None:

@@ -10,7 +10,7 @@ from planchain_schemas.records import Action, Approval, Outcome, Plan, Reanchor,
 from planchain_verifier.explain import cause, describe_effect, describe_rule, explain_call, flow, moment, place
 from planchain_verifier.kinds import Subject
 from planchain_verifier.patterns import CallEffect
-from planchain_verifier.rules import Finding, Lineage, attempt_of
+from planchain_verifier.rules import Finding, Lineage, attempt_of, with_origins
 
 from .entries import ERASED, SHORT_ID, LogEntry, ending
 from .fold import Fold
@@ -26,6 +26,7 @@ class Explanation:
     entry: LogEntry
     names: dict[str, str] = field(default_factory=dict)  # key → who holds it
     authority: list[LogEntry] = field(default_factory=list)  # every record that judged it, the owner's plan first
+    turn: list[LogEntry] = field(default_factory=list)  # what the user last said, and the tasks that judged it
     rules: list[str] = field(default_factory=list)
     message: str | None = None  # what the agent was told
     dispute: str | None = None
@@ -54,6 +55,8 @@ class Explanation:
             "Verdict": [f"{stamp.verdict} ({stamp.code}){observed}"],
             "Disputed": [self.dispute] if self.dispute else [],
             "Rule": _capped(self.rules),
+            "User said": [link.summary(limit) for link in self.turn if link.record.kind == "hearing"],
+            "Task": [link.summary(limit) for link in self.turn if link.record.kind == "task"],
             "Authority": [f"{_brief(link)}, signed by {self.holder(link)}" for link in self.authority],
             "Signed by": [self.holder(entry)],
             "Reasons": list(self._reasons(limit)),
@@ -80,6 +83,7 @@ class Explanation:
             "message": self.message,
             "dispute": self.dispute,
             "authority": [signed(link) for link in self.authority],
+            "turn": [link.plain() for link in self.turn],
             "cites": [item.plain() for item in self.evidence if isinstance(item, LogEntry)],
             "answered": [signed(answer) for answer in self.answers],
             "retry": self.retry and self.retry.plain(),
@@ -128,6 +132,9 @@ def explain(source: Source, entry: LogEntry) -> Explanation:
         judges = lineage.agent.judges
         ids = dict.fromkeys((*(judge.plan for judge in judges), *(grant for judge in judges for grant in judge.grants)))
         explanation.authority = sorted((links[link] for link in ids), key=lambda link: link.stamp.index)
+        if isinstance(record, Action):
+            hearings = [link for link in links.values() if link.record.kind == "hearing"][: lineage.agent.turn]
+            explanation.turn = [*hearings[-1:], *(links[task.id] for task in lineage.tasks)]
         _judge_again(explanation, fold, lineage)
     explanation.names = _names(source, [*explanation.authority, entry])
     if isinstance(record, Action | Request):
@@ -168,7 +175,7 @@ def _judge_again(explanation: Explanation, fold: Fold, lineage: Lineage) -> None
         explanation.rules = [explanation.node.refusal or cause(finding) if explanation.node else cause(finding)]
     if not isinstance(entry.record, Action):
         return
-    attempt, workspace = attempt_of(entry.details), lineage.root.workspace
+    attempt, workspace = with_origins(fold.state, lineage, attempt_of(entry.details)), lineage.root.workspace
     derived = attempt.reading.effects if attempt.reading else ()
     explanation.effects = [describe_effect(effect, workspace, 2000) for effect in derived]
     if finding and ours.verdict != "allow":

@@ -15,10 +15,10 @@ from planchain_verifier.explain import cause, describe_rule, flow, place
 from .entries import LogEntry
 from .fold import Fold
 
-KINDS = ("plan", "refinement", "delegation", "request", "reanchor", "revocation", "close")
+KINDS = ("plan", "refinement", "delegation", "request", "reanchor", "hearing", "task", "revocation", "close")
 
 _NOTHING = Scope(goal="", delegate=0)
-_NAMES = {"reanchor": "re-anchoring", "close": "closed", "revocation": "revoked"}
+_NAMES = {"reanchor": "re-anchoring", "close": "closed", "revocation": "revoked", "hearing": "the user said"}
 
 
 class Term(NamedTuple):
@@ -77,12 +77,16 @@ class Node:
         record = self.entry.record
         if isinstance(record, Plan | Refinement | Delegation):
             return record.scope.goal
+        if record.kind in ("hearing", "task"):
+            return self.entry.task.goal if self.entry.task else self.entry.summary(300)
         return record.disposition if record.kind == "close" else self.answer or ""
 
     @cached_property
     def terms(self) -> list[Term]:
         """What it drops, keeps and adds. This takes proofs, so it waits until the record is shown."""
         record = self.entry.record
+        if task := self.entry.task:
+            return [Term("keeps", f"allow.{rule.kind}", describe_rule(rule)) for rule in task.allow]
         if not isinstance(record, Plan | Refinement | Delegation):
             return [Term("grants", "", text) for text in self.granted]
         scope = record.scope

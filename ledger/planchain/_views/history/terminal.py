@@ -28,7 +28,7 @@ _SIGNS = {
     "keeps": ("= ", "dim"),
 }
 VERDICT_STYLES = {"allow": "green", "ask": "yellow", "deny": "red"}
-_MARKS = {"request": "?", "reanchor": "▲", "close": "■", "revocation": "■"}
+_MARKS = {"hearing": "»", "task": "◆", "request": "?", "reanchor": "▲", "close": "■", "revocation": "■"}
 
 
 def story_lines(story: Story, now: int) -> Iterator[Line]:
