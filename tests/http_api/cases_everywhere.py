@@ -1,6 +1,6 @@
 """Run the shared scenarios on PostgreSQL, and through HTTP on both stores.
 
-python tests/http_api/cases_everywhere.py CASES_FOLDER [WAY ...]
+python tests/http_api/cases_everywhere.py RUN_PY FILE.yaml ...
 """
 
 import importlib.util
@@ -44,15 +44,14 @@ def staged(runner, way, servers):
     return Stage
 
 
-def main(folder, *ways):
+def main(run_py, *files):
     failed = 0
-    for way in ways or WAYS:
-        spec = importlib.util.spec_from_file_location("cases", Path(folder) / "run.py")
+    for way in WAYS:
+        spec = importlib.util.spec_from_file_location("cases", run_py)
         spec.loader.exec_module(runner := importlib.util.module_from_spec(spec))
         servers, passed = [], 0
         runner.Stage = staged(runner, way, servers)
-        files = sorted(Path(folder).glob("*.yaml"))
-        scenarios = [scenario for file in files for scenario in YAML(typ="safe", pure=True).load(file)]
+        scenarios = [scenario for file in files for scenario in YAML(typ="safe", pure=True).load(Path(file))]
         for scenario in scenarios:
             try:
                 problems = list(runner.failures(scenario))
