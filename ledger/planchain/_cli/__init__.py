@@ -74,7 +74,7 @@ def build_app(wanted: str | None = None) -> typer.Typer:
 
 
 def _add(app: typer.Typer, commands: Iterable[Callable[..., None]], panel: str | None) -> list[str]:
-    named = {command.__name__.strip("_"): command for command in commands}
+    named = {command.__name__.strip("_").replace("_", "-"): command for command in commands}
     for name, command in named.items():
         app.command(name, rich_help_panel=panel)(_as_command(command))
     return list(named)
