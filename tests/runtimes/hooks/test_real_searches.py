@@ -13,7 +13,7 @@ from support.hook_events import entries, story
 
 PLAN = """\
 goal: Look around
-allow: {read: "**", shell: [grep, rg, find, head, git grep]}
+allow: {read: "**", shell: [grep, rg, find, head, git grep, bash, cat]}
 deny: {read: ["**/.env"]}
 """
 
@@ -96,3 +96,30 @@ def test_gemini_runs_the_rewritten_search(make, in_repository):
     if in_repository:
         subprocess.run(["git", "init", "-q"], cwd=agent.workspace, check=True)
     check(agent, [agent.shell("grep -rn KEY ."), ["grep_search", {"pattern": "KEY"}]])
+
+
+def test_gemini_searches_no_included_directory_unjudged(make, tmp_path):
+    agent = make(Gemini)
+    make_files(other := tmp_path / "other", {"private.txt": "KEY=hunter2\n"})
+    (agent.workspace / ".env").unlink()
+    (agent.workspace / "src/.env").unlink()
+    calls = [["grep_search", {"pattern": "KEY"}], ["glob", {"pattern": "**/*"}]]
+    results = agent.play(*([call] for call in calls), flags=["--include-directories", str(other)])
+    assert ["a.py" in text for text in results] == [True, True], results
+    assert "private.txt" not in json.dumps(results)
+    assert "only the working folder" in json.dumps(agent.heard())
+
+
+def test_gemini_hides_no_file_behind_bash_c(make):
+    gemini = make(Gemini)
+    refused, allowed = gemini.play([gemini.shell("bash -c cat .env")], [gemini.shell("bash -c cat src/a.py")])
+    assert "read .env" in refused
+    assert "load()" in allowed
+
+
+def test_claude_code_trims_no_path_into_a_denied_one(make):
+    agent = make(ClaudeCode)
+    calls = [["Grep", {"pattern": "KEY", "output_mode": "content", "path": path}] for path in (".env ", "src/a.py ")]
+    refused, allowed = agent.play(*([call] for call in calls), flags=["--allowedTools", "Grep"])
+    assert "read .env" in refused
+    assert "load()" in allowed

@@ -19,15 +19,14 @@ _CLUSTER = re.compile(r"-[A-Za-z0-9]{1,32}")
 def might_mean(globs: Sequence[WordGlob], meaning: Meaning) -> bool:
     """`globs` are the pattern's words after the program."""
     values = [argument.value for argument in meaning.arguments if argument.value is not None]
-    as_flags = [_as_flag(globs, index, meaning.arguments) for index in range(len(globs))]
     for subcommand in meaning.subcommands or [()]:
         words = [*subcommand, *values]
         # For each word of the pattern, the places in `words` from which it may be looked for.
         places: list[set[int]] = [{0}, *(set() for _ in globs)]
         for index, glob in enumerate(globs):
-            for length in as_flags[index]:
+            for length in _as_flag(globs, index, meaning.arguments) if places[index] and glob.may_be_flag else ():
                 places[index + length] |= places[index]
-            for start in () if _is_flag(glob) else places[index]:
+            for start in () if glob.is_flag else places[index]:
                 places[index + 1].update(_after_word(glob, words, start, len(subcommand), meaning.namesakes))
         if places[-1]:
             return True
@@ -45,10 +44,6 @@ def _after_word(glob: WordGlob, words: list[Word], start: int, levels: int, name
             yield place if isinstance(word, Unknown) and word.splits else place + 1
             if place + 1 >= levels:
                 return
-
-
-def _is_flag(glob: WordGlob) -> bool:
-    return all(head(spelling).startswith("-") and literal(spelling) != "-" for spelling in glob.spellings)
 
 
 def _as_flag(globs: Sequence[WordGlob], index: int, arguments: Sequence[CommandArgument]) -> set[int]:
@@ -88,7 +83,7 @@ def _lengths(glob: WordGlob, following: WordGlob | None, argument: CommandArgume
             if following is not None and value is not None and following.loose(value):
                 yield 2
             # In `--namespace prod` the second word is the value, and no operand.
-            if following is None or value is None or argument.optional or not start or _may_be_flag(following):
+            if following is None or value is None or argument.optional or not start or _has_dash(following):
                 yield 1
         elif start.startswith(name) and value is not None:
             joiners = ("=", "") if len(name) == 2 else ("=",)
@@ -98,7 +93,7 @@ def _lengths(glob: WordGlob, following: WordGlob | None, argument: CommandArgume
             yield 1
 
 
-def _may_be_flag(glob: WordGlob) -> bool:
+def _has_dash(glob: WordGlob) -> bool:
     return any(head(spelling).startswith("-") for spelling in glob.spellings)
 
 

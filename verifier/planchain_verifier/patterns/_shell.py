@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
-from planchain_schemas.effects import Meaning, ShellEffect, Unknown, Word
+from planchain_schemas.effects import ShellEffect, Unknown, Word
 from planchain_schemas.errors import Malformed
 
 from .._versions import RulesVersion
@@ -65,7 +65,8 @@ class CommandGlob:
         if not self.words:
             return True
         if effect.meanings:
-            return any(map(self._might_mean, effect.meanings)) or self.strict(effect)
+            meant = [meaning for meaning in effect.meanings if any(map(self._might_be_program, meaning.programs))]
+            return any(might_mean(self.words[1:], meaning) or self.strict(effect) for meaning in meant)
         if not effect.words:
             return False
         program = effect.words[0]
@@ -75,9 +76,6 @@ class CommandGlob:
         if self._order.may_be_launched_by(name):
             return self._order.launched_in(effect.words[1:])
         return self._might_be_program(program) and self._order.found_in(effect.words[1:], name)
-
-    def _might_mean(self, meaning: Meaning) -> bool:
-        return any(map(self._might_be_program, meaning.programs)) and might_mean(self.words[1:], meaning)
 
     def _might_be_program(self, program: str) -> bool:
         folded = self._version.unicode.lower(program)  # some file systems ignore case

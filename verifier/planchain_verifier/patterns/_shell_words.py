@@ -36,6 +36,14 @@ class WordGlob:
     def spellings(self) -> list[Pattern]:
         return spellings(self.pattern, _FEW_SPELLINGS) or [self.pattern]
 
+    @cached_property
+    def is_flag(self) -> bool:
+        return all(head(spelling).startswith("-") and literal(spelling) != "-" for spelling in self.spellings)
+
+    @cached_property
+    def may_be_flag(self) -> bool:
+        return any(head(spelling)[:1] in ("", "-") for spelling in self.spellings)
+
 
 def _is_anything(word: Unknown) -> bool:
     """A word that splits has a prefix or a suffix only if it becomes one word or more, each of which has it."""

@@ -78,7 +78,7 @@ class Conversation:
                 return self._decide(event, gate, instead=rewrite.advice)
             open_calls = len(self._notes.calls)
             changed = replace(event, fields={**event.fields, "tool_input": rewrite.args})
-            output = self._decide(changed, gate, {"rewritten": "to leave denied files out"})
+            output = self._decide(changed, gate, {"rewritten": rewrite.purpose})
         for call in self._notes.calls[open_calls:]:  # it may run
             call.original, call.note = event.digest, "" if runtime.notes_before_call else rewrite.note
             return runtime.rewritten(event, output, rewrite.args, rewrite.note)

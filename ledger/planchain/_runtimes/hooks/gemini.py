@@ -48,6 +48,11 @@ class Gemini(Runtime):
     def rewritten(self, event: HookInput, output: Json, args: Json, note: str) -> Json:
         return {"hookSpecificOutput": {"hookEventName": event.name, "tool_input": args}}
 
+    def unstated_folder(self, event: HookInput) -> str | None:
+        """With none, these cover every included directory, and no event says which those are."""
+        is_search = event.text("tool_name") in ("grep_search", "glob") and isinstance(event.args, dict)
+        return "dir_path" if is_search and not event.fields["tool_input"].get("dir_path") else None
+
     def doubt(self, event: HookInput) -> str | None:
         """Its file tools guess at what a path was meant to be, after the hook has seen it."""
         if not isinstance(args := event.args, dict) or event.required("tool_name").startswith("mcp_"):

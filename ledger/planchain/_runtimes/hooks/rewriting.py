@@ -1,4 +1,4 @@
-"""Rewrites a search that would read denied files, so that it leaves them out.
+"""Rewrites a search that would read denied files, so that it leaves them out, or one whose folders are not known.
 
 Nothing here allows anything. The rewritten call is judged and logged like any other, and where no rewrite will do,
 the call is judged as it came.
@@ -42,6 +42,7 @@ _MOST_NAMED = 20  # also the most permitted files that a rewrite may leave out w
 class Rewrite(NamedTuple):
     args: Json
     note: str  # for the model
+    purpose: str = "to leave denied files out"
 
     @property
     def advice(self) -> str:
@@ -62,12 +63,17 @@ def for_call(gate: Gate, event: HookInput) -> Rewrite | None:
     contract, directory = lineage.contract(tool), event.text("cwd")
     if lineage.root.observe or contract is None or not isinstance(args, dict):
         return None
+    pinned = None
+    if (folder := runtime.unstated_folder(event)) is not None:
+        args = {**args, folder: "."}
+        note = f"This search covered only the working folder. Give `{folder}` to search another."
+        pinned = Rewrite(args, note, "to stay in the working folder")
     if (argument := next((item for item in contract.arguments if _may_search(item, args)), None)) is None:
-        return None
+        return pinned
     try:
-        return _rewritten(lineage, argument, args, lambda args: look(lineage, _call(tool, args), directory))
+        return _rewritten(lineage, argument, args, lambda args: look(lineage, _call(tool, args), directory)) or pinned
     except (Malformed, OSError):  # judging it says what is wrong
-        return None
+        return pinned
 
 
 def would_run(runtime: Runtime, notes: Notes, event: HookInput) -> bool:

@@ -108,6 +108,10 @@ class Runtime:
         answer = {"hookEventName": event.name, **output.get("hookSpecificOutput", {})}
         return {"hookSpecificOutput": {**answer, "updatedInput": args, "additionalContext": note}}
 
+    def unstated_folder(self, event: HookInput) -> str | None:
+        """The argument that this search lacks, without which it would cover folders that the hook cannot see."""
+        return None
+
     def doubt(self, event: HookInput) -> str | None:
         """Why a call might not run as it would be judged."""
         return None
