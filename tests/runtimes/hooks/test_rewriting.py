@@ -157,3 +157,14 @@ def test_once_a_rewrite_is_ignored_the_user_is_told_and_searches_are_refused(tmp
     assert chat.shell("grep -r x .") != "deny"
     assert "may have read them" in chat.report()["systemMessage"]
     assert chat.shell("grep -r x .") == "deny"
+
+
+def test_a_search_of_unknown_folders_is_refused_where_it_cannot_be_rewritten(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN, runtime="gemini")
+    assert chat.call("glob", {"pattern": "*"}) == "pass"
+    assert answer(chat)["tool_input"] == {"pattern": "*", "dir_path": "."}
+    group = {"matcher": "*", "hooks": [{"type": "command", "command": "shorten-output"}]}
+    make_files(chat.workspace, {".gemini/settings.json": json.dumps({"hooks": {"BeforeTool": [group]}})})
+    assert chat.call("glob", {"pattern": "*.py"}) == "deny"
+    assert '"dir_path": "."' in chat.reason
+    assert chat.call("glob", {"pattern": "*.py", "dir_path": "."}) == "pass"

@@ -159,15 +159,19 @@ def _read(arguments: Arguments, site: Site, context: Context) -> None:
 
 def _diff(arguments: Arguments, site: Site, context: Context) -> None:
     """It compares any two paths as `diff -r` does, if one is outside the working tree or there is none."""
-    paths, top = _files(arguments, site), _top(site)
-    is_outside = len(paths) == 2 and not exists(posixpath.join(top, ".git"), site.files)
-    for path in paths if len(paths) == 2 else ():
-        is_outside |= not isinstance(path, str) or not f"{posixpath.normpath(site.path(path))}/".startswith(f"{top}/")
-    if is_outside or arguments.has("untracked"):
+    paths = _files(arguments, site)
+    if arguments.has("untracked") or (len(paths) == 2 and not all(_is_inside(path, site) for path in paths)):
         for operand in arguments.operands:
             site.use("read", operand, recursive=True, by=AllNames())
     else:
         _use("read", paths, site, beneath=False)
+
+
+def _is_inside(path: Value, site: Site) -> bool:
+    """Whether it is certainly in a working tree."""
+    top = _top(site)
+    is_beneath = isinstance(path, str) and f"{posixpath.normpath(site.path(path))}/".startswith(f"{top}/")
+    return is_beneath and exists(posixpath.join(top, ".git"), site.files)
 
 
 def _grep(arguments: Arguments, site: Site, context: Context) -> None:

@@ -72,7 +72,7 @@ class Conversation:
         if not self._counts_tokens(gate, event):
             gate.costs = TranscriptCosts(reports=())
         with one_look():
-            if (rewrite := rewriting.for_call(gate, event)) is None:
+            if (rewrite := rewriting.for_call(runtime, gate, event)) is None:
                 return self._decide(event, gate)
             if not rewriting.would_run(runtime, self._notes, event):
                 return self._decide(event, gate, instead=rewrite.advice)
@@ -86,7 +86,10 @@ class Conversation:
 
     def _decide(self, event: HookInput, gate: Gate, labels: dict[str, str] | None = None, instead: str = "") -> Json:
         runtime, tool, directory = self._runtime, event.required("tool_name"), event.text("cwd")
-        args = Malformed(doubt) if (doubt := runtime.doubt(event)) else event.args
+        doubt = runtime.doubt(event)
+        if instead and (folder := runtime.unstated_folder(event)):
+            doubt = f"without `{folder}` this search may cover folders that are not known"
+        args = Malformed(doubt) if doubt else event.args
         args = subagents.untraceable(self._root, self._notes.agents, runtime, event) or args
         if event.fields.get("review_only") is True:  # Codex only wants an opinion, and will run nothing
             opinion = gate.check(tool, args, directory=directory)

@@ -47,7 +47,7 @@ class Rewrite(NamedTuple):
     @property
     def advice(self) -> str:
         """Where the model has to make the new call itself."""
-        return f" To search all but the denied files, call it with {json.dumps(self.args)}."
+        return f" {self.purpose.capitalize()}, call it with {json.dumps(self.args)}."
 
 
 class _Trial(NamedTuple):
@@ -56,7 +56,7 @@ class _Trial(NamedTuple):
     lost: list[str]  # permitted files that it leaves out too
 
 
-def for_call(gate: Gate, event: HookInput) -> Rewrite | None:
+def for_call(runtime: Runtime, gate: Gate, event: HookInput) -> Rewrite | None:
     if gate.refusal is not None:
         return None
     lineage, tool, args = gate.run._lineage(), event.required("tool_name"), event.args
