@@ -67,7 +67,8 @@ def _walk(folder: str, by: Filter, listed: dict[str, Entries]) -> Walked:
                 parents.add(parent)
                 walked.names.append(parent)
                 parent = parent.rpartition("/")[0]
-        waiting += ((f"{prefix}{name}/", inner) for name in entries.folders if (inner := by.inside(prefix, name)))
+        if entries.folders:
+            waiting += ((f"{prefix}{name}/", inner) for name in entries.folders if (inner := by.inside(prefix, name)))
     return walked
 
 

@@ -1,6 +1,6 @@
 """Sets of texts. Every kind of glob becomes a `Pattern`, so matching and containment read the same thing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
@@ -195,6 +195,15 @@ def _regex(source: str) -> Any:
 
 def regex_matcher(source: str) -> Matcher:
     return _whole(_regex(source))
+
+
+def lines_holding(text: str, pieces: Iterable[str]) -> Iterator[str]:
+    """The lines of an ASCII text that hold one of the lower-case pieces in any case. A NUL stands around each line."""
+    search = _compile("|".join(map(_quoted, sorted(pieces))), _GLOB_MEMORY).search
+    lowered, end = text.encode().lower(), 0
+    while found := search(lowered, end):
+        end = text.index("\0", found.start())
+        yield text[text.rindex("\0", 0, found.start()) + 1 : end]
 
 
 def regex_range(source: str) -> tuple[bytes, bytes] | None:

@@ -11,6 +11,7 @@ from planchain_schemas.effects import PathEffect
 
 from ..kinds._files import Files
 from ..patterns._paths import name_of, restricted_places
+from ..patterns._patterns import lines_holding
 from ._lineage import Lineage
 from ._places import beneath
 
@@ -71,10 +72,4 @@ def _marked(names: Sequence[str], marks: set[str]) -> set[str]:
     if not (text := "\0".join(["", *names, ""])).isascii():
         marked = {name for name in names if not name.isascii()}
         text = "\0".join(["", *(name for name in names if name.isascii()), ""])
-    lowered = text.lower()
-    for mark in marks:
-        end = 0
-        while (found := lowered.find(mark, end)) >= 0:
-            end = text.index("\0", found)
-            marked.add(text[text.rindex("\0", 0, found) + 1 : end])
-    return marked
+    return marked.union(lines_holding(text, marks) if marks else ())

@@ -80,7 +80,7 @@ class Rules(Filter):
     def inside(self, prefix: str, folder: str) -> Filter | None:
         if self.depth is not None and prefix.count("/") + 1 >= self.depth:
             return None
-        return self if _decided(self.folders, prefix, [folder], True) else None
+        return self if not self.folders or _decided(self.folders, prefix, [folder], True) else None
 
     def past_links(self) -> Filter:
         by_name = all(rule.base is None for rule in (*self.files, *self.folders))
