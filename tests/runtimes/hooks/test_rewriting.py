@@ -49,6 +49,7 @@ def logged(chat):
         "bash -c 'grep -r x .« --exclude=.env»'",
         "cat <<'EOF' > notes\ngrep -r x .\nEOF\ngrep -r x .« --exclude=.env»",
         "git grep -n --untracked x -- src« ':(exclude,glob)**/.env'»",
+        "git grep -n x« ':(exclude,glob)**/.env'» | head",
         "find . -type f« '!' -name .env» -exec grep x {} +",
     ],
 )

@@ -181,7 +181,8 @@ def _grep(arguments: Arguments, site: Site, context: Context) -> None:
     for pattern in () if has_pattern else arguments.operands[:1]:
         check_single(pattern)
     paths = _files(arguments, site, start=0 if has_pattern else 1)
-    _use("read", paths, site, beneath=False)
+    named = [path for path in paths if not (isinstance(path, str) and path.startswith(":"))]  # the others are filters
+    _use("read", named, site, beneath=False)
     search_repository(arguments, arguments.operands[0 if has_pattern else 1 :], site, context, _top(site))
 
 
