@@ -62,7 +62,7 @@ class History:
         return name, self.pick.choice(self.ledgers).resume(name), self.agents[name]
 
     def start(self):
-        covers, denies = self.pick.choice([None, None, "any", "write"]), self.pick.random() < 0.4
+        covers, denies = self.pick.choice([None, "any", "write"]), self.pick.random() < 0.6
         rule = {"covers": covers if covers == "any" else {"write": "**"}, "otherwise": "deny" if denies else "ask"}
         plan = {"goal": "Model", **PLAN, **({"task": rule} if covers else {})}
         self.agents[self.ledgers[0].start(plan, workspace=self.workspace).id] = Model(covers, denies, self.items)
