@@ -17,7 +17,7 @@ MISLEADING = {
     *("sort -c", "sort --check"),  # only the long name takes a value, and that is optional
     *("file -P", "file --parameter", "tree --timefmt", "tree --filelimit", "tree --compress"),  # they take a value
     *("jq --arg", "jq --argjson", "jq --rawfile", "jq --slurpfile"),  # they take two
-    *("wget --max-redirect", "pnpm --filter", "xargs -i"),  # and so do these, the last only if it is attached
+    *("wget --max-redirect", "pnpm --filter", "pnpm --package", "xargs -i"),  # so do these
     *("git --format", "terraform -chdir"),  # the value must be attached
 }
 LIKE_GIT_LOG = ("diff", "show", "whatchanged", "stash list", "stash show")

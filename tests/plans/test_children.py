@@ -175,7 +175,10 @@ def test_what_widens_is_left_for_the_verifier(run, plan):
 @pytest.mark.parametrize(
     ("plan", "cause"),
     [
-        *(({key: "x"}, "only a root plan") for key in ("tools", "use", "approvers", "quorum", "unreadable", "mode")),
+        *(
+            ({key: "codex"}, "only a root plan")
+            for key in ("tools", "use", "approvers", "quorum", "unreadable", "mode")
+        ),
         ({"keep": ["a"]}, "only a refinement"),
         ({"allow": {"call": {"edit": "inherit"}}}, "has a contract"),
         ({"allow": {"call": {"*_mail": "inherit"}}}, "name each tool"),
