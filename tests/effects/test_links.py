@@ -22,6 +22,18 @@ from planchain_schemas import Malformed
         ('<img src="//a&#46;example/x"> https:b.example \\\\c.example/share', "a.example b.example c.example"),
         ("a\\.example b\u200b.example c\u3002example \uff44.example", "a.example b.example c.example d.example"),
         ("me@a.example/leak and 10.0.0.1 and http://0x7f.1", "10.0.0.1 127.0.0.1 a.example"),
+        (
+            "\u201chttps://a.example\u201d, _https://b.example_, https://c.example\u2014see",
+            "a.example b.example c.example",
+        ),
+        ("Ask bob@a.example: he knows. Or is it bob@b.example?", ""),
+        ("me@a.example?d=1 me@b.example:81 www.c.example@ d", "a.example b.example www.c.example"),
+        ("https://a.example&sol;.b.example", "a.example b.example"),
+        ("https://a.example\\.b.example", "a.example a.example.b.example b.example"),
+        ('<a href="https://a.example\n.c\no">', "a.example a.example.co"),
+        ("<img src = ' h\nttps:/\t/a.c\no'>", "a.co"),
+        ('<a href="https://a.example" title="https://b.example is near">bob@c.example</a>', "a.example b.example"),
+        ("/" * 50 + "a.example " + "/" * 50, "a.example"),
         ("b\u00fccher.example", "xn--bcher-kva.example"),
     ],
 )
@@ -36,6 +48,13 @@ def test_every_link_is_found(text, hosts):
         "https://a.example'x@b.example",
         "https://a.example\\.x\\b.example",
         "http://[::zz]/",
+        "https://a.example\uff0f@b.example",
+        "https://a.example&sol;@b.example",
+        '<a href="https://a.example x@b.example">',
+        "<a href='https://a.example\"x@b.example'>",
+        '<a x="y=" href="https://a.example>x@b.example">',
+        "[x](<https://a.example x@b.example>)",
+        pytest.param("&#" + "1" * 5000, id="a long reference"),
     ],
 )
 def test_a_link_with_no_certain_host_is_unreadable(text):
@@ -50,3 +69,9 @@ def test_a_url_may_lack_its_scheme():
     for text in ("bob@a.example", "a.example b.example", "javascript:alert(1)", ""):
         with pytest.raises(Malformed):
             host_of(text)
+
+
+def test_only_the_host_of_a_url_must_be_certain():
+    assert host_of("https://a.example/projects/group%2Fname/..;x") == ("a.example",)
+    with pytest.raises(Malformed):
+        host_of("https://a.example%2F.b.example/")
