@@ -35,6 +35,19 @@ CASES = [
     ("Ask Ren\u00e9e",
      ["REN\u00c9E"],
      ["Ren", "e"]),
+    ("Clear ~/tmp/x, ../old, /var/log and ./notes.txt",
+     ["~/tmp/x", "../old", "/var/log", "notes.txt"],
+     ["/tmp/x", "tmp/x", "/old", "old", "var/log", "/notes.txt"]),
+    ("Book -120 and 1'200 for o\u2019brien@a.example",
+     [-120, "-120"],
+     ["120", 1, 200, "brien@a.example"]),
+    ("Mail \u5f20\u4e09@a.example, *@b.example and @carol",
+     ["carol"],
+     ["a.example", "b.example"]),
+    ("Open http://wiki/start, http://db1:8080, B\u00fccher.example/new, \u94f6\u884c.example and abc.example",
+     ["wiki", "db1", "xn--bcher-kva.example"],
+     ["start", "xn--fx2a.example", "xn--abc-.example", "xn--\u00fc.example", "xn--9999999999.example"]),
+    pytest.param("x1 " * 20_000 + "Delete 1", ["1"], ["x"], id="after a long log"),
 ]  # fmt: skip
 
 

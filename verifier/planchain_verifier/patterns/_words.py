@@ -4,6 +4,7 @@ What parts words is a fixed list of code points, so that no table of Unicode has
 """
 
 import re
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 
@@ -15,13 +16,16 @@ _WORD = (
     r"\uac00-\ud7af\ufe0f\uff00-\uff0f\uff1a-\uff1f\U0001f000-\U0001faff]"
 )
 _JOINERS = 8  # in a row, between two parts of one name
-_JOINED_BEFORE = re.compile(rf"(?:{_WORD}[-.@+'/\\%~]{{0,{_JOINERS}}}|(?<!\.)\.)\Z")
+_JOINED_BEFORE = re.compile(rf"(?:{_WORD}[-.@+'\u2019/\\%~]{{0,{_JOINERS}}}|(?<!\.)\.)\Z")
+# At a value's start: the rest of a path that begins with `/`, `~` or `..`, and a number without its sign.
+_CUT_SHORT = re.compile(r"(?<=[/\\])(?<!://)(?:(?<!\./)|(?<=\.\./))|(?<=[~.])[/\\]|(?<=[-\u2212])[0-9]")
 _JOINED_AFTER = re.compile(rf"[-.@+/\\~]{{0,{_JOINERS}}}{_WORD}")
-_IN_A_NUMBER = re.compile(r"[0-9][,:][0-9]")
-_HOST = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)+")
+_IN_A_NUMBER = re.compile(r"[0-9][,:'\u2019][0-9]")
+_HOST = re.compile(rf"(?:{_WORD}|-)++(?:\.(?:{_WORD}|-)++)++|(?<=://)[a-z0-9-]++")
+_MAX_HOST = 253
 _NUMBER = re.compile(r"-?(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?")
 _HAS_A_WORD = re.compile(rf"{_WORD}|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]")
-_MOST_PLACES = 10_000  # at which a value is found but is part of something longer
+_MOST_OVERLAP = 100  # occurrences of a value over one character, on average. It keeps a search linear
 
 
 class Words:
@@ -31,10 +35,15 @@ class Words:
     def hold(self, value: object) -> bool:
         if isinstance(value, int | Decimal):
             return value in self._numbers
-        if not isinstance(value, str) or len(value) > len(self.text) or not _HAS_A_WORD.search(value):
+        if not isinstance(value, str):
             return False
-        wanted, start = self._lower(value), -1
-        for _ in range(_MOST_PLACES):
+        if len(value) <= len(self.text) and _HAS_A_WORD.search(value) and self._find(self._lower(value)):
+            return True
+        return (host := _as_typed(value)) is not None and self._find(host)
+
+    def _find(self, wanted: str) -> bool:
+        start = -1
+        for _ in range(_MOST_OVERLAP * len(self._lowered) // len(wanted)):
             if (start := self._lowered.find(wanted, start + 1)) < 0:
                 break
             if self._is_whole(start, start + len(wanted)):
@@ -43,7 +52,9 @@ class Words:
 
     def _is_whole(self, start: int, end: int) -> bool:
         text = self._lowered
-        if _JOINED_BEFORE.search(text, max(0, start - _JOINERS - 1), start):
+        if _JOINED_BEFORE.search(text, max(0, start - _JOINERS - 1), start) or _CUT_SHORT.match(text, start):
+            return False
+        if text[start - 1 : start] == "@" and _HOST.fullmatch(text, start, end):
             return False
         if (start > 1 and _IN_A_NUMBER.match(text, start - 2)) or _IN_A_NUMBER.match(text, end - 1):
             return bool(text[end : end + 1] == ":" and _HOST.fullmatch(text, start, end))  # an address and its port
@@ -62,3 +73,15 @@ class Words:
     def _numbers(self) -> set[Decimal]:
         found = (number for number in _NUMBER.finditer(self._lowered) if self._is_whole(*number.span()))
         return {Decimal(number[0].replace(",", "")) for number in found}
+
+
+def _as_typed(host: str) -> str | None:
+    """A URL parser gives a host that is not ASCII in Punycode (RFC 3492), which nobody types."""
+    if len(host) > _MAX_HOST or "xn--" not in host:
+        return None
+    with suppress(UnicodeError):
+        labels = [it[4:].encode("ascii").decode("punycode") if it.startswith("xn--") else it for it in host.split(".")]
+        encoded = (it if it.isascii() else "xn--" + it.encode("punycode").decode() for it in labels)
+        if ".".join(encoded) == host and _HOST.fullmatch(typed := ".".join(labels)):
+            return typed
+    return None
