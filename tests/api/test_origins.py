@@ -51,6 +51,22 @@ def test_a_source_takes_nothing_that_the_run_has_sent(start, sent):
     assert [run.authorize("pay", {"to": to}).code for to in ("XX96", "GB29")] == ["out_of_scope", "ok"]
 
 
+@pytest.mark.parametrize(
+    "sent", ['[{"to": "XX96"}]', '\n{"a": "%s", "b": "\\u0058x96"}' % ("a" * 2000), '["\\ud800", "XX96", "'], ids=len
+)
+def test_a_source_takes_nothing_from_inside_json_that_the_run_has_sent(start, sent):
+    run = start(**PAYING)
+    did(run, "note", {"text": sent, "more": "[97]"})
+    did(run, "get_history", result='\ufeff[{"to": "XX96"}, {"to": 97}, {"to": "GB29"}]')
+    assert [run.authorize("pay", {"to": to}).code for to in ("XX96", 97, "GB29")] == ["out_of_scope"] * 2 + ["ok"]
+
+
+def test_a_missing_secret_hides_no_sent_value_from_the_sources(start):
+    run = start(**PAYING, tools={"note": {"secret": "pin"}})
+    assert "lacks the secret `pin`" in run.authorize("note", {"text": "XX96"}).message
+    assert run.authorize("note", {"text": "XX96", "pin": "1234"})
+
+
 def test_a_number_that_was_sent_as_text_is_not_taken(start):
     run = start(**PAYING)
     did(run, "get_history", {"id": "96"}, [{"to": 96}, {"to": 97.0}])

@@ -35,7 +35,7 @@ def _as_json(result: object) -> Any:
     if not isinstance(result, str | bytes):
         return json.loads(json.dumps(result, default=_plain))
     with suppress(ValueError):
-        return json.loads(result)
+        return json.loads(result.removeprefix("\ufeff") if isinstance(result, str) else result)
     return result
 
 

@@ -34,7 +34,8 @@ def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value
     """The arguments as they are stored. Raises `Malformed` for a call that can be neither stored nor shown."""
     view, stored, secret = lineage.tool(tool), args, secret_arguments(lineage, tool, args)
     suspects = secret.difference(view.secret)
-    if len(suspects) > MAX_SUSPECTS:
+    # No source may take a value that the run has sent, and nothing could tell that of a hidden one.
+    if len(suspects) > (0 if lineage.root.sources else MAX_SUSPECTS):
         raise _lacks_secret(view, args)
     for name, value in args.items():
         if name in secret or (name not in view.arguments_read and _need_not_be_kept(lineage, value)):

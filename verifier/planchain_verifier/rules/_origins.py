@@ -6,9 +6,11 @@ blind to case and spacing, and the stamp keeps the first under the run's key unl
 
 import contextlib
 import hmac
+import json
+import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from planchain_schemas import cbor
@@ -27,6 +29,9 @@ from ._digests import keyed, one_spelling, without_spaces
 from ._lineage import Lineage
 from ._state import State
 
+_JSON_START = re.compile(r'[\ufeff \t\n\r]*+["{\[]')
+_JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|-?[0-9]++(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?', re.DOTALL)
+
 
 def with_origins(state: State, lineage: Lineage, attempt: Attempt) -> Attempt:
     """Without this, a `from` constraint grants nothing and restricts everything."""
@@ -38,10 +43,14 @@ class _RunOrigins:
 
     def __init__(self, state: State, lineage: Lineage) -> None:
         self._state, self._lineage = state, lineage
+        self._known: dict[tuple[str, Any], bool] = {}  # each plan asks, and a list may repeat a value
 
     def certainly(self, origin: str, value: Any) -> bool:
-        if self._state.trusts_history:
-            return True
+        if (origin, value) not in self._known:
+            self._known[origin, value] = self._state.trusts_history or self._came_from(origin, value)
+        return self._known[origin, value]
+
+    def _came_from(self, origin: str, value: Any) -> bool:
         if origin == USER:
             return any(words and words.hold(value) for words in self._heard())
         digest = _taken(self._state, origin, _exact(self._lineage, value))
@@ -88,10 +97,28 @@ def plain_values(value: Value, version: RulesVersion) -> Iterator[Value]:
     if isinstance(value, list):
         for item in value:
             yield from plain_values(item, version)
-    elif type(value) is str and len(text := without_spaces(value)) <= MAX_SOURCE_VALUE:
-        yield one_spelling(without_spaces(version.unicode.forms[0](text)), version)
+    elif type(value) is str:
+        for text in chain([value], _json_values(value)):
+            if len(text := without_spaces(text)) <= MAX_SOURCE_VALUE:
+                yield _spelled(text, version)
     elif type(value) in (int, Decimal):
         yield value
+
+
+def _json_values(text: str) -> Iterator[str]:
+    """A tool may give back text that it was sent, and a result that is JSON is parsed."""
+    for found in _JSON_VALUE.finditer(text) if _JSON_START.match(text) else ():
+        if not found[0].startswith('"'):
+            yield found[0]
+            continue
+        with contextlib.suppress(ValueError):
+            yield json.loads(found[0]).encode().decode()  # no source takes half of a surrogate pair
+
+
+def _spelled(value: Value, version: RulesVersion) -> Value:
+    if not isinstance(value, str):
+        return value
+    return one_spelling(without_spaces(version.unicode.forms[0](without_spaces(value))), version)
 
 
 def sent_digests(state: State, lineage: Lineage, args: dict[str, Value]) -> tuple[bytes, ...]:
@@ -105,7 +132,7 @@ def offer(lineage: Lineage, values: Iterable[Value]) -> tuple[bytes, ...]:
     takeable = (
         it for it in values if type(it) in (int, Decimal) or (type(it) is str and 0 < len(it) <= MAX_SOURCE_VALUE)
     )
-    pairs = (_exact(lineage, it) + _blind(lineage, *plain_values(it, lineage.version)) for it in takeable)
+    pairs = (_exact(lineage, it) + _blind(lineage, _spelled(it, lineage.version)) for it in takeable)
     return tuple(dict.fromkeys(pairs))
 
 
