@@ -3,6 +3,9 @@
 import pytest
 
 from planchain import PlanError, Refused
+from planchain._plans import load_task
+from planchain._writer.drafts import draft
+from planchain_schemas.records import Task
 from planchain_verifier import Trust, check_receipt
 from support.ledgers import exported
 
@@ -144,6 +147,47 @@ def test_calls_that_outlive_their_erased_task_are_the_ledgers_word(ledger, start
     assert run.authorize("read_mail")
     ledger.erase(run.id, older_than=50)
     assert "keyless" in exported(ledger, tmp_path).unchecked
+
+
+def test_erased_words_do_not_stay_in_a_later_question(ledger, start, clock, tmp_path):
+    run = start(**CODE)
+    run.hear("Write to Dr Okafor")
+    run.task(writing("a"))
+    clock.now += 100
+    assert "Okafor" in edit(run, "b").message
+    ledger.erase(run.id, older_than=50)
+    assert not [file for file in (tmp_path / "ledger").glob("ledger.db*") if b"Okafor" in file.read_bytes()]
+
+
+def test_a_call_without_effects_is_held_to_the_task_by_its_name(start):
+    run = start(tools={"reset": {"write": {"arg": "path", "optional": True}}}, allow={"write": "**"}, task=MAIL["task"])
+    run.task(writing("a"))
+    assert run.authorize("reset").code == "off_task"
+    run.hear("Reset it")
+    run.task(calling("reset"))
+    assert run.authorize("reset")
+
+
+def test_a_task_that_was_never_committed_binds_no_one(ledger, start):
+    run, keeper = start(**MAIL), ledger._backend
+    helper, lineage = run.delegate("helper"), run._lineage()
+    declared = {"task": load_task(calling("send_mail"), lineage)}
+    lost = keeper.prepare(draft(Task, run._signer(), declared, agent=run.id, parent=lineage.agent.head))
+    with pytest.raises(OSError, match="full"), keeper.transaction():
+        keeper.append(lost)
+        assert helper.check("send_mail")
+        raise OSError("the disk is full")
+    run.task(calling("read_mail"))
+    assert helper.authorize("send_mail").code == "off_task"
+
+
+def test_a_search_of_many_files_under_a_task_has_a_receipt(ledger, start, workspace, clock):
+    for number in range(300):
+        (workspace / f"module_{number}.py").touch()
+    run, call = start(**CODE | {"allow": {"read": "**", "shell": ["grep"]}}), ("bash", {"command": "grep -r x ."})
+    run.task(writing("a"))
+    allowed = run.authorize(*call)
+    assert check_receipt(run.receipt(allowed), call, Trust.parse(ledger.trust()), clock.now) == allowed.id
 
 
 def test_a_long_value_is_shown_to_whoever_is_asked(ledger, start):

@@ -233,3 +233,21 @@ def test_a_token_ends_with_the_trust_in_its_key(server, run):
     assert server.ask(token, "/v1/records")[0] == 200
     server.service.keeper.amend_trust(lambda _: f"distrust {key} from 1")
     assert server.ask(token, "/v1/records")[0] == 401
+
+
+def test_an_owner_sees_the_marks_on_their_own_remembered_items_only(server, ledger):
+    plan = {
+        "goal": "Research",
+        "tools": {"remember": {"stores": "key"}, "recall": {"loads": "key"}},
+        "allow": {"call": ["browse", "remember", "recall"]},
+        "steps": {"web": {"call": ["browse"]}, "clean": {"call": ["recall"], "until": "web", "otherwise": "ask"}},
+    }
+    first = ledger.start(plan)
+    assert first.authorize("browse") and first.authorize("remember", {"key": "news"})
+    ledger.start(plan).authorize("recall", {"key": "news"})
+    assert "something that this run recalled" in ledger.pending()[0].rule
+    owner, other = home_keys().named("owner", create=False), home_keys().named("other", create=True)
+    server.service.keeper.enrol(other.key_id)
+    with Ledger(server.url, owner=other) as theirs:
+        theirs.start(plan, id="theirs")
+    assert server.ask((other, ""), f"/v1/state?agent=theirs&cell=owner/{owner.key_id}/memory/all")[0] == 403

@@ -12,6 +12,7 @@ from ._cells import (
     agent_key,
     finished_key,
     home_of,
+    owner_prefix,
     questions_key,
     spent_key,
 )
@@ -37,7 +38,7 @@ __all__ = [
     "Details", "Finding", "Lineage", "Past", "Proof", "Question", "State", "Storage", "admit", "agent_key", "alike",
     "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "attempt_of", "beneath",
     "beyond_lineage", "can_ever_run", "decide", "effect_objections", "exhausted_budgets", "fault_objection",
-    "finished_key", "hide", "home_of", "item_digest", "judge", "limits", "offer", "open_details", "plan_objections",
-    "prove", "questions_key", "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "task_objections",
-    "verdict_name", "waiting_question", "with_origins",
+    "finished_key", "hide", "home_of", "item_digest", "judge", "limits", "offer", "open_details", "owner_prefix",
+    "plan_objections", "prove", "questions_key", "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest",
+    "task_objections", "verdict_name", "waiting_question", "with_origins",
 ]  # fmt: skip

@@ -65,7 +65,7 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
         case Task():
             earlier = state.cell(key := state.task_keys(agent)[agent.id], Declarations) or Declarations()
             declared = Declarations(items=(*earlier.items, DetailRef(id=signed.id, seq=stamp.seq)))
-            return _turn(state, declarations=state.turn().declarations + 1) | {key: declared}
+            return _turn(state, declared=signed.id) | {key: declared}
         case Erasure() if lineage.version.has_tasks:
             return _turn(state, erased=max(record.before, state.turn().erased))
         case Clearing():
@@ -88,7 +88,7 @@ def _amended(agent: Agent, **fields: object) -> Changes:
     return {cells.agent_key(agent.id): agent.model_copy(update=fields)}
 
 
-def _turn(state: State, **fields: int) -> Changes:
+def _turn(state: State, **fields: object) -> Changes:
     return {cells.TURN_KEY: state.turn().model_copy(update=fields)}
 
 

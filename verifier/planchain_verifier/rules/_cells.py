@@ -82,7 +82,7 @@ class Turn(Model):
     """A run's time is cut into turns by what the user says. A task lasts for one."""
 
     number: Count = 0  # how often the user has spoken
-    declarations: Count = 0  # in the whole run
+    declared: Digest | None = None  # the run's latest task, so that a cached lineage is seen to be out of date
     erased: Count = 0  # words and tasks with a lower `seq` have been erased
 
 
@@ -181,5 +181,9 @@ def taken_key(digest: bytes) -> str:
     return f"taken/{digest.hex()}"
 
 
+def owner_prefix(owner: str) -> str:
+    return f"owner/{owner}/"
+
+
 def memory_key(owner: str, item: bytes | None) -> str:
-    return f"owner/{owner}/memory/{item.hex() if item else 'all'}"
+    return f"{owner_prefix(owner)}memory/{item.hex() if item else 'all'}"

@@ -46,7 +46,9 @@ def decide(
         state, lineage, attempt, recalled, might_be_any=bool(unread and unread.asks)
     )
     objections = [
-        *filter(None, [superseded(lineage, parent), _outdated(lineage, attempt), too_many_values(lineage, attempt)]),
+        *filter(
+            None, [superseded(lineage, parent), _outdated(state, lineage, attempt), too_many_values(lineage, attempt)]
+        ),
         *plan_objections(lineage, attempt),
         *filter(None, [unread]),
         *step_objections,
@@ -112,9 +114,10 @@ def fault_objection(lineage: Lineage, attempt: Attempt) -> Finding | None:
     return Finding(fault.code, fault.message)
 
 
-def _outdated(lineage: Lineage, attempt: Attempt) -> Finding | None:
+def _outdated(state: State, lineage: Lineage, attempt: Attempt) -> Finding | None:
     """A sample of a folder's names speaks only to the rules that it was taken for."""
-    if attempt.facts and attempt.facts.counts and attempt.facts.sampled_under != lineage.revision:
+    facts = None if state.trusts_history else attempt.facts  # those include tasks, which a receipt does not show
+    if facts and facts.counts and facts.sampled_under != lineage.revision:
         return Finding("superseded", "Its folders were examined under a plan that has since changed")
     return None
 

@@ -209,7 +209,7 @@ class State:
         )
         version = self._version(root.record)
         turn = self.turn() if version.has_tasks else None
-        tasks = tuple(self._tasks(agent, root.record)) if turn and turn.declarations else ()
+        tasks = tuple(self._tasks(agent, root.record)) if turn and turn.declared else ()
         return Lineage(agent, root, tuple(plans), version, turn, tasks)
 
     def task_keys(self, agent: Agent) -> dict[str, str]:

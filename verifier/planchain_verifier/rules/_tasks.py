@@ -38,7 +38,8 @@ def task_objections(state: State, lineage: Lineage, attempt: Attempt) -> Iterato
 def tasks_left(lineage: Lineage, attempt: Attempt) -> Iterator[tuple[CompiledTask, Subject, Subject, bool]]:
     """Each task that does not admit something that an effect reaches, and whether a plan denies that or asks."""
     call = attempt.by_name
-    for effect in attempt.effects(lineage):
+    # A call with no effects is judged by its name, unless they could not be read.
+    for effect in attempt.effects(lineage) or (() if attempt.any_fault else (call,)):
         for reached in attempt.reached_by(effect):
             rules = [plan.scope.task for plan in lineage.needing_task if plan.covers(reached) or plan.covers(call)]
             if not rules and lineage.root.scope.task:  # with no `task` key in the root, everything is covered

@@ -12,7 +12,7 @@ from planchain._writer.stores import Row
 from planchain_schemas.errors import Malformed
 from planchain_schemas.records import Approval, Plan, Reanchor, Record
 from planchain_verifier.log import Signed, Trust, unsafe_reopen
-from planchain_verifier.rules import Agent, agent_key
+from planchain_verifier.rules import Agent, agent_key, home_of, owner_prefix
 
 from .tokens import TokenRole, read_tokens, token_digest
 
@@ -118,8 +118,9 @@ class View:
 
     def sees_cell(self, agent: str, key: str) -> bool:
         """Beyond an agent's snapshot, which has all the counters that bind it."""
-        if self.sees_run(agent.partition("/")[0]):
-            return True
+        if self.sees_run(run := agent.partition("/")[0]):
+            owner = self._trust.first_key(self.keeper.lineage(run).owner)
+            return home_of(run, key) == run or key.startswith(owner_prefix(owner))
         if delegate := re.fullmatch(r"delegate/\d+/(.+)", key):
             return self.sees_agent(delegate[1])
         return key.startswith("finished/")  # only whoever may see an action knows its id

@@ -34,7 +34,7 @@ def snapshot(view: View, agent: str, cell: str | None, *, records: bool) -> Snap
         assert state.last is not None
         # The latest entry may be a sibling's. Only its place and time matter here.
         last = Stamp(index=state.last.index, seq=state.last.seq, time=state.last.time, verdict="allow", code="ok")
-        cells = {key: view.keeper.store.cell(state.run, key) for key in ([cell] if cell is not None else keys)}
+        cells = {key: state.storage.cell(key) for key in ([cell] if cell is not None else keys)}
         return Snapshot(
             last=last.to_bytes(),
             cells=cells,

@@ -134,6 +134,12 @@ class SqlStore(ABC):
 
     def erase(self, run: str, before: int, *, key: bool) -> None:
         """Delete what can be erased of a run's entries with a lower `seq`, and with `key` its root plan's reading."""
+        self.execute(  # a later refusal may quote the user's words or a task
+            "UPDATE entries SET message = NULL WHERE run = ? AND seq >= ? AND kind = 'action' AND message IS NOT NULL "
+            "AND EXISTS (SELECT 1 FROM entries WHERE run = ? AND seq < ? AND kind IN ('hearing', 'task') "
+            "AND detail IS NOT NULL)",
+            (run, before, run, before),
+        )
         self.execute(
             "UPDATE entries SET tool = NULL, message = NULL, detail = NULL, "
             "reading = CASE WHEN kind = 'plan' THEN reading END "
