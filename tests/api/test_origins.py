@@ -41,6 +41,15 @@ def test_a_source_reads_a_result_in_any_usual_form(start, result):
     assert [run.authorize("pay", {"to": to}).code for to in ("GB29", "gb29")] == ["ok", "out_of_scope"]
 
 
+@pytest.mark.parametrize(("payees", "is_left"), [("ABC", False), ("ABDC", True), ("AAAC", True)])
+def test_a_source_warns_exactly_when_it_leaves_a_value(start, monkeypatch, recwarn, payees, is_left):
+    monkeypatch.setattr("planchain._effects.results.MAX_SOURCE_VALUES", 3)
+    run = start(**PAYING)
+    did(run, "get_history", result=[{"to": to} for to in payees])
+    assert bool(run.check("pay", {"to": "C"})) != is_left
+    assert any("only the first 3" in str(warning.message) for warning in recwarn) == is_left
+
+
 @pytest.mark.parametrize(
     "sent", ["xx 96", " X\u00a0X96\n", ["a" * 2000, "XX96"], {"XX96": 1}, "XX96" + " " * 2000, "\uff38X96"]
 )

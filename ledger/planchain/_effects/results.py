@@ -18,15 +18,17 @@ def offered(lineage: Lineage, tool: str, result: object) -> dict[str, tuple[byte
     """The outcome is logged whatever the result is. One that cannot be read gives no value, which allows less."""
     if not (fed := sources_fed_by(lineage, tool)):
         return None
-    found, room = {}, MAX_SOURCE_VALUES
+    found, room, left_some = {}, MAX_SOURCE_VALUES, False
     try:
         document = _as_json(result)
         for source, paths in fed.items():
-            found[source] = offer(lineage, islice(_selected(document, paths), room))
+            values = list(islice(_selected(document, paths), room + 1))
+            left_some |= len(values) > room
+            found[source] = offer(lineage, values[:room])
             room -= len(found[source])
     except Exception as error:
         warnings.warn(f"sources took nothing more from the result of {tool}: {error}", stacklevel=3)
-    if not room:
+    if left_some:
         warnings.warn(f"sources took only the first {MAX_SOURCE_VALUES:,} values from {tool}", stacklevel=3)
     return found
 
