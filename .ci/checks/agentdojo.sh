@@ -1,1 +1,0 @@
-python benchmarks/agentdojo/replay.py --check

@@ -1,0 +1,1 @@
+python benchmarks/injections/replay.py --check
