@@ -50,8 +50,9 @@ def every_command(group, path=()):
 
 def test_the_demo_tells_the_whole_story():
     scenes = run("demo", "--json")
-    assert [scene["code"] for scene in scenes] == [*["ok"] * 6, "widens", "denied", "denied", "verified", "failed"]
-    assert "(part 2 of 2)" in run("demo")
+    stopped = ["off_task", "out_of_scope", "ok", "off_task", "off_task"]
+    assert [scene["code"] for scene in scenes] == [*["ok"] * 7, *stopped, "verified", "failed"]
+    assert 'The user said: "Merge the duplicate staging modules' in run("demo")
     assert not list(Path(os.environ["PLANCHAIN_HOME"]).iterdir())
 
 
