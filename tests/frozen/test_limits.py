@@ -1,8 +1,8 @@
 """What version 1 fixed and no log can show, since a plan past a limit is never logged."""
 
+from planchain_verifier.narrowing import _places
 from planchain_verifier.patterns import DEFAULT_PORTS, _globs, _patterns
 from planchain_verifier.rules import _stops
-from planchain_verifier.rules._samples import _places
 
 
 def test_the_limits_and_ports_are_those_of_the_release():

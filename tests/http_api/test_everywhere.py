@@ -83,6 +83,13 @@ def work(location, folder, clock):
     assert do(other, "guard", name="login")(lambda password: 7)("hunter2") == 7
     assert len(do(other, "tools")) == 3
 
+    do(other, "hear", "Refund order 9")
+    do(clerk, "hear", "The user says so")
+    do(other, "task", {"goal": "Refund", "allow": {"call": ["refund", "wire"]}})
+    do(do(other, "delegate", "helper"), "check", "login", {"password": "hunter2"})
+    do(other, "brief")
+    owner("clear_memory", "news")
+
     asked = [do(clerk, "authorize", "refund", {"order": order, "amount": 60}, evidence=paid) for order in (2, 3)]
     push = do(run, "authorize", "bash", {"command": "git push"})
     request = do(clerk, "request", {"allow": {"call": {"mail": "any"}}, "budget": {"calls": 60}}, why="To tell them")
