@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from planchain import PlanError, Refused
+from planchain import PlanchainError, PlanError, Refused
 from support.ledgers import exported
 
 PAYING = {
@@ -198,3 +198,10 @@ def test_the_owner_clears_one_item(ledger, start):
     assert [after_recalling(start, key=key) for key in ("news", "gossip", None)] == ["ok", "closed", "closed"]
     ledger.clear_memory("gossip")
     assert after_recalling(start) == "ok"
+
+
+@pytest.mark.parametrize("key", ["n*", " ", ["news"], "\ud800"], ids=ascii)
+def test_clearing_by_a_key_that_no_item_can_have_is_an_error(ledger, start, key):
+    start(**MEMORY)
+    with pytest.raises(PlanchainError, match="names no remembered item"):
+        ledger.clear_memory(key)

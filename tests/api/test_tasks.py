@@ -7,7 +7,7 @@ from planchain._plans import load_task
 from planchain._writer.drafts import draft
 from planchain_schemas.records import Task
 from planchain_verifier import Trust, check_receipt
-from support.ledgers import exported
+from support.ledgers import audited, exported
 
 FILES = {"edit": {"write": "path"}, "view": {"read": "path"}, "bash": {"shell": "command"}}
 CODE = {"tools": FILES, "allow": {"read": "**", "write": "**", "shell": ["rm"]}, "task": {"covers": {"write": "**"}}}
@@ -118,6 +118,13 @@ def test_a_delegates_declaration_binds_only_its_branch(start):
     first.task(calling("read_mail"))
     agents = (run, second, first, first.delegate("below"))
     assert [agent.authorize("send_mail").code for agent in agents] == ["ok", "ok", "off_task", "off_task"]
+
+
+def test_a_run_of_rules_version_1_goes_on_when_its_runtime_hears(ledger, start, monkeypatch):
+    monkeypatch.setattr("planchain._api.ledger.RULES_VERSION", 1)
+    run = start(allow={"call": ["read_mail"]})
+    run.hear("Go on")
+    assert run.authorize("read_mail") and audited(ledger).entries == 2
 
 
 def test_only_the_first_agent_hears(start):

@@ -22,6 +22,7 @@ from planchain._publishing.backend import LocalBackend, sizes_of
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import Context, Evidence, accepted, check_name, labels, reasons, send
 from planchain._writer.stores import Query
+from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import RULES_VERSION, Clearing, Plan, Revocation
 from planchain_verifier.rules import item_digest
@@ -172,8 +173,11 @@ class Ledger:
         for row in self._backend.rows(Query(kinds=("plan",), newest_first=True)):
             lineage = self._backend.lineage(row.run)
             if lineage.remembers and trust.first_key(lineage.owner) == trust.first_key(owner.key_id):
-                fields = {"agent": row.run, "parent": row.id, "item": item_digest(lineage, key)}
-                send(self._backend, Clearing, owner, reasons(why, None), **fields)
+                try:
+                    item = item_digest(lineage, key)
+                except Malformed as error:
+                    raise PlanchainError(f"{key!r} names no remembered item: {error}") from None
+                send(self._backend, Clearing, owner, reasons(why, None), agent=row.run, parent=row.id, item=item)
                 return
         raise PlanchainError("no run of this owner has a tool that `stores` or `loads`, so nothing is marked")
 

@@ -217,8 +217,9 @@ class Run:
         if text and len(text) > MAX_HEARD:
             raise Refused("too_large", f"The user's words were refused: they are longer than {MAX_HEARD:,} characters.")
         self._session.outbox.flush()
-        heard = text and text.encode(errors="replace").decode()
-        self._send(Hearing, self._lineage(), {"heard": heard}, context=labels(context))
+        heard, lineage = text and text.encode(errors="replace").decode(), self._lineage()
+        if lineage.version.has_tasks:  # an older run goes on as it began, and no rule of it reads the words
+            self._send(Hearing, lineage, {"heard": heard}, context=labels(context))
 
     def task(self, plan: PlanSource, *, context: Context | None = None) -> tuple[str, ...]:
         """Declare a `goal` and an `allow`, which judge beside the lineage until the user speaks again.

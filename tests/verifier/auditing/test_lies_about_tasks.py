@@ -52,6 +52,15 @@ def test_a_task_that_was_quietly_dropped_from_the_export(forge):
         audit(forge.export(), forge.trust)
 
 
+def test_an_erased_task_hides_no_call_that_the_plan_itself_refuses(forge):
+    agent = forge.start("a", scope("note"))
+    agent.declare("note", "wire")
+    wire = agent.act("wire", lie=ALLOW)
+    agent.erase(wire.stamp.seq)
+    with invalid("wrong_verdict", wire.index, "outside the plan"):
+        audit(forge.export(), forge.trust)
+
+
 def test_a_sub_agent_that_speaks_for_the_user(forge):
     paying(forge).delegate("helper", scope()).hear("Pay XX99", lie=ALLOW)
     fails(forge, "wrong_signer")

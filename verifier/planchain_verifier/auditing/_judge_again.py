@@ -79,9 +79,8 @@ def _judged(state: State, entry: Entry, alone: bool) -> JudgedAgain:
         return JudgedAgain(*judged())
     except Absent:  # the run's key, or an earlier detail. The audit requires an erasure for each
         if isinstance(record, Action):
-            return JudgedAgain(
-                *judge_unseen(state, cast("Signed[Action]", signed), claimed, index=claimed.index), "keyless"
-            )
+            action, attempt = cast("Signed[Action]", signed), attempt_of(details)
+            return JudgedAgain(*judge_unseen(state, action, claimed, index=claimed.index, attempt=attempt), "keyless")
         return JudgedAgain(
             *judge_unseen_outcome(state, claimed, index=claimed.index), "absent" if entry.lacks_detail else "keyless"
         )

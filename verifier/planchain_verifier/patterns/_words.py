@@ -15,6 +15,7 @@ _WORD = (
     r"[^\x00-/:-@\[-^`{-\xbf\xd7\xf7\u060c\u061b\u061f\u0964\u0e00-\u0eff\u2000-\u200a\u2010-\u2bff\u2e00-\u9fff"
     r"\uac00-\ud7af\ufe0f\uff00-\uff0f\uff1a-\uff1f\U0001f000-\U0001faff]"
 )
+_A_WORD = re.compile(f"{_WORD}+")
 _JOINERS = 8  # in a row, between two parts of one name
 _JOINED_BEFORE = re.compile(rf"(?:{_WORD}[-.@+'\u2019/\\%~]{{0,{_JOINERS}}}|(?<!\.)\.)\Z")
 # At a value's start: the rest of a path that begins with `/`, `~` or `..`, and a number without its sign.
@@ -42,12 +43,14 @@ class Words:
         return (host := _as_typed(value)) is not None and self._find(host)
 
     def _find(self, wanted: str) -> bool:
-        start = -1
+        start = 0
         for _ in range(_MOST_OVERLAP * len(self._lowered) // len(wanted)):
-            if (start := self._lowered.find(wanted, start + 1)) < 0:
+            if (start := self._lowered.find(wanted, start)) < 0:
                 break
             if self._is_whole(start, start + len(wanted)):
                 return True
+            word = _A_WORD.match(self._lowered, start)
+            start = word.end() if word else start + 1  # nothing that starts inside a word is whole
         return False
 
     def _is_whole(self, start: int, end: int) -> bool:

@@ -12,7 +12,7 @@ from ..kinds._kind import Subject
 from ._attempt import Attempt
 from ._lineage import Lineage
 from ._memory import recalled_marks
-from ._origins import with_origins
+from ._origins import BEST_ORIGINS, with_origins
 from ._questions import ask_a_person
 from ._state import State
 from ._steps import charge_steps, exhausted_budgets
@@ -64,6 +64,11 @@ def decide(
     else:
         verdict = refusal(first)
     return with_traces(state, lineage, attempt, verdict, recalled)
+
+
+def denial_whatever_the_history(lineage: Lineage, attempt: Attempt) -> Finding | None:
+    objections = plan_objections(lineage, attempt._replace(origins=BEST_ORIGINS))
+    return next((finding for finding in objections if not finding.asks), None)
 
 
 def strictest(objections: list[Finding]) -> Finding:

@@ -28,7 +28,7 @@ from ..log import Absent, Invalid, Signed
 from ._admission import admit, admit_plan, admit_task
 from ._attempt import Attempt
 from ._cells import finished_key, holder_key
-from ._decide import decide
+from ._decide import decide, denial_whatever_the_history
 from ._lineage import Lineage
 from ._narrowing import Proof, prove
 from ._origins import taken_digests
@@ -103,8 +103,13 @@ def judge(
     return Stamped(_stamp(state, verdict, clock, index, details.reading_digest), verdict.finding)
 
 
-def judge_unseen(state: State, signed: Signed[Action], claimed: Stamp, *, index: int) -> Stamped:
-    """For an action whose detail is gone: take the ledger's word, except where no call could have earned it."""
+def judge_unseen(
+    state: State, signed: Signed[Action], claimed: Stamp, *, index: int, attempt: Attempt | None = None
+) -> Stamped:
+    """For an action that turns on something erased: take the ledger's word, except where no history could earn it.
+
+    `attempt` is the call, if only the run's key, a task or the user's words are gone.
+    """
     record, clock = signed.record, clock_of(claimed)
     lineage = state.lineage(record.agent)
     admit(state, signed, lineage, index)
@@ -113,6 +118,8 @@ def judge_unseen(state: State, signed: Signed[Action], claimed: Stamp, *, index:
         finding = finding or superseded(lineage, record.parent)
         if claimed.verdict != "deny":
             finding = finding or next(exhausted_budgets(state, lineage), None)
+        if attempt and claimed.verdict != "deny":
+            finding = finding or denial_whatever_the_history(lineage, attempt)
     if finding:
         verdict = refusal(finding)
     else:

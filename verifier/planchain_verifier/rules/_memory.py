@@ -9,6 +9,7 @@ from collections import Counter
 from typing import Any
 
 from planchain_schemas import cbor
+from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import MAX_MARKS, MAX_MEMORY_KEYS
 from planchain_schemas.stamps import Stamp
 from planchain_schemas.values import Value
@@ -21,6 +22,8 @@ from ._state import Changes, State
 
 def item_digest(lineage: Lineage, key: Value) -> bytes:
     """Runs share no secret, so this is not keyed. None names the items that were stored with no key."""
+    if key is not None and _keys(key) != [key]:
+        raise Malformed("a key is a whole number or text with no `*`; what was stored under any other has no key")
     if isinstance(key, str):
         key = one_spelling(lineage.version.unicode.forms[1](trimmed(key)), lineage.version)
     return hashlib.sha256(cbor.encode(("memory", lineage.root.log, key))).digest()

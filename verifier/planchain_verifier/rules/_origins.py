@@ -35,7 +35,22 @@ _JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|-?[0-9]++(?:\.[0-9]++)?(?:[eE][
 
 def with_origins(state: State, lineage: Lineage, attempt: Attempt) -> Attempt:
     """Without this, a `from` constraint grants nothing and restricts everything."""
-    return attempt._replace(origins=_RunOrigins(state, lineage)) if lineage.tool(attempt.tool).asks_origins else attempt
+    if not lineage.tool(attempt.tool).asks_origins:
+        return attempt
+    return attempt._replace(origins=BEST_ORIGINS if state.trusts_history else _RunOrigins(state, lineage))
+
+
+class _BestOrigins:
+    """For whoever cannot see the run's history: with these, a `from` grants everything and restricts nothing."""
+
+    def certainly(self, origin: str, value: Any) -> bool:
+        return True
+
+    def possibly(self, origin: str, value: Any) -> bool:
+        return False
+
+
+BEST_ORIGINS = _BestOrigins()
 
 
 class _RunOrigins:
@@ -47,7 +62,7 @@ class _RunOrigins:
 
     def certainly(self, origin: str, value: Any) -> bool:
         if (origin, value) not in self._known:
-            self._known[origin, value] = self._state.trusts_history or self._came_from(origin, value)
+            self._known[origin, value] = self._came_from(origin, value)
         return self._known[origin, value]
 
     def _came_from(self, origin: str, value: Any) -> bool:
@@ -57,8 +72,6 @@ class _RunOrigins:
         return self._state.is_used(taken_key(digest))
 
     def possibly(self, origin: str, value: Any) -> bool:
-        if self._state.trusts_history:
-            return False
         return self.certainly(origin, value) or (origin == USER and None in self._heard())
 
     def _heard(self) -> Iterator[Words | None]:
