@@ -117,6 +117,20 @@ def test_a_word_that_names_a_denied_file_is_refused_and_needs_no_grant(start, wo
     assert codes == dict.fromkeys(refused, "denied") | dict.fromkeys(allowed, "ok")
 
 
+def test_programs_that_change_or_pack_files_obey_restrictions(start, workspace):
+    make_files(workspace, {"prod/main.tf": ""})
+    deny = {"read": "**/.env", "write": ["prod/**", "x/a.txt"]}
+    run = start(allow={"read": "**", "write": "**", "shell": "*"}, deny=deny)
+    denied = """truncate -s0 prod/main.tf; unlink prod/main.tf; shred -u prod/*; gzip prod/main.tf; dd of=prod/new
+        perl -pi.bak -e s/a/b/ prod/main.tf; yq -i .a=1 prod/main.tf; install -m 644 a.txt prod; rsync a.txt x/
+        tar czf c.tgz src; zip -r c.zip .; scp -r src host:; base64 $PWD/src/.env; base64 $(pwd)/src/.env"""
+    allowed = """gzip -c prod/main.tf; dd if=prod/main.tf of=c; perl -ne print prod/main.tf; yq .a prod/main.tf
+        rsync -a prod/ src; tar czf c.tgz prod; tar -xf c.tgz -C .; base64 $PWD/a.txt"""
+    for code, lines in {"denied": denied, "ok": allowed}.items():
+        for line in lines.replace("\n", ";").split(";"):
+            assert run.check("bash", {"command": line}).code == code, line
+
+
 def test_a_glob_may_match_a_file_whose_name_is_not_utf8(workspace):
     name = os.fsdecode(b"caf\xe9")
     make_files(workspace, {f"x/{name}": "", f"src/{name}": "-> .env", f"deep/{name}/f": ""})

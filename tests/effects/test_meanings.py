@@ -16,6 +16,30 @@ RULES = """
 rm -rf
     rm -fr a | rm -r -f a | rm -Rvf a | rm a --force --recursive | rm --rec --fo a | sudo rm -fr a | /bin/RM -fR a
     rm -r a | rm -f a | rm -- -rf
+rm -r src
+    rm -r ./src | rm -r src/ | rm -r .//src/. | rm -r a ./src/
+    rm -r a/src | rm -r /src | rm -r ../src
+rm -r ./build/
+    rm -r build | rm -r ./build | rm -r build//
+    rm -r a/build
+python3 manage.py flush
+    python ./manage.py flush | python3.12 manage.py flush
+    python2 manage.py flush | python manage.py check
+curl -X POST
+    curl -d a https://a.example | curl --json @a https://a.example | curl -sF a=b https://a.example
+    curl https://a.example | curl -G -d a https://a.example | curl -X PUT -d a https://a.example
+gh api --method POST
+    gh api a -f b=c | gh api --input b a
+    gh api a | gh api -X GET a -f b=c
+docker compose down -v
+    docker-compose down --volumes | docker compose -f a down -v
+    docker-compose down | docker-compose up
+docker-compose down
+    docker compose down | docker --debug compose -p a down
+    docker compose up | docker run down
+deploy
+    gtimeout 5 deploy | hyperfine 'deploy a' | entr -r deploy
+    gtimeout 5 ls
 git push --force
     git push -uf o t | git push o +main | git push o t --force | git -C src push -4f | git push --mirror | git push "$X"
     git push -u o t | git push --force-with-lease | git push -o -f o | git fetch --force | git push o "t/$X"
@@ -39,7 +63,7 @@ git stash drop
     git stash -m drop | git stash push -m drop
 git checkout --
     git checkout a.txt | git checkout src | git checkout HEAD~1 gone | git checkout -p | git checkout .
-    git checkout main | git checkout -b src | git checkout - | git checkout v1.2
+    git checkout main | git checkout -b src | git checkout - | git checkout v1.2 | git checkout release/1.x
 gh api -X DELETE
     gh api -XDELETE a | gh api --method=DELETE a | gh api a -iX delete | gh -X DELETE api a | gh api -X "$M" a
     gh api -X GET DELETE | gh api a

@@ -125,3 +125,14 @@ def test_one_link_restricts_a_folder_and_never_grants_it(repository, tmp_path):
 def test_another_repository_is_no_worktree(repository, tmp_path):
     repository.git("clone", ".", "../clone")
     assert edits(repository.start(), tmp_path / "clone", "src/a.py", "deploy/prod/a") == ["out_of_scope"] * 2
+
+
+def test_a_worktree_cannot_be_used_by_the_line_that_makes_it(repository):
+    repository.add("src/old")
+    run = repository.start()
+    for line in (
+        "git worktree add -b topic src/new && cd src/new && rm deploy/prod/main.tf",
+        "git worktree move src/old src/new && grep a src/new/config/key",
+    ):
+        assert run.check("bash", {"command": line}).code == "unreadable", line
+    assert run.check("bash", {"command": "git worktree add -b topic src/new main && git log topic main"})

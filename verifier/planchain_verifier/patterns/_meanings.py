@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from planchain_schemas.effects import CommandArgument, Meaning, Unknown, Word
 
-from ._patterns import Pattern, head, joined, literal
+from ._patterns import Pattern, head, joined, literal, tail
 from ._shell_words import WordGlob
 
 _SUBCOMMAND = re.compile(r"[A-Za-z][A-Za-z0-9_:-]*")
@@ -40,10 +40,19 @@ def _after_word(glob: WordGlob, words: list[Word], start: int, levels: int, name
         word = words[place]
         if asks_for_subcommand and place > start and (isinstance(word, Unknown) or word in namesakes):
             continue
-        if glob.loose(word):
+        if glob.loose(word) or (place >= levels and isinstance(word, str) and _is_same_path(glob, word)):
             yield place if isinstance(word, Unknown) and word.splits else place + 1
             if place + 1 >= levels:
                 return
+
+
+def _is_same_path(glob: WordGlob, word: str) -> bool:
+    """`src`, `./src` and `src/` are one operand, whichever of them the pattern has."""
+    plain = "/" * word.startswith("/") + "/".join(name for name in word.split("/") if name not in ("", "."))
+    return bool(word) and any(
+        glob.matches("./" * head(spelling).startswith("./") + (plain or ".") + "/" * tail(spelling).endswith("/"))
+        for spelling in glob.spellings
+    )
 
 
 def _as_flag(globs: Sequence[WordGlob], index: int, arguments: Sequence[CommandArgument]) -> set[int]:

@@ -64,7 +64,11 @@ ask:
     - git switch {--force,--force-create}
     - git stash {drop,clear}
     - git branch --force
-    - git {rm,mv} --force
+    - git {rm,mv,fetch} --force
+    - git {merge,cherry-pick} {--abort,--skip}
+    # These reach other hosts. Listed here, they also ask inside `python -m` or `uv run`.
+    - git fetch {*://*,*@*:*}
+    - pip install
   call:
     Agent: {isolation: remote}   # it would run elsewhere, out of this plan's sight
 

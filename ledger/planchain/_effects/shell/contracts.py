@@ -30,7 +30,12 @@ class Program:
     acts: str = ""
     runs_code: bool = False  # such as hooks, although its own use of files is known
     rewrites: bool = False  # it may write, or make, the files that it is given
+    writes_last: bool = False  # it may write its last operand, as `cp` does
+    output: str = ""  # the start of an operand that names a file to write
+    recurses: bool = False  # it may read everything beneath its other operands
+    new_worktree: int | None = None  # the place of the operand where it puts a worktree
     versioned: bool = False  # a version may follow its name
+    same_as: str = ""  # another way to write this program or subcommand
 
     own_flags: dict[str, Flag] = field(default_factory=dict)
     abbreviates: bool = False  # the start of a long flag stands for it
@@ -41,9 +46,8 @@ class Program:
     detached: bool = False  # the value of a letter must be the next word
 
     equal: dict[str, str] = field(default_factory=dict)  # a flag, and the flags that together mean the same
-    implies: dict[str, str] = field(
-        default_factory=dict
-    )  # a flag ("" for none), and a flag or subcommand that it means
+    # A flag ("" for none), and a subcommand or flag that it means. A `--flag=value` gives way to one that comes first.
+    implies: dict[str, str] = field(default_factory=dict)
     marks: dict[str, str] = field(default_factory=dict)  # the start of an operand, and the flag that it means
     parts: str = ""  # a regex that divides an operand into names
     synonyms: str = ""  # operands that mean the same, joined by `|`

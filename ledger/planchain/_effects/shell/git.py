@@ -25,7 +25,7 @@ from .words import Found, Unordered, Value, as_word, known
 _STEERING_SETTING = re.compile(r"alias\.|include(if)?\.|core\.worktree", re.IGNORECASE)
 _MAGIC = re.compile(r":(?:\((?P<words>[^)]*)\)|(?P<signs>[/!^]*):?)")
 _WILDCARD = re.compile(r"[*?\[\\]")
-_LOOKS_LIKE_A_FILE = re.compile(r"\A(\.(?!\.\.?\w)|/)|[^.]\.[A-Za-z]\w*\Z|[*]")
+_LOOKS_LIKE_A_FILE = re.compile(r"\A(\.(?!\.\.?\w)|/)|[^.]\.(?!x\Z)[A-Za-z]\w*\Z|[*]")  # `1.x` is a branch
 _FILE_IN_A_COMMIT = re.compile(r"(?::[0-3]|(?:[^:{]|\{[^}]*\})*):(?!/)(.+)", re.DOTALL)
 _CONFIG_READERS = ("get", "list")
 

@@ -19,19 +19,33 @@ def unknown_route(values: list[Value]) -> Route:
     return (Step(_UNKNOWN_PROGRAM, values),)
 
 
-def meaning_of(name: str, route: Route) -> Meaning:
+def meanings_of(name: str, route: Route) -> Iterator[Meaning]:
     first, last = route[0].program, route[-1].program
     arguments: list[CommandArgument] = []
     for program, values in route:
         arguments += _passed_on(values) if last is _UNKNOWN_PROGRAM else _arguments(grammar(program, route), values)
     implied, other_paths = _implied(last, arguments)
     paths = (*last.paths, *other_paths)
-    return Meaning(
-        programs=(name, first.name) if first.versioned and name != first.name else (name,),
+    meaning = Meaning(
+        programs=_names(name, first),
         subcommands=tuple(filter(None, paths)),
         arguments=(*arguments, *implied),
         namesakes=_namesakes(route, paths),
     )
+    yield meaning
+    for depth, (program, _) in enumerate(route):
+        if program.same_as:
+            other, *above = program.same_as.split()
+            subcommands = tuple(filter(None, ((*above, *path[depth:]) for path in paths)))
+            yield meaning.model_copy(update={"programs": (other,), "subcommands": subcommands})
+
+
+def _names(name: str, program: Program) -> Words:
+    """`pip3.12` is also `pip3` and `pip`, and `pip` may be `pip3`."""
+    if not program.versioned:
+        return (name,)
+    major = name.lower().rpartition(program.name)[2].partition(".")[0] or "3"
+    return tuple(dict.fromkeys((name, program.name, program.name + major)))
 
 
 def plain_words(words: tuple[Word, ...], route: Route) -> tuple[Word, ...]:
@@ -119,7 +133,11 @@ def _implied(program: Program, arguments: list[CommandArgument]) -> tuple[list[C
             meant += together.split()
         elif given.issuperset(together.split()):
             meant.append(flag)
-    flags = [_named(program, target) for target in meant if target.startswith("-")]
+    flags = []
+    for name, _, value in (target.partition("=") for target in meant if target.startswith("-")):
+        if not value or name not in given:
+            flags.append(CommandArgument(names=program.flags[name].names, value=value or None))
+            given.add(name)
     return flags, [(target,) for target in meant if not target.startswith("-")]
 
 

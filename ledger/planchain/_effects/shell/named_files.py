@@ -13,6 +13,7 @@ from planchain._effects.files import Files, Kind
 from planchain._effects.findings import Unreadable
 from planchain._effects.limits import MAX_PATH
 from planchain._effects.resolve import Place, tidy
+from planchain._effects.searches.filters import EVERYTHING, AllNames
 
 from .arguments import split
 from .contracts import Program
@@ -21,6 +22,7 @@ from .invocation import Context, Runner, Site
 from .words import Found, Glob, Value, as_word, known
 
 _AROUND_A_NAME = re.compile(r"file://|[=@:,]")  # as in `if=.env`, `@.env` and `.env:/app/.env`
+_AFTER_AN_EXPANSION = re.compile(r"""[^/]/([^$`'"(){}*?\[\\]+)\Z""")
 _NO_FILE = re.compile(r"//|/dev/")
 
 
@@ -36,20 +38,45 @@ def use_loosely(program: Program, values: list[Value], site: Site, context: Cont
                 site.use("write", value)
         elif role == "named" or program.acts != "names":
             name_files([value], site, context, kinds=("read", "write") if rewrites and not names else ("read",))
+    _use_operands(program, [given.value for given in givens if not given.names and given.value], site, context)
     for given in givens:
         if given.role == "script" and given.value is not None:
             inner = replace(context, possible=True, vouched=False, repeats=True, builtins=True)
             runner.script(known(given.value, "the command"), inner)
 
 
-def name_files(values: Iterable[Value], site: Site, context: Context, *, kinds: Iterable[Kind] = ("read",)) -> None:
+def _use_operands(program: Program, operands: list[Value], site: Site, context: Context) -> None:
+    if program.recurses:
+        name_files(operands[:-1] if program.writes_last else operands, site, context, recursive=True)
+    if program.writes_last and operands[1:]:
+        _write_last(operands, site, context)
+    for place, operand in enumerate(operands):
+        if not isinstance(operand, str):
+            continue
+        if program.output and operand.startswith(program.output):
+            name_files([operand.removeprefix(program.output)], site, context, kinds=("write",))
+        if place == program.new_worktree:  # the facts cannot show it yet, so its paths would escape their rules
+            site.files.changes.relink(site.files.locate(site.path(operand), follow=False).real)
+
+
+def _write_last(operands: list[Value], site: Site, context: Context) -> None:
+    """If it is a folder, the others land in it."""
+    *sources, last = operands
+    names = [posixpath.basename(source) for source in sources if isinstance(source, str)]
+    inside = [posixpath.join(last, name) for name in names] if isinstance(last, str) else []
+    name_files([last, *inside], site, context, kinds=("write",))
+
+
+def name_files(
+    values: Iterable[Value], site: Site, context: Context, *, kinds: Iterable[Kind] = ("read",), recursive: bool = False
+) -> None:
     with site.files.possibly():
         for value in values:
             for kind in kinds:
                 if isinstance(value, Found):
                     site.use(kind, value)
                 for path in _paths(value, site, context.home):
-                    _use(kind, path, site.files, even_if_absent=kind == "write" or value == path)
+                    _use(kind, path, site.files, even_if_absent=kind == "write" or value == path, recursive=recursive)
 
 
 def exists(path: str, files: Files) -> bool:
@@ -67,16 +94,18 @@ def _paths(value: Value, site: Site, home: str | None) -> Iterator[str]:
             texts = [str(match) for match in expand_globs([value], site.directory, site.files)]
     elif word.suffix.startswith("/"):  # as in "$PWD/.env" and "$HOME/.netrc"
         texts = [word.suffix[1:], "~" + word.suffix]
+    elif rest := _AFTER_AN_EXPANSION.search(word.text[:MAX_PATH]):  # the same without quotes, which has no sure suffix
+        texts = [rest[1], "~/" + rest[1]]
     for text in dict.fromkeys(texts):
         path = posixpath.join(site.directory, home + text[1:] if home and text.startswith("~/") else text)
         if text and len(path) <= MAX_PATH and not _NO_FILE.match(text) and not NOT_IN_A_PATH.search(text):
             yield path
 
 
-def _use(kind: Kind, path: str, files: Files, *, even_if_absent: bool) -> None:
+def _use(kind: Kind, path: str, files: Files, *, even_if_absent: bool, recursive: bool) -> None:
     try:
         if even_if_absent or exists(path, files):
-            files.use(kind, path)
+            files.use(kind, path, recursive=recursive, by=AllNames() if recursive else EVERYTHING)
     except Stale as error:
         files.findings.refuse(str(error))
     except Unreadable:  # most words are no files at all, so one that cannot be looked up counts as it is written

@@ -15,7 +15,7 @@ from .builtins import CHECKED, MOVING, check_variables
 from .contracts import SYSTEM_FOLDERS, contract_of
 from .gemini import stripped_lines
 from .invocation import Context, Outcome, Site, Spot, Spots, union
-from .meaning import meaning_of, plain_words, unknown_route
+from .meaning import meanings_of, plain_words, unknown_route
 from .programs import apply_contract, has_exact_effects
 from .redirects import apply_redirect, descriptor_of
 from .routes import Route, routes
@@ -244,7 +244,7 @@ class _Walk:
         words = [as_word(value) for route in found for step in route for value in step.values]
         self._findings.meter.spend(Work.PIECES, len(words))
         self._findings.meter.spend(Work.TEXT, 2 * _length(words))  # a word may be a flag's value or an operand
-        return tuple(meaning_of(name, route) for route in found)
+        return tuple(meaning for route in found for meaning in meanings_of(name, route))
 
     def _add_command(self, words: tuple[Word, ...], found: list[Route], context: Context) -> None:
         assignments = context.assignments
