@@ -48,6 +48,23 @@ MISTAKES = [
     ("deny: {call: {Read: {path: a}}}", "`Read` has no argument `path`"),
     ("deny: {call: {Agent: {isolaton: remote}}}", "did you mean `isolation`?"),
     ("deny: {shell: terrafrom destroy}", "did you mean `terraform`?"),
+    ("deny: {shell: kubetcl delete}", "did you mean `kubectl`?"),
+    ("deny: {shell: git psuh}", "did you mean `push`?"),
+    ("deny: {shell: 'terraform {apply,destory}'}", "did you mean `destroy`?"),
+    ("ask: {shell: git stash dorp}", "did you mean `drop`?"),
+    ("deny: {shell: git push origin --froce}", "did you mean `--force`?"),
+    ("deny: {shell: git reset -hard}", "did you mean `--hard`?"),
+    ("deny: {shell: 'git push, git reset'}", "make a list"),
+    ("deny: {shell: git push ...}", "further words are free"),
+    ("deny: {call: {mail: {to: ann|bob}}}", "letter for letter"),
+    ("deny: {call: {mail: {to: '!ann'}}}", "letter for letter"),
+    ("deny: {call: git push}", "under `shell`"),
+    ("deny: {call: '**/.env'}", "under `read`"),
+    ("deny: {read: '**/*.{key, pem}'}", "space after a comma"),
+    ("deny: {read: '**/*.(key|pem)'}", "{a,b}"),
+    ("deny: {read: .env .env.local}", "make a list"),
+    ("deny: {read: 'file:///etc/**'}", "path alone"),
+    ("deny: {read: secrets/...}", "write `**`"),
     ("steps: {cap: {call: refunds, max_calls: 1}}", "did you mean `refund`?"),
     ("steps:\n  cap:\n    call: refund\n    max_total: {amout: 1}", "did you mean `amount`?"),
     ("steps: {cap: {call: refund, once_per: ordr}}", "did you mean `order`?"),
@@ -99,6 +116,8 @@ OF_CONTRACTS = [
     ("tools: {WebFetch: {}, Bash: {}, Monitor: {}}\ndeny: {fetch: '*'}", "no tool has a contract with a `fetch`"),
 ]
 MEANT = [
+    "deny: {shell: ['git {psuh}', 'git push {--froce}', git lfs, gh delete, pnpm lint, git clean -ffdx]}",
+    "deny: {shell: [terraform apply --destroy, uv run pytest --extras, kubectl -n prod delete]}",
     "deny: {shell: git}\nask: {shell: git push}",
     "deny: {call: [drop_database, set_config, delete_user, delete_users, 'delete_*', 'set_*', 'refun*', 'mcp__db_*']}",
     "deny: {call: {refund: {iban: {}}, mail: {bcc: {}}}}\nask: {call: {mail: {cc: {}}}}",
@@ -195,6 +214,24 @@ def test_a_request_cannot_add_a_tool_that_a_restriction_just_misses(ledger, star
 @pytest.mark.parametrize(("pattern", "command"), [("git push *", "git push"), ("git add ~/*", "git add ~/a")])
 def test_a_restricted_command_is_read_as_it_is_meant(start, pattern, command):
     assert start(f"{START}deny: {{shell: {pattern}}}").check("Bash", {"command": command}).code == "denied"
+
+
+@pytest.mark.parametrize(
+    ("written", "advice", "mended"),
+    [
+        ("'*.key'", "misses `app/secrets/a.key`", ["'**/*.key'", "'*.{key}'", "'*.key', 'app/**'", "'*.pem'"]),
+        ("a.key", "misses `app/secrets/a.key`", ["'**/a.key'", "'{a.key}'"]),
+        ("'**/secrets'", "and nothing in it", ["'**/secrets', '**/secrets/**'", "'**/a.key'"]),
+    ],
+)
+def test_a_pattern_from_gitignore_that_misses_what_is_deeper(start, tmp_path, written, advice, mended):
+    (tmp_path / "work/app/secrets").mkdir(parents=True)
+    (tmp_path / "work/app/secrets/a.key").touch()
+    with pytest.raises(PlanError, match=advice):
+        start(f"{START}deny: {{read: [{written}]}}")
+    assert start(f"{START}ask: {{write: a.key}}").check("Read", {"file_path": "README.md"})
+    for patterns in mended:
+        assert start(f"{START}deny: {{read: [{patterns}]}}").check("Read", {"file_path": "README.md"})
 
 
 def test_the_order_of_exceptions_outlives_inheritance(start):

@@ -10,7 +10,10 @@ from typing import Any
 from planchain_schemas.scope import Constraint
 
 # Wildcards, a choice, an anchor, a comparison, a variable, and a word processor's dash.
-_PATTERN_LIKE = re.compile(r"\*|\?\?|\{[^{}:\s]*,[^{}:]*\}|^(\^|[<>]=? ?[-\d]|\$(\{|[A-Z_]+/))|[\u2010-\u2015\u2212]\w")
+_PATTERN_LIKE = re.compile(
+    r"\*|\?\?|^[a-z]+(\|[a-z]+)+$|^![a-z]+$|\{[^{}:\s]*,[^{}:]*\}|"
+    r"^(\^|[<>]=? ?[-\d]|\$(\{|[A-Z_]+/))|[\u2010-\u2015\u2212]\w"
+)
 _LAST_MOMENT = 253_402_300_799_000  # the end of the year 9999
 # Python calls these printable, yet they are drawn as nothing: joiners, fillers, blank braille and variation selectors.
 _BLANKS = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u180b\u180c\u180d\u180f\u2800\u3164\uffa0").union(

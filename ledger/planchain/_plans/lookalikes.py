@@ -36,6 +36,8 @@ _TYPOGRAPHY = Lookalike(
     "holds a typographic dash, quote or other sign",
     "type the plain one, such as `--` or `'`, or put braces around one that is meant",
 )
+_SPACED_CHOICE = Lookalike(r"\{[^{}]*, ", "has a space after a comma, which belongs to the name", "remove it", " ")
+_ELLIPSIS = Lookalike(r"(^|/)\.\.\.$", "has `...`, which a glob takes as it stands", "write `**`", ".")
 # A folder such as `app/[id]` is ordinary, so only brackets that hold a range or a few characters count.
 _CLASS = Lookalike(
     r"\[([!^][^\]\[]+|[^\]\[]{0,20}(\d-\d|(?<![a-z])[a-z]-[a-z](?![a-z])|A-[A-Z])[^\]\[]{0,20}|(?!id)\w\w?|\d+)\]|[\w.*]\[\w+\]",
@@ -45,7 +47,9 @@ _CLASS = Lookalike(
 )
 
 OF_PATHS = (
-    *(_EDGES, _NO_SPACE, _BRACKETS, _REGEX, _CLASS, _TYPOGRAPHY),
+    *(_EDGES, _NO_SPACE, _BRACKETS, _REGEX, _CLASS, _TYPOGRAPHY, _SPACED_CHOICE, _ELLIPSIS),
+    Lookalike(r"^!?file://", "is a URL", "write the path alone", ":"),
+    Lookalike(r"""^(['"`]).*\1$""", "has quotes, which belong to the name", "remove them"),
     Lookalike(
         r"^!?\$\w|/\$[A-Z_]{2,}(/|$)|\$[{(]|%[A-Z_]{2,}%|\{\{[^,]*\}\}",
         _EXPANDS,
@@ -53,8 +57,8 @@ OF_PATHS = (
         "$",
     ),
     Lookalike(r"\\[\w.*]", "has a backslash between names", "write `/`, or `\\\\` for a backslash in a name"),
-    Lookalike(r"[@+!*?]\([^(]*\|[^(]*\)", "is an extended glob", "write a choice as `{a,b}`", "("),
-    Lookalike(r"\*\*[\s;|]|[\s;|](\*\*|\*\.|~?/)|^[^{]*(\*,|,\s*[*~./])", *_LIST, " "),
+    Lookalike(r"\([^(]*\|[^(]*\)", "is an extended glob", "write a choice as `{a,b}`", "("),
+    Lookalike(r"\*\*[\s;|]|[\s;|](\*\*|\*?\.\w|~?/)|^[^{]*(\*,|,\s*[*~./])", *_LIST, " "),
 )
 OF_URLS = (
     *(_NO_SPACE, _TYPOGRAPHY),
@@ -70,12 +74,22 @@ OF_COMMANDS = (
         "leave it out: further words are free",
         ":",
     ),
+    Lookalike(
+        r"\s\.\.\.$",
+        "ends in what a glob takes as it stands",
+        "leave it out: further words are free",
+        ".",
+    ),
+    Lookalike(r"^[\w ./-]+, [a-z]", *_LIST, " "),
     Lookalike(r"\$\{?(HOME|PWD)\b", _EXPANDS, "write `~` for the home folder, or `*` for any", "$"),
     Lookalike(r"""^(\$\s|`|['"][^/'"]*\s[^/'"]*['"]$)""", "does not start with a program", "write the command alone"),
 )
 OF_TOOLS = (
     *(_EDGES, _NO_SPACE, _BRACKETS, _REGEX, _CLASS, _TYPOGRAPHY),
     Lookalike(r"\||^[^{]*,", *_LIST),
+    _SPACED_CHOICE,
+    Lookalike(r"^[a-z]+ [a-z-]", "looks like a command", "put it under `shell`", " "),
+    Lookalike(r"^(\*\*|~)/", "looks like a path", "put it under `read` or `write`", "/"),
     Lookalike(r"^mcp__((?!__)[^*{])+$|__\.\*", _SYNTAX, "write `mcp__SERVER__*` for all of a server's tools"),
 )
 _OF_CONSTRAINTS = {

@@ -3,20 +3,26 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from planchain._errors import PlanError
 from planchain_schemas.scope import Contract, PathRule, Rule, Scope
 from planchain_verifier.explain import describe_rule
+from planchain_verifier.patterns import glob_matcher
 
 from . import lookalikes
+from .command_slips import command_slips
 from .dead_rules import dead_rules, dead_steps
 from .kinds import NOTATIONS
 from .node import Mistake, Node, code
-from .slips import Names, Slip, program_slips, restrictions
+from .slips import Names, Slip, restrictions
 from .spelling import spelled
 
 _LIMITING = ("max_total", "once_per", "after", "reset_by", "until", "secret")
+_MOST_NAMES = 5000  # that are looked at in the workspace, nearest first
+_PACKAGES = ("node_modules", "site-packages")
 
 
 def refuse(mistakes: Iterable[Mistake]) -> None:
@@ -52,7 +58,7 @@ def in_rules(document: Node, scope: Scope, contracts: Mapping[str, Contract], na
     """`scope` holds only what the document states."""
     for slip in (
         *names.slips(scope),
-        *program_slips(scope),
+        *command_slips(scope),
         *(names.contract_slips() if "tools" in document.keywords() else ()),
     ):
         yield Mistake(_placed(document, slip), "slip")
@@ -66,6 +72,7 @@ def in_rules(document: Node, scope: Scope, contracts: Mapping[str, Contract], na
 
 def on_disk(scope: Scope, workspace: str, file: str | None) -> Iterator[Mistake]:
     """Paths written as in .gitignore, which only the workspace can tell from those that are meant."""
+    nested = cache(lambda: _nested(workspace))
     for keys, rules in restrictions(scope):
         paths = [rule for rule in rules if isinstance(rule, PathRule) and not re.search(r"\{[^,]*\}", rule.glob)]
         trees = {
@@ -77,15 +84,47 @@ def on_disk(scope: Scope, workspace: str, file: str | None) -> Iterator[Mistake]
         for rule in (rule for rule in paths if not rule.exception):
             top = rule.glob.startswith("/") and rule.glob.split("/")[1]
             names = (name for name in spelled(rule.glob) if name and (rule.kind, name) not in trees)
-            if folder := next((name for name in names if os.path.isdir(os.path.join(workspace, name))), None):
+            folder = next((name for name in names if os.path.isdir(os.path.join(workspace, name))), None)
+            if re.fullmatch(r"\*\*/[\w-]+", rule.glob) and not any(f"{rule.glob}/**" == other.glob for other in paths):
+                folder = next((path for path in nested() if f"/{path}".endswith(f"{rule.glob[2:]}/")), None)
+            if folder:
                 problem = f"matches the folder {code(folder)}, and nothing in it"
                 hint = "end it with `/**`, or put braces around its name to mean the folder alone"
             elif top and not os.path.lexists(f"/{top}") and os.path.lexists(Path(workspace, top)):
                 problem = f"starts at the root of the disk, and {code(top)} is in the workspace"
                 hint = f"leave the first `/` out, or write {code('/{' + top + '}')} to mean the root"
+            elif _is_for_any_folder(rule) and (missed := _only_deeper(rule, paths, nested())):
+                problem = f"matches only at the top of the workspace, and so misses {code(missed)}"
+                hint = "start it with `**/`, or put braces around a name in it to mean the top alone"
             else:
                 continue
             yield Mistake(_error(file, rule, f"{describe(keys, rule)} {problem}", hint), "too_literal")
+
+
+def _is_for_any_folder(rule: PathRule) -> bool:
+    """To write one file at the top, such as `.mcp.json`, is often restricted before that file exists."""
+    return "/" not in rule.glob and ("*" in rule.glob or rule.kind == "read")
+
+
+def _nested(workspace: str) -> list[str]:
+    """Paths in the workspace, with a slash after each folder. Hidden folders and packages are not entered."""
+    paths = [""]
+    for folder in paths:  # which grows meanwhile
+        name = os.path.basename(folder[:-1])
+        if folder[-1:] in ("", "/") and len(paths) < _MOST_NAMES and name[:1] != "." and name not in _PACKAGES:
+            with suppress(OSError), os.scandir(os.path.join(workspace, folder)) as entries:
+                paths += sorted(folder + entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+    return paths[1:]
+
+
+def _only_deeper(rule: PathRule, beside: Sequence[PathRule], paths: Sequence[str]) -> str | None:
+    """A path that .gitignore would match, if the rule matches nothing and no other rule speaks of that path."""
+    matches = glob_matcher(rule.glob)
+    found = [path for path in (path.removesuffix("/") for path in paths) if matches(os.path.basename(path))]
+    if any("/" not in path for path in found):
+        return None
+    others = [glob_matcher(other.glob) for other in beside if other.kind == rule.kind and "/" in other.glob and found]
+    return next((path for path in found if not any(other(path) for other in others)), None)
 
 
 def describe(keys: Sequence[str], rule: Rule) -> str:

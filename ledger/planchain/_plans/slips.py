@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from planchain._errors import PlanError
 from planchain_schemas.limits import MAX_NAME
-from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, Contract, Rule, Scope, ShellRule
+from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, Contract, Rule, Scope
 from planchain_verifier.narrowing import CallIndex, names_overlap
 from planchain_verifier.patterns import escape_glob, glob_matcher
 from planchain_verifier.rules import Lineage
@@ -63,21 +63,6 @@ def check_grant(lineage: Lineage, allow: Sequence[Rule]) -> None:
                 f"the plan's {code('.'.join(slip.keys))} has {code(slip.name)}, one slip from a name to be granted"
             )
             raise PlanError(problem, file=scope.source, line=slip.line, hint=hint)
-
-
-def program_slips(scope: Scope) -> Iterator[Slip]:
-    """Many real programs differ at one end, as `pip` and `pipx` do, so only a slip within a long name counts."""
-    allowed = Ranked()
-    for name in (name for rule in scope.allow for name in _programs(rule)):
-        allowed.add(name, TRUSTED)
-    for keys, rules in restrictions(scope):
-        strangers = [(rule.line, name) for rule in rules for name in _programs(rule) if name not in allowed.ranks]
-        for line, name in strangers:
-            for meant in allowed.near(name):
-                within = len(meant) > 5 and (name[0], name[-1]) == (meant[0], meant[-1])
-                if (within or sorted(name) == sorted(meant)) and name.lower() != meant.lower():
-                    hint = f"did you mean {code(meant)}? If it is another program, write {code('{' + name + '}')}"
-                    yield Slip(keys, line, name, f"{code(name)} is not a known program", hint)
 
 
 def restrictions(scope: Scope) -> Iterator[tuple[tuple[str, ...], Sequence[Rule]]]:
@@ -251,12 +236,6 @@ def _is_constraint(arguments: Mapping[str, Constraint] | None) -> bool:
     """As `{min: 100}` is, when the level that names the tool has been left out."""
     keys = [name in _CONSTRAINT_KEYS and item.equals is not None for name, item in (arguments or {}).items()]
     return bool(keys) and all(keys)
-
-
-def _programs(rule: Rule) -> list[str]:
-    if not isinstance(rule, ShellRule) or re.fullmatch(r"\{[^,]*\}", rule.words[0]):
-        return []
-    return list(filter(None, spelled(rule.words[0])))
 
 
 def _calls(rules: Iterable[Rule]) -> list[CallRule]:

@@ -118,6 +118,10 @@ def contract_of(program: str, rules_version: int) -> Program | None:
     return _program(name) if name in tables else None
 
 
+def known_programs() -> list[str]:
+    return list(_tables("programs"))
+
+
 @cache
 def _tables(file: str) -> dict[str, dict[str, Any]]:
     tables = tomllib.loads((Path(__file__).parent / f"{file}.toml").read_text(encoding="utf-8"))
