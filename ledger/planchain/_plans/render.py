@@ -97,7 +97,10 @@ def _step(step: Limits) -> dict[str, Any]:
 def _argument(argument: Argument) -> Any:
     optional = argument.optional != (argument.role == "directory" and argument.default is None)
     more = _stated(
-        recursive=argument.recursive or None, optional=argument.optional if optional else None, default=argument.default
+        recursive=argument.recursive or None,
+        optional=argument.optional if optional else None,
+        default=argument.default,
+        filter=argument.filter,
     )
     return {"arg": argument.name, **more} if more else argument.name
 
