@@ -232,3 +232,11 @@ def test_a_restriction_on_an_argument_that_the_function_lacks_is_refused(start):
     with pytest.raises(PlanError, match="`refund` has no argument `total`"):
         run.guard(name="refund")(lambda amount: amount)
     assert run.guard(name="refund")(lambda **any_at_all: "ran")(total=1) == "ran"
+
+
+def test_a_restricted_argument_cannot_pass_a_decorator_without_its_name(start):
+    run = start(allow={"call": "refund"}, deny={"call": {"refund": {"total": {"min": 100}}}})
+    refund = run.guard(name="refund")(lambda *args, **kwargs: "ran")
+    assert refund(total=1) == refund("order", total=1) == "ran"
+    with pytest.raises(PlanError, match="`refund` has no argument `total`"):
+        refund("order", 900)

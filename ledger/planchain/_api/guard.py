@@ -18,6 +18,7 @@ from .threads import in_thread
 POLL_SECONDS = 0.1
 
 _SCALARS = (str, int, float, bool, type(None))
+_UNNAMED = [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
 _CHANGED = "Not run: its arguments were changed while it was being judged. Nothing was executed. Make the call again."
 
 
@@ -29,18 +30,21 @@ class Guard:
         name: str | None,
         wait: float,
         succeeded: Callable[[Any], bool] | None,
+        check_names: Callable[[str, list[str] | None], None],
     ) -> None:
         if (name := name or getattr(function, "__name__", None)) is None:
             raise PlanchainError(f"{function!r} has no name; give one, as in `run.guard(name=…)`")
         self._run, self._function, self.name, self._wait = run, function, name, wait
         self._succeeded = succeeded
         self._signature = inspect.signature(function)
+        self._check_names = functools.partial(check_names, name)
+        self._check_names(parameter_names(function))
 
     def wrapper(self) -> Callable[..., Any]:
         function = self._function
 
         def plain(*args: Any, **kwargs: Any) -> Any:
-            call = self._decide(bind(self._signature, args, kwargs))
+            call = self._decide(self._bind(args, kwargs))
             with call.reporting_failure(), call.span.current():
                 result = function(*args, **kwargs)
             # The work may only begin when the result is awaited or iterated, and success must not be logged early.
@@ -51,14 +55,14 @@ class Guard:
             return call.run(lambda: result, self._outcome)
 
         async def awaiting(*args: Any, **kwargs: Any) -> Any:
-            call = await self._decide_async(bind(self._signature, args, kwargs))
+            call = await self._decide_async(self._bind(args, kwargs))
             return await call.run_async(lambda: function(*args, **kwargs), self._outcome)
 
         def iterating(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             return (yield from plain(*args, **kwargs))
 
         async def streaming(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-            call = await self._decide_async(bind(self._signature, args, kwargs))
+            call = await self._decide_async(self._bind(args, kwargs))
             with call.reporting_failure():
                 async with contextlib.aclosing(function(*args, **kwargs)) as items:
                     async for item in items:
@@ -71,6 +75,13 @@ class Guard:
         if inspect.isasyncgenfunction(function):
             return functools.wraps(function)(streaming)
         return functools.wraps(function)(iterating if inspect.isgeneratorfunction(function) else plain)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Behind a decorator's `(*args, **kwargs)`, a restricted argument may arrive without its name."""
+        named = bind(self._signature, args, kwargs)
+        if args and [each.kind for each in self._signature.parameters.values()] == _UNNAMED:
+            self._check_names(list(named))
+        return named
 
     def _decide(self, args: dict[str, Any]) -> Call:
         deadline = time.monotonic() + self._wait

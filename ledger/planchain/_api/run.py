@@ -41,7 +41,7 @@ from planchain_verifier.explain import brief, describe_rule
 from planchain_verifier.rules import Attempt, Lineage, Question, State, beyond_lineage, waiting_question
 
 from .call import warn_on_failure
-from .guard import POLL_SECONDS, Guard, parameter_names
+from .guard import POLL_SECONDS, Guard
 from .outbox import Outbox
 from .plan_tools import PlanTool, plan_tools
 from .worktrees import made_by_agent
@@ -189,9 +189,11 @@ class Run:
         `succeeded(result)` is for a tool that reports failure without raising.
         """
 
+        def check_names(tool: str, arguments: list[str] | None) -> None:
+            check_tools(self._backend.lineage(self._id, recent=True), {tool: arguments})
+
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-            guard = Guard(self, function, name, wait, succeeded)
-            check_tools(self._backend.lineage(self._id, recent=True), {guard.name: parameter_names(function)})
+            guard = Guard(self, function, name, wait, succeeded, check_names)
             self._session.guarded.update((guard.name, getattr(function, "__name__", guard.name)))
             return guard.wrapper()
 
