@@ -63,7 +63,7 @@ def test_reading_is_not_writing():
 
 
 def test_a_path_as_written_matches_loosely_and_never_makes_an_exception():
-    rules = p.rules(p.read("!**/.env.example"), p.read("**/.env*"))
+    rules = p.rules(p.read("**/.env*"), p.read("!**/.env.example"))
     assert p.verdict(rules, p.path("settings", "/w/.env")) == "loose"
     assert p.verdict(rules, p.path(".env.example")) == "no"
     assert p.verdict(rules, p.path(".ENV.example")) == "loose"
