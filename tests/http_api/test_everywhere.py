@@ -86,7 +86,7 @@ def work(location, folder, clock):
     do(other, "hear", "Refund order 9")
     do(clerk, "hear", "The user says so")
     do(other, "task", {"goal": "Refund", "allow": {"call": ["refund", "wire"]}})
-    do(do(other, "delegate", "helper"), "check", "login", {"password": "hunter2"})
+    do(do(other, "delegate", "helper"), "check", "bash", {"command": "git status"})
     do(other, "brief")
     owner("clear_memory", "news")
 
