@@ -185,8 +185,6 @@ def test_the_brief_shows_the_goal_the_scope_and_what_is_left(start, clock):
         "Never:",
         "  shell: wipe",
         "Steps:",
-        "  deploys (deploy): not done; 0 of 2 calls used",
-        "  edit (**): not done",
         "  ship (ship): not done",
         "  test (pytest): done",
         "Budget: 1 of 10 calls used",

@@ -304,8 +304,11 @@ class Run:
         return self._backend.inspect(self._id, lambda state: brief(state, self._id, self._backend.now()))
 
     def tools(self) -> list[PlanTool]:
-        """Tools to give the model, with JSON schemas: see the plan, refine it, request more."""
-        return plan_tools(self.brief, self.refine, self.request)
+        """Tools to give the model, with JSON schemas: see the plan, refine it, request more.
+
+        Where the plan has a `task`, a fourth declares one.
+        """
+        return plan_tools(self, with_task=bool(self._backend.lineage(self._id, recent=True).needing_task))
 
     def _report(self, tool: str, decision: Decision, ok: bool | None, result: object, later: bool = False) -> None:
         """As `finish`, but it never raises, and outlasts a ledger that is away."""

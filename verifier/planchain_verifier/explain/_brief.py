@@ -6,10 +6,11 @@ from planchain_schemas.scope import Rule
 
 from .._text import printable
 from ..kinds._rule_set import describe_rule
-from ..rules._lineage import CompiledStep, Lineage
+from ..rules._lineage import CompiledPlan, CompiledStep, Lineage
 from ..rules._state import State
 from ..rules._steps import is_done, is_recalled
 from ..rules._stops import run_time, stopped
+from ._dropped import is_dropped
 from ._messages import describe_task
 
 _SHOWN = 30  # patterns of one kind, and steps
@@ -23,20 +24,25 @@ def brief(state: State, agent: str, clock: int) -> str:
         lines.append(f"Your part: {printable(head.goal, 1000)}")
     if stop := stopped(state, lineage, clock):
         return "\n".join([*lines, f"{stop.note}. Every call will be refused."])
-    lines += _section("You may", head.allow) or ["You may call no tool that needs a rule."]
+
+    def left(plan: CompiledPlan, rules: Iterable[Rule]) -> list[Rule]:
+        return [rule for rule in rules if not is_dropped(lineage, plan, rule)]
+
+    lines += _section("You may", left(lineage.head, head.allow)) or ["You may call no tool that needs a rule."]
     for later in lineage.plans[lineage.plans.index(lineage.head) + 1 :]:
-        lines += _section(f"And only within what {later.agent} kept", later.scope.allow)
-    lines += _section("Needs approval", (rule for plan in lineage.asking for rule in plan.scope.ask))
+        lines += _section(f"And only within what {later.agent} kept", left(later, later.scope.allow))
+    lines += _section("Needs approval", (rule for plan in lineage.asking for rule in left(plan, plan.scope.ask)))
     if all(plan.scope.otherwise == "ask" for plan in lineage.plans):
         lines.append("Anything else needs approval.")
-    lines += _section("Otherwise needs approval", lineage.head.otherwise.rules)
+    lines += _section("Otherwise needs approval", left(lineage.head, lineage.head.otherwise.rules))
     lines += _section("Never", (rule for plan in lineage.denying for rule in plan.scope.deny))
     lines += (f"Your task: {describe_task(task)}" for task in lineage.tasks)
     if lineage.needing_task and not lineage.tasks:
         covers = [plan.scope.task.covers for plan in lineage.needing_task if plan.scope.task]
         listed = (rule for rules in covers if rules != "any" for rule in rules)
         lines += ["Declare a task before any call."] if "any" in covers else _section("Declare a task before", listed)
-    if steps := list(dict.fromkeys(_step(state, lineage, step) for step in lineage.steps)):
+    usable = (step for step in lineage.steps if left(step.plan, step.step.rules))
+    if steps := list(dict.fromkeys(_step(state, lineage, step) for step in usable)):
         lines += ["Steps:", *(f"  {step}" for step in steps[:_SHOWN])]
     if budgets := list(_budgets(state, lineage)):
         lines.append(f"Budget: {'; '.join(budgets)}")
