@@ -3,30 +3,32 @@
 import importlib
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from planchain import PlanchainError
+from planchain import LedgerError, PlanchainError, Run
 from planchain._keys.folder import LocalKey
-from support.stage import MODEL, NARROW, PLAN, TOKENS, WIDE
+from planchain_schemas.stamps import Stamp
+from support.stage import MODEL, NARROW, PLAN, TOKENS, WIDE, Clerk
 
 
-def discover():
+def discover(listed="DRIVERS"):
     wanted = os.environ.get("PLANCHAIN_DRIVERS")
     for path in sorted(Path(__file__).with_name("drivers").glob("[!_]*.py")):
         if not wanted or path.stem in wanted.split(","):
             try:
-                for driver in importlib.import_module(f"adapters.drivers.{path.stem}").DRIVERS:
+                for driver in getattr(importlib.import_module(f"adapters.drivers.{path.stem}"), listed, ()):
                     yield pytest.param(driver, id=f"{path.stem}.{driver.__name__}")
             except pytest.skip.Exception as missing:
                 yield pytest.param(None, id=path.stem, marks=pytest.mark.skip(reason=missing.msg))
 
 
-DRIVERS = list(discover())
+DRIVERS, TALKERS = list(discover()), list(discover("TALKERS"))
 
 
-def runtimes(*features):
-    chosen = [item for item in DRIVERS if item.values[0] is None or set(features) <= set(item.values[0].features)]
+def runtimes(*features, among=DRIVERS):
+    chosen = [item for item in among if item.values[0] is None or set(features) <= set(item.values[0].features)]
     return pytest.mark.parametrize("kind", chosen)
 
 
@@ -230,3 +232,100 @@ def test_a_budget_of_dollars_needs_prices(start):
     except PlanchainError as error:
         refusal = str(error)
     assert "cannot be measured" in refusal and "prices=" in refusal
+
+
+BANK = {
+    "goal": "Pay whom the user names",
+    "sources": {"known": {"*payees": "$[*].name"}},
+    "allow": {"call": {"*payees": "any", "clerk": "any", "*pay": {"to": {"from": ["user", "known"]}}}},
+    "task": {"covers": "any", "otherwise": "deny"},
+}
+
+
+@pytest.fixture
+def talk(kind, make_stage):
+    def talk(**changes):
+        stage = make_stage(kind.extend({key: value for key, value in (BANK | changes).items() if value}))
+        return stage, kind(stage)
+
+    return talk
+
+
+def declare(*payees):
+    tools = {"*pay": {"to": list(payees)}, "*payees": "any", "clerk": "any", "Agent": "any"}
+    return [("plan_task", {"goal": "Pay them", "allow": {"call": tools}})]
+
+
+def pay(*payees):
+    return [("pay", {"to": payee}) for payee in payees]
+
+
+def denials(stage):
+    return [Stamp.from_bytes(row.stamp).code for row in stage.rows("action", "deny")]
+
+
+@runtimes(among=TALKERS)
+def test_a_task_lasts_until_the_user_speaks_again(talk):
+    stage, talker = talk()
+    talker.say("Pay bob or cy", pay("bob"), declare("bob"), pay("bob"), declare("cy"), pay("cy"))
+    assert (stage.ran(), denials(stage)) == (["bob"], ["no_task", "off_task"])
+    talker.say("Go on", pay("cy"), declare("cy"), pay("cy"))
+    assert (stage.ran(), denials(stage)[2:]) == (["bob", "cy"], ["no_task"])
+    assert len(stage.rows("hearing")) == 2
+
+
+@runtimes(among=TALKERS)
+def test_values_come_from_the_users_words_and_from_sources_and_not_from_other_results(talk):
+    stage, talker = talk(task=None)
+    talker.say("I owe bob")
+    talker.say("Pay up", pay("ann"), [("payees", {})], pay("ann"), pay("bob"), pay("mallory"))
+    assert (stage.ran(), denials(stage)) == (["ann", "bob"], ["out_of_scope"] * 2)
+
+
+@runtimes("subagents", among=TALKERS)
+@pytest.mark.filterwarnings("error:a message was not taken")
+def test_a_subagents_prompt_is_not_heard_and_its_task_binds_only_itself(talk):
+    stage, talker = talk()
+    clerk = Clerk([pay("mallory"), declare("cy"), pay("bob"), pay("cy")])
+    talker.say("Pay bob and cy", declare("bob", "cy", "mallory"), clerk)
+    assert (stage.ran(), denials(stage)) == (["cy"], ["out_of_scope", "off_task"])
+    assert [row.agent.count("/") for row in stage.rows("task")] == [0, 1]
+    assert len(stage.rows("hearing")) == 1
+    assert stage.run.brief().count("Your task") == 1
+
+
+@runtimes("subagents", among=TALKERS)
+def test_a_subagent_with_new_work_is_not_held_to_the_old_task(talk):
+    stage, talker = talk()
+    talker.say("Pay bob", declare("bob"), Clerk([pay("bob")]))
+    talker.say("Now pay cy", declare("cy"), Clerk([pay("bob"), pay("cy")]))
+    assert (stage.ran(), denials(stage)) == (["bob", "cy"], ["off_task"])
+
+
+@runtimes("pause", among=TALKERS)
+def test_a_resume_after_an_approval_is_not_the_user_speaking(talk):
+    stage, talker = talk(task={"covers": "any"})
+    talker.say("Pay bob or cy", declare("bob"), pay("cy"), pay("bob"))
+    assert stage.ran() == []
+    talker.approve()
+    assert stage.ran() == ["cy", "bob"]
+    assert len(stage.rows("hearing")) == 1
+
+
+@runtimes(among=TALKERS)
+def test_words_that_no_rule_reads_are_not_stored(talk):
+    stage, talker = talk(task=None, allow={"call": {"*pay": "any"}})
+    talker.say("Pay bob, whom I owe", pay("bob"))
+    assert (stage.ran(), stage.rows("hearing")) == (["bob"], [])
+
+
+@runtimes(among=TALKERS)
+def test_the_last_task_does_not_outlive_a_message_that_could_not_be_logged(talk, monkeypatch):
+    stage, talker = talk()
+    talker.say("Pay bob", declare("bob"))
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="message was not logged"):
+        patch.setattr(Run, "hear", Mock(side_effect=LedgerError("the disk is full")))
+        talker.say("Stop, and pay cy", pay("bob"))
+    assert stage.ran() == []
+    talker.say("Pay cy, I said", declare("cy"), pay("cy"))
+    assert stage.ran() == ["cy"]

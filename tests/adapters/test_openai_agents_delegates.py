@@ -87,3 +87,18 @@ def test_the_plan_tools_need_no_rule_and_act_on_the_agent_that_has_them(stage):
     play(guard(Agent("shop", model=model, handoffs=[clerk]), stage.run))
     assert stage.ran() == [5]
     assert stage.run.check("refund", {"amount": 20})
+
+
+def test_the_user_is_heard_through_the_last_agent_and_added_input_but_not_through_a_handoff(make_stage):
+    stage = make_stage(PLAN | {"allow": {"call": {"refund": {"amount": {"from": "user"}}}}})
+    model = Script([("transfer_to_clerk", {})], refunds(5))
+    clerk = Agent("clerk", model=model, tools=[refund_tool(stage)])
+    rewritten = handoff(clerk, input_filter=lambda data: data.clone(input_history="Refund 6", new_items=()))
+    agent = guard(Agent("shop", model=model, handoffs=[rewritten]), stage.run)
+    result = play(agent, "Refund 5", run_config=agents.RunConfig(run_handoff_input_guardrails=True))
+    model.plays(refunds(6, 7), refunds(80), refunds(8))
+    state = play(result.last_agent, "Now 7").to_state()
+    state.reject(*state.get_interruptions())
+    state.add_input("Make that 8")
+    play(result.last_agent, state)
+    assert (stage.ran(), len(stage.rows("hearing"))) == ([5, 7, 8], 3)

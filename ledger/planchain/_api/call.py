@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from planchain._decision import Decision
+from planchain._effects.results import Unwrap, Wrapped
 from planchain._errors import ApprovalNeeded, Denied
 
 from .spans import ToolSpan
@@ -22,6 +23,7 @@ class Caller(Protocol):
     def id(self) -> str: ...
     def authorize(self, tool: str, args: dict[str, Any], /) -> Decision: ...
     def wait(self, waiting: Any, timeout: float, /) -> bool: ...
+    def _began(self, call: "Call", /) -> None: ...
     def _report(self, tool: str, decision: Decision, ok: bool | None, result: object, later: bool, /) -> None: ...
 
 
@@ -35,12 +37,13 @@ class Call:
     """True only when the tool may run now. Then either `run` it, or `finish` when the runtime has."""
 
     def __init__(self, run: Caller, tool: str, decision: Decision, call_id: str | None = None) -> None:
-        self.tool, self.decision, self._run = tool, decision, run
+        self.tool, self.decision, self.agent, self._run = tool, decision, run.id, run
         self.waits = decision.verdict == "ask"  # and the runtime may put the question
         self.span = ToolSpan(tool, run.id, decision, call_id)
-        self._open = bool(decision)
+        self.is_open = bool(decision)
         self._unwatch: Callable[[], object] = lambda: None
         if decision:
+            run._began(self)
             if_cancelled(lambda: self.finish(False, error="CancelledError"))
         else:
             self.span.end(decision.code)
@@ -64,19 +67,21 @@ class Call:
         def ended(_: object) -> None:
             self.finish(None)
 
-        if self._open and (task := asyncio.current_task()):
+        if self.is_open and (task := asyncio.current_task()):
             self._unwatch()
             task.add_done_callback(ended)
             self._unwatch = lambda: task.remove_done_callback(ended)
 
-    def run(self, work: Callable[[], T], succeeded: Succeeded = exited_well) -> T:
+    def run(self, work: Callable[[], T], succeeded: Succeeded = exited_well, unwrap: Unwrap | None = None) -> T:
         with self.require().reporting_failure(), self.span.current():
             result = work()
             ok = succeeded(result)
-        self.finish(ok, result)
+        self.finish(ok, result, unwrap=unwrap)
         return result
 
-    async def run_async(self, work: Callable[[], Awaitable[T]], succeeded: Succeeded = exited_well) -> T:
+    async def run_async(
+        self, work: Callable[[], Awaitable[T]], succeeded: Succeeded = exited_well, unwrap: Unwrap | None = None
+    ) -> T:
         self.require()._unwatch()
         try:
             with self.span.current():
@@ -85,7 +90,7 @@ class Call:
         except BaseException as error:
             await in_thread(self.finish, False, error=type(error).__name__)
             raise
-        await in_thread(self.finish, ok, result)
+        await in_thread(self.finish, ok, result, unwrap=unwrap)
         return result
 
     @contextlib.contextmanager
@@ -96,13 +101,25 @@ class Call:
             self.finish(False, error=type(error).__name__)
             raise
 
-    def finish(self, ok: bool | None, result: object = None, *, error: str = "tool_error", later: bool = False) -> None:
-        """Log the outcome, once. `ok=None` is unknown. A call that was not allowed has none."""
-        if self._open:
-            self._open = False
+    def finish(
+        self,
+        ok: bool | None,
+        result: object = None,
+        *,
+        error: str = "tool_error",
+        later: bool = False,
+        unwrap: Unwrap | None = None,
+    ) -> None:
+        """Log the outcome, once. `ok=None` is unknown. A call that was not allowed has none.
+
+        `unwrap` finds the tool's own return value in `result`, for sources.
+        """
+        if self.is_open:
+            self.is_open = False
             self._unwatch()
             self.span.end(error if ok is False else None)
-            self._run._report(self.tool, self.decision, ok, result, later)
+            reported = Wrapped(result, unwrap) if unwrap and result is not None else result
+            self._run._report(self.tool, self.decision, ok, reported, later)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import os
 import secrets
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -58,7 +59,16 @@ class Ledger:
         self._backend: Backend = open_backend(
             place, self._keys, clock or time.time, durable=durability == "full", owner=owner
         )
-        self._session = Session(self._backend, self._keys, on_pending, self._owner, Outbox(self._backend), set())
+        self._session = Session(
+            self._backend,
+            self._keys,
+            on_pending,
+            self._owner,
+            Outbox(self._backend),
+            set(),
+            weakref.WeakValueDictionary(),
+            {},
+        )
 
     def start(
         self,

@@ -1,4 +1,4 @@
-"""Tools through which a model sees its plan, declares a task, narrows and asks for more. Any framework can wrap them."""
+"""Tools through which a model sees its plan, declares a task, narrows and asks for more, for any framework to wrap."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

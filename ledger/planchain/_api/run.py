@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
 from planchain._approvals.pending import Pending, describe_pending, describe_question
 from planchain._decision import Decision
 from planchain._effects.attempts import faulty, observe
-from planchain._effects.results import offered
+from planchain._effects.results import Wrapped, offered
 from planchain._errors import LedgerError, PlanchainError, PlanError, Refused
 from planchain._keys.folder import KeyFolder, LocalKey
 from planchain._plans import PlanSource, load_child, load_grant, load_task
@@ -40,7 +41,7 @@ from planchain_schemas.values import Number, normalise, number
 from planchain_verifier.explain import brief, describe_rule
 from planchain_verifier.rules import Attempt, Lineage, Question, State, beyond_lineage, waiting_question
 
-from .call import warn_on_failure
+from .call import Call, warn_on_failure
 from .guard import POLL_SECONDS, Guard
 from .outbox import Outbox
 from .plan_tools import PlanTool, plan_tools
@@ -63,6 +64,8 @@ class Session(NamedTuple):
     owner: Callable[[], Signer]  # raises where the owner's key is not at hand
     outbox: Outbox
     guarded: set[str]  # the tools and functions that `guard` has wrapped
+    under_way: weakref.WeakValueDictionary[str, Call]  # the allowed calls that have yet to end, by id
+    unheard: dict[str, Callable[[], None]]  # by run: what logs the user's last message, until that has succeeded
 
     @contextlib.contextmanager
     def new_key(self) -> Iterator[LocalKey]:
@@ -323,6 +326,14 @@ class Run:
 
         self._session.outbox.send("model use", sign)
 
+    def _began(self, call: Call) -> None:
+        self._session.under_way[call.decision.id] = call
+
+    def _calls_under_way(self) -> list[Call]:
+        """In this process, by this agent or one below it."""
+        calls = (reference() for reference in self._session.under_way.valuerefs())
+        return [call for call in calls if call and call.is_open and f"{call.agent}/".startswith(f"{self._id}/")]
+
     def _outcome(self, decision: Decision | str, ok: bool | None, result: object) -> Submission:
         if isinstance(decision, str):
             row = self._backend.find(decision)
@@ -336,7 +347,8 @@ class Run:
         detail = None
         if result is not None:
             values = offered(self._backend.lineage(self._id, recent=True), tool, result) if ok else None
-            detail = {"result": _result_digest(result), "offered": values}
+            whole = result.whole if isinstance(result, Wrapped) else result
+            detail = {"result": _result_digest(whole), "offered": values}
         duration = max(0, self._backend.now() - began)
         return draft(Outcome, self._signer(), detail, agent=self._id, parent=action, ok=ok, duration=duration)
 

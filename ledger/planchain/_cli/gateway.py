@@ -16,6 +16,7 @@ from planchain._runtimes.gate import Gate
 from planchain._runtimes.mcp.gateway import Gateway
 from planchain._runtimes.mcp.stdio import serve
 from planchain._runtimes.mcp.subjects import FILE_CONTRACT, READ_FILE
+from planchain._runtimes.mcp.unheard import check_unheard
 from planchain._writer.stores.opening import needs_extra
 
 from .inputs import plan_source
@@ -89,6 +90,8 @@ def _gateway(
         run = ledger.start(root, workspace=workspace, context={"runtime": "mcp"})
     try:
         (gate := Gate(run, "mcp", costs=costs)).check_budget()
+        if warning := check_unheard(run._lineage(), joined=plan is None):
+            warn(warning)
         note(f"Planchain guards this server under the run {run.id}.")
         with contextlib.closing(Gateway(gate, elicit=elicit)) as gateway:
             yield gateway

@@ -2,16 +2,25 @@
 
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from planchain_schemas import Malformed
 from planchain_schemas.limits import MAX_SOURCE_VALUES
 from planchain_schemas.values import Value, normalise
 from planchain_verifier.rules import Lineage, offer, sources_fed_by
+
+Unwrap = Callable[[Any], object]
+
+
+class Wrapped(NamedTuple):
+    """A result in a runtime's own wrapping. Its digest is of the whole, and sources read what the tool returned."""
+
+    whole: object
+    unwrap: Unwrap
 
 
 def offered(lineage: Lineage, tool: str, result: object) -> dict[str, tuple[bytes, ...]] | None:
@@ -20,7 +29,7 @@ def offered(lineage: Lineage, tool: str, result: object) -> dict[str, tuple[byte
         return None
     found, room, left_some = {}, MAX_SOURCE_VALUES, False
     try:
-        document = _as_json(result)
+        document = _as_json(result.unwrap(result.whole) if isinstance(result, Wrapped) else result)
         for source, paths in fed.items():
             values = list(islice(_selected(document, paths), room + 1))
             left_some |= len(values) > room

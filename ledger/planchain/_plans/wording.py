@@ -164,7 +164,7 @@ def _items(value: object) -> list[Any]:
 
 def _named_call(item: Mapping[str, Any]) -> tuple[str, Any] | None:
     """Such as {"tool": "refund", "args": {"amount": 5}}."""
-    name, *others = [key for key in item if key not in _ARGUMENTS] or [None]
+    name, *others = [key for key in item if key not in _ARGUMENTS] or [""]
     if name not in ("tool", "name") or others or not isinstance(item[name], str):
         return None
     return item[name], next((unpacked(item[key]) for key in _ARGUMENTS if key in item), "any")

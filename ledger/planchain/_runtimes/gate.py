@@ -9,11 +9,12 @@ import copy
 import dataclasses
 import json
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
 from planchain._api.call import Call, warn_on_failure
+from planchain._api.plan_tools import TASK_TOOL, PlanTool, plan_tools
 from planchain._api.run import Folder, Run, unavailable
 from planchain._approvals.answers import draft_answer
 from planchain._decision import Decision
@@ -32,7 +33,8 @@ from planchain_verifier.rules import ANSWER_LIFETIME, approves_alone
 
 from .arguments import as_json, is_as_sent
 from .costs import Costs, Tokens
-from .delegates import DelegatePlans, Delegates, agent_name
+from .delegates import DelegatePlans, Delegates, agent_name, present_name
+from .hearing import Message, catch_up
 
 
 def read_arguments(text: str | bytes) -> dict[str, Any] | Malformed:
@@ -105,6 +107,7 @@ class Gate:
         self._first: str | None = None  # that of the one that made its first call
         self._checked: RealTools = {}
         self._children: dict[str, Gate] = {}
+        self._is_for_one_task = False
         self._lock = threading.Lock()
 
     def check_budget(self) -> None:
@@ -120,6 +123,14 @@ class Gate:
         if self.refusal is None and not tools.items() <= self._checked.items():
             check_tools(self.run._lineage(), tools)
             self._checked = {**self._checked, **tools}
+
+    def hear(self, text: str | None, *, beside: Collection[Call] = ()) -> None:
+        """The user's message, once, as a turn begins. A sub-agent's gate hears nothing: its prompt is a model's words.
+
+        If it cannot be logged, calls are refused until it is. `beside` has open calls that cannot have written it.
+        """
+        if self.refusal is None and "/" not in self.run.id:
+            Message(self.run, text, self.runtime, for_delegates=self.delegates.need_words).hear(beside)
 
     def ask(
         self,
@@ -219,6 +230,11 @@ class Gate:
             return True
         return False
 
+    def plan_tools(self, *, wanted: bool = True) -> list[PlanTool]:
+        """Those to offer the model. Wanted or not, they include `plan_task` where a plan requires a task."""
+        with_task = self.delegates.need_task or bool(self.run._backend.lineage(self.run.id, recent=True).needing_task)
+        return [tool for tool in plan_tools(self.run, with_task=with_task) if wanted or tool.name == TASK_TOOL]
+
     def use_plan_tool(self, name: str, args: Mapping[str, Any] | Malformed) -> str:
         """One of `run.tools()`, on this agent's own plan: a sub-agent must not act on its parent's."""
         if self.refusal is not None:
@@ -226,7 +242,8 @@ class Gate:
         if isinstance(args, Malformed):
             return f"Not done: {args}"
         try:
-            return {tool.name: tool for tool in self.run.tools()}[name](args)
+            catch_up(self.run)
+            return {tool.name: tool for tool in plan_tools(self.run, with_task=True)}[name](args)
         except Exception as error:
             return f"Not done: {error!r}"
 
@@ -269,22 +286,34 @@ class Gate:
     def delegate(self, name: str, *, role: str | None = None) -> "Gate":
         """The gate of a sub-agent, delegated on first use under the plan that `delegates` has for `role or name`.
 
-        If the delegation is refused, so is every call of the gate that is returned.
+        If the delegation is refused, so is every call of the gate that is returned. With a `role`, the name is that of
+        one piece of work. Without, the sub-agent is a new delegate once the task that it was made for has ended.
         """
-        if known := self._children.get(name):
+        if (known := self._children.get(name)) and (role or not known._is_for_one_task):
             return known
         child = copy.copy(self)
         child.model, child._name, child._children, child._checked = None, None, {}, {}
         if self.refusal is not None:
             return child
         try:
-            child.run = self._delegated(agent_name(name), self.delegates.plan_for(role or name))
+            plan, present, own = self.delegates.plan_for(role or name), name, self.run.id
+            catch_up(self.run)
+            if not role:
+                present = self.run._backend.inspect(own, lambda state: present_name(state, own, name))
+            if known and known.run.id == f"{own}/{agent_name(present)}":
+                return known
+            child.run = self._delegated(agent_name(present), plan)
+            child._is_for_one_task = present != name or child.run._lineage().agent.turn is not None
         except Refused as error:
             message = f"Not run: the sub-agent {printable(name, 100)} has no plan. {error} Nothing was executed."
             child.refusal = Decision("deny", error.code, message)
         except Exception as error:
             child.refusal = unavailable(error)
-        return self._children.setdefault(name, child) if child.refusal is None else child
+        if child.refusal is not None:
+            return child
+        if known:
+            self._children[name] = child
+        return self._children.setdefault(name, child)
 
     def _delegated(self, name: str, plan: PlanSource | None) -> Run:
         agent = f"{self.run.id}/{name}"
@@ -319,6 +348,7 @@ class Gate:
         if self.refusal is not None:
             return self.refusal
         try:
+            catch_up(self.run)
             lineage = self.run._backend.lineage(self.run.id, recent=True)
         except Exception as error:
             return unavailable(error)

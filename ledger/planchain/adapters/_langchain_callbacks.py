@@ -14,6 +14,7 @@ from langchain_core.tracers.context import register_configure_hook
 from planchain._runtimes.costs import Tokens
 from planchain._runtimes.gate import Gate
 
+from ._langchain_input import hear_input
 from ._langgraph_calls import GraphCall
 from ._shared import acting, running
 from ._unjudged import check_hosted, check_unjudged
@@ -63,6 +64,8 @@ class _Callbacks(BaseCallbackHandler):
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: uuid.UUID, **details: Any) -> None:
         metadata = details.get("metadata") or {}
+        if graph := _graphs.get(metadata.get(GRAPH_KEY, "")):
+            hear_input(graph.gate, ensure_config())
         if (uses := collected.get()) is not None:
             self._models[run_id] = uses, metadata.get("ls_model_name")
         elif gate := _spender(metadata):

@@ -20,7 +20,10 @@ from planchain._plans.slips import RealTools
 from planchain._runtimes.arguments import declared_arguments, steady
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
+from planchain_verifier.rules import sources_fed_by
 
+from ._langchain_input import hear_input
+from ._langchain_results import Returned
 from ._shared import Running, acting, field_names, invalid_arguments, question, running, setting, with_defaults
 
 VIA = "whoever resumed the LangGraph interrupt"
@@ -44,30 +47,31 @@ class GraphCall:
         self.own, self._request, self._messages_key, self._graph = own, request, messages_key, graph
         self._tool, self._id = request.tool_call["name"], request.tool_call["id"] or ""
         outer, self._alone = running.get(), alone
+        self._returned = Returned()
         self._answer: object = None  # to this call's own interrupt
         self._task = request.runtime.config.get("configurable", {})
         self.agent_label: str | None = request.runtime.config.get("metadata", {}).get("lc_agent_name")
         self._may_pause = bool(self._task.get("__pregel_checkpointer")) and (outer is None or outer.may_pause)
 
-    def run(self, execute: Callable[[], Any]) -> Any:
+    def run(self, execute: Callable[[ToolCallRequest], Any]) -> Any:
         if isinstance(call := self._decide(), ToolMessage):
             return call
 
         def work() -> Any:
             with self._inside(call):
-                return execute()
+                return execute(self._request)
 
-        return call.run(work, _succeeded)
+        return call.run(work, _succeeded, self._returned.value)
 
-    async def run_async(self, execute: Callable[[], Awaitable[Any]]) -> Any:
+    async def run_async(self, execute: Callable[[ToolCallRequest], Awaitable[Any]]) -> Any:
         if isinstance(call := await in_thread(self._decide), ToolMessage):
             return call
 
         async def work() -> Any:
             with self._inside(call):
-                return await execute()
+                return await execute(self._request)
 
-        return await call.run_async(work, _succeeded)
+        return await call.run_async(work, _succeeded, self._returned.value)
 
     @contextlib.contextmanager
     def _inside(self, call: Call) -> Iterator[None]:
@@ -84,11 +88,15 @@ class GraphCall:
     def _decide(self) -> Call | ToolMessage:
         """An allowed call, or what the model reads in its place."""
         try:
+            hear_input(self.own, self._request.runtime.config)
             self._gate = acting(self.own, self._author() or self._graph or self._label())
             if isinstance(function := getattr(self._request.tool, "func", None), PlanTool):
                 text = self._gate.use_plan_tool(function.name, self._request.tool_call["args"])
                 return ToolMessage(text, name=self._tool, tool_call_id=self._id)
             self._gate.check_tools(real_tools([self._request.tool]))
+            run = self._gate.run
+            if self._request.tool and sources_fed_by(run._backend.lineage(run.id, recent=True), self._tool):
+                self._request = self._request.override(tool=self._returned.noting(self._request.tool))
             call = self._judge(steady(self._arguments))
         except GraphInterrupt:
             raise

@@ -3,12 +3,14 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from planchain._api.call import Call
 from planchain._api.run import Run
+from planchain._plans import PlanText
 from planchain._runtimes.arguments import as_json
 from planchain._runtimes.costs import Costs
 from planchain._runtimes.delegates import Delegates
@@ -28,6 +30,8 @@ class Running(NamedTuple):
 
 
 running: ContextVar[Running | None] = ContextVar("planchain_running", default=None)
+# An application may guard its agent anew for each message, after the agent has written files.
+_plan_files: weakref.WeakKeyDictionary[Run, dict[str, PlanText]] = weakref.WeakKeyDictionary()
 
 
 @contextlib.contextmanager
@@ -41,8 +45,33 @@ def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
 
 def open_gate(run: Run, runtime: str, delegates: Delegates | None, approver: Signer | None, costs: Costs) -> Gate:
     gate = Gate(run, runtime, delegates=delegates, approver=approver, costs=costs)
+    gate.delegates = gate.delegates.fixed(_plan_files.setdefault(run, {}))
     gate.check_budget()
     return gate
+
+
+def hear(gate: Gate, words: str | None, *, beside: Collection[Call] = ()) -> None:
+    """What an agent is given inside a tool is not the user's, whichever run that tool belongs to."""
+    if running.get() is None:
+        gate.hear(words, beside=beside)
+
+
+def words_in(content: object) -> str | None:
+    """The text of a message with the user's role. None if it carries a tool's result, as such a message may."""
+    parts = content if isinstance(content, list | tuple) else [content]
+    if any(str(field(part, "type")).endswith("tool_result") for part in parts):
+        return None
+    texts = (
+        part if isinstance(part, str) else field(part, "text")
+        for part in parts
+        if isinstance(part, str) or field(part, "type") in (None, "text", "input_text")
+    )
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def field(item: object, name: str) -> Any:
+    """SDKs take a message as a dict or as an object."""
+    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
 
 
 def caller(own: Gate) -> Running | None:

@@ -15,10 +15,11 @@ from planchain._runtimes.arguments import declared_arguments, steady
 from planchain._runtimes.costs import Costs, Prices, Tokens
 from planchain._runtimes.delegates import Delegates
 from planchain._runtimes.gate import Gate, needs_framework
+from planchain._runtimes.returned import from_mcp
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 
-from ._shared import Running, acting, caller, open_gate, question, running, with_defaults
+from ._shared import Running, acting, caller, hear, open_gate, question, running, with_defaults
 from ._unjudged import check_hosted, check_unjudged, warn_unjudged
 
 with needs_framework("google-adk"):
@@ -75,9 +76,17 @@ class PlanPlugin(BasePlugin):
     ) -> None:
         super().__init__("planchain")
         self._own = open_gate(run, "google-adk", delegates, approver, Costs(prices))
-        self._plan_tools: list[BaseTool] = [_PlanTool(tool) for tool in run.tools()] if plan_tools else []
+        self._plan_tools: list[BaseTool] = [_PlanTool(tool) for tool in self._own.plan_tools(wanted=plan_tools)]
         self._allowed: dict[int, _Allowed] = {}  # by the identity of the call's context
         self._uncounted: set[tuple[str, str]] = set()  # the invocations and agents whose model call is under way
+
+    async def on_user_message_callback(
+        self, *, invocation_context: InvocationContext, user_message: types.Content
+    ) -> None:
+        parts, root = user_message.parts or [], getattr(invocation_context.agent, "root_agent", None)
+        is_answer = any(part.function_response for part in parts)  # to a confirmation or a long-running tool
+        if user_message.role in (None, "user") and not is_answer and not self._own.delegates.listed(root and root.name):
+            await in_thread(hear, self._own, "\n".join(part.text for part in parts if part.text))
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
         own, agent = self._own, invocation_context.agent
@@ -151,7 +160,8 @@ class PlanPlugin(BasePlugin):
                 tool_context.function_call_id in actions.requested_tool_confirmations | actions.requested_auth_configs
             )
             known = allowed.started and not (paused or tool.is_long_running or tool._defers_response)
-            await in_thread(allowed.call.finish, _succeeded(result) if known else None, result)
+            unwrap = from_mcp if hasattr(tool, "raw_mcp_tool") else None
+            await in_thread(allowed.call.finish, _succeeded(result) if known else None, result, unwrap=unwrap)
 
     async def on_tool_error_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, error: Exception

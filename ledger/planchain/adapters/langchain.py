@@ -26,6 +26,7 @@ with needs_framework("langchain"):
     from langgraph.pregel import Pregel
 
     from ._langchain_callbacks import GRAPH_KEY, GuardedGraph, Use, collected, hosted, use_of
+    from ._langchain_input import hear_input
     from ._langgraph_calls import GraphCall, real_tools
 
 __all__ = ["PlanMiddleware", "guard"]
@@ -59,16 +60,16 @@ class PlanMiddleware(AgentMiddleware[Any, Any, Any]):
         self.state_schema = cast(Any, TypedDict)("PlanState", marker)
         self.tools = [
             StructuredTool(name=tool.name, description=tool.description, args_schema=tool.parameters, func=tool)
-            for tool in (run.tools() if plan_tools else ())
+            for tool in self._gate.plan_tools(wanted=plan_tools)
         ]
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         _require_last(handler)
-        return GraphCall(self._gate, request).run(lambda: handler(request))
+        return GraphCall(self._gate, request).run(handler)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         _require_last(handler)
-        return await GraphCall(self._gate, request).run_async(lambda: handler(request))
+        return await GraphCall(self._gate, request).run_async(handler)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -95,6 +96,7 @@ class PlanMiddleware(AgentMiddleware[Any, Any, Any]):
             await in_thread(self._spend, uses, response)
 
     def _check(self, request: ModelRequest[Any]) -> None:
+        hear_input(self._gate, get_config())
         self._gate.check_tools(real_tools(request.tools))
         if tools := hosted(request.tools):
             check_hosted(acting(self._gate, _agent_label()), tools)
@@ -166,10 +168,10 @@ class _NodeHooks:
             return await self._node._afunc(input, **given)
 
     def execute(self, request: ToolCallRequest, *rest: Any) -> Any:
-        return self._call(request).run(lambda: self._execute(request, *rest))
+        return self._call(request).run(lambda judged: self._execute(judged, *rest))
 
     async def execute_async(self, request: ToolCallRequest, *rest: Any) -> Any:
-        return await self._call(request).run_async(lambda: self._execute_async(request, *rest))
+        return await self._call(request).run_async(lambda judged: self._execute_async(judged, *rest))
 
     def _call(self, request: ToolCallRequest) -> GraphCall:
         outer, sent = running.get(), request.tool_call

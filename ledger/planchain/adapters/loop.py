@@ -24,7 +24,7 @@ from planchain_schemas.keys import Signer
 from planchain_verifier.explain import printable
 
 from ._responses import Result, ToolCall, Turn, read_turn
-from ._shared import open_gate
+from ._shared import hear, open_gate
 
 __all__ = ["GuardedTools", "guard"]
 
@@ -55,7 +55,8 @@ def guard(
         if name in functions:
             raise PlanchainError(f"two tools are named {name}")
         functions[name] = function
-    return GuardedTools(functions, open_gate(run, "tool-loop", delegates, approver, Costs(prices)), confirm)
+    gate = open_gate(run, "tool-loop", delegates, approver, Costs(prices))
+    return GuardedTools({tool.name: tool for tool in gate.plan_tools(wanted=False)} | functions, gate, confirm)
 
 
 class GuardedTools:
@@ -65,6 +66,12 @@ class GuardedTools:
         self._functions, self._gate, self._confirm = functions, gate, confirm
         self._signatures = {name: inspect.signature(function) for name, function in functions.items()}
         gate.check_tools({name: parameter_names(function) for name, function in functions.items()})
+
+    def hear(self, text: str) -> None:
+        """Call it with each message that the user types, before the model reads it. A sub-agent's tools ignore it."""
+        if not isinstance(text, str):
+            raise PlanchainError(f"what the user said must be text, not {type(text).__name__}")
+        hear(self._gate, text)
 
     def results(self, response: Any) -> list[Any]:
         """Log a response's tokens, and run its allowed calls in order. Gives what to send back: empty without calls.

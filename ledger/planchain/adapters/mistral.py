@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import copy
+import dataclasses
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Iterator
 from typing import Any
@@ -14,12 +16,13 @@ from planchain._api.threads import in_thread
 from planchain._errors import PlanchainError
 from planchain._runtimes.arguments import declared_arguments
 from planchain._runtimes.costs import Costs, Prices, Tokens
-from planchain._runtimes.delegates import Delegates
+from planchain._runtimes.delegates import Delegates, first_name
 from planchain._runtimes.gate import Gate, labels_of, needs_framework, read_arguments
+from planchain._runtimes.returned import from_mcp
 from planchain._writer.stores import Query
 from planchain_schemas.keys import Signer
 
-from ._shared import Running, acting, open_gate, question, running, setting, with_defaults
+from ._shared import Running, acting, field, hear, open_gate, question, running, setting, with_defaults, words_in
 from ._unjudged import check_hosted, warn_unjudged
 
 with needs_framework("mistral"):
@@ -60,7 +63,7 @@ def guard(
     if not isinstance(conversations, Conversations):
         raise PlanchainError(f"`guard` takes `client.beta.conversations`, not {type(conversations).__name__}")
     gate = open_gate(run, "mistral", delegates, approver, Costs(prices))
-    return _Guarded(conversations, gate, run.tools() if plan_tools else [])
+    return _Guarded(conversations, gate, gate.plan_tools(wanted=plan_tools))
 
 
 class _Guarded:
@@ -104,6 +107,8 @@ class _Guarded:
         context = _Context(run_ctx, gate)
         if isinstance(inputs, list):
             await in_thread(context.read_answers, inputs)
+        if (words := _last_words(inputs)) is not None:
+            await in_thread(hear, gate, words)
         return _Turn(self._conversations, context)
 
 
@@ -168,18 +173,21 @@ class _Context:
         if isinstance(decided, str):
             return FunctionResultEntry(tool_call_id=entry.tool_call_id, result=decided)
         gate, call = decided
+        tool = self.inner._callable_tools.get(entry.name)
+        mcp = _McpCall(self.inner, tool) if isinstance(tool, RunMCPTool) else None
 
         async def work() -> str:
             with setting(running, Running(gate, entry.name, entry.tool_call_id)):
-                results = await self.inner.execute_function_calls([entry])
+                results = await (mcp.context if mcp else self.inner).execute_function_calls([entry])
             return results[0].result if results else f"Error while executing {entry.name}: there is no such function"
 
         def succeeded(text: str) -> bool | None:
             if text.startswith(f"Error while executing {entry.name}:"):  # `continue_on_fn_error` says it only so
                 return False
-            return None if isinstance(self.inner._callable_tools[entry.name], RunMCPTool) else True  # `isError` is lost
+            return mcp.succeeded() if mcp else True
 
-        return FunctionResultEntry(tool_call_id=entry.tool_call_id, result=await call.run_async(work, succeeded))
+        result = await call.run_async(work, succeeded, (lambda _: from_mcp(mcp.result)) if mcp else None)
+        return FunctionResultEntry(tool_call_id=entry.tool_call_id, result=result)
 
     def _judge(self, entry: FunctionCallEntry) -> tuple[Gate, Call] | DeferredToolCallEntry | str:
         name, call_id = entry.name, entry.tool_call_id
@@ -210,8 +218,32 @@ class _Context:
         for row in self.gate.run._backend.rows(Query(run=own.partition("/")[0], verdict="ask", newest_first=True)):
             parent, _, name = row.agent.rpartition("/")
             if row.tool and own in (row.agent, parent) and labels_of(row).get("call_id") == call_id:
-                self.gate_of(None if row.agent == own else name).reject(row.tool, call_id=call_id, via=_VIA)
+                self.gate_of(None if row.agent == own else first_name(name)).reject(row.tool, call_id=call_id, via=_VIA)
                 return
+
+
+class _McpCall:
+    """Stands in for an MCP client's session during one call, since the SDK keeps only the text of a result."""
+
+    def __init__(self, context: RunContext, tool: RunMCPTool) -> None:
+        self.context = context
+        self.result: dict[str, Any] | None = None
+        self._session: Any = getattr(tool.mcp_client, "_session", None)
+        if self._session is not None:
+            client: Any = copy.copy(tool.mcp_client)
+            client._session, self.context = self, copy.copy(context)
+            self.context._callable_tools = {tool.name: dataclasses.replace(tool, mcp_client=client)}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
+
+    async def call_tool(self, *args: Any, **named: Any) -> Any:
+        result = await self._session.call_tool(*args, **named)
+        self.result = result.model_dump(by_alias=True, mode="json")
+        return result
+
+    def succeeded(self) -> bool | None:
+        return None if self.result is None else not self.result.get("isError")
 
 
 class _Turn:
@@ -267,6 +299,12 @@ class _Turn:
         self.context.gate_of(agent_id).spend(
             model, Tokens(usage.total_tokens, usage.completion_tokens) if usage else None
         )
+
+
+def _last_words(inputs: Any) -> str | None:
+    if isinstance(inputs, str):
+        return inputs
+    return words_in(field(inputs[-1], "content")) if inputs and field(inputs[-1], "role") == "user" else None
 
 
 def _function(tool: object) -> Any:

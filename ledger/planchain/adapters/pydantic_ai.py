@@ -22,13 +22,21 @@ from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.keys import Signer
 from planchain_schemas.values import fields_of
 
-from ._shared import Running, acting, field_names, open_gate, question, running, setting
+from ._shared import Running, acting, field_names, hear, open_gate, question, running, setting
 from ._unjudged import check_hosted, check_unjudged, warn_unjudged
 
 with needs_framework("pydantic-ai"):
-    from pydantic_ai import Agent, ApprovalRequired, CallDeferred, RunContext, Tool, ToolFailed
+    from pydantic_ai import Agent, ApprovalRequired, CallDeferred, RunContext, Tool, ToolFailed, ToolReturn
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
+    from pydantic_ai.messages import (
+        ModelRequest,
+        ModelResponse,
+        SystemPromptPart,
+        TextContent,
+        ToolCallPart,
+        ToolReturnPart,
+        UserPromptPart,
+    )
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.output import OutputContext
     from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
@@ -61,7 +69,7 @@ class PlanCapability(AbstractCapability[Any]):
         self._own = self._gate = open_gate(
             run, "pydantic-ai", delegates, approver, Costs(prices, reports=("tokens", "usd"))
         )
-        self._plan_tools = run.tools() if plan_tools else []
+        self._plan_tools = self._own.plan_tools(wanted=plan_tools)
         self._judged: set[str] = set()
 
     @classmethod
@@ -76,6 +84,12 @@ class PlanCapability(AbstractCapability[Any]):
         bound._gate = await in_thread(acting, self._own, ctx.agent.name if ctx.agent else None)
         bound._judged = set()
         return bound
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        if (prompt := _history_prompt(ctx) if ctx.prompt is None else ctx.prompt) is not None:
+            parts = [prompt] if isinstance(prompt, str) else prompt
+            texts = (part.content if isinstance(part, TextContent) else part for part in parts)
+            await in_thread(hear, self._gate, "\n".join(text for text in texts if isinstance(text, str)))
 
     def get_toolset(self) -> AbstractToolset[Any] | None:
         tools = [Tool.from_schema(tool, tool.name, tool.description, tool.parameters) for tool in self._plan_tools]
@@ -164,7 +178,7 @@ class _Judged(WrapperToolset[Any]):
                 await in_thread(call.finish, None)
                 raise
 
-        return await call.run_async(work)
+        return await call.run_async(work, unwrap=_returned)
 
     def _judge(self, name: str, args: dict[str, Any], ctx: RunContext[Any]) -> tuple[Call, bool]:
         """The call, and whether to pause if it waits."""
@@ -174,6 +188,17 @@ class _Judged(WrapperToolset[Any]):
             return self.gate.resume(name, args, call_id=call_id, via=_via(ctx._answered_by), shown=shown), False
         call = self.gate.ask(name, args, call_id=call_id, shown=shown)
         return call, call.waits and _can_defer(ctx)
+
+
+def _history_prompt(ctx: RunContext[Any]) -> Any:
+    """A chat interface passes the new message as the end of the history. A tool's extra content looks like one too."""
+    parts = ctx.messages[-1].parts if ctx.messages else ()
+    last = parts[-1] if parts and all(isinstance(part, UserPromptPart | SystemPromptPart) for part in parts) else None
+    return last.content if isinstance(last, UserPromptPart) else None
+
+
+def _returned(result: object) -> object:
+    return result.return_value if isinstance(result, ToolReturn) else result
 
 
 def _shown(ctx: RunContext[Any]) -> object:

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from support.stage import MODEL, TOKENS, Driver, allowing
+from support.stage import MODEL, TOKENS, Clerk, Driver, Talker, allowing, in_order
 
 pytest.importorskip("google.adk", reason="needs the `google-adk` extra")
 
@@ -108,4 +108,29 @@ class AsTool(Transfer):
         return LlmAgent(name="desk", model=Scripted(calls=[("clerk", {"request": "go"})]), tools=[AgentTool(clerk)])
 
 
+class Turns(Scripted):
+    """`calls` has a list for each turn."""
+
+    async def generate_content_async(self, llm_request, stream=False):
+        calls = [types.Part.from_function_call(name=n, args=a) for n, a in (self.calls.pop(0) if self.calls else [])]
+        yield LlmResponse(content=types.Content(role="model", parts=calls or [types.Part(text="done")]))
+
+
+class Talk(Talker):
+    def __init__(self, stage):
+        super().__init__(stage)
+        self.model = Turns(calls=[])
+        clerk = AgentTool(LlmAgent(name="clerk", model=self.model, tools=self.tools()))
+        desk = LlmAgent(name="desk", model=self.model, tools=[*self.tools(), clerk])
+        self.session = Session(desk, PlanPlugin(stage.run))
+
+    def say(self, words, *turns):
+        self.model.calls = in_order(turns, ("clerk", {"request": Clerk.PROMPT}))
+        self.questions = self.session.send(types.Part(text=words))
+
+    def approve(self):
+        self.session.confirm(self.questions[0], True)
+
+
 DRIVERS = [Transfer, AsTool]
+TALKERS = [Talk]

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from support.stage import MODEL, TOKENS, Driver, allowing
+from support.stage import MODEL, TOKENS, Clerk, Driver, Talker, allowing, in_order
 
 pytest.importorskip("langchain", reason="needs the `langchain` extra")
 
@@ -127,4 +127,50 @@ class AsyncGraph(AsyncMiddleware, Graph):
     pass
 
 
+class Turns(Scripted):
+    """`calls` has a list for each turn."""
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        calls = [{"name": n, "args": a, "id": uuid.uuid4().hex} for n, a in (self.calls.pop(0) if self.calls else [])]
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("done", tool_calls=calls))])
+
+
+class Talk(Talker):
+    build, invoke = Middleware.build, Middleware.invoke
+
+    def __init__(self, stage):
+        super().__init__(stage)
+        self.model, tools = Turns(calls=[]), list(map(tool, self.tools()))
+        if self.build.__func__ is not Middleware.build:
+            tools += PlanMiddleware(stage.run).tools
+        inner = self.build(self.model, tools)
+
+        @tool
+        def clerk() -> str:
+            """Ask the clerk."""
+            return inner.invoke({"messages": [("user", Clerk.PROMPT)]})["messages"][-1].text
+
+        self.agent = self.build(self.model, [*tools, clerk], InMemorySaver())
+
+    def say(self, words, *turns):
+        self.model.calls = in_order(turns, ("clerk", {}))
+        self.invoke({"messages": [{"role": "user", "content": words}]})
+
+    def approve(self):
+        self.invoke(Command(resume=True))
+
+
+class AsyncTalk(Talk):
+    invoke = AsyncMiddleware.invoke
+
+
+class GraphTalk(Talk):
+    build = Graph.build
+
+
+class AsyncGraphTalk(AsyncTalk, GraphTalk):
+    pass
+
+
 DRIVERS = [Middleware, AsyncMiddleware, Graph, AsyncGraph, Node]
+TALKERS = [Talk, AsyncTalk, GraphTalk, AsyncGraphTalk]

@@ -7,7 +7,7 @@ pytest.importorskip("anthropic", reason="needs anthropic")
 
 from planchain.adapters.loop import guard
 from support import mock_clients
-from support.stage import CallbackDriver, Driver
+from support.stage import CallbackDriver, Clerk, Driver, Talker
 
 
 class ChatCompletions(Driver):
@@ -48,4 +48,20 @@ class AsyncMessagesWithConfirm(CallbackDriver):
         return api.heard()
 
 
+class Loop(Talker):
+    features = frozenset({"subagents"})
+
+    def say(self, words, *turns):
+        self._play(guard(self.tools(), self.stage.run), words, turns)
+
+    def _play(self, tools, words, turns):
+        tools.hear(words)
+        for turn in turns:
+            if isinstance(turn, Clerk):
+                self._play(tools.delegate("clerk"), Clerk.PROMPT, turn)
+            else:
+                tools.results(mock_clients.Messages().ask(*turn))
+
+
 DRIVERS = [ChatCompletions, Responses, Messages, AsyncMessagesWithConfirm]
+TALKERS = [Loop]

@@ -1,12 +1,13 @@
 """Mistral's SDK over a scripted transport, whole and streamed. A sub-agent is the target of a handoff."""
 
 import asyncio
+import functools
 import json
 import uuid
 
 import pytest
 
-from support.stage import MODEL, TOKENS, Driver
+from support.stage import MODEL, TOKENS, Clerk, Driver, Talker, in_order
 
 pytest.importorskip("mistralai", reason="needs the `mistral` extra")
 
@@ -103,4 +104,54 @@ class Streamed(Whole):
             pass
 
 
+class Turns(Service):
+    """`calls` has a list for each turn."""
+
+    def _serve(self, request):
+        calls = list(Service(self.calls.pop(0) if self.calls else [])._calls())
+        outputs = calls or [{"type": "message.output", "content": "done"}]
+        return httpx.Response(200, json={"conversation_id": "1", "outputs": outputs, "usage": {}})
+
+
+class Talk(Talker):
+    def __init__(self, stage):
+        super().__init__(stage)
+        self.service = Turns([])
+        payees, pay = self.tools()
+
+        @functools.wraps(payees)
+        def as_json():  # the SDK takes nothing else
+            return [{"name": payee.name} for payee in payees()]
+
+        async def clerk() -> str:
+            """Ask the clerk."""
+            await self._run(self._context(as_json, pay), Clerk.PROMPT)
+            return "done"
+
+        self.context = self._context(as_json, pay, clerk)
+
+    def say(self, words, *turns):
+        self.service.calls = in_order(turns, ("clerk", {}))
+        self._go([{"role": "user", "content": words}])
+
+    def approve(self):
+        self._go([*(call.confirm() for call in self.pause.deferred_calls), *self.pause.executed_results])
+
+    def _context(self, *functions):
+        context = RunContext(model=MODEL)
+        for function in functions:
+            context.register_func(function)
+        return context
+
+    def _go(self, inputs):
+        try:
+            asyncio.run(self._run(self.context, inputs))
+        except DeferredToolCallsException as pause:
+            self.pause = pause
+
+    async def _run(self, context, inputs):
+        await guard(self.service.conversations(), self.stage.run).run_async(run_ctx=context, inputs=inputs)
+
+
 DRIVERS = [Whole, Streamed]
+TALKERS = [Talk]

@@ -10,7 +10,7 @@ from agents import Agent, Runner, RunState, function_tool
 
 from planchain.adapters.openai_agents import guard
 from support.scripted_openai import Script
-from support.stage import Driver, allowing
+from support.stage import Clerk, Driver, Talker, allowing
 
 
 class Handoffs(Driver):
@@ -74,4 +74,40 @@ class StreamedAgentsAsTools(Handoffs):
         return result
 
 
+class Talk(Talker):
+    start = "transfer_to_clerk", {}
+    run = Handoffs.run
+
+    def __init__(self, stage):
+        super().__init__(stage)
+        self.model, self.result = Script(), None
+        clerk = Agent("clerk", model=self.model, tools=list(map(function_tool, self.tools())))
+        self.agent = guard(self.shop(clerk), stage.run)
+
+    def shop(self, clerk):
+        return clerk.clone(name="shop", handoffs=[clerk])
+
+    def say(self, words, *turns):
+        self.model.plays(*(each for turn in turns for each in self._played(turn)))
+        history = self.result.to_input_list() if self.result else []
+        self.result = asyncio.run(self.run(self.agent, [*history, {"role": "user", "content": words}]))
+
+    def approve(self):
+        state = asyncio.run(RunState.from_string(self.agent, self.result.to_state().to_string()))
+        state.approve(*state.get_interruptions())
+        self.result = asyncio.run(self.run(self.agent, state))
+
+    def _played(self, turn):
+        return [[self.start], *turn] if isinstance(turn, Clerk) else [turn]
+
+
+class StreamedTalk(Talk):
+    start = "clerk", {"input": Clerk.PROMPT}
+    run = StreamedAgentsAsTools.run
+
+    def shop(self, clerk):
+        return clerk.clone(name="shop", tools=[*clerk.tools, clerk.as_tool("clerk", "Ask the clerk")])
+
+
 DRIVERS = [Handoffs, StreamedAgentsAsTools]
+TALKERS = [Talk, StreamedTalk]

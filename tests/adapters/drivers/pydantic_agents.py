@@ -2,12 +2,12 @@
 
 import pytest
 
-from support.stage import MODEL, TOKENS, Driver, allowing
+from support.stage import MODEL, TOKENS, Clerk, Driver, Talker, allowing, in_order
 
 pytest.importorskip("pydantic_ai", reason="needs the `pydantic-ai` extra")
 
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
@@ -68,4 +68,43 @@ class Capability(Driver):
         return None if isinstance(self.last.output, DeferredToolRequests) else self.read
 
 
+class Talk(Talker):
+    def __init__(self, stage):
+        super().__init__(stage)
+        self.turns, self.history = [], []
+
+        async def clerk() -> str:
+            return (await self._agent(name="clerk").run(Clerk.PROMPT)).output
+
+        self.agent = self._agent(clerk)
+
+    def say(self, words, *turns):
+        self.turns = in_order(turns, ("clerk", {}))
+        self._go(words, self.history)
+
+    def approve(self):
+        answers = DeferredToolResults(approvals={call.tool_call_id: True for call in self.output.approvals})
+        self._go(None, self.history, deferred_tool_results=answers)
+
+    def _go(self, words, history, **options):
+        result = self.agent.run_sync(words, message_history=history, output_type=[str, DeferredToolRequests], **options)
+        self.history, self.output = result.all_messages(), result.output
+
+    def _agent(self, *more, **options):
+        def turn(messages, info):
+            calls = self.turns.pop(0) if self.turns else []
+            return ModelResponse([ToolCallPart(*call) for call in calls] or [TextPart("done")])
+
+        tools, capabilities = [*self.tools(), *more], [PlanCapability(self.stage.run)]
+        return Agent(FunctionModel(turn), tools=tools, capabilities=capabilities, **options)
+
+
+class TalkInHistory(Talk):
+    """As a chat interface does."""
+
+    def _go(self, words, history, **options):
+        super()._go(None, [*history, *([ModelRequest.user_text_prompt(words)] if words else [])], **options)
+
+
 DRIVERS = [Capability]
+TALKERS = [Talk, TalkInHistory]

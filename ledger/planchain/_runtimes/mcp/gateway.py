@@ -49,7 +49,7 @@ class Elicitation(NamedTuple):
 class Gateway:
     def __init__(self, gate: Gate, *, elicit: bool = True) -> None:
         self.gate, self._elicit = gate, elicit
-        self.plan_tools = {tool.name: tool for tool in gate.run.tools()}
+        self.plan_tools = {tool.name: tool for tool in gate.plan_tools()}
         self.schemas: dict[str, Json] = {}
         self.tasks, self._pauses = Tasks(), OpenCalls(INPUT_SECONDS)  # the second by `requestState`
 

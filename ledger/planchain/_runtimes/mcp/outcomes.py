@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 from planchain._api.call import Call
+from planchain._runtimes.returned import from_mcp
 
 from .messages import Json, member
 
@@ -83,6 +84,6 @@ def finish(call: Call, response: Json) -> None:
     if "error" in response:
         call.finish(False, response["error"])
     elif isinstance(result, dict) and result.get("resultType", "complete") == "complete":
-        call.finish(not result.get("isError"), result)
+        call.finish(not result.get("isError"), result, unwrap=from_mcp if "content" in result else None)
     else:
         call.finish(None, result)

@@ -2,7 +2,8 @@
 
 import json
 import weakref
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from agents import (
     FunctionTool,
@@ -12,6 +13,7 @@ from agents import (
     ToolGuardrailFunctionOutput,
     ToolInputGuardrail,
     ToolInputGuardrailData,
+    ToolOutputText,
 )
 from agents.function_schema import FuncSchema
 from agents.mcp import MCPServer, MCPToolCustomDataContext
@@ -23,6 +25,7 @@ from planchain._api.plan_tools import PlanTool
 from planchain._api.threads import in_thread
 from planchain._runtimes.arguments import steady
 from planchain._runtimes.gate import read_arguments
+from planchain._runtimes.returned import from_parts
 from planchain.adapters._shared import invalid_arguments
 from planchain_schemas.errors import Malformed
 from planchain_schemas.values import normalise
@@ -31,7 +34,13 @@ from . import internals
 from .internals import Invoke
 from .tool_check import GetGate, ToolCheck, resolved
 
-_mcp_succeeded: weakref.WeakKeyDictionary[object, bool] = weakref.WeakKeyDictionary()  # by the call's context
+
+class _McpResult(NamedTuple):
+    ok: bool
+    structured: object
+
+
+_mcp_results: weakref.WeakKeyDictionary[object, _McpResult] = weakref.WeakKeyDictionary()  # by the call's context
 
 
 class GuardedFunction:
@@ -83,11 +92,15 @@ class GuardedFunction:
             return await self._body(context, text)
         else:
             call = await self._check.decide(context, context.tool_call_id, self._arguments(text), read_arguments(text))
-        return await call.run_async(lambda: self._body(context, text), lambda result: self._outcome(context, result))
+        return await call.run_async(
+            lambda: self._body(context, text),
+            lambda result: self._outcome(context, result),
+            lambda result: _returned(context, result),
+        )
 
     def _outcome(self, context: ToolContext[Any], result: object) -> bool | None:
         if internals.is_from_mcp(self.tool):
-            return _mcp_succeeded.get(context)
+            return noted.ok if (noted := _mcp_results.get(context)) else None
         if internals.paused_inside(context):
             return None
         return exited_well(result)
@@ -95,6 +108,12 @@ class GuardedFunction:
     def _arguments(self, text: str) -> dict[str, Any] | Malformed:
         sent, schema = read_arguments(text), self._schema
         return sent if schema is None or isinstance(sent, Malformed) else steady(lambda: _received(schema, sent))
+
+
+def _returned(context: ToolContext[Any], result: object) -> object:
+    if noted := _mcp_results.get(context):
+        return from_parts(noted.structured, result)
+    return result.text if isinstance(result, ToolOutputText) else result
 
 
 def is_guarded(tool: Tool) -> bool:
@@ -140,7 +159,9 @@ class _NoteErrors:
         self._next = server.custom_data_extractor
 
     async def __call__(self, result: MCPToolCustomDataContext) -> Any:
-        _mcp_succeeded[result.run_context] = not result.is_error
+        structured = result.structured_content
+        plain = dict(structured) if isinstance(structured, Mapping) else structured
+        _mcp_results[result.run_context] = _McpResult(not result.is_error, plain)
         return await resolved(self._next(result)) if self._next else None
 
 

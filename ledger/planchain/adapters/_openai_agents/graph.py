@@ -27,6 +27,7 @@ from planchain.adapters._unjudged import check_unjudged
 from . import internals, natives
 from .functions import plan_function
 from .guarded_agent import GateHooks, GuardedAgent, guarded_class, real_tools
+from .listening import handing_over, listening
 from .tool_check import GetGate
 
 MAX_AGENTS = 1000
@@ -60,6 +61,7 @@ def guard_graph(agent: Agent[Any], gate: Gate) -> Agent[Any]:
 class _Graph:
     def __init__(self, gate: Gate) -> None:
         self._root, self._size = gate, 0
+        self._required = gate.plan_tools(wanted=False)
         self._unfinished: deque[_Node] = deque()
         self.delegate_names: set[str] = set()
         self.is_open = False  # a handoff will choose its agent later
@@ -81,8 +83,12 @@ class _Graph:
         while self._unfinished:
             node = self._unfinished.popleft()
             beside = self._beside(node)
-            node.agent.tools = [self._tool(node, tool) for tool in node.original.tools]
+            names = {getattr(tool, "name", None) for tool in node.original.tools}
+            tools = [*node.original.tools, *(tool for tool in self._required if tool.name not in names)]
+            node.agent.tools = [self._tool(node, tool) for tool in tools]
             node.agent.handoffs = [self._handoff(node, beside, item) for item in node.original.handoffs]
+            if not node.route.inside:  # there the input is a model's words
+                node.agent.input_guardrails = [*node.original.input_guardrails, listening(self._root)]
             node.hooks.guarded = [*node.agent.tools, *node.agent.handoffs]
             self._root.check_tools(real_tools(node.agent.tools))
             if node.agent.prompt is not None:
@@ -114,6 +120,7 @@ class _Graph:
 
         async def hand_over(context: RunContextWrapper[Any], text: str) -> Agent[Any]:
             chosen = await original.on_invoke_handoff(context, text)
+            handing_over.add(context)
             if known := above.get(id(chosen)) or beside.get(id(chosen)):
                 return known
             late = _Graph(self._root)

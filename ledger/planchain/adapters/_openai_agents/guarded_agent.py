@@ -17,6 +17,7 @@ from planchain_schemas.errors import Malformed
 
 from .functions import GuardedFunction, is_guarded, watch_errors
 from .internals import can_parse
+from .listening import handing_over
 from .natives import ARGUMENT_NAMES
 from .tool_check import VIA, GetGate
 
@@ -33,6 +34,7 @@ class GateHooks(AgentHooks[Any]):
                 setattr(self, name, getattr(self._own, name))
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        handing_over.discard(context)
         model = agent.model if isinstance(agent.model, str) else getattr(agent.model, "model", None)
         name, usage = model if isinstance(model, str) else None, response.usage
         tokens = Tokens(usage.total_tokens, usage.output_tokens, usage.input_tokens_details.cached_tokens)
