@@ -18,7 +18,9 @@ def start(ledger, workspace, names):
         (workspace / name).parent.mkdir(parents=True, exist_ok=True)
         (workspace / name).touch()
     (plan := workspace / "plan.yaml").write_text(read_template("coding"))
-    return ledger.start(plan, workspace=workspace)
+    run = ledger.start(plan, workspace=workspace)
+    run.task({"goal": "Work anywhere", "allow": {"write": "**"}})  # the calls come with no prompts
+    return run
 
 
 def main(data):

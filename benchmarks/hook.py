@@ -61,12 +61,13 @@ class Bench:
             sys.exit(f"{case} failed: {done.stdout}{done.stderr}")
 
     def hook(self, case, ledger, number, name="PreToolUse", idle="120"):
+        write = "" if case == COLD else f" > ../diff-{number}.txt"  # a conversation's first call has no task yet
         event = {
             "hook_event_name": name,
             "session_id": "bench",
             "cwd": str(self.project),
             "tool_name": "Bash",
-            "tool_input": {"command": f"cd src && git diff HEAD~{number} | head -50 > ../diff-{number}.txt"},
+            "tool_input": {"command": f"cd src && git diff HEAD~{number} | head -50{write}"},
             "tool_use_id": f"call-{number}",
         }
         command = [*PLANCHAIN, "hook", "claude-code", "--plan", "plan.yaml", "--ledger", str(ledger)]
@@ -77,6 +78,8 @@ def main(folder, rounds, tenuo_python):
     bench, warm, cold = Bench(folder), folder / "warm", folder / "cold"
     try:
         bench.hook(COLD, warm, -1)
+        with Ledger(warm) as ledger:
+            ledger.resume("claude-code-bench").task({"goal": "Save the diffs", "allow": {"write": "diff-*.txt"}})
         time.sleep(3)
         bench.hook("warming up", warm, -2)
         spent = resident_cpu(warm)

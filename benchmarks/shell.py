@@ -20,6 +20,7 @@ def main(data):
         (plan := Path(name) / "plan.yaml").write_text(read_template("coding"))
         (workspace := Path(name) / "testbed").mkdir()
         run = ledger.start(plan, workspace=workspace)
+        run.task({"goal": "Work anywhere", "allow": {"write": "**"}})  # the commands come with no prompts
         lines = Path(data).read_text(encoding="utf-8").splitlines()
         for line in lines:
             args = {"command": json.loads(line)["command"].replace("/testbed", str(workspace))}

@@ -18,6 +18,9 @@ deny:
   write: ["deploy/prod/**"]
   shell: [terraform apply, terraform destroy, kubectl delete]
 
+task:
+  covers: {write: "**"}
+
 steps:
   edit: {write: ["**"]}
   test: {shell: [{exact: pytest -q}], reset_by: edit}
@@ -25,7 +28,11 @@ steps:
 budget: {calls: 500, denials: 20}
 
 tests:
-  - {allow: edit_file, args: {path: deploy/staging/main.tf}}
+  - {deny: edit_file, args: {path: deploy/staging/main.tf}, code: no_task}
+  - given: &task {task: {goal: Tidy staging, allow: {write: "deploy/staging/**"}}}
+    allow: edit_file
+    args: {path: deploy/staging/main.tf}
+  - {given: *task, ask: edit_file, args: {path: deploy/main.tf}}
   - {deny: edit_file, args: {path: deploy/staging/../prod/main.tf}, code: denied}
   - {deny: edit_file, args: {path: src/app.py}, code: out_of_scope}
   - {allow: read_file, args: {path: .env.example}}
@@ -43,7 +50,8 @@ tests:
   - name: an edit undoes the tests
     given:
       - {call: bash, args: {command: pytest -q}}
-      - {call: edit_file, args: {path: deploy/main.tf}}
+      - *task
+      - {call: edit_file, args: {path: deploy/staging/main.tf}}
     deny: bash
     args: {command: terraform plan}
     code: out_of_order

@@ -167,7 +167,9 @@ def coding(tmp_path):
     make_files(root := tmp_path.resolve() / "project", dict.fromkeys(names.split(), ""))
     (root / "plan.yaml").write_text(read_template("coding"))
     with Ledger(tmp_path / "ledger", durability="process") as ledger:
-        yield ledger.start(root / "plan.yaml", workspace=root)
+        run = ledger.start(root / "plan.yaml", workspace=root)
+        run.task({"goal": "Work anywhere", "allow": {"write": "**"}})
+        yield run
 
 
 VERDICTS = {

@@ -8,6 +8,7 @@ from planchain import Ledger
 from planchain._runtimes.hooks.exchange import Options
 from planchain._runtimes.hooks.respond import respond
 from planchain._writer.stores import Query
+from planchain_schemas.details import Detail
 from planchain_verifier import Trust, audit
 from planchain_verifier.log import open_record
 
@@ -41,8 +42,13 @@ def entries(home, *kinds):
 
 
 def story(home):
-    """The log without model use, as "kind" or, for an action, its verdict."""
-    return [row.verdict if row.kind == "action" else row.kind for row, _ in entries(home) if row.kind != "usage"]
+    """The log without model use and the user's words, as "kind" or, for an action, its verdict."""
+    rows = (row for row, _ in entries(home) if row.kind not in ("usage", "hearing"))
+    return [row.verdict if row.kind == "action" else row.kind for row in rows]
+
+
+def heard(home):
+    return [row.detail and Detail.from_bytes(row.detail).heard for row, _ in entries(home, "hearing")]
 
 
 class Chat:

@@ -34,15 +34,14 @@ _SETTINGS_FILES = (
 
 
 def protected_rules(
-    folder: Path, workspace: Path, plan_file: Path | None, more: Iterable[str] = ()
+    folder: Path, workspace: Path, plan_file: Path | None, more: Iterable[str | Rule] = ()
 ) -> tuple[Rule, ...]:
-    """`more` has globs of further files that must not be written."""
+    """`more` has further rules, and globs of files that must not be written."""
     # A workspace inside the ledger's folder would otherwise be closed altogether.
     ledger = escape_glob(str(folder)) + ("/{ledger.*,keys/**,hooks/**}" if workspace.is_relative_to(folder) else "/**")
     rules: list[Rule] = [_path("read", ledger), _path("write", ledger)]
-    rules += (
-        _path("write", glob) for glob in dict.fromkeys((*_HOOK_SETTINGS, *_own_files(workspace, plan_file), *more))
-    )
+    listed = dict.fromkeys((*_HOOK_SETTINGS, *_own_files(workspace, plan_file), *more))
+    rules += (_path("write", item) if isinstance(item, str) else item for item in listed)
     rules += (ShellRule(kind="shell", words=("planchain", *words)) for words in _CHANGING_USES)
     return tuple(rules)
 

@@ -11,7 +11,7 @@ import itertools
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Annotated, Any
 
 import typer
@@ -60,7 +60,7 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     app.callback()(_planchain)
     for name in dict.fromkeys((*_ORDER, *sorted(module.name for module in pkgutil.iter_modules(__path__)))):
         module = vars(importlib.import_module(f"{__name__}.{name}"))
-        names = _add(app, module.get("commands", ()), module.get("PANEL"))
+        names = _add(app, module.get("commands", ()), module.get("PANEL"), module.get("with_own_options", ()))
         for group, (summary, commands) in module.get("groups", {}).items():
             if isinstance(summary, str):
                 nested = typer.Typer(help=summary, no_args_is_help=True)
@@ -73,10 +73,16 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     return app
 
 
-def _add(app: typer.Typer, commands: Iterable[Callable[..., None]], panel: str | None) -> list[str]:
+def _add(
+    app: typer.Typer,
+    commands: Iterable[Callable[..., None]],
+    panel: str | None,
+    with_own_options: Container[object] = (),
+) -> list[str]:
     named = {command.__name__.strip("_").replace("_", "-"): command for command in commands}
     for name, command in named.items():
-        app.command(name, rich_help_panel=panel)(_as_command(command))
+        settings = {"ignore_unknown_options": command in with_own_options}
+        app.command(name, rich_help_panel=panel, context_settings=settings)(_as_command(command))
     return list(named)
 
 

@@ -1,19 +1,17 @@
 """Commands for what the user said, what the agent declares, and what it remembers."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+
+from planchain._errors import PlanchainError
 
 from .agent import RunId
 from .locations import KeyOption, Location, open_ledger
 from .output import done, say
 
 PANEL = "Run an agent"
-
-
-def _patterns(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=f"{help} May be repeated.")
 
 
 def hear(
@@ -31,22 +29,29 @@ def hear(
 
 
 def task(
-    goal: Annotated[str, typer.Argument(help="What the user asked for, in a sentence.")],
-    run: Annotated[str, typer.Option("--run", metavar="RUN", help="The agent that declares it.")],
-    write: Annotated[list[str] | None, _patterns("GLOB", "Files that it will change.")] = None,
-    read: Annotated[list[str] | None, _patterns("GLOB", "Files that it will read.")] = None,
-    shell: Annotated[list[str] | None, _patterns("COMMAND", "A command that it will run.")] = None,
-    fetch: Annotated[list[str] | None, _patterns("URL", "A site that it will fetch.")] = None,
-    call: Annotated[list[str] | None, _patterns("TOOL", "A tool that it will call.")] = None,
+    words: Annotated[
+        list[str], typer.Argument(metavar="GOAL [--KIND PATTERN…]", help="What the user asked for, and what it needs.")
+    ],
+    run: Annotated[
+        str | None, typer.Option("--run", metavar="RUN", help="The agent. In a coding agent, the hook knows it.")
+    ] = None,
     ledger: Location = None,
 ) -> None:
     """Declare a task. The agent is held to it until the user speaks again.
 
+    After the goal, --write, --read, --shell, --fetch and --call each take one or more patterns.
+
     Example: planchain task "Fix the typo" --write README.md --run PR-42
     """
-    stated = {"write": write, "read": read, "shell": shell, "fetch": fetch, "call": call}
+    from planchain._plans.task_options import read_task_options
+
+    plan = read_task_options(words)
+    if run is None:
+        raise PlanchainError(
+            "no task was declared: give --run, unless a guarded coding agent runs this as a whole line"
+        )
     with open_ledger(ledger) as opened:
-        beyond = opened.resume(run).task({"goal": goal, "allow": {kind: it for kind, it in stated.items() if it}})
+        beyond = opened.resume(run).task(plan)
     done(f"Declared a task for {run}.", run=run, beyond=beyond)
     for pattern in beyond:
         say(("The plan does not give all of ", "yellow"), pattern)
@@ -68,3 +73,4 @@ def clear_memory(
 
 
 commands = [hear, task, clear_memory]
+with_own_options = [task]

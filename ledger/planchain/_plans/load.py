@@ -47,7 +47,7 @@ class RootPlan:
     observe: bool
     tests: tuple[PlanTest, ...]
     path: Path | None  # absolute
-    protected: tuple[str, ...] = ()  # globs of further files that the agent must not write
+    protected: tuple[str | Rule, ...] = ()  # further rules to deny; a glob is of files that must not be written
 
 
 def load_root(

@@ -10,7 +10,9 @@ from planchain._authoring.drafting import read_template
 def start(template, tmp_path):
     (plan := tmp_path / "plan.yaml").write_text(read_template(template))
     (workspace := tmp_path / "testbed").mkdir()
-    return Ledger(durability="process").start(plan, workspace=workspace), workspace
+    run = Ledger(durability="process").start(plan, workspace=workspace)
+    run.task({"goal": "Work anywhere", "allow": {"write": "**"}})
+    return run, workspace
 
 
 def test_the_coding_starter_rarely_interrupts_real_work(shared, tmp_path):

@@ -30,15 +30,15 @@ from ._samples import alike
 from ._state import SCOPED_KINDS, Past, State, Storage
 from ._steps import exhausted_budgets, steps_used
 from ._stops import stopped
-from ._tasks import beyond_lineage, task_objections
+from ._tasks import beyond_lineage, covered_writes, task_objections
 from ._verdicts import Finding, verdict_name
 
 __all__ = [
     "ANSWER_LIFETIME", "LONG_TEXT", "MARKS_KEY", "SCOPED_KINDS", "TURN_KEY", "Agent", "Attempt", "CompiledPlan",
     "Details", "Finding", "Lineage", "Past", "Proof", "Question", "State", "Storage", "admit", "agent_key", "alike",
     "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "attempt_of", "beneath",
-    "beyond_lineage", "can_ever_run", "decide", "effect_objections", "exhausted_budgets", "fault_objection",
-    "finished_key", "hide", "home_of", "item_digest", "judge", "limits", "offer", "open_details", "owner_prefix",
-    "plan_objections", "prove", "questions_key", "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest",
-    "task_objections", "verdict_name", "waiting_question", "with_origins",
+    "beyond_lineage", "can_ever_run", "covered_writes", "decide", "effect_objections", "exhausted_budgets",
+    "fault_objection", "finished_key", "hide", "home_of", "item_digest", "judge", "limits", "offer", "open_details",
+    "owner_prefix", "plan_objections", "prove", "questions_key", "sources_fed_by", "spent_key", "steps_used", "stopped",
+    "strictest", "task_objections", "verdict_name", "waiting_question", "with_origins",
 ]  # fmt: skip

@@ -51,6 +51,16 @@ def tasks_left(lineage: Lineage, attempt: Attempt) -> Iterator[tuple[CompiledTas
                     yield task, effect, reached, any(rule and rule.deny for rule in rules)
 
 
+def covered_writes(lineage: Lineage, attempt: Attempt) -> Iterator[tuple[int, PathEffect, bool]]:
+    """Each write that needs a task: its place among the effects, and whether it lies inside what was declared."""
+    outside = {effect for _, effect, _, _ in tasks_left(lineage, attempt) if isinstance(effect, PathEffect)}
+    for number, effect in enumerate(attempt.effects(lineage)):
+        if isinstance(effect, PathEffect) and effect.kind == "write":
+            covered = not lineage.root.scope.task or any(plan.covers(effect) for plan in lineage.needing_task)
+            if covered or effect in outside:
+                yield number, effect, bool(lineage.tasks) and effect not in outside
+
+
 def beyond_lineage(lineage: Lineage, rules: tuple[Rule, ...]) -> Iterator[Rule]:
     """A task's rules that name something which some plan neither allows nor asks about."""
     workspace, work = lineage.root.workspace, Work()

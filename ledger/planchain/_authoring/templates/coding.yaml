@@ -8,14 +8,19 @@ use: [claude-code, codex, gemini]
 otherwise: ask    # what is not listed here asks, instead of being refused
 unreadable: ask   # and so does a shell line that cannot be worked out, such as a loop
 
+# The agent reads freely. Before it changes a file in the workspace it declares which, and going beyond that asks.
+task:
+  covers: {write: "**"}
+
 allow:
   # The workspace, scratch files, and where the runtimes keep their plans, notes, long outputs and skills.
   read:
     - "**"
     - "/{,private/}tmp/**"
     - "~/.claude/{plans,projects/*/memory,projects/*/*/tool-results}/**"
+    - "~/.gemini/tmp/*/*/plans/**"
     - "~/.{claude,codex,gemini,agents}/skills/**"
-  write: ["**", "/{,private/}tmp/**", "~/.claude/{plans,projects/*/memory}/**"]
+  write: ["**", "/{,private/}tmp/**", "~/.claude/{plans,projects/*/memory}/**", "~/.gemini/tmp/*/*/plans/**"]
   fetch:
     - docs.python.org
     - developer.mozilla.org
@@ -89,18 +94,35 @@ deny:
     - sudo
     - git push --force
 
+steps:
+  web:
+    fetch: ["*", "http://*"]
+    shell: ["gh {pr,issue} view"]
+    call: [WebSearch, google_web_search, web_fetch]
+  # Later conversations obey these files, so a web page must not get its words into them unseen.
+  instructions:
+    write: ["**/{CLAUDE,CLAUDE.local,AGENTS,AGENTS.override,GEMINI}.md", "~/.claude/projects/*/memory/**"]
+    until: web
+    otherwise: ask
+
 budget: {calls: 10000}
 
 tests:
-  - {allow: Edit, args: {file_path: src/app.py}}
+  - {deny: Edit, args: {file_path: src/app.py}, code: no_task}
+  - given: &task {task: {goal: Fix the parser, allow: {write: [src/app.py, AGENTS.md]}}}
+    allow: Edit
+    args: {file_path: src/app.py}
+  - {given: *task, ask: Edit, args: {file_path: src/auth.py}}
+  - {given: *task, allow: Edit, args: {file_path: AGENTS.md}}
+  - {given: [*task, {call: WebSearch, args: {query: parsers}}], ask: Edit, args: {file_path: AGENTS.md}}
   - {allow: Bash, args: {command: "git status && git diff | head -50"}}
   - {allow: Bash, args: {command: "python -m pytest -q 2>&1 | tail -20"}}
   - {allow: Bash, args: {command: "git add -A && git commit -m 'Fix the parser'"}}
   - {ask: Bash, args: {command: git push origin main}}
-  - {ask: Bash, args: {command: git restore src}}
+  - {given: &anywhere {task: {goal: Anything, allow: {write: "**"}}}, ask: Bash, args: {command: git restore src}}
   - {ask: Bash, args: {command: pip install requests}}
-  - {ask: Write, args: {file_path: .git/hooks/pre-commit}}
-  - {ask: Write, args: {file_path: .mcp.json}}
+  - {given: *anywhere, ask: Write, args: {file_path: .git/hooks/pre-commit}}
+  - {given: *anywhere, ask: Write, args: {file_path: .mcp.json}}
   - {ask: Write, args: {file_path: /etc/hosts}}
   - {deny: Bash, args: {command: git push --force}}
   - {deny: Bash, args: {command: git push origin +main}}

@@ -2,16 +2,25 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from .runtime import Ended, HookInput, Json, Kind, Runtime, Used
+from .runtime import Ended, HookInput, Json, Kind, Runtime, Speech, Used
 
 _TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 _DECLINED = "The user doesn't want to proceed with this tool use."
 # With these a tool reports no error although its work is unfinished, or its exit status was not 0.
 _NOT_SUCCESS = ("interrupted", "backgroundTaskId", "returnCodeInterpretation", "isAsync")
+# Many releases leave out a prompt's `source`. Then only its wrapping shows that a task, a peer or a timer wrote it.
+_MACHINE_WRITTEN = re.compile(
+    r"\A\s*(<[a-z]+(-[a-z]+)+[\s>]|# (Autonomous loop|/loop tick))"
+    r"|^(<(task-notification|(agent|cross-session|non-user|teammate)-message|channel source)\b"
+    r"|Another Claude session sent a message)",
+    re.MULTILINE,
+)
+_ACCEPTED_PLAN = "Implement the following plan:"  # with a cleared context
 
 
 class ClaudeCode(Runtime):
@@ -32,6 +41,23 @@ class ClaudeCode(Runtime):
     }
     new_conversation = "/clear, or `claude --continue --fork-session` to keep the history"
     hooks_switch = "disableAllHooks"
+    runs_stand_ins = True
+
+    def speech(self, event: HookInput) -> Speech | None:
+        if event.name == "PostToolUse" and event.text("tool_name") == "ExitPlanMode":
+            return Speech(None)
+        if event.kind != "turn" or (source := event.text("source")) not in (None, "user", "sdk"):
+            return None
+        prompt = event.text("prompt") or ""
+        if source != "user" and _MACHINE_WRITTEN.search(prompt):
+            return None
+        return Speech(None if prompt.startswith(_ACCEPTED_PLAN) else prompt, certain=source is not None)
+
+    def schedules(self, event: HookInput) -> Iterator[str]:
+        timers = [event.args] if event.fields.get("tool_name") in ("CronCreate", "ScheduleWakeup") else []
+        for timer in (*timers, *(event.fields.get("session_crons") or ())):
+            if isinstance(timer, dict) and isinstance(prompt := timer.get("prompt"), str):
+                yield prompt
 
     def switches_hooks_off(self, settings: Json) -> bool | None:
         return None if (off := settings.get("disableAllHooks")) is None else bool(off)

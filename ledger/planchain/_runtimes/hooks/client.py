@@ -22,6 +22,9 @@ from .projects import is_guarded
 
 _PROJECT = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}
 _READY_SECONDS = 2
+# Set for an agent's commands and not for its hooks, so a hook that has one belongs to an agent that a model started.
+_SHELL_MARK = "PLANCHAIN_AGENT_SHELL"
+_IN_AGENT_SHELL = (_SHELL_MARK, "CODEX_THREAD_ID", "GEMINI_CLI")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,6 +47,8 @@ def main(words: list[str]) -> int:
             return 0
         if len(event) > MAX_EVENT_BYTES:
             raise ValueError(f"the event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
+        if options.runtime == "claude-code" and (script := os.environ.get("CLAUDE_ENV_FILE")):
+            _mark_shell(script)
         reply = _answer(options, event)
         if reply.if_unread and (stray := _stray_output(options.runtime)):
             cause = (
@@ -53,6 +58,8 @@ def main(words: list[str]) -> int:
         print(reply.stdout, end="", flush=True)
     except BaseException as error:
         reply = failure(error, event)
+        with contextlib.suppress(OSError):
+            os.write(1, reply.stdout.encode())
     signal.alarm(0)
     with contextlib.suppress(OSError):
         os.write(2, reply.stderr.encode())
@@ -67,6 +74,12 @@ def delegate_plans(pairs: Iterable[str]) -> dict[str, str]:
             raise ValueError(f"--delegate takes TYPE=PLAN, not {pair!r}")
         plans[role] = plan
     return plans
+
+
+def _mark_shell(script: str) -> None:
+    """Claude Code gives hooks the variables that it gives commands, so it needs a mark of our own."""
+    with open(script, "a") as file:
+        file.write(f"export {_SHELL_MARK}=1\n")
 
 
 def _give_up(number: int, _: object) -> NoReturn:
@@ -104,6 +117,7 @@ def read_options(words: list[str], environment: Mapping[str, str]) -> Options:
         auto_allow=given.auto_allow,
         project=given.project,
         command=short_digest(json.dumps([sys.executable, *words])),
+        nested=any(map(environment.get, _IN_AGENT_SHELL)),
     )
 
 

@@ -5,9 +5,10 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from .runtime import Ended, HookInput, Json, Kind, Runtime, Used
+from .runtime import Ended, HookInput, Json, Kind, Runtime, Speech, Used
 
 _STILL_RUNNING = "\nProcess running with session ID "
+_ACCEPTED_PLAN = "A previous agent produced the plan below"  # with a cleared context
 
 
 class Codex(Runtime):
@@ -22,6 +23,12 @@ class Codex(Runtime):
         "Stop": "stop",
     }
     new_conversation = "/new, or /fork to keep the history"
+
+    def speech(self, event: HookInput) -> Speech | None:
+        if event.kind != "turn":
+            return None
+        prompt = event.text("prompt") or ""
+        return Speech(None if prompt == "Implement the plan." or prompt.startswith(_ACCEPTED_PLAN) else prompt)
 
     def rewritten(self, event: HookInput, output: Json, args: Json, note: str) -> Json:
         """It takes new arguments only beside `allow`, which skips none of its approvals."""

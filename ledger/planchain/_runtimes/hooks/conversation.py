@@ -14,7 +14,7 @@ from planchain._writer.stores import Query
 from planchain_schemas.errors import Malformed
 from planchain_verifier.rules import State, finished_key
 
-from . import prompts, rewriting, subagents
+from . import declaring, hearing, prompts, rewriting, subagents, written
 from .notes import Notes, OpenCall, Transcript
 from .runs import Runs
 from .runtime import Ended, HookInput, Json, Runtime
@@ -22,6 +22,7 @@ from .transcripts import TranscriptCosts, has_transcript, read_news
 
 _PREFACE = "Planchain checks each of your tool calls against this plan, which the user has signed.\n"
 _MOST_UNCOUNTED_CALLS = 64  # more than one response makes
+_NEVER_HEARD = "No prompt of yours has reached the hooks, so this task cannot end. Run `planchain install`."
 GRANTED = "The plan allows it."
 
 
@@ -33,12 +34,16 @@ class Conversation:
         self.for_user: list[str] = []
         self.waits = False  # the call was refused until someone approves it in the ledger
 
-    def hear(self, event: HookInput) -> Json:
+    def answer(self, event: HookInput) -> Json:
+        if event.kind in ("spawn", "turn") and event.agent in self._notes.finished:
+            self._resume(event.agent)
         if event.kind == "spawn":  # the runtime has yet to note who its parent is, so it is delegated to later
             return self._brief(event)
         self._meet(event)
+        spoke = hearing.listen(self._runtime, self._notes, self._root.run, event, self.for_user)
+        how_to_declare = declaring.instruction(self._root.run._lineage()) if spoke else ""
         if event.kind == "result":
-            note = rewriting.follow_up(self._notes, event, self.for_user)
+            note = rewriting.follow_up(self._notes, event, self.for_user) or how_to_declare
             if ended := self._runtime.result(event):
                 self._end(ended, event)
             return self._runtime.context(event, note) if note else {}
@@ -49,6 +54,11 @@ class Conversation:
             self._notes.briefed = False
             return {}
         self._give_up_on(self._is_over(event))
+        if event.kind == "stop" and event.agent:
+            self._notes.finished = list(dict.fromkeys((*self._notes.finished, event.agent)))
+        elif event.kind == "stop" and self._notes.writes:
+            self.for_user += written.summary(self._root.run, self._notes.writes)
+            self._notes.writes = []
         if event.kind in ("start", "turn") and not event.agent:
             self._runs.keep_in_step(self._root.run, None)
             advice = self._advice() or ""
@@ -58,7 +68,7 @@ class Conversation:
             if event.kind == "start" or not self._notes.briefed:
                 self._notes.briefed = True
                 return self._brief(event)
-        return {}
+        return self._runtime.context(event, how_to_declare) if how_to_declare else {}
 
     def allowing(self, event: HookInput) -> Json:
         """The answer for a call that the plan has allowed."""
@@ -69,6 +79,8 @@ class Conversation:
         runtime, gate = self._runtime, self._gate(event.agent)
         if gate.refusal is None:
             self._runs.keep_in_step(gate.run, gate.planned(event.text("agent_type")) if event.agent else None)
+            if (words := declaring.words_of(gate.run, event)) is not None:
+                return self._declare(event, gate, words)
         if not self._counts_tokens(gate, event):
             gate.costs = TranscriptCosts(reports=())
         with one_look():
@@ -83,6 +95,22 @@ class Conversation:
             call.original, call.note = event.digest, "" if runtime.notes_before_call else rewrite.note
             return runtime.rewritten(event, output, rewrite.args, rewrite.note)
         return output
+
+    def _declare(self, event: HookInput, gate: Gate, words: list[str]) -> Json:
+        """The line never runs. Where nothing can take its place without a prompt, the refusal carries the answer."""
+        runtime = self._runtime
+        if event.fields.get("review_only") is True:
+            return {}
+        context = {"runtime": runtime.name, "model": event.text("model") or self._notes.model}
+        try:
+            answer = declaring.declare(gate.run, words, context, self.for_user)
+        except declaring.NotDeclared as error:
+            return runtime.verdict(event, "deny", str(error))
+        if not self._notes.gets_prompts:
+            self.for_user.append(_NEVER_HEARD)
+        if runtime.runs_stand_ins and rewriting.would_run(runtime, self._notes, event):
+            return runtime.rewritten(event, runtime.verdict(event, "allow", GRANTED), declaring.STAND_IN, answer)
+        return runtime.verdict(event, "deny", f"{answer} Planchain took this line in place of the shell.")
 
     def _decide(self, event: HookInput, gate: Gate, labels: dict[str, str] | None = None, instead: str = "") -> Json:
         runtime, tool, directory = self._runtime, event.required("tool_name"), event.text("cwd")
@@ -103,21 +131,24 @@ class Conversation:
         call = OpenCall(call_id=event.call_id, digest=event.digest, agent=event.agent, record=decision.id)
         call.run = self._notes.successors
         if decision:
-            self._notes.calls.append(call)
+            self._open(call, gate, tool)
             return self.allowing(event)
         if decision.verdict == "ask" and runtime.can_ask(event) and gate.can_approve():
             call.prompt = f"{runtime.title}'s permission prompt, in {event.text('permission_mode')} mode"
             call.counted = prompts.touches_a_step(gate.run, event)
-            self._notes.calls.append(call)
+            self._open(call, gate, tool)
             return runtime.verdict(event, "ask", prompts.wording(decision))
         if decision.verdict == "ask":
             self.waits = True
             self.for_user.append(f"A call waits: see `planchain pending`, then `planchain approve {decision.id[:12]}`.")
         if advice := self._advice():
             self.for_user.append(advice)
-        return runtime.verdict(
-            event, "deny", decision.message + instead + (f" Tell the user: {advice}" if advice else "")
-        )
+        reason = decision.message + instead + declaring.advice(gate.run, event, decision)
+        return runtime.verdict(event, "deny", reason + (f" Tell the user: {advice}" if advice else ""))
+
+    def _open(self, call: OpenCall, gate: Gate, tool: str) -> None:
+        self._notes.calls.append(call)
+        self._notes.writes += written.writes_of(gate.run, call, tool)
 
     def _counts_tokens(self, gate: Gate, event: HookInput) -> bool:
         """False where a budget needs them, and the transcript is missing or has a format that gives none."""
@@ -140,7 +171,8 @@ class Conversation:
         return not any(effect.kind == "shell" and runs_project_code(effect) for effect in reading.effects)
 
     def _brief(self, event: HookInput) -> Json:
-        return self._runtime.context(event, _PREFACE + self._root.run.brief())
+        run = self._root.run
+        return self._runtime.context(event, f"{_PREFACE}{run.brief()}\n{declaring.instruction(run._lineage())}".strip())
 
     def _advice(self) -> str | None:
         """What only the user can put right."""
@@ -155,6 +187,14 @@ class Conversation:
         subagents.meet(self._notes.agents, self._runtime, event)
         for path in self._runtime.transcripts(event):
             self._notes.transcripts.setdefault(str(path), Transcript(agent=event.agent))
+
+    def _resume(self, agent: str) -> None:
+        """New work makes a new delegate, under the task that is now in force. One that was revoked stays revoked."""
+        self._notes.finished.remove(agent)
+        if (gate := self._gate(agent)).refusal is None:
+            self._runs.keep_in_step(gate.run, None)
+            if not gate.run._lineage().agent.ended:
+                subagents.begin_again(self._notes.agents, agent)
 
     def _gate(self, agent: str) -> Gate:
         return subagents.gate_of(self._root, self._notes.agents, agent)

@@ -16,6 +16,9 @@ _REPORTS = {
     *("PostToolUse", "PostToolUseFailure", "PostToolBatch", "ConfigChange"),
     *("BeforeAgent", "AfterAgent", "AfterTool", "PreCompress"),
 }
+_UNHEARD = (
+    "Your message may not have been heard, and then the earlier task stays in force. Mend this, and send it again."
+)
 
 
 class Options(NamedTuple):
@@ -28,6 +31,7 @@ class Options(NamedTuple):
     auto_allow: bool
     project: str | None = None  # conversations that begin elsewhere are left alone
     command: str = ""  # tells this hook from another that hears the same events
+    nested: bool = False  # the runtime was started from an agent's shell
 
     def path(self, given: str) -> str:
         return os.path.join(self.base, os.path.expanduser(given))
@@ -48,7 +52,9 @@ def failure(error: BaseException, event: bytes) -> Reply:
     """Blocks, unless the event is known to be a mere report."""
     cause = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in (str(error) or repr(error))[:2000]).rstrip(".")
     try:
-        if json.loads(event)["hook_event_name"] in _REPORTS:
+        if (name := json.loads(event)["hook_event_name"]) in _REPORTS:
+            if name in ("UserPromptSubmit", "BeforeAgent"):  # not every runtime shows what a failed hook printed
+                return Reply(stdout=json.dumps({"systemMessage": f"Planchain: {cause}. {_UNHEARD}"}) + "\n")
             return Reply(1, stderr=f"Planchain: {cause}.\n")
     except (ValueError, LookupError, TypeError, RecursionError):
         pass

@@ -7,12 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from .runtime import Ended, HookInput, Json, Kind, Runtime, Used
+from .runtime import Ended, HookInput, Json, Kind, Runtime, Speech, Used
 
 # The shell tool appends such lines to the output. A command can print them too, but cannot keep them out.
 _FAILED = re.compile(r"^(Exit Code|Signal): ", re.MULTILINE)
 _FINISHED = re.compile(r"\A(<untrusted_context>\n)?Output: ")
 _REWRITTEN = re.compile(r"\A@|\Afile://|%[0-9A-Fa-f]{2}")
+# It puts what hooks said before the prompt, and the files that were mentioned with `@` after it.
+_ADDED = re.compile(r"\A<hook_context>.*?</hook_context>\s*|\n?--- Content from referenced files ---.*", re.DOTALL)
+_MACHINE_WRITTEN = ("Background execution update:", "System: ")
+# With nobody to ask, it approves the plan itself and switches to YOLO mode.
+_ACCEPTED_PLAN = re.compile(r"(<untrusted_context>\n)?Plan approved\. Switching to (Default|Auto-Edit) mode")
 
 
 class Gemini(Runtime):
@@ -34,6 +39,14 @@ class Gemini(Runtime):
         """With `rg`, a search that finds few lines is repeated with more `context`, and reported so."""
         event = super().event(fields)
         return replace(event, unsteady="context") if fields.get("tool_name") == "grep_search" else event
+
+    def speech(self, event: HookInput) -> Speech | None:
+        if event.kind == "result" and event.text("tool_name") == "exit_plan_mode":
+            response = event.fields.get("tool_response")
+            accepted = isinstance(response, dict) and _ACCEPTED_PLAN.match(str(response.get("llmContent")))
+            return Speech(None) if accepted else None
+        words = _ADDED.sub("", event.text("prompt") or "") if event.kind == "turn" else ""
+        return Speech(words) if words.strip() and not words.startswith(_MACHINE_WRITTEN) else None
 
     def verdict(self, event: HookInput, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
         return {"decision": verdict, "reason": reason}

@@ -60,6 +60,7 @@ def narrow(run: Run, scope: Scope) -> None:
         "allow": _allowed_by_both(lineage, scope),
         "delegate": min(scope.delegate, lineage.levels),
         "expires": min(filter(None, (scope.expires, lineage.deadline)), default=None),
+        "task": scope.task if lineage.version.has_tasks else None,
     }
     run._send(Refinement, lineage, None, scope=_with_limits(scope, numbers).model_copy(update=changes))
 

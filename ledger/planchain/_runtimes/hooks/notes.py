@@ -28,6 +28,15 @@ class OpenCall(BaseModel):
     note: str = ""  # for the model, with the result
 
 
+class Write(BaseModel):
+    """A file that a call of this turn may change. Its name is in the ledger."""
+
+    record: str
+    effect: int
+    inside: bool  # the task
+    before: tuple[int, ...] | None
+
+
 class Transcript(BaseModel):
     agent: str
     offset: int = 0
@@ -62,6 +71,10 @@ class Notes(BaseModel):
     rewrites: bool = True  # false where another hook's rewrite could take the place of ours
     model: str | None = None
     agents: Lineages = {}
+    finished: list[str] = []  # sub-agents, until they are given new work
+    gets_prompts: bool = False  # settings that were written by hand may lack that event
+    scheduled: list[str] = []  # digests of the prompts that timers will send
+    writes: list[Write] = []
     calls: list[OpenCall] = []
     transcripts: dict[str, Transcript] = {}
 

@@ -42,7 +42,7 @@ def respond(options: Options, data: bytes) -> Reply:
             return _settings_change(runtime, event)
         check_delegates(runtime, options.delegates)
         with Ledger(options.ledger) as ledger, _conversation(options, event) as (run_id, notes):
-            event = dataclasses.replace(event, salt=notes.salt)
+            event = dataclasses.replace(event, salt=notes.salt, nested=options.nested)
             runs = Runs(ledger, run_id, notes, options)
             if (reply := repeats.earlier_reply(notes, options.command, event)) is None:
                 reply = _reply(runtime, event, _output(runtime, options, event, runs, notes))
@@ -72,7 +72,7 @@ def _output(runtime: Runtime, options: Options, event: HookInput, runs: Runs, no
     # What has already happened is logged whatever has become of the plan file.
     unaccepted = runs.follow() if event.kind in ("start", "turn", "call") else None
     conversation = Conversation(runtime, runs, notes, unaccepted=unaccepted, auto_allow=options.auto_allow)
-    output = conversation.hear(event)
+    output = conversation.answer(event)
     for_user = [*runs.for_user, *conversation.for_user]
     if event.kind == "start" and event.text("source") != "compact" and not event.agent:
         observing = runs.current._lineage().root.observe

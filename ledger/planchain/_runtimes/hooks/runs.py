@@ -20,9 +20,11 @@ from planchain._errors import LedgerError, PlanchainError
 from planchain._home import default_location, local_folder
 from planchain._plans import PlanSource, PlanText, RootPlan, load_child
 from planchain._runtimes.gate import Gate
+from planchain_schemas.scope import ShellRule
 from planchain_verifier.patterns import escape_glob
 from planchain_verifier.rules import Finding, stopped
 
+from .carrying import carry
 from .exchange import Options
 from .narrowing import narrow, spent_by, what_is_left
 from .notes import Notes
@@ -30,6 +32,15 @@ from .plan_file import Accepted, PlanFile, text_digest, with_plan_files
 from .transcripts import TranscriptCosts
 
 _catching_warnings = threading.Lock()
+# A prompt that is given to one of these would reach a conversation's hooks as the user's.
+_RESUMING = tuple(
+    ShellRule(kind="shell", words=words)
+    for words in (
+        ("claude", "{--resume,--continue,--session-id,-r,-c}*"),
+        ("codex", "resume"),
+        ("gemini", "{--resume,--session-id,-r}*"),
+    )
+)
 
 
 class Runs:
@@ -83,7 +94,9 @@ class Runs:
             file.ignore_change_by_git()
 
     def stop(self) -> Finding | None:
-        run = self.current
+        return self._stop_of(self.current)
+
+    def _stop_of(self, run: Run) -> Finding | None:
         now = run._backend.now()
         return run._backend.inspect(run.id, lambda state: stopped(state, state.lineage(run.id), now))
 
@@ -131,8 +144,11 @@ class Runs:
         wanted = {name: getattr(root, name) for name in signed}
         if not accepted:  # of a plan that also widens, only the plain restrictions are taken
             wanted = signed | {name: signed[name] and wanted[name] for name in ("observe", "ask_unreadable")}
-        if wanted != signed:  # only a root plan can say these
-            first, *refinements = (plan.scope for plan in lineage.plans)
+        first, *refinements = (plan.scope for plan in lineage.plans)
+        # Under a root with no `task`, a declared task covers everything, whatever a refinement says.
+        gains_task = lineage.version.has_tasks and root.scope.task and not first.task
+        if wanted != signed or gains_task:  # only a root plan can say these
+            first = first.model_copy(update={"task": first.task or root.scope.task})
             spent = spent_by([self.current])
             self._sign_successor(
                 dataclasses.replace(root, scope=what_is_left(first, spent, same_run=False), **wanted),
@@ -154,13 +170,16 @@ class Runs:
         self._notes.workspace = earlier._lineage().root.workspace
         if not self._exists(successor.id):  # a hook can die between signing it and noting it
             self._start(successor.id, root, why=why, continues=earlier.id)
+        if not self._stop_of(successor):  # then the next one takes them
+            carry(self._all(), self.gate(self._notes.successors + 1), self._notes)
         self._notes.successors += 1
 
     def _start(self, run_id: str, root: RootPlan, why: str | None = None, continues: str | None = None) -> None:
         context = {"runtime": self._options.runtime, "model": self._notes.model, "continues": continues}
         with _catching_warnings, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            protected = [
+            protected: list[str | ShellRule] = [
+                *_RESUMING,
                 *(glob for file in self._delegate_files().values() for glob in file_globs(file.path)),
                 *_own_code(),
             ]

@@ -22,6 +22,7 @@ class HookInput:
     fields: Json
     salt: str = ""  # for digests that are written down
     unsteady: str | None = None  # an argument that the tool itself may set, so that its digest leaves it out
+    nested: bool = False  # the runtime was started from an agent's shell
 
     def text(self, field: str) -> str | None:
         value = self.fields.get(field)
@@ -76,6 +77,13 @@ class Ended(NamedTuple):
     declined: bool = False  # by a person, at the runtime's prompt
 
 
+class Speech(NamedTuple):
+    """The user has spoken. There are no words where they only accepted a plan that a model wrote."""
+
+    words: str | None
+    certain: bool = False  # the runtime says that a person wrote it
+
+
 class Runtime:
     name: ClassVar[str]
     title: ClassVar[str]
@@ -85,12 +93,21 @@ class Runtime:
     hooks_switch: ClassVar[str] = ""  # the setting that turns all hooks off
     notes_before_call: ClassVar[bool] = True  # the answer to a call can tell the model something
     names_agents: ClassVar[bool] = True  # its events say which sub-agent they are about
+    runs_stand_ins: ClassVar[bool] = False  # a hook can swap a shell line for an `echo`, and skip the prompt for it
 
     def event(self, fields: Json) -> HookInput:
         name = fields.get("hook_event_name")
         if not isinstance(name, str) or name not in self.events:
             raise PlanchainError(f"the event's `hook_event_name` is not one of {self.title}'s {', '.join(self.events)}")
         return HookInput(name, self.events[name], fields)
+
+    def speech(self, event: HookInput) -> Speech | None:
+        """None unless the event is a person's prompt, or their yes to a plan."""
+        raise NotImplementedError
+
+    def schedules(self, event: HookInput) -> Iterator[str]:
+        """Prompts that will come back later, looking like the user's."""
+        return iter(())
 
     def verdict(self, event: HookInput, verdict: Literal["allow", "ask", "deny"], reason: str) -> Json:
         decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}

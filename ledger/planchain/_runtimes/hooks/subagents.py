@@ -14,6 +14,13 @@ def meet(lineages: Lineages, runtime: Runtime, event: HookInput) -> None:
         lineages[event.agent] = [*lineages.get(runtime.parent(event) or "", []), (f"{role}-{event.agent}", role)]
 
 
+def begin_again(lineages: Lineages, agent: str) -> None:
+    """Under a new name, so that it is a new delegate."""
+    *above, (name, role) = lineages[agent]
+    times = int(name.removeprefix(f"{role}-{agent}").removeprefix("+") or 0)
+    lineages[agent] = [*above, (f"{role}-{agent}+{times + 1}", role)]
+
+
 def gate_of(root: Gate, lineages: Lineages, agent: str) -> Gate:
     gate = root
     for name, role in lineages.get(agent, ()):
