@@ -112,7 +112,8 @@ def test_a_mistake_in_the_plan_blocks_calls_and_names_its_line(chat):
 
 @pytest.mark.parametrize("name", ["Stop", "UserPromptSubmit", "PostToolUse"])
 def test_a_failure_does_not_trap_the_agent_where_no_call_waits(chat, name):
-    assert hook(chat, call(chat, name=name), ["claude-code"]).returncode == 1
+    done = hook(chat, call(chat, name=name), ["claude-code"])
+    assert (done.returncode, "not have been heard" in done.stdout) == ((0, True) if "Prompt" in name else (1, False))
 
 
 def test_first_hooks_that_race_start_one_run_and_one_resident(chat):

@@ -1,5 +1,6 @@
 """Hearing the user, declaring a task and being held to it, by hook events."""
 
+import subprocess
 import time
 
 import pytest
@@ -226,6 +227,17 @@ def test_a_task_outlasts_a_renewal_that_came_too_early_to_count(tmp_path, monkey
     assert writable(chat) == ""
     accept(chat)
     assert writable(chat) == "a"
+
+
+def test_a_task_holds_in_another_worktree_of_the_project(tmp_path):
+    chat, other = Chat(tmp_path, plan=PLAN + TASK), str(tmp_path / "other")
+    for words in (["init"], ["commit", "--allow-empty", "-m", "a"], ["worktree", "add", other]):
+        git = ["git", "-c", "user.name=a", "-c", "user.email=a@a.example", *words]
+        subprocess.run(git, cwd=chat.workspace, check=True, capture_output=True)
+    say(chat, "Fix a")
+    assert writable(chat, cwd=other) == ""
+    chat.shell("planchain task A --write a")
+    assert writable(chat, cwd=other) == "a"
 
 
 def test_a_plan_file_that_gains_a_task_is_followed_at_once(tmp_path):
