@@ -56,7 +56,8 @@ def test_any_text_is_one_line_of_yaml_that_reads_back(text):
 @pytest.mark.parametrize("path", EXAMPLES + TEMPLATES, ids=str)
 def test_real_plans_survive_rendering(path, tmp_path):
     plan = load_root(path, NOW + 7)
-    scope, again = plan.scope, load_root(write(tmp_path, render_yaml(plan.scope)), 0, own=plan.contracts).scope
+    use = "".join(line for line in path.read_text().splitlines(keepends=True) if line.startswith("use:"))
+    scope, again = plan.scope, load_root(write(tmp_path, use + render_yaml(plan.scope)), 0, own=plan.contracts).scope
     assert render(again) == render(scope)
     assert (again.expires, again.budget, again.delegate) == (scope.expires, scope.budget, scope.delegate)
     for section in ("allow", "ask", "deny"):

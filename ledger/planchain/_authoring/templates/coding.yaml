@@ -98,7 +98,7 @@ steps:
   web:
     fetch: ["*", "http://*"]
     shell: ["gh {pr,issue} view"]
-    call: ["{WebSearch,google_web_search,web_fetch}"]
+    call: [WebSearch, google_web_search, web_fetch]
   # Later conversations obey these files, so a web page must not get its words into them unseen.
   instructions:
     write: ["**/{CLAUDE,CLAUDE.local,AGENTS,AGENTS.override,GEMINI}.md", "~/.claude/projects/*/memory/**"]
