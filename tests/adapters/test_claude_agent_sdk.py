@@ -13,6 +13,7 @@ pytest.importorskip("claude_agent_sdk", reason="needs claude-agent-sdk")
 import claude_agent_sdk as sdk
 from claude_agent_sdk import HookMatcher, PermissionResultAllow, PermissionResultDeny
 
+from adapters.test_mcp_sources import START
 from planchain import PlanchainError
 from planchain._runtimes.gate import Gate
 from planchain.adapters import _claude_hooks
@@ -185,14 +186,14 @@ def test_a_subagents_subagent_is_its_delegate_and_each_pays_for_its_tokens(claud
     assert sorted(spent) == [0, 0, 1, 1, 2, 2]
 
 
-def test_the_plan_tools_need_no_rule_and_are_the_main_agents_alone(claude):
+def test_the_plan_tools_need_no_rule_and_act_on_the_callers_own_plan(claude):
     def refine(most):
         allow = {"call": {"Agent": "any", "*refund": {"amount": {"min": 0, "max": most}}}}
         return [["mcp__plan__plan_refine", {"why": "Less will do", "allow": allow}]]
 
     servers = {"plan": plan_server(claude.stage.run)}
     play(claude, refine(10), *claude.spawn("clerk"), refunds(10, 20), tasks={"clerk": [refine(1)]}, servers=servers)
-    assert PLAN["goal"] in claude.results("clerk")[0]
+    assert "The plan is refined" in claude.results("clerk")[0]
     assert claude.stage.ran() == [10]
 
 
@@ -280,3 +281,32 @@ def test_no_call_runs_under_a_budget_of_tokens_without_a_transcript(make_stage, 
     (before,) = guard(sdk.ClaudeAgentOptions(tools=[]), run).hooks["PreToolUse"][0].hooks
     fields = {"hook_event_name": "PreToolUse", "tool_name": "refund", "tool_input": {"amount": 1}, "tool_use_id": "1"}
     assert "reported no tokens" in json.dumps(asyncio.run(before(fields | {"session_id": "s"})))
+
+
+def test_a_subagent_that_is_resumed_for_a_new_message_is_a_new_delegate(make_stage):
+    claude = ClaudeSdk(make_stage(allowing(PLAN, "Agent", "SendMessage") | {"use": ["claude-code"]}))
+    run = claude.stage.run
+
+    def begin(amount):
+        run.hear(f"Refund {amount}")
+        run.task(
+            {"goal": "Refund", "allow": {"call": {"Agent": "any", "SendMessage": "any", REFUND: {"amount": amount}}}}
+        )
+
+    begin(1)
+    play(claude, *claude.spawn("clerk"), tasks={"clerk": [refunds(1)]})
+    (first,) = claude.stage.records("delegation")
+    begin(2)
+    message = {"to": first.name.rpartition("-")[2], "summary": "More", "message": "TASK:again"}
+    options = guard(claude.options(resume=claude.messages[-1].session_id), run)
+    claude.play(options, [["SendMessage", message]], again=[refunds(1, 2)])
+    assert claude.stage.ran() == [1, 2]
+    assert claude.stage.records("delegation")[1].name == f"{first.name}+1"
+
+
+def test_a_source_reads_the_structured_content_of_an_mcp_server(make_stage):
+    allow = {"call": {"mcp__books__debts": "any", "refund": {"amount": {"from": "debts"}}}}
+    plan = {"goal": "Refund", "use": ["claude-code"], "sources": {"debts": {"*debts": "$[*].owed"}}, "allow": allow}
+    claude = ClaudeSdk(make_stage(plan))
+    play(claude, [["mcp__books__debts", {}]], servers={"books": START}, allowed_tools=["mcp__books"])
+    assert [bool(claude.stage.run.check("refund", {"amount": amount})) for amount in (7, 9)] == [True, False]

@@ -32,6 +32,8 @@ os.execvp({staged!r}[0], {staged!r})
 class ClaudeSdk(ClaudeCode):
     """Borrows the command line's scratch settings and its way of reading what the model was told."""
 
+    prompt = "TASK:main"
+
     def __init__(self, stage):
         self.stage, self.folder, self.workspace = stage, stage.effects.parent, stage.workspace
         self.home = self.folder / "user"
@@ -60,7 +62,7 @@ class ClaudeSdk(ClaudeCode):
         stage = {"script": {"main": turns, **tasks}, "environment": self.environment, "isolated": bool(isolation())}
         (self.folder / "stage.json").write_text(json.dumps(stage))
         options = dataclasses.replace(options, cli_path=self.launcher)
-        self.messages = [message async for message in sdk.query(prompt="TASK:main", options=options)]
+        self.messages = [message async for message in sdk.query(prompt=self.prompt, options=options)]
         self.requests = json.loads((self.folder / "requests.json").read_text())
         return self.results("main")
 

@@ -25,10 +25,12 @@ from planchain._api.run import unavailable
 from planchain._runtimes.gate import Gate
 from planchain._runtimes.hooks import subagents
 from planchain._runtimes.hooks.claude_code import ClaudeCode
+from planchain._runtimes.hooks.hearing import known_by
 from planchain._runtimes.hooks.notes import Transcript
 from planchain._runtimes.hooks.prompts import wording
 from planchain._runtimes.hooks.runtime import HookInput, Json
 from planchain._runtimes.hooks.transcripts import has_transcript, read_news
+from planchain._runtimes.returned import from_mcp
 
 _CLAUDE = ClaudeCode()
 _VIA = "the Claude Agent SDK's `can_use_tool`"
@@ -49,20 +51,28 @@ class _Allowed(NamedTuple):
 class Hooks:
     """One set of options may serve several sessions at once, so each call and transcript is kept under its own id."""
 
-    def __init__(self, gate: Gate, can_use_tool: CanUseTool | None, plan_tools: set[str]) -> None:
+    def __init__(self, gate: Gate, can_use_tool: CanUseTool | None, plan_tools: dict[str, str]) -> None:
+        """`plan_tools` has their own names, by those that Claude gives them."""
         self._root, self._can_use_tool, self._plan_tools = gate, can_use_tool, plan_tools
         self._began = time.time()
         self._lock = threading.RLock()
         self._lineages: subagents.Lineages = {}
         self._transcripts: dict[Path, Transcript] = {}
         self._open: dict[str, list[_Allowed]] = {}  # by call id; more than one if the call was rewritten
+        self._started: set[str] = set()  # sub-agents that were just started or resumed
+        self._scheduled: set[str] = set()  # prompts that a model has set to come back
         weakref.finalize(self, _give_up, self._open)
+
+    async def listen(self, fields: Any, *_: object) -> Any:
+        await run_sync(self._hear, _CLAUDE.event(fields))
+        return {}
 
     async def before(self, fields: Any, *_: object) -> Any:
         event = _CLAUDE.event(fields)
         try:
             if event.required("tool_name") in self._plan_tools:
-                return await run_sync(self._use_plan_tool, event)
+                return _CLAUDE.verdict(event, "allow", "The plan's own tools need no rule.")
+            self._scheduled.update(map(known_by, _CLAUDE.schedules(event)))
             await run_sync(self._require_transcript, event)
             await run_sync(self._count_tokens, event)
             call = await run_sync(self._judge, event)
@@ -74,6 +84,8 @@ class Hooks:
         return {} if call else _CLAUDE.verdict(event, "deny", call.message)
 
     async def after(self, fields: Any, *_: object) -> Any:
+        if fields["hook_event_name"] == "PostToolUse" and fields.get("tool_name") in self._plan_tools:
+            return await run_sync(self._use_plan_tool, _CLAUDE.event(fields))
         with warn_on_failure("outcomes or model use were not logged"), CancelScope(shield=True):
             await run_sync(self._report, _CLAUDE.event(fields))
         return {}
@@ -151,15 +163,27 @@ class Hooks:
         return call
 
     def _use_plan_tool(self, event: HookInput) -> Json:
-        """The server cannot tell who calls it, and would act on the main agent's plan."""
-        if not event.agent:
-            return _CLAUDE.verdict(event, "allow", "The plan's own tools need no rule.")
-        text = self._gate(event).use_plan_tool("plan_show", {})
-        return _CLAUDE.verdict(event, "deny", f"Not run: only the main agent has the plan tools. Your plan:\n{text}")
+        text = self._gate(event).use_plan_tool(self._plan_tools[event.required("tool_name")], event.args)
+        answer = [{"type": "text", "text": text}]
+        return {"hookSpecificOutput": {"hookEventName": event.name, "updatedMCPToolOutput": answer}}
+
+    def _hear(self, event: HookInput) -> None:
+        if event.agent or (speech := _CLAUDE.speech(event)) is None:
+            return
+        if speech.words and not speech.certain and known_by(speech.words) in self._scheduled:
+            return
+        with self._lock:  # a session's own calls may go on in the background
+            calls = [allowed for same_id in self._open.values() for allowed in same_id]
+        session = event.text("session_id")
+        self._root.hear(speech.words, beside=[it.call for it in calls if it.event.text("session_id") == session])
 
     def _gate(self, event: HookInput) -> Gate:
         with self._lock:
             subagents.meet(self._lineages, _CLAUDE, event)
+            if event.agent in self._started:
+                while _is_under_ended_task(subagents.gate_of(self._root, self._lineages, event.agent)):
+                    subagents.begin_again(self._lineages, event.agent)
+                self._started.discard(event.agent)
         return subagents.gate_of(self._root, self._lineages, event.agent)
 
     def _require_transcript(self, event: HookInput) -> None:
@@ -177,10 +201,16 @@ class Hooks:
                 self._transcripts[path] = news.place
 
     def _report(self, event: HookInput) -> None:
+        self._scheduled.update(map(known_by, _CLAUDE.schedules(event)))
+        if event.kind == "spawn":
+            self._started.add(event.agent)
+            return
         if event.kind == "result":
+            unwrap = from_mcp if event.required("tool_name").startswith("mcp__") else None
             ok, result = _CLAUDE.result(event).ok, event.fields.get("tool_response")
             for allowed in self._take([event.call_id]):  # another call's success must not complete this one's step
-                allowed.call.finish(*((ok, result) if allowed.event.digest == event.digest else (None, None)))
+                is_same = allowed.event.digest == event.digest
+                allowed.call.finish(ok if is_same else None, result if is_same else None, unwrap=unwrap)
             return
         # A call that Claude's own rules refuse never reports, and would keep a step from being done again.
         for allowed in self._take(self._over(event)):
@@ -204,6 +234,16 @@ class Hooks:
     def _take(self, call_ids: list[str]) -> list[_Allowed]:
         with self._lock:
             return [allowed for call_id in call_ids for allowed in self._open.pop(call_id, ())]
+
+
+def _is_under_ended_task(gate: Gate) -> bool:
+    """Then new work makes it a new delegate. One that was revoked stays revoked."""
+    if gate.refusal is not None:
+        return False
+    lineage = gate.run._lineage()
+    return (
+        lineage.turn is not None and lineage.agent.turn not in (None, lineage.turn.number) and not lineage.agent.ended
+    )
 
 
 def _give_up(calls: dict[str, list[_Allowed]]) -> None:

@@ -5,6 +5,7 @@ import inspect
 import os
 import warnings
 import weakref
+from collections.abc import Callable
 from typing import Any, cast
 
 from planchain._api.plan_tools import PlanTool
@@ -15,7 +16,7 @@ from planchain._plans.tools import shipped
 from planchain._runtimes.arguments import declared_arguments
 from planchain._runtimes.costs import Costs, Prices
 from planchain._runtimes.delegates import Delegates
-from planchain._runtimes.gate import needs_framework
+from planchain._runtimes.gate import Gate, needs_framework
 from planchain_schemas.keys import Signer
 from planchain_verifier.rules import can_ever_run
 
@@ -29,10 +30,11 @@ with needs_framework("claude-agent-sdk"):
 
 __all__ = ["guard", "plan_server"]
 
-_REPORTS = ("PostToolUse", "PostToolUseFailure", "PostToolBatch", "SubagentStop", "Stop")
+_REPORTS = ("PostToolUse", "PostToolUseFailure", "PostToolBatch", "SubagentStart", "SubagentStop", "Stop")
 _SIMPLE = "CLAUDE_CODE_SIMPLE"
 _ANSWER_SECONDS = 3600  # a person may take as long as a question lasts
-_plan_servers: weakref.WeakKeyDictionary[object, list[str]] = weakref.WeakKeyDictionary()  # and their tools' names
+_UNANSWERED = "Not done: Planchain's hook did not answer. Try again, or report this."
+_plan_servers: weakref.WeakSet[object] = weakref.WeakSet()
 
 
 def guard(
@@ -55,13 +57,19 @@ def guard(
     gate = open_gate(run, "claude-agent-sdk", delegates, approver, Costs(prices, reports))
     _check(options, run)
     gate.check_tools(_served_tools(options))
-    ours = Hooks(gate, options.can_use_tool, _plan_tools(options))
+    offered = _offered(options, gate)
+    names = {f"mcp__{key}__{tool.name}": tool.name for key, tools in offered.items() for tool in tools}
+    ours = Hooks(gate, options.can_use_tool, names)
+    if offered:  # a server cannot tell which agent calls it, so a hook answers in its place
+        unanswered = {key: _server(tools, lambda *_: _UNANSWERED) for key, tools in offered.items()}
+        options = dataclasses.replace(options, mcp_servers=cast("Any", options.mcp_servers) | unanswered)
     hooks = {str(event): list(matchers) for event, matchers in (options.hooks or {}).items()}
     for event in hooks.keys() & {"PreToolUse", "PermissionRequest"}:
         hooks[event] = [dataclasses.replace(each, hooks=list(map(ours.watching, each.hooks))) for each in hooks[event]]
     for event in ("PreToolUse", "PreSkillShellCommand"):  # without `on_failure`, an exception lets the tool run
         gating = HookMatcher(hooks=[ours.before], timeout=_ANSWER_SECONDS, on_failure="block")
         hooks.setdefault(event, []).append(gating)
+    hooks.setdefault("UserPromptSubmit", []).append(HookMatcher(hooks=[ours.listen], on_failure="block"))
     for event in _REPORTS:
         hooks.setdefault(event, []).append(HookMatcher(hooks=[ours.after]))
     return dataclasses.replace(options, hooks=cast("Any", hooks), can_use_tool=options.can_use_tool and ours.permit)
@@ -69,23 +77,30 @@ def guard(
 
 def plan_server(run: Run) -> McpSdkServerConfig:
     """`run.tools()`, as one of `mcp_servers`. Under `guard` they need no rule and no entry in `allowed_tools`."""
-
-    def served(tool: PlanTool) -> SdkMcpTool[Any]:
-        async def handle(arguments: dict[str, Any]) -> dict[str, Any]:
-            return {"content": [{"type": "text", "text": await run_sync(tool, arguments)}]}
-
-        return SdkMcpTool(tool.name, tool.description, tool.parameters, handle)
-
-    server = create_sdk_mcp_server("plan", tools=[served(tool) for tool in run.tools()])
-    _plan_servers[server["instance"]] = [tool.name for tool in run.tools()]
+    server = _server(run.tools(), lambda tool, arguments: tool(arguments))
+    _plan_servers.add(server["instance"])
     return server
 
 
-def _plan_tools(options: ClaudeAgentOptions) -> set[str]:
-    """Known by their server, since any other could use the same names."""
-    servers: dict[str, Any] = options.mcp_servers if isinstance(options.mcp_servers, dict) else {}
-    ours = {key: _plan_servers.get(server["instance"], ()) for key, server in servers.items() if "instance" in server}
-    return {f"mcp__{key}__{name}" for key, names in ours.items() for name in names}
+def _server(tools: list[PlanTool], answer: Callable[[PlanTool, dict[str, Any]], str]) -> McpSdkServerConfig:
+    def served(tool: PlanTool) -> SdkMcpTool[Any]:
+        async def handle(arguments: dict[str, Any]) -> dict[str, Any]:
+            return {"content": [{"type": "text", "text": await run_sync(answer, tool, arguments)}]}
+
+        return SdkMcpTool(tool.name, tool.description, tool.parameters, handle)
+
+    return create_sdk_mcp_server("plan", tools=[served(tool) for tool in tools])
+
+
+def _offered(options: ClaudeAgentOptions, gate: Gate) -> dict[str, list[PlanTool]]:
+    """The plan tools, by their server's key. They are known by the server, since any other could use the same names."""
+    if not isinstance(options.mcp_servers, dict):
+        return {}
+    servers: dict[str, Any] = options.mcp_servers
+    if keys := [key for key, server in servers.items() if server.get("instance") in _plan_servers]:
+        return dict.fromkeys(keys, gate.plan_tools())
+    required = gate.plan_tools(wanted=False)
+    return {"planchain": required} if required and "planchain" not in servers else {}
 
 
 def _served_tools(options: ClaudeAgentOptions) -> RealTools:

@@ -30,5 +30,9 @@ def listen(runtime: Runtime, notes: Notes, run: Run, event: HookInput, for_user:
     return True
 
 
+def known_by(prompt: str) -> str:
+    return prompt.strip()[:_START]
+
+
 def _digest(notes: Notes, prompt: str) -> str:
-    return salted(notes.salt, prompt.strip()[:_START])
+    return salted(notes.salt, known_by(prompt))
