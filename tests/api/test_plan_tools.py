@@ -70,12 +70,13 @@ WIDER = [
     ({"allow": {"commands": ["ruff"]}}, {"ruff"}),
     ({"allow": {"edit": {"path": "docs/a.md"}}}, {"edit docs"}),
 ]
-# Each could mean several things. The last item is what its hint leads to.
+# Each could mean several things. The second item is what its hint says.
 UNCLEAR = [
     ({"allow": {"paths": ["src/a.py"]}}, '"write": ["src/a.py"]'),
     ({"files": ["src/a.py"]}, '"write": ["src/a.py"]'),
     ({"allow": ["src/a.py"]}, '"write": ["src/a.py"]'),
     ({"allow": ["git diff"]}, '"shell": ["git diff"]'),
+    ({"allow": {"refund": False}}, "name it under `deny`"),
     ({"allow": {"raed": ["src/**"]}}, "did you mean `read`"),
     ({"allow": {"things": ["src/a.py"]}}, '"write": ["src/a.py"]'),
 ]

@@ -78,8 +78,10 @@ class _Wording:
     def _keyed(self, key: str, value: Any) -> Iterator[tuple[str, Any]]:
         kind, contract = _KINDS.get(key.lower()), self._lineage.contract(key)
         says_tool = isinstance(value, Mapping) or value is True or value in ("any", "inherit")
-        if value is None or value is False:
+        if value is None:
             return
+        if value is False:
+            raise PlanError(f"{code(key)} is false", hint="leave it out of `allow`, or name it under `deny`")
         if kind == "call":
             for item in _items(value):
                 yield from self._entry_under_call(item)
