@@ -27,6 +27,15 @@ def test_a_call_that_lacks_its_secret_hides_what_could_be_it(ledger, start, argu
     assert (decision.code, b"open-sesame" in kept, b"robot-seven" in kept) == (code, False, shows_user)
 
 
+@pytest.mark.parametrize("tool", ["LogIn", "sign_in"])
+def test_a_secret_sent_to_a_wrong_tool_is_hidden(ledger, start, tool):
+    run = start(tools=TOOLS, allow={"call": ["log_in", "note"]})
+    decision = run.authorize(tool, {"user": "robot-seven", "passphrase": "open-sesame"})
+    kept = stored(ledger, decision) + decision.message.encode()
+    assert (decision.code, b"open-sesame" in kept, b"robot-seven" in kept) == ("out_of_scope", False, True)
+    assert b"a topic" in stored(ledger, run.authorize("note", {"passphrase": "a topic"}))
+
+
 def test_a_call_with_its_secret_keeps_the_rest_readable(ledger, start):
     decision = start(tools=TOOLS, allow={"call": "log_in"}).authorize("log_in", CALL | {"passphrase": "p"})
     assert b"robot-seven" in stored(ledger, decision)

@@ -131,6 +131,27 @@ def test_programs_that_change_or_pack_files_obey_restrictions(start, workspace):
             assert run.check("bash", {"command": line}).code == code, line
 
 
+def test_a_formatter_counts_for_its_languages_beneath_a_folder(start, workspace):
+    make_files(workspace, {"lib/old/a.py": "", "lib/old/b.tf": "", "web/a.ts": "", "web/node_modules/old/a.js": ""})
+    run = start(allow={"read": "**", "write": "**", "shell": "*"}, deny={"write": "**/old/*"})
+    denied = "black lib; black .; ruff format; ruff check --fix lib; python -m black lib; terraform fmt -recursive"
+    allowed = "black --check lib; black web; ruff format web; ruff check; prettier -w lib web; eslint --fix"
+    allowed += "; terraform fmt -check"
+    for code, lines in {"denied": denied, "ok": allowed}.items():
+        for line in lines.split(";"):
+            assert run.check("bash", {"command": line}).code == code, line
+
+
+def test_a_word_is_looked_up_where_the_program_runs(start):
+    run = start(allow={"read": "**", "write": "**", "shell": "*"}, deny={"read": "src/.env", "shell": "git push"})
+    denied = """make -C src -f .env; uv run --directory src cat .env; uv --directory=src run python .env
+        yarn --cwd src run show .env; direnv exec . git push; nodemon -x 'git push'"""
+    allowed = "make -C x -f .env; uv run --directory x cat .env; direnv exec . git status"
+    for code, lines in {"denied": denied, "ok": allowed}.items():
+        for line in lines.replace("\n", ";").split(";"):
+            assert run.check("bash", {"command": line}).code == code, line
+
+
 def test_a_glob_may_match_a_file_whose_name_is_not_utf8(workspace):
     name = os.fsdecode(b"caf\xe9")
     make_files(workspace, {f"x/{name}": "", f"src/{name}": "-> .env", f"deep/{name}/f": ""})

@@ -33,7 +33,7 @@ def argument_values(lineage: Lineage, tool: str, args: Mapping[str, object]) -> 
 def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value]:
     """The arguments as they are stored. Raises `Malformed` for a call that can be neither stored nor shown."""
     view, stored, secret = lineage.tool(tool), args, secret_arguments(lineage, tool, args)
-    suspects = secret.difference(view.secret)
+    suspects = secret.difference(view.secret) if view.secret else ()
     # No source may take a value that the run has sent, and nothing could tell that of a hidden one.
     if len(suspects) > (0 if lineage.root.sources else MAX_SUSPECTS):
         raise _lacks_secret(view, args)
@@ -52,12 +52,23 @@ def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value
 def secret_arguments(lineage: Lineage, tool: str, args: Mapping[str, Value]) -> frozenset[str]:
     """Those that the contract names and, if the call lacks one of them, those that could hold it under another name."""
     view = lineage.tool(tool)
+    if not view.secret:
+        return _misdirected(lineage, tool, args)
     missing = {name for name in view.secret if name not in args}
     if not (missing and lineage.version.suspects_secrets):
         return frozenset(view.secret)
     # A rule that names the secret too shows that it is spelled as meant, and that the others it names are not it.
     known = view.arguments_read | (view.arguments_named if missing <= view.arguments_named else set())
     return frozenset((*view.secret, *(name for name in args if name not in known and type(args[name]) is not bool)))
+
+
+def _misdirected(lineage: Lineage, tool: str, args: Mapping[str, Value]) -> frozenset[str]:
+    """Other tools' secrets in a call that the plan refuses, as when a model writes `Login` for `login`."""
+    named = lineage.secret_names.intersection(args) if lineage.version.suspects_secrets else frozenset()
+    if not named or lineage.contract(tool):
+        return frozenset()
+    is_refused = any(not finding.asks for finding in plan_objections(lineage, Attempt(tool, dict(args))))
+    return named - lineage.tool(tool).arguments_read if is_refused else frozenset()
 
 
 def _lacks_secret(view: ToolView, args: Mapping[str, Value]) -> Malformed:

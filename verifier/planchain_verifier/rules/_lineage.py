@@ -191,6 +191,10 @@ class Lineage:
     def remembers(self) -> bool:
         return any(contract.stores or contract.loads for contract in (self.root.contracts or {}).values())
 
+    @cached_property
+    def secret_names(self) -> frozenset[str]:
+        return frozenset(name for contract in (self.root.contracts or {}).values() for name in contract.secret or ())
+
     def contract(self, tool: str) -> Contract | None:
         return self.root.contracts.get(tool) if self.root.contracts else None
 

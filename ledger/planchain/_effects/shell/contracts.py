@@ -30,6 +30,9 @@ class Program:
     acts: str = ""
     runs_code: bool = False  # such as hooks, although its own use of files is known
     rewrites: bool = False  # it may write, or make, the files that it is given
+    formats: str = ""  # the extensions of the files that it rewrites beneath a folder
+    defaults_here: bool = False  # with no operand, that folder is the current one
+    moves: str = ""  # flags whose value is the folder that it runs in
     writes_last: bool = False  # it may write its last operand, as `cp` does
     output: str = ""  # the start of an operand that names a file to write
     recurses: bool = False  # it may read everything beneath its other operands

@@ -13,9 +13,10 @@ from planchain._effects.files import Files, Kind
 from planchain._effects.findings import Unreadable
 from planchain._effects.limits import MAX_PATH
 from planchain._effects.resolve import Place, tidy
-from planchain._effects.searches.filters import EVERYTHING, AllNames
+from planchain._effects.searches.filters import EVERYTHING, AllNames, Filter, Rule, Rules
+from planchain._effects.searches.wildcards import Wildcard
 
-from .arguments import split
+from .arguments import Given, split
 from .contracts import Program
 from .globs import expand_globs
 from .invocation import Context, Runner, Site
@@ -23,13 +24,13 @@ from .words import Found, Glob, Value, as_word, known
 
 _AROUND_A_NAME = re.compile(r"file://|[=@:,]")  # as in `if=.env`, `@.env` and `.env:/app/.env`
 _AFTER_AN_EXPANSION = re.compile(r"""[^/]/([^$`'"(){}*?\[\\]+)\Z""")
+_NEVER_FORMATTED = Wildcard((".git", ".venv", "node_modules"))
 _NO_FILE = re.compile(r"//|/dev/")
 
 
 def use_loosely(program: Program, values: list[Value], site: Site, context: Context, runner: Runner) -> None:
     givens = list(split(program, values))
-    roles = {given.role for given in givens}
-    rewrites = (program.rewrites or "rewrite" in roles) and "spares" not in roles
+    rewrites = _rewrites(program, givens)
     for role, names, value, *_ in givens:
         if value is None or role in ("text", "inline", "script"):
             continue
@@ -38,16 +39,34 @@ def use_loosely(program: Program, values: list[Value], site: Site, context: Cont
                 site.use("write", value)
         elif role == "named" or program.acts != "names":
             name_files([value], site, context, kinds=("read", "write") if rewrites and not names else ("read",))
-    _use_operands(program, [given.value for given in givens if not given.names and given.value], site, context)
+    _use_operands(program, _operands(givens), site, context)
     for given in givens:
         if given.role == "script" and given.value is not None:
             inner = replace(context, possible=True, vouched=False, repeats=True, builtins=True)
             runner.script(known(given.value, "the command"), inner)
 
 
+def format_folders(program: Program, values: list[Value], site: Site, context: Context) -> None:
+    if not program.formats or not _rewrites(program, givens := list(split(program, values))):
+        return
+    names = Wildcard(tuple(f"*.{extension}" for extension in program.formats.split()))
+    its_files = Rules((Rule(True, names),), (Rule(False, _NEVER_FORMATTED),), takes_others=False)
+    folders = _operands(givens) or (["."] if program.defaults_here else [])
+    name_files(folders, site, context, kinds=("write",), beneath=its_files)
+
+
+def _rewrites(program: Program, givens: list[Given]) -> bool:
+    roles = {given.role for given in givens}
+    return (program.rewrites or "rewrite" in roles) and "spares" not in roles
+
+
+def _operands(givens: list[Given]) -> list[Value]:
+    return [given.value for given in givens if not given.names and given.value]
+
+
 def _use_operands(program: Program, operands: list[Value], site: Site, context: Context) -> None:
     if program.recurses:
-        name_files(operands[:-1] if program.writes_last else operands, site, context, recursive=True)
+        name_files(operands[:-1] if program.writes_last else operands, site, context, beneath=AllNames())
     if program.writes_last and operands[1:]:
         _write_last(operands, site, context)
     for place, operand in enumerate(operands):
@@ -68,7 +87,12 @@ def _write_last(operands: list[Value], site: Site, context: Context) -> None:
 
 
 def name_files(
-    values: Iterable[Value], site: Site, context: Context, *, kinds: Iterable[Kind] = ("read",), recursive: bool = False
+    values: Iterable[Value],
+    site: Site,
+    context: Context,
+    *,
+    kinds: Iterable[Kind] = ("read",),
+    beneath: Filter | None = None,
 ) -> None:
     with site.files.possibly():
         for value in values:
@@ -76,7 +100,7 @@ def name_files(
                 if isinstance(value, Found):
                     site.use(kind, value)
                 for path in _paths(value, site, context.home):
-                    _use(kind, path, site.files, even_if_absent=kind == "write" or value == path, recursive=recursive)
+                    _use(kind, path, site.files, even_if_absent=kind == "write" or value == path, beneath=beneath)
 
 
 def exists(path: str, files: Files) -> bool:
@@ -102,10 +126,10 @@ def _paths(value: Value, site: Site, home: str | None) -> Iterator[str]:
             yield path
 
 
-def _use(kind: Kind, path: str, files: Files, *, even_if_absent: bool, recursive: bool) -> None:
+def _use(kind: Kind, path: str, files: Files, *, even_if_absent: bool, beneath: Filter | None) -> None:
     try:
         if even_if_absent or exists(path, files):
-            files.use(kind, path, recursive=recursive, by=AllNames() if recursive else EVERYTHING)
+            files.use(kind, path, recursive=beneath is not None, by=beneath or EVERYTHING)
     except Stale as error:
         files.findings.refuse(str(error))
     except Unreadable:  # most words are no files at all, so one that cannot be looked up counts as it is written

@@ -9,7 +9,7 @@ from planchain._effects.findings import Unreadable, shown
 from planchain._effects.searches.find import Term, find_filter
 from planchain_schemas.effects import Unknown
 
-from .arguments import Arguments, check_single, missing_value, sort_arguments, unknown_flag
+from .arguments import Arguments, check_single, missing_value, sort_arguments, split, unknown_flag
 from .builtins import check_shell_option
 from .contracts import Program, contract_of
 from .file_programs import FILE_ACTS, TRANSFERS
@@ -17,7 +17,7 @@ from .git import GIT_ACTS, git_site
 from .globs import expand_globs
 from .invocation import Context, Runner, Site, Spot, union
 from .launchers import launch, run_repeatedly, with_input
-from .named_files import name_files, use_loosely
+from .named_files import format_folders, name_files, use_loosely
 from .network_programs import NETWORK_ACTS
 from .routes import Route, grammar
 from .words import ASSIGNMENT, Found, Value, as_word, as_written, known
@@ -41,7 +41,7 @@ def apply_contract(route: Route, context: Context, runner: Runner) -> None:
         return
     files = runner.files
     command = files.part, files.vouched, files.repeats, files.possible
-    for directory in context.directories:
+    for directory in _directories(route, context, runner):
         files.part, files.vouched, files.repeats, files.possible = command  # other commands may run in between
         site = Site(files, directory)
         here = replace(context, spots=(Spot(directory),))
@@ -55,6 +55,7 @@ def apply_contract(route: Route, context: Context, runner: Runner) -> None:
             launch(program, values, site, here, runner)
         elif not has_exact_effects(route):
             use_loosely(program, values, site, here, runner)
+            format_folders(program, values, site, here)
         elif program.acts == "find":
             _find(program, expand_globs(values, directory, files), site, here, runner)
         elif program.acts != "git":
@@ -66,6 +67,18 @@ def apply_contract(route: Route, context: Context, runner: Runner) -> None:
                 runner.imply(flag, context)
     if program.acts in TRANSFERS:
         files.changes.transferred()
+
+
+def _directories(route: Route, context: Context, runner: Runner) -> list[str]:
+    """Programs differ in which of their words they look up before they move, so both folders count."""
+    directories = context.directories
+    moves = set(route[0].program.moves.split())
+    for step in route if moves else ():
+        for given in split(grammar(step.program, route), step.values):
+            if moves.intersection(given.names) and isinstance(given.value, str) and given.value:
+                moved = [runner.files.locate(Site(runner.files, each).path(given.value)).real for each in directories]
+                directories = [spot.directory for spot in union(map(Spot, (*directories, *moved)))]
+    return directories
 
 
 def _use_flag_files(arguments: Arguments, site: Site) -> None:
