@@ -29,7 +29,7 @@ from _pytest.runner import runtestprotocol
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = ROOT / "verifier" / "planchain_verifier"
-WORDING = {"explain._messages", "explain._brief", "_text"}
+WORDING = {"explain._messages", "explain._brief", "explain._dropped", "_text"}
 SUITES = "verifier api plans frozen keys/test_rotation.py mutation/scenarios.py"
 SLOW = "not test_go_sumdb and not test_races and not test_witnessed_ledgers"
 
