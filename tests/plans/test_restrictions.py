@@ -95,7 +95,7 @@ MISTAKES = [
     *((f"deny: {{call: {{mail: {{to: {to}}}}}}}", "{equals: …}") for to in ("'*@a.example'", "[a, '{b,c}']", "'>5'")),
     *(
         (f"deny: {{call: {{mail: {{to: {{regex: '{r}'}}}}}}}}", "whole text")
-        for r in ("^rm", r"\.exe$", r"(?i)\bdrop\b")
+        for r in ("^rm", r"\.exe$", r"(?i)\bdrop\b", "DROP", "(?i)drop table")
     ),
     ("deny: {call: {mail: {'{to,cc}': a}}}", "a rule for each"),
     ("deny: {read: ['!a/b', 'a/**']}", "only the patterns before it"),
@@ -107,6 +107,8 @@ MISTAKES = [
     ("steps: {a: {call: mail, until: []}}", "has no value"),
     ("budget: {usd: null}", "has no value"),
     ("deny: {read: secrets}", "end it with `/**`"),
+    ("deny: {call: {mail: {file: {path: secrets}}}}", "end it with `/**`"),
+    ("deny: {call: Task}", "now called `Agent`"),
     ("deny: {read: /secrets/**}", "leave the first `/` out"),
 ]
 OF_CONTRACTS = [
@@ -118,6 +120,7 @@ OF_CONTRACTS = [
 MEANT = [
     "deny: {shell: ['git {psuh}', 'git push {--froce}', git lfs, gh delete, pnpm lint, git clean -ffdx]}",
     "deny: {shell: [terraform apply --destroy, uv run pytest --extras, kubectl -n prod delete]}",
+    "deny: {call: {mail: [{a: {path: '{secrets}'}}, {a: {path: secrets/**}}, {a: {regex: a|b}}], '{Agent,Task}': any}}",
     "deny: {shell: git}\nask: {shell: git push}",
     "deny: {call: [drop_database, set_config, delete_user, delete_users, 'delete_*', 'set_*', 'refun*', 'mcp__db_*']}",
     "deny: {call: {refund: {iban: {}}, mail: {bcc: {}}}}\nask: {call: {mail: {cc: {}}}}",

@@ -96,7 +96,7 @@ _OF_CONSTRAINTS = {
     "glob": (_REGEX, _CLASS, _TYPOGRAPHY),
     "regex": (
         Lookalike(
-            r"^(\(\?\w+\))?(\\b|\^.*(?<![$*+])$|(?![\^(]|\.[*+]).*(?<!\\)\$$)",
+            r"^(\(\?\w+\))?([\w -]+$|\\b|\^.*(?<![$*+])$|(?![\^(]|\.[*+]).*(?<!\\)\$$)",
             "is written to search, but has to match the whole text",
             "put `.*` where other text may stand, or anchor it at both ends",
         ),

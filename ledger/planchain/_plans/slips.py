@@ -20,6 +20,7 @@ from .tools import shipped, shipped_names
 RealTools: TypeAlias = Mapping[str, Collection[str] | None]  # each with its arguments, or None if it takes any
 _Path: TypeAlias = tuple[str, ...]  # an argument, then fields within it
 
+_RENAMED = {"Task": "Agent"}  # in Claude Code, whose own settings still take the old name
 _CONSTRAINT_KEYS = {"min", "max", "glob", "regex", "equals", "not"}
 
 
@@ -125,6 +126,7 @@ class Names:
 
     def slips(self, scope: Scope) -> Iterator[Slip]:
         for section in _sections(scope):
+            yield from self._former_names(section)
             for rule in section.rules:
                 if _is_constraint(rule.args) and self._tools.ranks.get(rule.tool):
                     hint = f"name the tool, as in {code('TOOL: {' + rule.tool + ': …}')}, or list it under `tools`"
@@ -154,6 +156,13 @@ class Names:
                 elif meant := self._meant(escape_glob(tool), (name,), ()):
                     hint = f"did you mean {code(meant)}? If it takes both, name both under `allow`"
                     yield Slip(("tools", tool), None, name, _lacks(tool, name, known=False), hint)
+
+    def _former_names(self, section: "_Section") -> Iterator[Slip]:
+        lines = {name: rule.line for rule in section.rules for name in spelled(rule.tool)}
+        for old, new in _RENAMED.items():
+            if old in lines and new not in lines and new in self._real and old not in self._real:
+                hint = f"write {code('{' + new + ',' + old + '}')}"
+                yield Slip(section.keys, lines[old], old, f"{code(old)} is now called {code(new)}", hint)
 
     def _of_tool(self, tools: str) -> Iterator[tuple[str, str, str]]:
         names = spelled(tools)
