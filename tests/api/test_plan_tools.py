@@ -195,3 +195,35 @@ def test_a_brief_does_not_list_what_was_dropped(start, refinement, gone, kept):
     )
     run.refine(refinement)
     assert [text for text in gone + kept if text in run.brief()] == kept
+
+
+@pytest.mark.parametrize("name", ["plan_refine", "plan_task", "plan_request"])
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        {"call": "refund", "args": {"amount": 10}},
+        {"allow": {"tools": ["refund"]}, "arguments": {"amount": 10}},
+        {"allow": {"tool": "refund", "params": {"amount": 10}}},
+        {"allow": [{"tool": "refund", "amount": {"max": 10}}]},
+    ],
+)
+def test_limits_that_stand_beside_a_tool_do_not_leave_it_unlimited(ledger, start, name, attempt):
+    _, tools = start(task={"covers": "any"})
+    size = ledger._backend.store.size()
+    said = tools[name]({"goal" if name == "plan_task" else "why": "It is needed", **attempt})
+    assert said.startswith("Not done") and '{"call": {"TOOL": {"ARGUMENT": …}}}' in said
+    assert ledger._backend.store.size() == size
+
+
+@pytest.mark.parametrize(
+    ("allow", "left"),
+    [
+        ({"call": ["view", "edit"], "write": ["src/a.py"]}, {"view", "edit a"}),
+        ([{"write": "src/a.py"}, "edit"], {"edit a"}),
+        ({"tools": ["bash"], "commands": ["git diff"]}, set()),
+    ],
+)
+def test_a_task_that_names_a_tool_and_its_files_is_held_to_those_files(start, allow, left):
+    run, tools = start(task={"covers": "any"})
+    assert tools["plan_task"](goal="Do as asked", allow=allow).startswith("The task is declared")
+    assert allowed(run, CALLS) == left

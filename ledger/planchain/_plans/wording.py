@@ -60,10 +60,13 @@ class _Wording:
     def __init__(self, lineage: Lineage, purpose: Purpose) -> None:
         self._lineage, self._purpose = lineage, purpose
         self._whole_kinds: list[str] = []  # of tools with contracts that a refinement keeps
+        self._whole_tools: list[tuple[str, set[str]]] = []  # with contracts, that a task names, and their kinds
 
     def patterns(self, stated: object) -> list[tuple[str, Any]]:
         found = [pair for item in _items(stated) for pair in self._entry(item)]
         said = {kind for kind, _ in found}
+        # In a task a tool's name stands for all of its effects, which would undo the patterns beside it.
+        found += (("call", {tool: "any"}) for tool, kinds in self._whole_tools if not kinds & said)
         return found + [(kind, "inherit") for kind in self._whole_kinds if kind not in said]
 
     def _entry(self, item: object) -> Iterator[tuple[str, Any]]:
@@ -73,7 +76,18 @@ class _Wording:
             yield from self._tool(*named)
         else:
             for key, value in item.items():
+                self._refuse_stray_limits(str(key), unpacked(value), item)
                 yield from self._keyed(str(key), unpacked(value))
+
+    def _refuse_stray_limits(self, key: str, value: object, item: Mapping[str, Any]) -> None:
+        """Taken for another tool's name, they would leave the tool that they belong to with no limits."""
+        if not isinstance(value, Mapping) or key.lower() in _KINDS or key in self._tools():
+            return
+        if key in _ARGUMENTS or any(_KINDS.get(str(other).lower()) == "call" for other in item):
+            raise PlanError(
+                f"{code(key)} is no tool of the plan",
+                hint='put limits under the name of their tool: {"call": {"TOOL": {"ARGUMENT": …}}}',
+            )
 
     def _keyed(self, key: str, value: Any) -> Iterator[tuple[str, Any]]:
         kind, contract = _KINDS.get(key.lower()), self._lineage.contract(key)
@@ -117,6 +131,9 @@ class _Wording:
             kinds = _kinds_of(contract)
             if whole and purpose == "refine":
                 self._whole_kinds += kinds.values()
+                return
+            if whole and purpose == "task":
+                self._whole_tools.append((tool, set(kinds.values())))
                 return
             if isinstance(args, Mapping) and args and args.keys() <= kinds.keys():
                 yield from ((kinds[name], it) for name, value in args.items() for it in _items(_bare_pattern(value)))
