@@ -462,3 +462,21 @@ def test_only_the_outermost_graphs_input_is_heard(make_stage):
     history = [("user", "Refund 4"), ("assistant", "No")]
     graph.add_edge(START, "critic").compile().invoke({"messages": [*history, ("user", "Refund 5")]})
     assert (stage.ran(), len(stage.rows("hearing"))) == ([5], 1)
+
+
+def test_a_source_takes_nothing_from_other_calls_messages_in_a_command(make_stage):
+    allow = {"call": {"debts": "any", "refund": {"amount": {"from": "debts"}}}}
+    stage = make_stage({"goal": "Refund", "sources": {"debts": {"debts": "$.owed"}}, "allow": allow})
+
+    @tool
+    def debts(runtime: ToolRuntime) -> Command:
+        """Hands on the history with its own answer, as a handoff does."""
+        own = ToolMessage('{"owed": 7}', tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [*runtime.state["messages"], own]})
+
+    page = [
+        AIMessage("", tool_calls=[{"name": "page", "args": {}, "id": "p"}]),
+        ToolMessage('{"owed": 9}', tool_call_id="p"),
+    ]
+    agent(stage, Scripted(calls=[("debts", {})]), debts).invoke({"messages": [("user", "Read"), *page, ("user", "Go")]})
+    assert [bool(stage.run.check("refund", {"amount": amount})) for amount in (7, 9)] == [True, False]

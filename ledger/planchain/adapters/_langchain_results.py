@@ -11,7 +11,8 @@ from planchain._runtimes.returned import from_parts
 
 
 class Returned:
-    def __init__(self) -> None:
+    def __init__(self, call_id: str) -> None:
+        self._call_id = call_id
         self._noted: object = None
 
     def noting(self, tool: BaseTool) -> BaseTool:
@@ -31,7 +32,9 @@ class Returned:
     def value(self, result: Any) -> object:
         if isinstance(result, Command):
             updated = result.update.get("messages", []) if isinstance(result.update, dict) else result.update
-            result = next((each for each in updated or () if isinstance(each, ToolMessage)), None)
+            answers = (each for each in reversed(updated or ()) if isinstance(each, ToolMessage))
+            # A handoff passes on the history, which has the results of other calls.
+            result = next((each for each in answers if each.tool_call_id == self._call_id), None)
         if not isinstance(result, ToolMessage):
             return None
         structured = result.artifact.get("structured_content") if isinstance(result.artifact, dict) else None  # MCP

@@ -47,7 +47,7 @@ class GraphCall:
         self.own, self._request, self._messages_key, self._graph = own, request, messages_key, graph
         self._tool, self._id = request.tool_call["name"], request.tool_call["id"] or ""
         outer, self._alone = running.get(), alone
-        self._returned = Returned()
+        self._returned = Returned(self._id)
         self._answer: object = None  # to this call's own interrupt
         self._task = request.runtime.config.get("configurable", {})
         self.agent_label: str | None = request.runtime.config.get("metadata", {}).get("lc_agent_name")
