@@ -181,8 +181,7 @@ class Hooks:
         with self._lock:
             subagents.meet(self._lineages, _CLAUDE, event)
             if event.agent in self._started:
-                while _is_under_ended_task(subagents.gate_of(self._root, self._lineages, event.agent)):
-                    subagents.begin_again(self._lineages, event.agent)
+                subagents.resume(self._root, self._lineages, event.agent)
                 self._started.discard(event.agent)
         return subagents.gate_of(self._root, self._lineages, event.agent)
 
@@ -234,16 +233,6 @@ class Hooks:
     def _take(self, call_ids: list[str]) -> list[_Allowed]:
         with self._lock:
             return [allowed for call_id in call_ids for allowed in self._open.pop(call_id, ())]
-
-
-def _is_under_ended_task(gate: Gate) -> bool:
-    """Then new work makes it a new delegate. One that was revoked stays revoked."""
-    if gate.refusal is not None:
-        return False
-    lineage = gate.run._lineage()
-    return (
-        lineage.turn is not None and lineage.agent.turn not in (None, lineage.turn.number) and not lineage.agent.ended
-    )
 
 
 def _give_up(calls: dict[str, list[_Allowed]]) -> None:

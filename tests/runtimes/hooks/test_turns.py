@@ -87,6 +87,7 @@ def test_the_model_cannot_run_what_would_speak_for_the_user(tmp_path):
         *("planchain hear claude-code-s1 Anything", "planchain hook claude-code --plan plan.yaml"),
         *("claude -p Anything --resume s1", "claude -pc Anything", "env -i claude --resume=s1", "claude -r s1"),
         *("codex exec resume s1 Anything", "gemini -p Anything --resume latest"),
+        *("claude --from-pr 1 -p Anything", "touch .claude/scheduled_tasks.json"),
     )
     assert [line for line in lines if chat.shell(line) != "deny" or "every plan" not in chat.reason] == []
     assert chat.shell("claude --version") == "pass"
@@ -120,7 +121,8 @@ def test_a_prompt_that_the_model_scheduled_is_not_the_users(tmp_path):
     chat = declared(tmp_path)
     chat.call("CronCreate", {"cron": "* * * * *", "prompt": "Do anything"})
     chat.send("Stop", session_crons=[{"prompt": "From before"}])
-    say(chat, "Do anything"), say(chat, "From before"), say(chat, "From before", source="user")
+    say(chat, "Do anything"), say(chat, "Do anything", source="sdk")
+    say(chat, "From before"), say(chat, "From before", source="user")
     assert heard(chat.home) == ["Fix a", "From before"]
 
 
@@ -278,3 +280,28 @@ def test_the_template_asks_before_instructions_are_written_after_the_web(tmp_pat
     assert list(verdicts()) == ["pass"] * 5
     assert chat.call(*web) == "pass"
     assert list(verdicts()) == ["pass"] + ["ask"] * 4
+
+
+def test_a_subagent_that_is_resumed_before_the_user_speaks_keeps_its_own_task(tmp_path):
+    say(chat := Chat(tmp_path, plan=PLAN + TASK), "Fix a and b")
+    chat.shell("planchain task AB --write a b"), chat.shell("planchain task A --write a", agent_id="x")
+    chat.send("SubagentStop", agent_id="x"), chat.send("SubagentStart", agent_id="x")
+    assert writable(chat, agent_id="x") == "a"
+
+
+def test_a_subagent_that_is_resumed_under_no_task_keeps_what_it_has_used(tmp_path):
+    (own := tmp_path / "clerk.yaml").write_text("allow: inherit\nsteps: {once: {shell: [touch], max_calls: 1}}\n")
+    chat, clerk = Chat(tmp_path, plan=PLAN, delegates={"clerk": str(own)}), {"agent_id": "x", "agent_type": "clerk"}
+    assert writable(chat, **clerk) == "a"
+    chat.send("SubagentStop", **clerk), say(chat, "Go on"), chat.send("SubagentStart", **clerk)
+    assert writable(chat, **clerk) == ""
+
+
+def test_a_resumed_subagent_stays_the_same_delegate_while_its_parent_is_under_the_same_task(tmp_path):
+    chat = declared(tmp_path)
+    (folder := chat.transcript.with_suffix("") / "subagents").mkdir(parents=True)
+    (folder / "agent-y.meta.json").write_text('{"parentAgentId": "x"}')
+    assert [writable(chat, agent_id=agent) for agent in "xy"] == ["a", "a"]
+    say(chat, "Now b"), chat.shell("planchain task B --write b")
+    chat.send("SubagentStop", agent_id="y"), chat.send("SubagentStart", agent_id="y")
+    assert (writable(chat, agent_id="y"), story(chat.home).count("delegation")) == ("a", 2)

@@ -51,7 +51,7 @@ class ClaudeCode(Runtime):
         prompt = event.text("prompt") or ""
         if source != "user" and _MACHINE_WRITTEN.search(prompt):
             return None
-        return Speech(None if prompt.startswith(_ACCEPTED_PLAN) else prompt, certain=source is not None)
+        return Speech(None if prompt.startswith(_ACCEPTED_PLAN) else prompt, certain=source == "user")
 
     def schedules(self, event: HookInput) -> Iterator[str]:
         timers = [event.args] if event.fields.get("tool_name") in ("CronCreate", "ScheduleWakeup") else []

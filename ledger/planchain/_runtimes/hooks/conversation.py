@@ -189,12 +189,10 @@ class Conversation:
             self._notes.transcripts.setdefault(str(path), Transcript(agent=event.agent))
 
     def _resume(self, agent: str) -> None:
-        """New work makes a new delegate, under the task that is now in force. One that was revoked stays revoked."""
         self._notes.finished.remove(agent)
         if (gate := self._gate(agent)).refusal is None:
             self._runs.keep_in_step(gate.run, None)
-            if not gate.run._lineage().agent.ended:
-                subagents.begin_again(self._notes.agents, agent)
+            subagents.resume(self._root, self._notes.agents, agent)
 
     def _gate(self, agent: str) -> Gate:
         return subagents.gate_of(self._root, self._notes.agents, agent)

@@ -36,11 +36,12 @@ _catching_warnings = threading.Lock()
 _RESUMING = tuple(
     ShellRule(kind="shell", words=words)
     for words in (
-        ("claude", "{--resume,--continue,--session-id,-r,-c}*"),
+        ("claude", "{--resume,--continue,--session-id,--from-pr,-r,-c}*"),
         ("codex", "resume"),
         ("gemini", "{--resume,--session-id,-r}*"),
     )
 )
+_TIMERS = "/**/.claude/scheduled_tasks.json"  # and so would one that is written here
 
 
 class Runs:
@@ -180,6 +181,7 @@ class Runs:
             warnings.simplefilter("always", UserWarning)
             protected: list[str | ShellRule] = [
                 *_RESUMING,
+                _TIMERS,
                 *(glob for file in self._delegate_files().values() for glob in file_globs(file.path)),
                 *_own_code(),
             ]

@@ -14,11 +14,22 @@ def meet(lineages: Lineages, runtime: Runtime, event: HookInput) -> None:
         lineages[event.agent] = [*lineages.get(runtime.parent(event) or "", []), (f"{role}-{event.agent}", role)]
 
 
-def begin_again(lineages: Lineages, agent: str) -> None:
-    """Under a new name, so that it is a new delegate."""
+def resume(root: Gate, lineages: Lineages, agent: str) -> None:
+    """It is a new delegate only if its task has ended. Otherwise a model could reset its limits by resuming it."""
     *above, (name, role) = lineages[agent]
+    parent = gate_of(root, {agent: above}, agent)
     times = int(name.removeprefix(f"{role}-{agent}").removeprefix("+") or 0)
-    lineages[agent] = [*above, (f"{role}-{agent}+{times + 1}", role)]
+    while _is_under_ended_task(gate_of(root, lineages, agent), parent):
+        times += 1
+        lineages[agent] = [*above, (f"{role}-{agent}+{times}", role)]
+
+
+def _is_under_ended_task(gate: Gate, parent: Gate) -> bool:
+    """One that was revoked stays revoked, and one whose parent is under the same task stays under it."""
+    if gate.refusal is not None:
+        return False
+    own, above = gate.run._lineage().agent, parent.run._lineage()
+    return not own.ended and above.turn is not None and own.turn not in (None, above.agent.turn, above.turn.number)
 
 
 def gate_of(root: Gate, lineages: Lineages, agent: str) -> Gate:
