@@ -12,7 +12,7 @@ import tracemalloc
 import pytest
 
 from planchain import Ledger, LedgerError
-from planchain._admin import doctor, refold
+from planchain._admin import doctor
 from planchain._writer.stores import Query, Row
 from planchain._writer.stores.opening import open_store
 from planchain._writer.stores.sqlite import SqliteStore
@@ -307,7 +307,7 @@ def test_memory_does_not_grow_with_the_log(folder, monkeypatch):
         held[entries] = tracemalloc.get_traced_memory()[0]
 
     held = {}
-    monkeypatch.setattr(refold, "_PAGE_ROWS", 16)
+    monkeypatch.setattr("planchain._writer.stores.sql._PAGE_ROWS", 16)
     monkeypatch.setattr("planchain_verifier.rules._state._MOST_HELD", 16)
     with open_ledger(folder) as ledger:
         agent = ledger.start(PLAN)
