@@ -107,7 +107,6 @@ MISTAKES = [
     ("steps: {a: {call: mail, until: []}}", "has no value"),
     ("budget: {usd: null}", "has no value"),
     ("deny: {read: secrets}", "end it with `/**`"),
-    ("deny: {call: {mail: {file: {path: secrets}}}}", "end it with `/**`"),
     ("deny: {call: Task}", "now called `Agent`"),
     ("deny: {read: /secrets/**}", "leave the first `/` out"),
 ]

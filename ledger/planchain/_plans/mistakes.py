@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from planchain._errors import PlanError
-from planchain_schemas.scope import CallRule, Contract, PathRule, Rule, Scope
+from planchain_schemas.scope import Contract, PathRule, Rule, Scope
 from planchain_verifier.explain import describe_rule
 from planchain_verifier.patterns import glob_matcher
 
@@ -22,7 +22,6 @@ from .spelling import spelled
 
 _LIMITING = ("max_total", "once_per", "after", "reset_by", "until", "secret")
 _MOST_NAMES = 5000  # that are looked at in the workspace, nearest first
-_FOLDER_HINT = "end it with `/**`, or put braces around its name to mean the folder alone"
 _PACKAGES = ("node_modules", "site-packages")
 
 
@@ -90,7 +89,7 @@ def on_disk(scope: Scope, workspace: str, file: str | None) -> Iterator[Mistake]
                 folder = next((path for path in nested() if f"/{path}".endswith(f"{rule.glob[2:]}/")), None)
             if folder:
                 problem = f"matches the folder {code(folder)}, and nothing in it"
-                hint = _FOLDER_HINT
+                hint = "end it with `/**`, or put braces around its name to mean the folder alone"
             elif top and not os.path.lexists(f"/{top}") and os.path.lexists(Path(workspace, top)):
                 problem = f"starts at the root of the disk, and {code(top)} is in the workspace"
                 hint = f"leave the first `/` out, or write {code('/{' + top + '}')} to mean the root"
@@ -100,11 +99,6 @@ def on_disk(scope: Scope, workspace: str, file: str | None) -> Iterator[Mistake]
             else:
                 continue
             yield Mistake(_error(file, rule, f"{describe(keys, rule)} {problem}", hint), "too_literal")
-        for call in (rule for rule in rules if isinstance(rule, CallRule)):
-            for glob in (constraint.path for constraint in (call.args or {}).values() if constraint.path):
-                if "{" not in glob and os.path.isdir(os.path.join(workspace, glob)):
-                    problem = f"{describe(keys, call)} matches the folder {code(glob)}, and nothing in it"
-                    yield Mistake(_error(file, call, problem, _FOLDER_HINT), "too_literal")
 
 
 def _is_for_any_folder(rule: PathRule) -> bool:
