@@ -46,11 +46,10 @@ from .backend import Answer, Stale, Submission, T, check_id
 from .forks import Seen, check_no_fork
 from .storage import StoreStorage
 from .stores import Query, Row, known_keys
-from .stores.sql import SqlStore
+from .stores.sql import PAGE_ROWS, SqlStore
 
 ALLOWED = Decision("allow", "ok", "Allowed.")
 _RUNS_KEPT = 256
-_PAGE_ROWS = 512
 
 
 class Prepared(NamedTuple):
@@ -269,7 +268,7 @@ class Keeper:
         while True:
             with self.lock:
                 self._catch_up()
-                page = self.store.rows(query, _PAGE_ROWS)
+                page = self.store.rows(query, PAGE_ROWS)
             if not page:
                 return
             yield from page

@@ -307,7 +307,7 @@ def test_memory_does_not_grow_with_the_log(folder, monkeypatch):
         held[entries] = tracemalloc.get_traced_memory()[0]
 
     held = {}
-    monkeypatch.setattr("planchain._writer.stores.sql._PAGE_ROWS", 16)
+    monkeypatch.setattr("planchain._writer.stores.sql.PAGE_ROWS", 16)
     monkeypatch.setattr("planchain_verifier.rules._state._MOST_HELD", 16)
     with open_ledger(folder) as ledger:
         agent = ledger.start(PLAN)

@@ -18,7 +18,7 @@ _SET_SETTING = (
     "INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 )
 PAGE_BYTES = 8 * 2**20
-_PAGE_ROWS = 512
+PAGE_ROWS = 512
 _HELD_BYTES = 8 * 2**20
 
 
@@ -191,7 +191,7 @@ class SqlStore(ABC):
         return self.page(sql, (*used.values(), *query.kinds, limit), order)
 
     def rows_from(self, start: int) -> Iterator[Row]:
-        while page := self.rows(Query(start=start), _PAGE_ROWS):
+        while page := self.rows(Query(start=start), PAGE_ROWS):
             yield from page
             start = page[-1].number + 1
 
