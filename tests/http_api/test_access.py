@@ -10,6 +10,7 @@ from planchain._http.wire import MAX_BODY_BYTES, SignedRecord, Trial, body_diges
 from planchain._keys.folder import LocalKey
 from planchain._writer.drafts import draft
 from planchain._writer.stores import Query
+from planchain._writer.trusting import amend_trust
 from planchain_schemas.records import Action, Approval
 from support.ledgers import audited
 from support.servers import PLAN, ThreadServer, action, body_of, home_keys
@@ -124,7 +125,7 @@ def test_tokens_are_stored_hashed_and_end_at_once_on_every_replica(server, locat
 
 def test_a_distrusted_key_can_neither_read_nor_write(server, run):
     assert run.authorize("note", {})
-    server.service.keeper.amend_trust(lambda _: f"distrust {run._signer().key_id} from 2")
+    amend_trust(server.service.keeper, lambda _: f"distrust {run._signer().key_id} from 2")
     assert server.ask((run._signer(), "shop"), "/v1/records")[0] == 401
     assert run.authorize("note", {}).code == "unavailable"
 
@@ -231,7 +232,7 @@ def test_where_a_page_ends_does_not_tell_what_a_sibling_called(server, run, monk
 def test_a_token_ends_with_the_trust_in_its_key(server, run):
     token = server.token("approver", key := LocalKey().key_id)
     assert server.ask(token, "/v1/records")[0] == 200
-    server.service.keeper.amend_trust(lambda _: f"distrust {key} from 1")
+    amend_trust(server.service.keeper, lambda _: f"distrust {key} from 1")
     assert server.ask(token, "/v1/records")[0] == 401
 
 

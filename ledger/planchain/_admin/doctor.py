@@ -115,7 +115,7 @@ class _Doctor:
 
     def _fill(self, fresh: SqlStore) -> None:
         self._follow_log(to_repair=True)
-        for row in self._store.rows_from(0):
+        for row in self._store.all_rows(Query()):
             wrong = self._scratch.run("SELECT hashes FROM rows WHERE number = ?", row.number)
             fresh.append(_mended(row, wrong[0][0]) if wrong else row, ())
         for run, key, value in self._scratch.stream("SELECT run, key, value FROM cells"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from planchain._scratch import Scratch
-from planchain._writer.stores import Row
+from planchain._writer.stores import Query, Row
 from planchain._writer.stores.sql import SqlStore
 from planchain_verifier.auditing import Entry, Replay, at_entry
 from planchain_verifier.log import Frontier, Invalid, Trust
@@ -19,7 +19,7 @@ class Refold:
 
     def rest(self) -> Iterator[tuple[Row, Row, list[str]]]:
         """Each further row as it is, as it should be, and the cells that it sets. Raises `Invalid` at a bad entry."""
-        for row in self._store.rows_from(self.tree.size):
+        for row in self._store.all_rows(Query(start=self.tree.size)):
             with at_entry(self.tree.size):
                 right, cells = self._take(row)
             yield row, right, cells

@@ -15,6 +15,7 @@ from planchain._files import exists, sync_folder, wait_for_lock, write_whole
 from planchain._keys.folder import KeyFolder, LocalKey, public_half
 from planchain._writer.keeper import Keeper
 from planchain._writer.stores import Query
+from planchain._writer.trusting import amend_trust
 from planchain_schemas.envelope import split
 from planchain_schemas.records import Plan
 from planchain_verifier.log import Trust, unsafe_reopen, verifier_key
@@ -57,7 +58,7 @@ def add_owner(keeper: Keeper, key_id: str, name: str | None) -> None:
     if name is not None and not (name.isprintable() and name.split(" ") == name.split() and "#" not in name):
         raise PlanchainError(f"{name!r} cannot name an owner: use words with single spaces, and no `#`")
     _check_no_agent(keeper, key_id)
-    keeper.amend_trust(line)
+    amend_trust(keeper, line)
 
 
 def add_successor(keeper: Keeper, new: str, old: str) -> None:
@@ -72,7 +73,7 @@ def add_successor(keeper: Keeper, new: str, old: str) -> None:
         return f"owner {new} {name}"
 
     _check_no_agent(keeper, new)
-    keeper.amend_trust(line)
+    amend_trust(keeper, line)
 
 
 def distrust(keeper: Keeper, key_id: str, start: int | None = None) -> int:
@@ -86,7 +87,7 @@ def distrust(keeper: Keeper, key_id: str, start: int | None = None) -> int:
             raise PlanchainError("no other key could sign checkpoints; run `planchain keys rotate log` first")
         return f"distrust {key_id} from {size if start is None else start}"
 
-    keeper.amend_trust(line)
+    amend_trust(keeper, line)
     return keeper.trust().distrusted[key_id]
 
 

@@ -31,7 +31,8 @@ from planchain_verifier.rules import item_digest
 from .locations import open_backend
 from .outbox import Outbox
 from .protected import protected_rules
-from .run import Run, Session
+from .run import Run
+from .session import Session
 
 
 class Ledger:

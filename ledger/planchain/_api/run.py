@@ -1,50 +1,35 @@
 """`Run`: one agent's side of a log."""
 
 import contextlib
-import hashlib
 import os
 import time
-import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import partial
-from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from planchain._approvals.pending import Pending, describe_pending, describe_question
 from planchain._decision import Decision
 from planchain._effects.attempts import faulty, observe
-from planchain._effects.results import Wrapped, offered
-from planchain._errors import LedgerError, PlanchainError, PlanError, Refused
-from planchain._keys.folder import KeyFolder, LocalKey
+from planchain._errors import PlanchainError, PlanError, Refused
 from planchain._plans import PlanSource, load_child, load_grant, load_task
 from planchain._plans.slips import check_tools
-from planchain._writer.backend import Answer, Backend, Stale, Submission
+from planchain._writer.backend import Answer, Stale, Submission
 from planchain._writer.drafts import Context, Evidence, accepted, check_name, draft, draft_action, labels, reasons, send
-from planchain_schemas import cbor
 from planchain_schemas.effects import Fault
 from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.keys import Signer
 from planchain_schemas.limits import MAX_HEARD
-from planchain_schemas.records import (
-    Close,
-    Delegation,
-    Hearing,
-    Outcome,
-    Record,
-    Refinement,
-    Request,
-    Revocation,
-    Task,
-    Usage,
-)
-from planchain_schemas.values import Number, normalise, number
+from planchain_schemas.records import Close, Delegation, Hearing, Record, Refinement, Request, Revocation, Task, Usage
+from planchain_schemas.values import Number, number
 from planchain_verifier.explain import brief, describe_rule
 from planchain_verifier.rules import Attempt, Lineage, Question, State, beyond_lineage, waiting_question
 
 from .call import Call, warn_on_failure
 from .guard import POLL_SECONDS, Guard
-from .outbox import Outbox
+from .outcomes import draft_outcome
 from .plan_tools import PlanTool, plan_tools
+from .session import Session
 from .worktrees import made_by_agent
 
 P = ParamSpec("P")
@@ -53,30 +38,6 @@ Arguments = Mapping[str, Any] | None
 Folder = str | os.PathLike[str] | None
 
 _TRIES = 3  # when another handle refines between signing and judging
-
-
-class Session(NamedTuple):
-    """What the runs of one `Ledger` share."""
-
-    backend: Backend
-    keys: KeyFolder
-    on_pending: Callable[[Pending], object] | None
-    owner: Callable[[], Signer]  # raises where the owner's key is not at hand
-    outbox: Outbox
-    guarded: set[str]  # the tools and functions that `guard` has wrapped
-    under_way: weakref.WeakValueDictionary[str, Call]  # the allowed calls that have yet to end, by id
-    unheard: dict[str, Callable[[], None]]  # by run: what logs the user's last message, until that has succeeded
-
-    @contextlib.contextmanager
-    def new_key(self) -> Iterator[LocalKey]:
-        """A key is saved before the record that names it, and dropped only if that is known to be refused."""
-        key = self.keys.new_agent()
-        try:
-            yield key
-        except PlanchainError as error:
-            if not isinstance(error, LedgerError):
-                self.keys.discard_agent(key.key_id)
-            raise
 
 
 class Run:
@@ -158,7 +119,7 @@ class Run:
     def finish(self, decision: Decision | str, ok: bool | None = True, result: object = None) -> None:
         """Log how an allowed call ended. `ok=None` is unknown, which is not success. `result` is kept as a digest."""
         try:
-            outcome = self._outcome(decision, ok, result)
+            outcome = draft_outcome(self._backend, self._id, self._signer, decision, ok, result)
         except Malformed as error:
             raise PlanchainError(str(error)) from None
         accepted(self._backend.submit(outcome))
@@ -315,7 +276,8 @@ class Run:
 
     def _report(self, tool: str, decision: Decision, ok: bool | None, result: object, later: bool = False) -> None:
         """As `finish`, but it never raises, and outlasts a ledger that is away."""
-        self._session.outbox.send(f"the outcome of {tool}", lambda: self._outcome(decision, ok, result), later=later)
+        sign = partial(draft_outcome, self._backend, self._id, self._signer, decision, ok, result)
+        self._session.outbox.send(f"the outcome of {tool}", sign, later=later)
 
     def _report_use(self, tokens: int, usd: Number, context: Context) -> None:
         """The same for `spend`."""
@@ -333,24 +295,6 @@ class Run:
         """In this process, by this agent or one below it."""
         calls = (reference() for reference in self._session.under_way.valuerefs())
         return [call for call in calls if call and call.is_open and f"{call.agent}/".startswith(f"{self._id}/")]
-
-    def _outcome(self, decision: Decision | str, ok: bool | None, result: object) -> Submission:
-        if isinstance(decision, str):
-            row = self._backend.find(decision)
-            action, allowed, began = row.id, row.verdict == "allow", row.time
-            tool = row.tool or ""
-        else:
-            action, allowed, began = bytes.fromhex(decision.id), decision.verdict == "allow", decision._time
-            tool = decision._tool
-        if not action or not allowed:
-            raise Refused("missing_parent", "only a call that `authorize` allowed has an outcome")
-        detail = None
-        if result is not None:
-            values = offered(self._backend.lineage(self._id, recent=True), tool, result) if ok else None
-            whole = result.whole if isinstance(result, Wrapped) else result
-            detail = {"result": _result_digest(whole), "offered": values}
-        duration = max(0, self._backend.now() - began)
-        return draft(Outcome, self._signer(), detail, agent=self._id, parent=action, ok=ok, duration=duration)
 
     def _lineage(self) -> Lineage:
         return self._backend.lineage(self._id)
@@ -422,13 +366,3 @@ def _is_cost(amount: int | float | Decimal) -> bool:
         return number(amount) >= 0
     except Malformed:
         return False
-
-
-def _result_digest(result: object) -> bytes:
-    """SHA-256 of text or bytes, and otherwise of the value's CBOR or, failing that, its `repr`."""
-    if not isinstance(result, str | bytes):
-        try:
-            result = cbor.encode(normalise(result))
-        except Malformed:
-            result = repr(result)
-    return hashlib.sha256(result.encode(errors="replace") if isinstance(result, str) else result).digest()

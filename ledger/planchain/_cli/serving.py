@@ -15,6 +15,7 @@ from planchain._writer.drafts import check_name
 from planchain._writer.stores import copying
 from planchain._writer.stores.opening import needs_extra
 from planchain._writer.stores.sqlite import SqliteStore
+from planchain._writer.trusting import amend_trust
 from planchain_schemas.keys import check_key
 from planchain_verifier.explain import moment
 
@@ -77,10 +78,11 @@ def serve(
                 raise PlanchainError("nobody could start a run: add --owner DID, from `planchain keys new owner`")
             owners = [(_local_owner(), "")]
         if owners:
-            service.keeper.amend_trust(
+            amend_trust(
+                service.keeper,
                 lambda trust: "\n".join(
                     f"owner {key} {name}" for key, name in owners if name or key not in trust.owners
-                )
+                ),
             )
         server = configure(build_app(service, rate), tls_cert, tls_key)
         if not tls_cert and not is_loopback(host):

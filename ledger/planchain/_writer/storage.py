@@ -30,6 +30,10 @@ class RowStorage(Storage):
         row = self._row(record_id)
         return open_details(self._open(row.envelope).record, row.detail, None).detail if row else None
 
+    def index(self, record_id: bytes) -> int | None:
+        row = self._row(record_id)
+        return row.number if row else None
+
     def _row(self, record_id: bytes) -> Row | None:
         row = self._find(record_id)
         return row if row and row.run == self._run else None

@@ -1,6 +1,6 @@
 """The rules. `judge` gives a record its stamp, `decide` answers a call, and `apply` changes a run's state."""
 
-from ._admission import admit
+from ._admission import admit, admit_lineage
 from ._apply import apply
 from ._attempt import Attempt
 from ._cells import (
@@ -35,7 +35,8 @@ from ._verdicts import Finding, verdict_name
 
 __all__ = [
     "ANSWER_LIFETIME", "LONG_TEXT", "MARKS_KEY", "SCOPED_KINDS", "TURN_KEY", "Agent", "Attempt", "CompiledPlan",
-    "Details", "Finding", "Lineage", "Past", "Proof", "Question", "State", "Storage", "admit", "agent_key", "alike",
+    "Details", "Finding", "Lineage", "Past", "Proof", "Question", "State", "Storage", "admit", "admit_lineage",
+    "agent_key", "alike",
     "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "attempt_of", "beneath",
     "beyond_lineage", "can_ever_run", "covered_writes", "decide", "effect_objections", "exhausted_budgets",
     "fault_objection", "finished_key", "hide", "home_of", "item_digest", "judge", "limits", "offer", "open_details",

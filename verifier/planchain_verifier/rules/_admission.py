@@ -78,6 +78,19 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
         _check_patterns(state, signed, lineage.root.workspace, lineage.version, lineage)
 
 
+def admit_lineage(state: State, agent_id: str) -> None:
+    """A key can be distrusted from an earlier entry. What it signed since fails an audit, and grants nothing."""
+    if not state.trust.distrusted:
+        return
+    links = {link for ref in state.lineage(agent_id).agent.judges for link in (ref.plan, *ref.grants)}
+    for link in links - state.trusted_links:
+        signed, index = state.record(link), state.storage.index(link)
+        if index is None or state.trust.distrusts(signed.signer, index):
+            cause = f"a {signed.record.kind} of its lineage is signed by {signed.signer}, which is no longer trusted"
+            raise Invalid("distrusted_key", cause)
+        state.trusted_links.add(link)
+
+
 def admit_task(lineage: Lineage, detail: Detail) -> None:
     try:
         if detail.task is None or len(detail.task.to_bytes()) > MAX_ENVELOPE_BYTES:

@@ -82,6 +82,10 @@ class Storage:
         """Of a hearing or a task."""
         return None
 
+    def index(self, record_id: bytes) -> int | None:
+        """An entry's place in the log."""
+        return None
+
 
 @final
 class State:
@@ -93,6 +97,7 @@ class State:
         self.pasts: dict[bytes, Past] = {}
         self.records: dict[bytes, Signed[Record]] = {}
         self.lineages: dict[str, Lineage] = {}  # by agent, as last asked for
+        self.trusted_links: set[bytes] = set()  # those that `admit_lineage` has passed under this trust
         # `...` until read. Python 3.11's `cached_property` would hold one lock for all runs while a storage answers.
         self._last: Stamp | EllipsisType | None = ...
         self._key: bytes | EllipsisType | None = ...
@@ -139,6 +144,7 @@ class State:
         """Read all that can change from the storage again. Records never change, so their compiled plans stay."""
         self.cells.clear()
         self.pasts.clear()
+        self.trusted_links.clear()
         self._last = self._key = ...
 
     def trim(self) -> None:

@@ -13,7 +13,7 @@ from planchain._files import exists, sync_folder, write_whole
 from planchain._keys.folder import KeyFolder, public_half_of
 from planchain_verifier.log import Frontier, Invalid, Trust, unsafe_read_checkpoint
 
-from . import known_keys
+from . import Query, known_keys
 from .sql import SqlStore
 from .sqlite import SqliteStore
 
@@ -145,7 +145,7 @@ def _copy(source: SqlStore, target: SqlStore, checkpoints: Iterable[str] = (), t
     heads = [trust.open_checkpoint(note, witnessed=False)[0] for note in notes]
     heads += [unsafe_read_checkpoint(latest)] if latest else []
     tree = Frontier()
-    for row in source.rows_from(0):
+    for row in source.all_rows(Query()):
         hashes = b"".join(tree.append(row.stored.leaf))
         if (row.number, row.hashes) != (tree.size - 1, hashes):
             raise Invalid("damaged", "it is missing, or is not the entry that the tree holds", tree.size - 1)

@@ -1,8 +1,8 @@
 """The queries that every SQL store shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -190,10 +190,16 @@ class SqlStore(ABC):
         sql = f"SELECT {COLUMNS} FROM entries WHERE {' AND '.join(where)} ORDER BY number {order} LIMIT ?"
         return self.page(sql, (*used.values(), *query.kinds, limit), order)
 
-    def rows_from(self, start: int) -> Iterator[Row]:
-        while page := self.rows(Query(start=start), PAGE_ROWS):
+    def all_rows(self, query: Query, around: Callable[[], AbstractContextManager[None]] = nullcontext) -> Iterator[Row]:
+        """Every row that matches. Each page is read inside `around`, and handed over outside it."""
+        while True:
+            with around():
+                page = self.rows(query, PAGE_ROWS)
+            if not page:
+                return
             yield from page
-            start = page[-1].number + 1
+            last = page[-1].number
+            query = query._replace(stop=last) if query.newest_first else query._replace(start=last + 1)
 
     def page(self, sql: str, values: Sequence[object], order: str) -> list[Row]:
         """The rows of a query, up to the first that takes them past `PAGE_BYTES`."""
