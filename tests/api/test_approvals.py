@@ -216,3 +216,12 @@ def test_an_approver_sees_long_values_but_no_secret(ledger, start, plan):
     assert (pending.args["to"], type(pending.args["token"])) == (args["to"], bytes)
     ledger.approve(waiting.id)
     assert run.authorize("send", args)
+
+
+def test_a_question_says_when_its_call_has_since_gone_over_a_limit(ledger, tmp_path):
+    plan = {"goal": "Pay", "allow": {"call": {"note": "any"}}, "ask": {"call": {"pay": "any"}}, "budget": {"calls": 1}}
+    run = ledger.start(plan, workspace=tmp_path)
+    run.authorize("pay")
+    assert ledger.pending()[0].denial is None
+    run.authorize("note")
+    assert "The budget of 1 calls is used up" in ledger.pending()[0].denial

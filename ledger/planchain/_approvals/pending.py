@@ -41,6 +41,7 @@ class Pending:
     directory: str | None = None
     effects: tuple[str, ...] = ()
     rule: str | None = None  # which rule of which plan asks
+    denial: str | None = None  # why the call would now be denied even if approved, such as a limit since reached
     changes: tuple[str, ...] = ()  # what granting a request would do
     approvals: int = 0
     quorum: int = 1
@@ -84,9 +85,12 @@ def describe_question(state: State, row: Row, question: Question, clock: int) ->
     elif details.detail:
         attempt = attempt_of(details)
         rule = row.message  # a server gives no agent the run's key, without which the call cannot be judged again
+        denial = None
         if state.key is not None:
-            finding = decide(state, lineage, attempt, parent=lineage.agent.head, clock=clock).finding
-            rule = cause(finding) if finding else None
+            verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=clock)
+            rule = cause(verdict.finding) if verdict.finding else None
+            if verdict.name == "deny":
+                rule, denial = None, rule
         effects = attempt.reading.effects if attempt.reading else ()
         fields = {
             "tool": attempt.tool,
@@ -94,6 +98,7 @@ def describe_question(state: State, row: Row, question: Question, clock: int) ->
             "directory": attempt.facts.directory if attempt.facts else None,
             "effects": tuple(describe_effect(effect, lineage.root.workspace, 2**20) for effect in effects),
             "rule": rule,
+            "denial": denial,
             "approvals": len(question.approvers),
             "quorum": lineage.root.quorum,
         }

@@ -23,6 +23,7 @@ from planchain_verifier.rules import Attempt, Lineage, State, allowed_throughout
 from .pending import grant_changes
 
 _NO_PATTERN = "What is widened must still fit the call, and a word that is not known, such as `$X`, needs `--similar`."
+_MUST_FIT = "The grant has to let this call through."
 _LIMITS = (
     "A grant of calls lifts no `deny`, `ask`, order or limit; approve the one call, or have the agent request more."
 )
@@ -42,9 +43,14 @@ class Offer(NamedTuple):
 
 
 def offer_grant(
-    backend: Backend, action_id: str, *, similar: bool = False, widen: Mapping[str, Any] | None = None
+    backend: Backend,
+    action_id: str,
+    *,
+    similar: bool = False,
+    widen: Mapping[str, Any] | None = None,
+    written: Grant | None = None,
 ) -> Offer:
-    """Raises `Refused` if the call would still be stopped after the grant."""
+    """Raises `Refused` if the call would still be stopped after the grant. `written` is one in the owner's words."""
     row = backend.find(action_id)
     record = unsafe_reopen(row.envelope).record
     if not isinstance(record, Action) or row.verdict == "allow":
@@ -55,15 +61,15 @@ def offer_grant(
 
     def look(state: State) -> Offer:
         lineage = state.lineage(row.agent)
-        grant = Grant(allow=tuple(_rules(lineage, attempt, similar, widen or {})))
+        grant = written or Grant(allow=tuple(_rules(lineage, attempt, similar, widen or {})))
         check_grant(lineage, grant.allow)
         amended = state.lineage_of(lineage.agent, grant)
         verdict = decide(state, amended, attempt, parent=lineage.agent.head, clock=backend.now())
         finding = verdict.finding if verdict.code != "ok" or verdict.question else None
         if finding:
             advice = _NO_PATTERN if finding.code == "out_of_scope" or finding.asks == b"otherwise" else _LIMITS
-            raise Refused(finding.code, f"Not granted. {cause(finding)} {advice}")
-        if not grant.allow:
+            raise Refused(finding.code, f"Not granted. {cause(finding)} {_MUST_FIT if written else advice}")
+        if not (written or grant.allow):
             raise PlanchainError("the plan already allows this call")
         return Offer(row.agent, lineage.agent.head, row.id, grant, tuple(grant_changes(lineage, grant)))
 

@@ -88,6 +88,7 @@ def pending_lines(item: Pending, *, whole: bool = False) -> Iterator[Line]:
         "Effects": [printable(effect, limit) for effect in item.effects],
         "Would": item.changes or (["change nothing"] if item.kind == "request" else []),
         "Rule": [item.rule] if item.rule else [],
+        "Warning": [f"It would be denied even if you approved it. {item.denial}"] if item.denial else [],
         "Lineage": [" → ".join(dict.fromkeys(item.lineage))],
         "Spent": item.spent,
         "Approvals": [f"{item.approvals} of {item.quorum}"] if item.quorum > 1 else [],
