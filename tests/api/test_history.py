@@ -164,8 +164,8 @@ def test_a_denial_says_what_stopped_it_and_what_to_do(ledger, workspace):
     )
     run = ledger.start(plan, workspace=workspace)
     assert run.check("bash", {"command": "terraform plan && terraform destroy"}).message == (
-        'Not run: `terraform destroy` (part 2 of 2). Denied by "Clean up the deployment logic", deploy.yaml:7. '
-        "Nothing was executed. You may run: terraform plan, pytest."
+        'Not run: `terraform destroy` (part 2 of 2). Denied by "Clean up the deployment logic", deploy.yaml:7, '
+        "rule `shell: terraform destroy`. Nothing was executed. You may run: terraform plan, pytest."
     )
     assert "refund {amount: {max: 50}}" in run.check("refund", {"amount": 51}).message
     message = run.check("\x1b[2J\u202e", {"a": "\n" * 5000}).message

@@ -3,7 +3,7 @@
 import datetime
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -19,6 +19,19 @@ _LAST_MOMENT = 253_402_300_799_000  # the end of the year 9999
 _BLANKS = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u180b\u180c\u180d\u180f\u2800\u3164\uffa0").union(
     map(chr, (*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)))
 )
+# Where such characters belong to the writing. Anywhere else they could only hide something.
+_EMOJI = "[\xa9\xae\u203c\u2049\u2122\u2139\u2194-\u27bf\u2934\u2935\u2b05-\u2b55\u3297\u3299\U0001f000-\U0001faff]"
+_JOINING = "[\u0620-\u065f\u066e-\u06d3\u0710-\u07f5\u0900-\u0dff]"  # Arabic to Sinhala
+_BESIDE_A_SPACE = r"""[^\s/\\#|&<>=*@~'"`-]"""  # beside these, a shell or a path would read it unlike a person
+_ORDINARY = (
+    f"({_EMOJI}[\ufe0e\ufe0f]?(?:\u200d{_EMOJI}\ufe0f?)*"
+    "(?:(?<=\U0001f3f4)\U000e0067\U000e0062(?:\U000e0065\U000e006e\U000e0067|\U000e0073\U000e0063\U000e0074"
+    "|\U000e0077\U000e006c\U000e0073)\U000e007f)?"  # the flags of England, Scotland and Wales
+    "|[0-9#*]\ufe0f\u20e3"
+    f"|(?<={_JOINING})[\u200c\u200d](?={_JOINING})|(?<=[\u094d\u09cd\u0ccd\u0d4d\u0dca])[\u200c\u200d]"
+    f"|(?<={_BESIDE_A_SPACE})[\xa0\u2009\u202f\u3000](?={_BESIDE_A_SPACE}))"
+)
+_LEAST_SHARE = 24  # characters of each text, where several share a line
 
 
 def printable(text: str, limit: int = 200) -> str:
@@ -26,9 +39,19 @@ def printable(text: str, limit: int = 200) -> str:
     shown = text if len(text) <= limit else text[: limit - 1] + "…"
     if shown.isprintable() and (shown.isascii() or _BLANKS.isdisjoint(shown)):
         return shown
-    return "".join(
-        char if char.isprintable() and char not in _BLANKS else char.encode("unicode_escape").decode() for char in shown
-    )
+    return re.sub(f"{_ORDINARY}|[^ -~]", lambda found: found[1] or _visible(found[0]), shown)
+
+
+def _visible(char: str) -> str:
+    return char if char.isprintable() and char not in _BLANKS else char.encode("unicode_escape").decode()
+
+
+def fitted(describe: Callable[[int], str], limit: int) -> str:
+    """`describe` cuts each of several texts to a length. The longest give way, so that the last is not lost."""
+    each = limit
+    while len(text := describe(each)) > limit and each > _LEAST_SHARE:
+        each = max(_LEAST_SHARE, each * 2 // 3)
+    return text
 
 
 def moment(millis: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from planchain._plans import RootPlan
 from planchain._plans.render import render, yaml_flow
 from planchain_schemas.scope import Scope
-from planchain_verifier.explain import describe_rule, moment, printable
+from planchain_verifier.explain import describe_rule, may_match_under, moment, printable
 from planchain_verifier.kinds import RuleSet, find_widening
 from planchain_verifier.narrowing import Unprovable, Work
 from planchain_verifier.rules import limits
@@ -66,7 +66,8 @@ def _dropped(parent: Scope, child: Scope, workspace: str) -> Iterator[Change]:
         yield Change("dropped", "otherwise", "ask")
     for key, rules in (("ask", parent.ask), ("otherwise.ask", otherwise_rules(parent))):
         for rule in not_in(rules, (*child.allow, *child.ask, *otherwise_rules(child))):
-            if not getattr(rule, "exception", False):
+            still_asks = key == "ask" and may_match_under(child, rule, workspace)
+            if not still_asks and not getattr(rule, "exception", False):
                 yield Change("dropped", f"{key}.{rule.kind}", describe_rule(rule))
 
 

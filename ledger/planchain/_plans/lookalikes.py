@@ -122,7 +122,8 @@ def is_one_argument(name: str) -> bool:
 def in_pattern(node: Node, text: str, lookalikes: tuple[Lookalike, ...], restricts: bool) -> Iterator[Mistake]:
     unmarked = _MEANT.sub("\u25a1", text[:_LONGEST])
     found = next((item for item in lookalikes if re.search(item.form, unmarked)), None)
-    if found is None and _EDGES in lookalikes and printable(unmarked, _LONGEST) != unmarked:
+    is_hidden = printable(unmarked, _LONGEST) != unmarked or re.search(r"[^\S ]", unmarked)
+    if found is None and _EDGES in lookalikes and is_hidden:
         found = Lookalike("", "holds a line break or an invisible character", "type it again, one pattern to a line")
     if found:
         hint = found.hint + (f". If it is meant as written, write `{{{found.sign}}}`" if found.sign else "")

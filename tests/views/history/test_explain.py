@@ -27,7 +27,7 @@ def test_a_denial_has_its_rule_authority_reasons_and_evidence(drift):
         "Effects    terraform plan",
         "           terraform destroy",
         "Verdict    deny (denied)",
-        f"Rule       Denied by {ROOT}, deploy.yaml:13.",
+        f"Rule       Denied by {ROOT}, deploy.yaml:13, rule `shell: terraform destroy`.",
         "           `terraform destroy` matches `shell: terraform destroy`.",
         "Authority  plan: Clean up the deployment logic, signed by the owner",
         "           refinement: Merge the duplicate staging modules, signed by the agent PR-42",
@@ -45,7 +45,7 @@ def test_a_denial_has_its_rule_authority_reasons_and_evidence(drift):
 
 def test_an_allowed_call_names_the_pattern_and_the_plans_of_its_time(drift):
     early, delegated = explained(drift, drift.read), explained(drift, drift.test)
-    assert early["rules"] == [f"Allowed by `read: **` in {ROOT}, deploy.yaml:7."]
+    assert early["rules"] == [f"Allowed by {ROOT}, deploy.yaml:7, rule `read: **`."]
     assert [link["kind"] for link in early["authority"]] == ["plan"]
     assert [link["kind"] for link in delegated["authority"]] == ["plan", "refinement", "delegation"]
     assert delegated["signed_by"] == "the agent PR-42/tester"

@@ -1,8 +1,8 @@
-"""Which rules a later plan has left with nothing to match. Only a brief asks, so a doubt keeps the rule."""
+"""Which rules a later plan has left with nothing to match. No verdict turns on it, so a doubt keeps the rule."""
 
 import re
 
-from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, PathRule, Rule, ShellRule
+from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, PathRule, Rule, Scope, ShellRule
 
 from ..narrowing import maps_overlap, names_overlap
 from ..patterns._globs import glob_matcher, literal_of
@@ -19,11 +19,15 @@ def is_dropped(lineage: Lineage, plan: CompiledPlan, rule: Rule) -> bool:
         contracts = lineage.root.contracts or {}
         if any(contract.gives_effects and glob_matcher(rule.tool)(name) for name, contract in contracts.items()):
             return False  # such a tool is in scope by its effects
-    return any(
-        not any(_may_overlap(rule, kept, plan.workspace) for kept in (*scope.allow, *scope.ask, *scope.otherwise))
-        for scope in (later.scope for later in lineage.plans[lineage.plans.index(plan) + 1 :])
-        if scope.otherwise != "ask"
-    )
+    later_plans = lineage.plans[lineage.plans.index(plan) + 1 :]
+    return not all(may_match_under(later.scope, rule, plan.workspace) for later in later_plans)
+
+
+def may_match_under(scope: Scope, rule: Rule, workspace: str) -> bool:
+    """Whether the scope lets anything through that an earlier plan's rule could match."""
+    if scope.otherwise == "ask":
+        return True
+    return any(_may_overlap(rule, kept, workspace) for kept in (*scope.allow, *scope.ask, *scope.otherwise))
 
 
 def _may_overlap(rule: Rule, kept: Rule, workspace: str) -> bool:

@@ -1,6 +1,8 @@
 """Messages that let a model recover: what did not run, which rule of which plan stopped it, and what to do next."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from planchain_schemas.effects import Effect, PathEffect
 from planchain_schemas.scope import USER, CallRule, Rule
@@ -16,6 +18,8 @@ from ..rules._lineage import CompiledTask, Lineage
 from ..rules._verdicts import Finding
 
 _SHOWN = 20
+_NEAREST = 5
+_WORD = re.compile(r"[^\W_]+")
 _ASK_OWNER = "If the goal needs more, ask the owner for it."
 _NEXT = {
     "revoked": "Stop, and report what is left undone.",
@@ -67,7 +71,8 @@ def explain_refusal(lineage: Lineage, kind: str, finding: Finding) -> str:
         rules = [rule for rule in (finding.plan or lineage.head).scope.allow if rule.kind == effect]
         if effect == "call":
             rules = [*rules_for_tool(rules, example["call"])] or rules
-        sentences.append(f"That plan lets you {KINDS[effect].verb}: {_listed(rules)}." if rules else "")
+        nearest = _nearest(rules, str(example[effect]))
+        sentences.append(f"That plan lets you {KINDS[effect].verb}: {nearest}." if rules else "")
     else:
         sentences.append(cause(finding))
     if finding.code == "widens":
@@ -85,9 +90,9 @@ def cause(finding: Finding) -> str:
     if finding.code == "no_task":
         return f"No task has been declared since the user last spoke, and {place(finding)} needs one for this."
     if finding.code == "needs_approval":
-        return (
-            f"{note}. " if note else ""
-        ) + f"Approval is required by {place(finding)}.{_origins(finding)}{_also(finding)}"
+        unlisted = ", which asks about what it does not allow" if finding.asks == b"otherwise" else ""
+        required = f"Approval is required by {place(finding)}{unlisted}.{_origins(finding)}{_also(finding)}"
+        return f"{note}. {required}" if note else required
     if finding.code == "out_of_scope":
         return f"Outside the scope of {place(finding)}.{_origins(finding)}"
     if finding.code == "denied":
@@ -98,17 +103,15 @@ def cause(finding: Finding) -> str:
 
 
 def place(finding: Finding) -> str:
-    """The plan by its goal, then the rule by its line or, failing that, by its pattern."""
+    """The plan by its goal and its file, then the rule itself: whoever reads this may not have the file."""
     if finding.plan is None:
         return "the plan"
     scope = finding.plan.scope
     named = f'"{printable(scope.goal, 100)}"'
     line = finding.rule.line if finding.rule else finding.step.step.line if finding.step else None
-    if scope.source and line is not None:
-        return f"{named}, {printable(scope.source)}:{line}"
-    if finding.rule:
-        return f"{named}, rule `{finding.rule.kind}: {describe_rule(finding.rule)}`"
-    return f"{named}, {printable(scope.source)}" if scope.source else named
+    if scope.source and (line is not None or not finding.rule):
+        named += f", {printable(scope.source)}" + ("" if line is None else f":{line}")
+    return f"{named}, rule `{finding.rule.kind}: {describe_rule(finding.rule)}`" if finding.rule else named
 
 
 def _left_task(finding: Finding, task: CompiledTask) -> str:
@@ -178,20 +181,20 @@ def _only_beneath(subject: Subject, effects: Sequence[Effect]) -> bool:
 
 
 def _alternatives(lineage: Lineage, finding: Finding, subject: Subject) -> str:
-    kind = subject.kind
+    kind, wanted = subject.kind, _as_pattern(subject, lineage.root.workspace)
     # An ancestor's later refinement may be narrower than the agent's own plan.
     later = lineage.plans[lineage.plans.index(lineage.head) :]
     plan = finding.plan if finding.code == "out_of_scope" and finding.plan in later else lineage.head
     rules = [rule for rule in (plan or lineage.head).scope.allow if rule.kind == kind]
     if isinstance(subject, CallEffect) and (same_tool := rules_for_tool(rules, subject.tool)):
         if finding.code == "out_of_scope":
-            return f"You may call it like this, with no other arguments: {_listed(same_tool)}."
+            return f"You may call it like this, with no other arguments: {_nearest(same_tool, wanted)}."
     elif isinstance(subject, CallEffect):
         rules = [rule.model_copy(update={"args": None}) for rule in rules]
     if not rules:
         return f"This plan lets you {KINDS[kind].verb} nothing."
     but = f", but not {describe_rule(finding.rule)}" if finding.rule and lineage.head.allow.strict(subject) else ""
-    return f"You may {KINDS[kind].verb}: {_listed(rules)}{but}."
+    return f"You may {KINDS[kind].verb}: {_nearest(rules, wanted)}{but}."
 
 
 def rules_for_tool(rules: Sequence[Rule], tool: str) -> list[CallRule]:
@@ -202,5 +205,33 @@ def _listed(rules: Sequence[Rule]) -> str:
     return _first_few(list(dict.fromkeys(map(describe_rule, rules))), ", ")
 
 
-def _first_few(texts: list[str], separator: str) -> str:
-    return separator.join(texts[:_SHOWN]) + (f" and {len(texts) - _SHOWN} more" if len(texts) > _SHOWN else "")
+def nearest_allowed(finding: Finding) -> str:
+    """Of a plan that an effect is outside: the few patterns that come closest to it."""
+    subject, plan = finding.subject, finding.plan
+    if subject is None or plan is None:
+        return ""
+    rules = [rule for rule in plan.scope.allow if rule.kind == subject.kind]
+    if isinstance(subject, CallEffect):
+        rules = [*rules_for_tool(rules, subject.tool)] or [rule.model_copy(update={"args": None}) for rule in rules]
+    return f"It allows {subject.kind}: {_nearest(rules, _as_pattern(subject, plan.workspace)) or 'nothing'}."
+
+
+def _as_pattern(subject: Subject, workspace: str) -> str:
+    return describe_effect(subject, workspace).removeprefix(f"{subject.kind} ")
+
+
+def _nearest(rules: Sequence[Rule], wanted: str) -> str:
+    """By the words that they share with what was wanted, and then by how far they start alike."""
+    texts = list(dict.fromkeys(map(describe_rule, rules)))
+    if len(texts) > _NEAREST:
+        words = set(_WORD.findall(wanted))
+        texts.sort(key=lambda text: (-len(words.intersection(_WORD.findall(text))), -_same_start(text, wanted)))
+    return _first_few(texts, ", ", _NEAREST)
+
+
+def _same_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
+
+
+def _first_few(texts: list[str], separator: str, shown: int = _SHOWN) -> str:
+    return separator.join(texts[:shown]) + (f" and {len(texts) - shown} more" if len(texts) > shown else "")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from planchain_schemas.errors import Malformed
 from planchain_schemas.scope import CallRule, Constraint
 
-from .._text import flow, plain_arguments, printable
+from .._text import fitted, flow, plain_arguments, printable
 from .._unicode import Unicode
 from .._versions import RulesVersion
 from ..narrowing._comparison import Comparison
@@ -80,7 +80,11 @@ class Calls(Kind[CallRule, CallEffect]):
 
 
 def describe_call(tool: str, args: Mapping[str, Any], limit: int = 200) -> str:
-    return printable(f"{tool} {flow(args, limit)}" if args else tool, limit)
+    if len(text := f"{tool} {flow(args, limit)}" if args else tool) > limit:
+        # What names the target is short, and what is sent to it is long.
+        args = dict(sorted(args.items(), key=lambda argument: len(flow(argument[1], limit))))
+        text = fitted(lambda each: f"{tool} {flow(args, each)}", limit)
+    return printable(text, limit)
 
 
 class _Search:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Self
 
-from planchain_schemas.effects import ShellEffect
+from planchain_schemas.effects import ShellEffect, Word
 from planchain_schemas.scope import ShellRule
 
+from .._text import fitted
 from .._versions import RulesVersion
 from ..narrowing._comparison import Comparison
 from ..narrowing._evident import command_within
@@ -54,7 +55,13 @@ class Shell(Kind[ShellRule, ShellEffect]):
     @staticmethod
     def describe_effect(effect: ShellEffect, workspace: str, limit: int) -> str:
         words = (*effect.assignments, *effect.words)
-        return " ".join(shlex.quote(word[:limit]) if isinstance(word, str) else word.text for word in words)
+        return fitted(lambda each: " ".join(_describe_word(word, each) for word in words), limit)
+
+
+def _describe_word(word: Word, limit: int) -> str:
+    if not isinstance(word, str):
+        return word.text
+    return shlex.quote(word if len(word) <= limit else word[: limit - 1] + "…")
 
 
 def _command_language(glob: CommandGlob) -> Atom:

@@ -203,8 +203,7 @@ def _matched(finding: Finding, workspace: str) -> list[str]:
 def _allowed_by(lineage: Lineage, subject: Subject) -> str | None:
     if (rule := lineage.head.allow.strict(subject)) is None:
         return None
-    where = place(Finding("ok", plan=lineage.head, rule=rule if rule.line and lineage.head.scope.source else None))
-    return f"Allowed by `{rule.kind}: {describe_rule(rule)}` in {where}."
+    return f"Allowed by {place(Finding('ok', plan=lineage.head, rule=rule))}."
 
 
 def _names(source: Source, entries: list[LogEntry]) -> dict[str, str]:
