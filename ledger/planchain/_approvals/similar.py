@@ -11,6 +11,7 @@ from planchain._plans.literals import literal_arguments, unquotable
 from planchain._plans.slips import check_grant
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import send
+from planchain._writer.stores import Row
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Action, Reanchor
 from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule
@@ -51,17 +52,11 @@ def offer_grant(
     written: Grant | None = None,
 ) -> Offer:
     """Raises `Refused` if the call would still be stopped after the grant. `written` is one in the owner's words."""
-    row = backend.find(action_id)
-    record = unsafe_reopen(row.envelope).record
-    if not isinstance(record, Action) or row.verdict == "allow":
-        raise PlanchainError(f"{row.id.hex()[:12]} is not a waiting or refused call")
-    if row.detail is None:
-        raise PlanchainError(f"the call {row.id.hex()[:12]} has been erased")
-    attempt = attempt_of(open_details(record, row.detail, row.reading))
+    row, attempt = stopped_call(backend, action_id)
 
     def look(state: State) -> Offer:
         lineage = state.lineage(row.agent)
-        grant = written or Grant(allow=tuple(_rules(lineage, attempt, similar, widen or {})))
+        grant = written or Grant(allow=tuple(covering_rules(lineage, attempt, similar, widen or {})))
         check_grant(lineage, grant.allow)
         amended = state.lineage_of(lineage.agent, grant)
         verdict = decide(state, amended, attempt, parent=lineage.agent.head, clock=backend.now())
@@ -76,7 +71,17 @@ def offer_grant(
     return backend.inspect(row.agent, look)
 
 
-def _rules(lineage: Lineage, attempt: Attempt, similar: bool, widen: Mapping[str, Any]) -> Iterator[Rule]:
+def stopped_call(backend: Backend, action_id: str) -> tuple[Row, Attempt]:
+    row = backend.find(action_id)
+    record = unsafe_reopen(row.envelope).record
+    if not isinstance(record, Action) or row.verdict == "allow":
+        raise PlanchainError(f"{row.id.hex()[:12]} is not a waiting or refused call")
+    if row.detail is None:
+        raise PlanchainError(f"the call {row.id.hex()[:12]} has been erased")
+    return row, attempt_of(open_details(record, row.detail, row.reading))
+
+
+def covering_rules(lineage: Lineage, attempt: Attempt, similar: bool, widen: Mapping[str, Any]) -> Iterator[Rule]:
     root = lineage.root
     if not lineage.tool(attempt.tool).has_effects:
         if not attempt.fault and lineage.not_allowing(attempt.by_name):

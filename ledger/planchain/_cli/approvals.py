@@ -79,6 +79,9 @@ def grant(
     similar: Annotated[
         bool, typer.Option("--similar", help="Also a file's or a URL's folder, and a command's further words.")
     ] = False,
+    always: Annotated[
+        bool, typer.Option("--always", help="Add the rule to a coding agent's plan file, so that it lasts.")
+    ] = False,
     yes: Yes = False,
     key: KeyOption = None,
     ledger: Location = None,
@@ -89,6 +92,15 @@ def grant(
     """
     constraints = {name: parse_document(text, "--widen").data() for name, text in pairs("--widen", widen).items()}
     with open_ledger(ledger, key) as opened:
+        if always:
+            from planchain._runtimes.hooks.always import close_question, offer_rule
+
+            rule = offer_rule(opened, id, similar=similar, widen=constraints)
+            confirm([[(rule.path, "bold")], *([line] for line in rule.lines)], "Add it to the plan?", yes=yes)
+            rule.save()
+            close_question(opened, id)
+            done("Added. The agent can make the call again.", file=rule.path, changes=rule.rules)
+            return
         offer = offer_grant(opened._backend, id, similar=similar, widen=constraints)
         heading = [(f"For {offer.agent} and what it later delegates, this will:", "bold")]
         confirm([heading, *(["  ", change] for change in offer.changes)], "Grant it?", yes=yes)

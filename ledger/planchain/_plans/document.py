@@ -159,7 +159,7 @@ class _Composer(_Counter):
         self.anchors: dict[str, Node] = {}
 
     def document(self) -> Node:
-        roots = (self.node(next(self.events), 0) for event in self.events if _kind(event) == "DocumentStart")
+        roots = (self.node(next(self.events), 0) for event in self.events if event_kind(event) == "DocumentStart")
         stated = (root for root in roots if not root.blank)
         if (root := next(stated, None)) is None:
             raise PlanError("the file is empty", file=self.file, hint="`planchain init` writes a first plan")
@@ -169,7 +169,7 @@ class _Composer(_Counter):
 
     def node(self, event: Any, depth: int) -> Node:
         self.line = event.start_mark.line + 1
-        place, kind = Node(None, self.file, self.line), _kind(event)
+        place, kind = Node(None, self.file, self.line), event_kind(event)
         if kind == "Alias":
             if event.anchor not in self.anchors:
                 raise place.error(f"YAML reads {code('*' + event.anchor)} as an alias", _QUOTE_IT)
@@ -189,7 +189,7 @@ class _Composer(_Counter):
         return node
 
     def until(self, end: str) -> Iterator[Any]:
-        while _kind(event := next(self.events)) != end:
+        while event_kind(event := next(self.events)) != end:
             yield event
 
     def recount(self, node: Node, place: Node, depth: int) -> None:
@@ -236,5 +236,5 @@ class _Composer(_Counter):
         )
 
 
-def _kind(event: object) -> str:
+def event_kind(event: object) -> str:
     return type(event).__name__.removesuffix("Event")

@@ -126,6 +126,11 @@ def first_name(name: str) -> str:
     return re.sub(r"\+[0-9]+$", "", name)
 
 
+def names_so_far(name: str) -> list[str]:
+    first = first_name(name)
+    return [first, *(f"{first}+{count}" for count in range(1, int(name.removeprefix(first) or 0) + 1))]
+
+
 def _names_origins(node: Node) -> bool:
     return "from" in node.keywords() or any(map(_names_origins, node.children()))
 

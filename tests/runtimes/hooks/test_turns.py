@@ -207,6 +207,19 @@ def test_new_work_does_not_revive_a_revoked_subagent(tmp_path):
     assert writable(chat, agent_id="x") == ""
 
 
+def test_revoking_a_subagent_stops_it_under_its_later_names(tmp_path):
+    chat = declared(tmp_path)
+    assert writable(chat, agent_id="x") == "a"
+    say(chat, "Now b"), chat.shell("planchain task B --write b")
+    chat.send("SubagentStop", agent_id="x"), chat.send("SubagentStart", agent_id="x")
+    assert writable(chat, agent_id="x") == "b"
+    with Ledger(chat.home) as ledger:
+        ledger.revoke("claude-code-s1/agent-x")
+    assert writable(chat, agent_id="x") == ""
+    chat.send("SubagentStop", agent_id="x"), chat.send("SubagentStart", agent_id="x")
+    assert writable(chat, agent_id="x") == ""
+
+
 def test_a_successor_has_the_users_words_and_everyones_task(tmp_path):
     plan = PLAN.replace("[CronCreate]", "{pay: {to: {from: user}}}") + TASK
     chat = declared(tmp_path, plan=plan)

@@ -14,7 +14,7 @@ from planchain._writer.stores import Query
 from planchain_schemas.errors import Malformed
 from planchain_verifier.rules import State, finished_key
 
-from . import declaring, hearing, prompts, rewriting, subagents, written
+from . import declaring, hearing, prompts, replies, rewriting, subagents, written
 from .notes import Notes, OpenCall, Transcript
 from .runs import Runs
 from .runtime import Ended, HookInput, Json, Runtime
@@ -32,6 +32,7 @@ class Conversation:
         self._runtime, self._runs, self._notes, self._unaccepted = runtime, runs, notes, unaccepted
         self._root, self._auto_allow = runs.gate(notes.successors), auto_allow
         self.for_user: list[str] = []
+        self._replies = replies.Replies(runs.ledger, self._root, notes, self.for_user)
         self.waits = False  # the call was refused until someone approves it in the ledger
 
     def answer(self, event: HookInput) -> Json:
@@ -40,10 +41,9 @@ class Conversation:
         if event.kind == "spawn":  # the runtime has yet to note who its parent is, so it is delegated to later
             return self._brief(event)
         self._meet(event)
-        spoke = hearing.listen(self._runtime, self._notes, self._root.run, event, self.for_user)
-        how_to_declare = declaring.instruction(self._root.run._lineage()) if spoke else ""
+        for_model = self._listen(event)
         if event.kind == "result":
-            note = rewriting.follow_up(self._notes, event, self.for_user) or how_to_declare
+            note = rewriting.follow_up(self._notes, event, self.for_user) or for_model
             if ended := self._runtime.result(event):
                 self._end(ended, event)
             return self._runtime.context(event, note) if note else {}
@@ -56,9 +56,10 @@ class Conversation:
         self._give_up_on(self._is_over(event))
         if event.kind == "stop" and event.agent:
             self._notes.finished = list(dict.fromkeys((*self._notes.finished, event.agent)))
-        elif event.kind == "stop" and self._notes.writes:
+        elif event.kind == "stop":
             self.for_user += written.summary(self._root.run, self._notes.writes)
             self._notes.writes = []
+            self._replies.repeat()
         if event.kind in ("start", "turn") and not event.agent:
             self._runs.keep_in_step(self._root.run, None)
             advice = self._advice() or ""
@@ -67,13 +68,22 @@ class Conversation:
             self._notes.announced = advice
             if event.kind == "start" or not self._notes.briefed:
                 self._notes.briefed = True
-                return self._brief(event)
-        return self._runtime.context(event, how_to_declare) if how_to_declare else {}
+                return self._brief(event, for_model)
+        return self._runtime.context(event, for_model) if for_model else {}
 
     def allowing(self, event: HookInput) -> Json:
         """The answer for a call that the plan has allowed."""
         skip = self._auto_allow and self._runtime.may_skip_prompt(event) and self._needs_no_prompt(event)
         return self._runtime.verdict(event, "allow", GRANTED) if skip else {}
+
+    def _listen(self, event: HookInput) -> str:
+        """What to tell the model if the user has spoken. An answer to a question leaves the task as it is."""
+        if (speech := hearing.from_user(self._runtime, self._notes, event, self.for_user)) is None:
+            return ""
+        if answered := self._replies.take(speech.words):
+            return answered
+        hearing.hear(self._runtime, self._root.run, speech.words, self.for_user)
+        return declaring.instruction(self._root.run._lineage())
 
     def _judge(self, event: HookInput) -> Json:
         runtime, gate = self._runtime, self._gate(event.agent)
@@ -137,8 +147,13 @@ class Conversation:
             call.prompt = f"{runtime.title}'s permission prompt, in {event.text('permission_mode')} mode"
             call.counted = prompts.touches_a_step(gate.run, event)
             self._open(call, gate, tool)
-            return runtime.verdict(event, "ask", prompts.wording(decision))
-        if decision.verdict == "ask":
+            lasting = f" To allow it for good: `planchain grant {decision.id[:12]} --always`."
+            reason = prompts.wording(decision) + (lasting if self._replies.offer(decision.id) else "")
+            return runtime.verdict(event, "ask", reason)
+        if decision.verdict == "ask" and self._notes.gets_prompts and not event.nested and gate.can_approve():
+            self._replies.ask(decision.id)
+            instead += replies.FOR_MODEL
+        elif decision.verdict == "ask":
             self.waits = True
             self.for_user.append(f"A call waits: see `planchain pending`, then `planchain approve {decision.id[:12]}`.")
         if advice := self._advice():
@@ -170,9 +185,10 @@ class Conversation:
             return False
         return not any(effect.kind == "shell" and runs_project_code(effect) for effect in reading.effects)
 
-    def _brief(self, event: HookInput) -> Json:
+    def _brief(self, event: HookInput, more: str = "") -> Json:
         run = self._root.run
-        return self._runtime.context(event, f"{_PREFACE}{run.brief()}\n{declaring.instruction(run._lineage())}".strip())
+        more = more or declaring.instruction(run._lineage())
+        return self._runtime.context(event, f"{_PREFACE}{run.brief()}\n{more}".strip())
 
     def _advice(self) -> str | None:
         """What only the user can put right."""

@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from planchain._errors import LedgerError
 from planchain._files import wait_for_lock, write_whole
+from planchain._home import hooks_folder
+from planchain._runtimes.delegates import first_name
 
 from .exchange import DEADLINE_SECONDS, Reply
 from .subagents import Lineages
@@ -26,6 +28,13 @@ class OpenCall(BaseModel):
     counted: bool = False  # a step will be charged for it once it has run
     original: str | None = None  # the digest that it had before it was rewritten
     note: str = ""  # for the model, with the result
+
+
+class Asked(BaseModel):
+    """A question that the user's next message may answer."""
+
+    record: str
+    rule: str = ""  # the digest of the lasting rule that was offered with it
 
 
 class Write(BaseModel):
@@ -74,9 +83,18 @@ class Notes(BaseModel):
     finished: list[str] = []  # sub-agents, until they are given new work
     gets_prompts: bool = False  # settings that were written by hand may lack that event
     scheduled: list[str] = []  # digests of the prompts that timers will send
+    asked: list[Asked] = []
     writes: list[Write] = []
     calls: list[OpenCall] = []
     transcripts: dict[str, Transcript] = {}
+
+
+def plan_of(ledger: str, run: str) -> str | None:
+    """The plan file of the conversation that a run belongs to."""
+    try:
+        return Notes.model_validate_json((hooks_folder(ledger) / f"{first_name(run)}.json").read_bytes()).plan_path
+    except (OSError, ValidationError):
+        return None
 
 
 @contextlib.contextmanager

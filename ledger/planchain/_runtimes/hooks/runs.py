@@ -19,6 +19,7 @@ from planchain._api.run import Run
 from planchain._errors import LedgerError, PlanchainError
 from planchain._home import default_location, local_folder
 from planchain._plans import PlanSource, PlanText, RootPlan, load_child
+from planchain._runtimes.delegates import names_so_far
 from planchain._runtimes.gate import Gate
 from planchain_schemas.scope import ShellRule
 from planchain_verifier.patterns import escape_glob
@@ -46,7 +47,7 @@ _TIMERS = "/**/.claude/scheduled_tasks.json"  # and so would one that is written
 
 class Runs:
     def __init__(self, ledger: Ledger, first: str, notes: Notes, options: Options) -> None:
-        self._ledger, self._first, self._notes, self._options = ledger, first, notes, options
+        self.ledger, self._first, self._notes, self._options = ledger, first, notes, options
         self.for_user: list[str] = []
 
     @property
@@ -54,7 +55,7 @@ class Runs:
         return self.numbered(self._notes.successors)
 
     def numbered(self, number: int) -> Run:
-        return Run(self._ledger._session, f"{self._first}+{number}" if number else self._first)
+        return Run(self.ledger._session, f"{self._first}+{number}" if number else self._first)
 
     def begin(self, path: str, workspace: str, model: str | None) -> None:
         notes, file = self._notes, PlanFile(path, self._options.ledger)
@@ -112,18 +113,18 @@ class Runs:
         return Gate(self.numbered(number), self._options.runtime, delegates=plans, costs=TranscriptCosts())
 
     def keep_in_step(self, agent: Run, role: str | None) -> None:
-        """End an agent that was ended in an earlier run, and narrow one whose own plan file has changed."""
-        name = agent.id.removeprefix(self.current.id)
-        for earlier in self._all()[:-1]:
-            for place in dict.fromkeys(("", name)):
-                if self._has_ended(earlier.id + place) and not self._has_ended(self.current.id + place):
-                    self._ledger.revoke(self.current.id + place, why=f"{earlier.id + place} has ended")
+        """End an agent that was ended in an earlier run or by an earlier name. Narrow one whose plan has changed."""
+        for place in dict.fromkeys(("", agent.id.removeprefix(self.current.id))):
+            present = self.current.id + place
+            for earlier in (run.id + name for run in self._all() for name in names_so_far(place)):
+                if earlier != present and self._has_ended(earlier) and not self._has_ended(present):
+                    self.ledger.revoke(present, why=f"{earlier} has ended")
         if role is None or (path := self._notes.delegates.get(role)) is None:
             return
         file = PlanFile(path, self._options.ledger)
         for text in file.accepted.texts[1:] if file.accepted else ():
             if (mark := f"{agent.id} {text_digest(text)}") not in self._notes.delegates_narrowed_to:
-                now, lineage = self._ledger._backend.now(), agent._lineage()
+                now, lineage = self.ledger._backend.now(), agent._lineage()
                 scope, _ = load_child(PlanText(text, file.path), lineage, now, delegation=False)
                 narrow(agent, what_is_left(scope, spent_by([agent]), same_run=True))
                 self._notes.delegates_narrowed_to.append(mark)
@@ -186,7 +187,7 @@ class Runs:
                 *_own_code(),
             ]
             root = dataclasses.replace(root, protected=tuple(protected))
-            self._ledger.start(root, id=run_id, workspace=self._notes.workspace, why=why, context=context)
+            self.ledger.start(root, id=run_id, workspace=self._notes.workspace, why=why, context=context)
         self.for_user += (f"Warning: {warning.message}." for warning in caught if warning.category is UserWarning)
 
     def _all(self) -> list[Run]:
@@ -199,7 +200,7 @@ class Runs:
 
     def _exists(self, run_id: str) -> bool:
         try:
-            self._ledger.resume(run_id)
+            self.ledger.resume(run_id)
         except LedgerError:
             raise
         except PlanchainError:
@@ -209,7 +210,7 @@ class Runs:
     def _has_ended(self, agent_id: str) -> bool:
         run_id = agent_id.partition("/")[0]
         return bool(
-            (agent := self._ledger._backend.inspect(run_id, lambda state: state.agent(agent_id))) and agent.ended
+            (agent := self.ledger._backend.inspect(run_id, lambda state: state.agent(agent_id))) and agent.ended
         )
 
 

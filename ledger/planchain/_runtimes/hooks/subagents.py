@@ -1,7 +1,9 @@
 """A runtime's sub-agents as delegates, each below the agent that started it."""
 
+from planchain._runtimes.delegates import agent_name, first_name, present_name
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
+from planchain_verifier.rules import State
 
 from .runtime import HookInput, Runtime
 
@@ -17,19 +19,14 @@ def meet(lineages: Lineages, runtime: Runtime, event: HookInput) -> None:
 def resume(root: Gate, lineages: Lineages, agent: str) -> None:
     """It is a new delegate only if its task has ended. Otherwise a model could reset its limits by resuming it."""
     *above, (name, role) = lineages[agent]
-    parent = gate_of(root, {agent: above}, agent)
-    times = int(name.removeprefix(f"{role}-{agent}").removeprefix("+") or 0)
-    while _is_under_ended_task(gate_of(root, lineages, agent), parent):
-        times += 1
-        lineages[agent] = [*above, (f"{role}-{agent}+{times}", role)]
+    parent = gate_of(root, {agent: above}, agent).run
 
+    def present(state: State) -> str:
+        # A successor run has only the name that the sub-agent then had.
+        known = state.agent(f"{parent.id}/{agent_name(first_name(name))}")
+        return present_name(state, parent.id, first_name(name) if known else name)
 
-def _is_under_ended_task(gate: Gate, parent: Gate) -> bool:
-    """One that was revoked stays revoked, and one whose parent is under the same task stays under it."""
-    if gate.refusal is not None:
-        return False
-    own, above = gate.run._lineage().agent, parent.run._lineage()
-    return not own.ended and above.turn is not None and own.turn not in (None, above.agent.turn, above.turn.number)
+    lineages[agent] = [*above, (parent._backend.inspect(parent.id, present), role)]
 
 
 def gate_of(root: Gate, lineages: Lineages, agent: str) -> Gate:
