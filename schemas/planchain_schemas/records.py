@@ -99,6 +99,7 @@ class Outcome(_Child):
     kind: Literal["outcome"]
     ok: bool | None = None  # None: unknown, which is not success
     duration: Millis | None = None
+    undone: bool = False  # the call failed and had no effect, so its steps have its charges back
 
 
 class Usage(_Child):

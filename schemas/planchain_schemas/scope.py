@@ -80,6 +80,9 @@ class Limits(Model):
 class Step(Limits):
     rules: Many[Rule]
     once_per: str | None = None
+    per: str | None = None  # the argument for each of whose values there is a count
+    window: Annotated[Millis, Field(ge=1)] | None = None  # only charges that recent count
+    shared: Name | None = None  # root only: one count for all the owner's runs that use this name
     after: Many[StepRef] = ()
     reset_by: Many[StepRef] = ()
     until: Many[StepRef] = ()

@@ -35,7 +35,8 @@ class Charge(Model):
     step: Name
     calls: Count
     totals: dict[str, Amount] | None = None
-    once: Many[Digest] = ()  # keyed digest of each `once_per` value
+    once: Many[Digest] = ()  # a digest of each `once_per` value; keyed, unless the step is shared
+    per: Many[Digest] = ()  # and of each value of `per`
     # If the call succeeds, the step is done, for as long as its `reset_by` steps have had this many calls in all.
     done: Count | None = None
 
@@ -58,6 +59,7 @@ class Stamp(Model):
     taken: Many[Digest] = ()  # of an outcome: keyed digests of the values that those sources took
     stored: Many[Digest] = ()  # the items that an allowed call remembers
     recalled: Many[str] = ()  # the marks on the items that a call would load
+    full: Many[Name] = ()  # the shared steps that had no room for a call
 
 
 def entry_bytes(envelope: bytes, stamp: bytes) -> bytes:

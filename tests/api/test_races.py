@@ -55,6 +55,13 @@ def test_threads_and_forked_children_share_an_open_ledger(tmp_path):
         assert audited(ledger).calls["allow"] == 200
 
 
+def test_runs_in_eight_processes_share_one_count(tmp_path):
+    plan = REFUNDS | {"steps": {"refunds": REFUNDS["steps"]["refunds"] | {"window": "1d", "shared": "pot"}}}
+    assert sum(race(lambda _: refund_all(open_ledger(tmp_path).start(plan)))) == 500
+    with open_ledger(tmp_path) as ledger:
+        assert audited(ledger).calls == {"allow": 200, "ask": 0, "deny": 120}
+
+
 def test_racing_retries_use_one_approval_once(tmp_path):
     with open_ledger(tmp_path) as ledger:
         ledger.approve(ledger.start(REFUNDS, id="r").authorize("push").id)

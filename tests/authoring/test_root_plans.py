@@ -31,6 +31,7 @@ PLAN = {
         "test": {"shell": "pytest -q", "reset_by": "edit"},
         "push": {"shell": "git push", "after": "test", "max_calls": 2},
         "pay": {"call": "refund", "max_total": {"amount": 500}, "once_per": "order"},
+        "daily": {"call": "refund", "max_calls": 9, "per": "order", "window": "1 day 90 min", "shared": "refunds"},
     },
     "budget": {"calls": 100},
 }
@@ -77,6 +78,10 @@ def looser(old, new):
         ({"steps.edit.until": GONE}, "steps.edit.until"),
         ({"steps.pay.max_total.amount": 501}, "steps.pay.max_total.amount"),
         ({"steps.pay.once_per": "customer"}, "steps.pay.once_per"),
+        ({"steps.daily.per": "amount"}, "steps.daily.per"),
+        ({"steps.daily.per": GONE}, "steps.daily.per"),
+        ({"steps.daily.window": "1d"}, "steps.daily.window"),
+        *(({"steps.daily.shared": value}, "steps.daily.shared") for value in (GONE, "others")),
         ({"budget": GONE}, "budget.calls"),
         ({"delegate": 4}, "delegate"),
         *(({"expires": value}, "expires") for value in (GONE, "3h", "2999-01-01T00:00:00Z")),

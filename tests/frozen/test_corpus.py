@@ -85,8 +85,14 @@ def test_an_export_made_with_later_unicode_tables_verifies_wherever_python_has_t
             audit(export, trust)
 
 
-# The last three change only the cells, which `doctor` checks, and what a runtime may send.
-NO_VERDICT = ("number", "variants", "names_open_calls", "suspects_secrets", "has_tasks")
+# The rest change only the cells, which `doctor` checks, and what a runtime may send.
+NO_VERDICT = (
+    "number",
+    "variants",
+    "names_open_calls",
+    "suspects_secrets",
+    *(it for it in vars(V2) if it.startswith("has_")),
+)
 EMPTY, ANY = re.compile("(?!)"), re.compile(".*")
 CHANGES = [
     *(

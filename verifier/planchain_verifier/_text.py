@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from planchain_schemas.scope import Constraint
+from planchain_schemas.scope import Constraint, Step
 
 # Wildcards, a choice, an anchor, a comparison, a variable, and a word processor's dash.
 _PATTERN_LIKE = re.compile(
@@ -57,6 +57,28 @@ def fitted(describe: Callable[[int], str], limit: int) -> str:
 def moment(millis: int) -> str:
     when = datetime.datetime.fromtimestamp(min(millis, _LAST_MOMENT) // 1000, datetime.UTC)
     return when.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def duration(millis: int) -> str:
+    """Exactly, and as a plan file can write it: `24 h`, `1 h 30 min`, `7 days`."""
+    units = [("days", 86_400_000)] * (millis >= 2 * 86_400_000) + [("h", 3_600_000), ("min", 60_000)]
+    parts = []
+    for unit, size in units:
+        whole, millis = divmod(millis, size)
+        parts += [f"{whole} {unit}"] if whole else []
+    return " ".join(parts + [f"{millis / 1000:g} s"] * bool(millis or not parts))
+
+
+def wait(millis: int) -> str:
+    """Rounded up, so that it is long enough."""
+    step = 1000 if millis < 60_000 else 60_000
+    return duration(-(-millis // step) * step)
+
+
+def describe_counting(step: Step) -> str:
+    """What follows a limit's number: ` for each `customer` in any 24 h over all runs`, or nothing."""
+    per = "" if step.per is None else f" for each `{printable(step.per)}`"
+    return per + (f" in any {duration(step.window)}" if step.window else "") + " over all runs" * bool(step.shared)
 
 
 def flow(value: Any, limit: int = 80) -> str:

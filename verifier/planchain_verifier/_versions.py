@@ -32,6 +32,7 @@ class RulesVersion:
     names_open_calls: bool = False  # a step's cell lists calls that have yet to report their outcome
     suspects_secrets: bool = False  # a call that lacks a named secret hides the arguments that could hold it
     has_tasks: bool = False  # and origins and memory
+    has_tallies: bool = False  # a step's `per`, `window` and `shared`, and an outcome's `undone`
     # Other readings of this version, by any of which an honest ledger may have judged.
     variants: "tuple[RulesVersion, ...]" = ()
 
@@ -77,6 +78,7 @@ V2 = replace(
     command_groups=_NOTHING,
     launchers=_NOTHING,
     has_tasks=True,
+    has_tallies=True,
 )
 
 VERSIONS = {1: V1, 2: V2}

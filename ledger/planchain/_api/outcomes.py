@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from planchain._decision import Decision
 from planchain._effects.results import Wrapped, offered
-from planchain._errors import Refused
+from planchain._errors import PlanchainError, Refused
 from planchain._writer.backend import Backend, Submission
 from planchain._writer.drafts import draft
 from planchain_schemas import cbor
@@ -22,7 +22,10 @@ def draft_outcome(
     decision: Decision | str,
     ok: bool | None,
     result: object,
+    undone: bool = False,
 ) -> Submission:
+    if undone and ok is not False:
+        raise PlanchainError("only a call that failed can be undone: give `ok=False`, or `--failed`, as well")
     if isinstance(decision, str):
         row = backend.find(decision)
         action, allowed, began = row.id, row.verdict == "allow", row.time
@@ -38,7 +41,7 @@ def draft_outcome(
         whole = result.whole if isinstance(result, Wrapped) else result
         detail = {"result": _result_digest(whole), "offered": values}
     duration = max(0, backend.now() - began)
-    return draft(Outcome, signer(), detail, agent=agent, parent=action, ok=ok, duration=duration)
+    return draft(Outcome, signer(), detail, agent=agent, parent=action, ok=ok, duration=duration, undone=undone)
 
 
 def _result_digest(result: object) -> bytes:

@@ -116,10 +116,15 @@ class Run:
         except Exception as error:
             return unavailable(error)
 
-    def finish(self, decision: Decision | str, ok: bool | None = True, result: object = None) -> None:
-        """Log how an allowed call ended. `ok=None` is unknown, which is not success. `result` is kept as a digest."""
+    def finish(
+        self, decision: Decision | str, ok: bool | None = True, result: object = None, *, undone: bool = False
+    ) -> None:
+        """Log how an allowed call ended. `ok=None` is unknown, which is not success. `result` is kept as a digest.
+
+        `undone` is your word that a failed call had no effect, and gives its charges back to its steps.
+        """
         try:
-            outcome = draft_outcome(self._backend, self._id, self._signer, decision, ok, result)
+            outcome = draft_outcome(self._backend, self._id, self._signer, decision, ok, result, undone)
         except Malformed as error:
             raise PlanchainError(str(error)) from None
         accepted(self._backend.submit(outcome))

@@ -108,7 +108,7 @@ def describe_question(state: State, row: Row, question: Question, clock: int) ->
         agent=row.agent,
         lapses=datetime.datetime.fromtimestamp((question.time + ANSWER_LIFETIME) / 1000, datetime.UTC),
         lineage=tuple(plan.scope.goal for plan in lineage.plans),
-        spent=tuple(spending(state, lineage)),
+        spent=tuple(spending(state, lineage, clock)),
         why=details.detail.why if details.detail else None,
         **fields,
     )

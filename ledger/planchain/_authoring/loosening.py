@@ -11,7 +11,7 @@ from typing import Any
 
 from planchain._plans import RootPlan
 from planchain_schemas.scope import CallRule, Constraint, Contract, PathRule, Rule, Scope, ShellRule, Step, TaskRule
-from planchain_verifier.explain import describe_rule, moment, printable
+from planchain_verifier.explain import describe_rule, duration, moment, printable
 from planchain_verifier.kinds import RuleSet, find_widening
 from planchain_verifier.narrowing import Unprovable, Work
 from planchain_verifier.patterns import escape_glob, parse_glob, spellings
@@ -36,7 +36,7 @@ _KNOWN = {
         "lifetime",
         "delegate",
     },
-    Step: {"rules", "max_calls", "max_total", "once_per", *_ORDER, "ask", "line"},
+    Step: {"rules", "max_calls", "max_total", "once_per", "per", "window", "shared", *_ORDER, "ask", "line"},
     Contract: {"arguments", "secret", "harmless", "stores", "loads"},
 }
 _FEW_SPELLINGS = 256
@@ -166,9 +166,21 @@ def _steps(old: dict[str, Step], new: dict[str, Step], workspace: str) -> Iterat
             yield from (_widens(f"{key}.{order}", f"{reference.name} is gone") for reference in gone)
         if before.once_per not in (None, after.once_per):
             yield _widens(f"{key}.once_per", f"{after.once_per or 'none'} (was {before.once_per})")
+        yield from _counting(key, before, after)
         if after.ask and not before.ask:
             yield _widens(f"{key}.otherwise", "ask (was deny)")
         yield from _unknown(f"{key}.", before, after)
+
+
+def _counting(key: str, before: Step, after: Step) -> Iterator[Change]:
+    """A shared count starts again from nothing under another name, or with or without `per`."""
+    if after.per != before.per and (after.per or before.shared):
+        yield _widens(f"{key}.per", f"{after.per or 'none'} (was {before.per or 'none'})")
+    if after.window and (before.window is None or after.window < before.window):
+        was = duration(before.window) if before.window else "none"
+        yield _widens(f"{key}.window", f"{duration(after.window)} (was {was})")
+    if before.shared not in (None, after.shared):
+        yield _widens(f"{key}.shared", f"{after.shared or 'none'} (was {before.shared})")
 
 
 def _numbers(old: Scope, new: Scope) -> Iterator[Change]:

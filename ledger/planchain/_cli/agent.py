@@ -111,6 +111,9 @@ def finish(
     id: Annotated[str, typer.Argument(help="The id that `authorize` printed.")],
     ok: Annotated[bool, typer.Option("--ok/--failed", help="Whether the call succeeded.")] = True,
     result: Annotated[str | None, typer.Option(help="What it returned. Only a digest is kept.")] = None,
+    undone: Annotated[
+        bool, typer.Option("--undone", help="With --failed: it had no effect, so give its charges back.")
+    ] = False,
     ledger: Location = None,
 ) -> None:
     """Log how an allowed call ended.
@@ -119,7 +122,7 @@ def finish(
     """
     with open_ledger(ledger) as opened:
         row = opened._backend.find(id)
-        opened.resume(row.agent).finish(id, ok, result)
+        opened.resume(row.agent).finish(id, ok, result, undone=undone)
     done(f"Logged that {id} {'succeeded' if ok else 'failed'}.", id=row.id, ok=ok)
 
 

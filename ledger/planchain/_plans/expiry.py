@@ -41,6 +41,17 @@ def read_expiry(node: Node, now: int) -> Expiry:
     return Expiry(now + lifetime, lifetime)
 
 
+def read_duration(node: Node) -> int:
+    text = node.text("a duration").strip()
+    if re.fullmatch(_AMOUNT, text[:100]):
+        raise node.error(f"{code(text)} has no unit", f"write {text}s, {text}m, {text}h or {text}d")
+    if len(text) > 100 or (millis := _duration(text.lower())) is None:
+        raise node.expected("a duration", "write one such as 24h, 90 min or 7 days")
+    if not 0 < millis <= _LONGEST:
+        raise node.error("a duration must be above zero and at most 1000 years")
+    return millis
+
+
 def _duration(text: str) -> int | None:
     if iso := _ISO.fullmatch(text):
         text = " ".join(filter(None, iso.groups()))

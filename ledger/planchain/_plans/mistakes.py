@@ -20,7 +20,7 @@ from .node import Mistake, Node, code
 from .slips import Names, Slip, restrictions
 from .spelling import spelled
 
-_LIMITING = ("max_total", "once_per", "after", "reset_by", "until", "secret")
+_LIMITING = ("max_total", "once_per", "per", "after", "reset_by", "until", "secret")
 _MOST_NAMES = 5000  # that are looked at in the workspace, nearest first
 _PACKAGES = ("node_modules", "site-packages")
 

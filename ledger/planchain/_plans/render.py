@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from planchain_schemas.scope import Argument, Contract, Grant, Limits, Rule, Scope, Step
-from planchain_verifier.explain import flow, moment
+from planchain_verifier.explain import duration, flow, moment
 
 from .kinds import NOTATIONS, one_or_many
 from .steps import ORDER
@@ -90,7 +90,8 @@ def _step(step: Limits) -> dict[str, Any]:
     if not isinstance(step, Step):
         return numbers
     order = {key: one_or_many([reference.name for reference in getattr(step, key)]) for key in ORDER}
-    rest = _stated(once_per=step.once_per, **order, otherwise="ask" if step.ask else None)
+    counting = _stated(per=step.per, window=step.window and duration(step.window), shared=step.shared)
+    rest = _stated(once_per=step.once_per, **counting, **order, otherwise="ask" if step.ask else None)
     return render_rules(step.rules) | numbers | rest
 
 

@@ -223,7 +223,7 @@ class Names:
 class _Section(NamedTuple):
     keys: tuple[str, ...]
     rules: list[CallRule]
-    counted: Sequence[_Path] = ()  # by `max_total` and `once_per`
+    counted: Sequence[_Path] = ()  # by `max_total`, `once_per` and `per`
     line: int | None = None
 
 
@@ -233,7 +233,7 @@ def _sections(scope: Scope) -> Iterator[_Section]:
     if scope.task and scope.task.covers != "any":
         yield _Section(("task", "covers"), _calls(scope.task.covers))
     for name, step in (scope.steps or {}).items():
-        counted = [(argument,) for argument in (*(step.max_total or ()), step.once_per) if argument]
+        counted = [(argument,) for argument in (*(step.max_total or ()), step.once_per, step.per) if argument]
         yield _Section(("steps", name), _calls(step.rules), counted, step.line)
 
 

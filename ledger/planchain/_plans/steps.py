@@ -9,6 +9,7 @@ from planchain_schemas.model import NAME_PATTERN
 from planchain_schemas.scope import Budget, CallRule, Step, StepRef
 from planchain_verifier.rules import CompiledPlan
 
+from .expiry import read_duration
 from .inherit import unplaced
 from .kinds import NOTATIONS
 from .node import Node, code, suggest
@@ -16,7 +17,8 @@ from .rules import RuleReader, secret_error
 
 LIMITS = ("max_calls", "max_total")
 ORDER = ("after", "reset_by", "until")
-STEP_KEYS = (*NOTATIONS, *LIMITS, "once_per", *ORDER, "otherwise")
+COUNTING = ("per", "window", "shared")
+STEP_KEYS = (*NOTATIONS, *LIMITS, "once_per", *COUNTING, *ORDER, "otherwise")
 BUDGET_KEYS = tuple(Budget.model_fields)
 
 
@@ -43,7 +45,7 @@ def read_steps(node: Node | None, reader: RuleReader, above: Sequence[CompiledPl
     declared |= dict.fromkeys(entries)  # the nearest wins
     steps = {}
     for name, item in entries.items():
-        if len(name) > MAX_NAME or not re.fullmatch(NAME_PATTERN, name):
+        if not _is_name(name):
             raise item.key_error(f"{code(name)} cannot name a step", f"use 1 to {MAX_NAME} characters, without `/`")
         fields = item.fields(STEP_KEYS, "a step such as {shell: [pytest], max_calls: 5}")
         rules = reader.of_kinds({kind: fields[kind] for kind in fields if kind in NOTATIONS})
@@ -58,10 +60,37 @@ def read_steps(node: Node | None, reader: RuleReader, above: Sequence[CompiledPl
             ask="otherwise" in fields and fields["otherwise"].choice("ask", "deny") == "ask",
             line=item.key_line,
             **read_limits(fields),
+            **_read_counting(fields, is_root=not above),
             **order,
         )
         _check_secrets(item, step, reader)
+        if step.shared and any(it.shared == step.shared and bool(it.per) != bool(step.per) for it in steps.values()):
+            problem = f"{code(step.shared)} names a count for each value in one step, and a single count in another"
+            raise fields["shared"].error(problem, "give each its own name")
     return steps or None
+
+
+def _read_counting(fields: Mapping[str, Node], *, is_root: bool) -> dict[str, Any]:
+    counting: dict[str, Any] = {}
+    for key in (key for key in COUNTING if key in fields):
+        node, limits = fields[key], LIMITS if key == "per" else (*LIMITS, "once_per")
+        if fields.keys().isdisjoint(limits):
+            raise node.key_error(f"`{key}` has no limit to apply to", f"add one of {', '.join(map(code, limits))}")
+        if key == "shared" and not is_root:
+            raise node.key_error("only a root plan can share a count", "leave it out: the root's limit still holds")
+        if key == "window":
+            counting[key] = read_duration(node)
+        else:
+            counting[key] = name = node.text("one argument's name" if key == "per" else "a name for the count").strip()
+            if key == "shared" and name.lower() in ("true", "false", "yes", "no", "on", "off"):
+                raise node.expected("a name for the count", "write `shared: refunds`; runs share it by that name")
+            if not name or (key == "shared" and not _is_name(name)):
+                raise node.error(f"{code(name)} cannot be a name", f"use 1 to {MAX_NAME} characters, without `/`")
+    return counting
+
+
+def _is_name(name: str) -> bool:
+    return len(name) <= MAX_NAME and re.fullmatch(NAME_PATTERN, name) is not None
 
 
 def _references(node: Node, declared: Mapping[str, bytes | None]) -> tuple[StepRef, ...]:
@@ -80,5 +109,5 @@ def _check_secrets(node: Node, step: Step, reader: RuleReader) -> None:
         for tool, name in reader.secrets(rule.tool if isinstance(rule, CallRule) else "*"):
             roles = {argument.role for argument in reader.contracts[tool].arguments}
             can_match = rule.kind == "call" or roles & {rule.kind, "shell", "patch"}
-            if can_match and name in (*(step.max_total or ()), step.once_per):
+            if can_match and name in (*(step.max_total or ()), step.once_per, step.per):
                 raise secret_error(node, tool, name)

@@ -23,6 +23,7 @@ _UNCHECKED = {
     "missing": "Details or run keys absent with no erasure: {}. Verdicts that depend on them are the ledger's word.",
     "keyless": "Calls that turn on an erased key, task or prompt: {}. Their verdicts are the ledger's word.",
     "memory": "Calls that load what other runs may have stored: {}. The marks on those items are the ledger's word.",
+    "shared": "Calls under a limit that other runs share: {}. The shared counts are the ledger's word.",
     "observed": "Runs that only observed: {}. Their calls were allowed whether or not the plan covered them.",
     "effects": "Calls judged by their effects: {}. The paths, URLs and commands are as the ledger recorded them.",
     "unprovable": "Plans refused as too hard to prove narrower: {}. These refusals were taken as they are.",

@@ -36,14 +36,14 @@ class JudgedAgain(NamedTuple):
     stamp: Stamp
     finding: Finding | None
     ledgers_word: str | None = (
-        None  # why some of it had to be taken as it is: `absent`, `keyless`, `memory`, `unprovable`
+        None  # why some of it had to be taken as it is: `absent`, `keyless`, `memory`, `shared`, `unprovable`
     )
 
 
 def judge_again(state: State, entry: Entry, *, alone: bool = False) -> JudgedAgain:
     """The stamp that the rules give, by the run's version or by whichever variant of it gives the logged one.
 
-    With `alone`, no other run has been replayed, so what they remembered is the ledger's word.
+    With `alone`, no other run has been replayed, so what they remembered and charged is the ledger's word.
     """
     ours = _judged(state, entry, alone)
     if vars(ours.stamp) == vars(entry.stamp) or entry.signed.record.kind == "plan":
@@ -74,8 +74,8 @@ def _judged(state: State, entry: Entry, alone: bool) -> JudgedAgain:
     if isinstance(record, Action) and (entry.lacks_detail or entry.lacks_reading):
         return JudgedAgain(*judge_unseen(state, cast("Signed[Action]", signed), claimed, index=claimed.index), "absent")
     try:
-        if alone and isinstance(record, Action) and _loads(state, record, details):
-            return JudgedAgain(*judged(recalled=claimed.recalled), "memory")
+        if alone and isinstance(record, Action):
+            return JudgedAgain(*judged(claimed=claimed), _taken_from_other_runs(state, record, details, claimed))
         return JudgedAgain(*judged())
     except Absent:  # the run's key, or an earlier detail. The audit requires an erasure for each
         if isinstance(record, Action):
@@ -86,9 +86,13 @@ def _judged(state: State, entry: Entry, alone: bool) -> JudgedAgain:
         )
 
 
-def _loads(state: State, action: Action, details: Details) -> bool:
-    contract = state.lineage(action.agent).contract(attempt_of(details).tool)
-    return contract is not None and contract.loads is not None
+def _taken_from_other_runs(state: State, action: Action, details: Details, claimed: Stamp) -> str | None:
+    lineage = state.lineage(action.agent)
+    shared = {(step.plan.id, step.name) for step in lineage.steps if step.step.shared}
+    if claimed.full or any((charge.plan, charge.step) in shared for charge in claimed.charges):
+        return "shared"
+    contract = lineage.contract(attempt_of(details).tool)
+    return "memory" if contract is not None and contract.loads is not None else None
 
 
 def reason(stamp: Stamp, finding: Finding | None) -> str:

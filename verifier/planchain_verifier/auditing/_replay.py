@@ -7,7 +7,7 @@ from typing import Protocol
 from planchain_schemas import cbor
 from planchain_schemas.details import Detail
 from planchain_schemas.records import Record
-from planchain_schemas.stamps import Charge, Stamp
+from planchain_schemas.stamps import Stamp
 
 from ..log import Invalid, Signed, Trust, unsafe_reopen
 from ..rules._apply import apply
@@ -76,11 +76,12 @@ class _RunScratch(Storage):
 
     def save(self, entry: Entry, changes: Changes) -> None:
         signed, stamp, stored = entry.signed, entry.stamp, entry.stored
-        # Amounts and `once_per` values differ for each call, and its outcome needs neither.
-        charges = tuple((charge.plan, charge.step, charge.calls, charge.done) for charge in stamp.charges)
+        # Only an outcome needs more than the verdict, and only of a call that was charged or that feeds a source.
+        more = stored.stamp if stamp.charges or stamp.feeds else None
+        known = (signed.record.kind, signed.record.agent, stamp.verdict)
         values = {
             b"last": stored.stamp,
-            b"p" + signed.id: _packed(signed.record.kind, signed.record.agent, stamp.verdict, charges, stamp.feeds),
+            b"p" + signed.id: cbor.encode((*known, more)) if more else _packed(*known, None),
         }
         if signed.record.kind in ("hearing", "task") and stored.detail:
             values[b"d" + signed.id] = stored.detail
@@ -108,9 +109,11 @@ class _RunScratch(Storage):
     def past(self, record_id: bytes) -> Past | None:
         if (packed := self._get(b"p" + record_id)) is None:
             return None
-        kind, agent, verdict, listed, feeds = cbor.decode(packed)
-        charges = (Charge(plan=plan, step=step, calls=calls, done=done) for plan, step, calls, done in listed)
-        return Past(kind, agent, verdict, tuple(charges), tuple(feeds))
+        kind, agent, verdict, more = cbor.decode(packed)
+        if more is None:
+            return Past(kind, agent, verdict, ())
+        stamp = Stamp.from_bytes(more)
+        return Past(kind, agent, verdict, stamp.charges, stamp.feeds, stamp.time)
 
     def detail(self, record_id: bytes) -> Detail | None:
         return Detail.from_bytes(detail) if (detail := self._get(b"d" + record_id)) else None

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from planchain_schemas.scope import Rule
+from planchain_schemas.values import subtract
 
-from .._text import printable
+from .._text import describe_counting, flow, printable, wait
 from ..kinds._rule_set import describe_rule
+from ..rules._counting import limit_uses
 from ..rules._lineage import CompiledPlan, CompiledStep, Lineage
 from ..rules._state import State
 from ..rules._steps import is_done, is_recalled
@@ -42,7 +44,7 @@ def brief(state: State, agent: str, clock: int) -> str:
         listed = (rule for rules in covers if rules != "any" for rule in rules)
         lines += ["Declare a task before any call."] if "any" in covers else _section("Declare a task before", listed)
     usable = (step for step in lineage.steps if left(step.plan, step.step.rules))
-    if steps := list(dict.fromkeys(_step(state, lineage, step) for step in usable)):
+    if steps := list(dict.fromkeys(_step(state, lineage, step, now) for step in usable)):
         lines += ["Steps:", *(f"  {step}" for step in steps[:_SHOWN])]
     if budgets := list(_budgets(state, lineage)):
         lines.append(f"Budget: {'; '.join(budgets)}")
@@ -56,10 +58,12 @@ def brief(state: State, agent: str, clock: int) -> str:
     return "\n".join(lines)
 
 
-def spending(state: State, lineage: Lineage) -> Iterator[str]:
+def spending(state: State, lineage: Lineage, clock: int) -> Iterator[str]:
     """Each counted limit, with how much of it is used."""
     for step in lineage.steps:
-        yield from (f"{printable(step.name)}: {used}" for used in _step_limits(state, step))
+        yield from (
+            f"{printable(step.name)}: {used}" for used in _step_limits(state, lineage, step, run_time(state, clock))
+        )
     yield from _budgets(state, lineage)
 
 
@@ -74,8 +78,8 @@ def _section(title: str, rules: Iterable[Rule]) -> list[str]:
     return [f"{title}:", *lines] if lines else []
 
 
-def _step(state: State, lineage: Lineage, step: CompiledStep) -> str:
-    use, notes = state.step_use(step.key), list(_step_limits(state, step))
+def _step(state: State, lineage: Lineage, step: CompiledStep, now: int) -> str:
+    use, notes = state.step_use(step.key), list(_step_limits(state, lineage, step, now))
     if any(state.step_use(closer.key).calls or is_recalled(state, lineage, closer) for closer in step.until):
         status = "closed"
     elif awaited := [before.name for before in step.after if not is_done(state, before)]:
@@ -90,12 +94,18 @@ def _step(state: State, lineage: Lineage, step: CompiledStep) -> str:
     return printable(f"{step.name} ({patterns}): {'; '.join([status, *notes])}", 600)
 
 
-def _step_limits(state: State, step: CompiledStep) -> Iterator[str]:
-    use = state.step_use(step.key)
-    if step.step.max_calls is not None:
-        yield f"{use.calls} of {step.step.max_calls} calls used"
-    for name, limit in (step.step.max_total or {}).items():
-        yield f"{(use.totals or {}).get(name, 0)} of {limit} {printable(name)} used"
+def _step_limits(state: State, lineage: Lineage, step: CompiledStep, now: int) -> Iterator[str]:
+    counting = describe_counting(step.step)
+    for use in limit_uses(state, lineage, step, now):
+        limit = f"{use.limit} {'calls' if use.what is None else printable(use.what)}"
+        if use.used is None:
+            yield f"at most {limit}{counting}"
+        elif not counting:
+            yield f"{use.used} of {limit} used"
+        else:
+            whose = "" if use.value is None else f" for {flow(use.value)}"
+            frees = f", and more comes free in {wait(use.frees_at - now)}" if use.frees_at else ""
+            yield f"{limit}{counting}: {max(0, subtract(use.limit, use.used))} is left{whose}{frees}"
 
 
 def _budgets(state: State, lineage: Lineage) -> Iterator[str]:

@@ -16,6 +16,7 @@ from ._cells import (
     questions_key,
     spent_key,
 )
+from ._counting import LimitUse, limit_uses, shares_state, shown_tally
 from ._decide import decide, effect_objections, fault_objection, plan_objections, strictest
 from ._hiding import LONG_TEXT, argument_values, hide
 from ._judge import Details, attempt_of, judge, open_details
@@ -35,11 +36,11 @@ from ._verdicts import Finding, verdict_name
 
 __all__ = [
     "ANSWER_LIFETIME", "LONG_TEXT", "MARKS_KEY", "SCOPED_KINDS", "TURN_KEY", "Agent", "Attempt", "CompiledPlan",
-    "Details", "Finding", "Lineage", "Past", "Proof", "Question", "State", "Storage", "admit", "admit_lineage",
-    "agent_key", "alike",
-    "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "attempt_of", "beneath",
-    "beyond_lineage", "can_ever_run", "covered_writes", "decide", "effect_objections", "exhausted_budgets",
-    "fault_objection", "finished_key", "hide", "home_of", "item_digest", "judge", "limits", "offer", "open_details",
-    "owner_prefix", "plan_objections", "prove", "questions_key", "sources_fed_by", "spent_key", "steps_used", "stopped",
-    "strictest", "task_objections", "verdict_name", "waiting_question", "with_origins",
+    "Details", "Finding", "LimitUse", "Lineage", "Past", "Proof", "Question", "State", "Storage", "admit",
+    "admit_lineage", "agent_key", "alike", "allowed_throughout", "amend", "apply", "approves_alone", "argument_values",
+    "attempt_of", "beneath", "beyond_lineage", "can_ever_run", "covered_writes", "decide", "effect_objections",
+    "exhausted_budgets", "fault_objection", "finished_key", "hide", "home_of", "item_digest", "judge", "limit_uses",
+    "limits", "offer", "open_details", "owner_prefix", "plan_objections", "prove", "questions_key", "shares_state",
+    "shown_tally", "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "task_objections",
+    "verdict_name", "waiting_question", "with_origins",
 ]  # fmt: skip

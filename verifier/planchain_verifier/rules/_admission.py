@@ -4,13 +4,14 @@ from planchain_schemas.details import Detail
 from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import MAX_ENVELOPE_BYTES
 from planchain_schemas.records import Plan, Reanchor, Record, Request
-from planchain_schemas.scope import USER
+from planchain_schemas.scope import USER, Scope
 
 from .._versions import VERSIONS, RulesVersion
 from ..kinds._call import Calls
 from ..kinds._rule_set import RuleSet
 from ..log import Invalid, Signed
 from ..patterns._globs import parse_glob
+from ._counting import is_tallied
 from ._lineage import Lineage, granting
 from ._questions import is_owner, may_answer_call
 from ._state import SCOPED_KINDS, Past, State
@@ -63,6 +64,8 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
             if record.key and not agent.ended:
                 raise Invalid("malformed", "a run's key can be erased only once the run has ended")
         case "outcome":
+            if record.undone and (record.ok is not False or not lineage.version.has_tallies):
+                raise Invalid("malformed", "only a call that failed can be undone, and not under rules version 1")
             action = _past(state, record.parent, agent.id)
             rightful, linked = (
                 signer == agent.key,
@@ -103,6 +106,14 @@ def admit_task(lineage: Lineage, detail: Detail) -> None:
 def _check_version(calls: Calls, version: RulesVersion) -> None:
     if not version.has_tasks and any(call.opaque for call in calls.compiled):
         raise Malformed(f"a run under rules version {version.number} has no `from`, `host` or `links`; start a new run")
+
+
+def _check_counting(scope: Scope, version: RulesVersion, *, is_root: bool) -> None:
+    for step in (scope.steps or {}).values():
+        if is_tallied(step) and not version.has_tallies:
+            raise Malformed(f"rules version {version.number} has no `per`, `window` or `shared`; start a new run")
+        if step.shared is not None and not is_root:  # or any agent could use up any count of its owner
+            raise Malformed("only a root plan can share a count")
 
 
 def _check_root(plan: Plan, version: RulesVersion) -> None:
@@ -154,6 +165,7 @@ def _check_patterns(
             sets = [plan.allow, plan.ask, plan.deny, plan.otherwise, *(step.rules for step in plan.steps)]
             if plan.scope.task and not version.has_tasks:
                 raise Malformed(f"a run under rules version {version.number} has no `task`; start a new run")
+            _check_counting(plan.scope, version, is_root=above is None)
         for rules in sets:
             _check_version(rules.calls, version)
         if isinstance(record, Plan):

@@ -17,11 +17,12 @@ from planchain_schemas.records import (
     Usage,
 )
 from planchain_schemas.stamps import Stamp
-from planchain_schemas.values import Number, add
+from planchain_schemas.values import Number, add, subtract
 
 from ..log import Invalid, Signed
 from . import _cells as cells
 from ._cells import USED, Agent, Declarations, Delegate, DetailRef, PlanRef, Question, Questions, StepUse
+from ._counting import counted
 from ._lineage import Lineage
 from ._memory import clear, remember
 from ._state import Changes, State
@@ -58,7 +59,7 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
         case Approval():
             return _answer(state, lineage, record, signed.signer, stamp)
         case Outcome():
-            return _finish(state, record) | {cells.taken_key(digest): USED for digest in stamp.taken}
+            return _finish(state, lineage, record) | {cells.taken_key(digest): USED for digest in stamp.taken}
         case Hearing():
             number = state.turn().number + 1
             return _turn(state, number=number) | {cells.hearing_key(number): DetailRef(id=signed.id, seq=stamp.seq)}
@@ -114,7 +115,8 @@ def _act(state: State, lineage: Lineage, action: bytes, stamp: Stamp) -> Changes
         calls = use.calls + charge.calls
         named = (*use.open, action)[: cells.NAMED_OPEN_CALLS] if lineage.version.names_open_calls else ()
         changes[key] = StepUse(calls=calls, running=use.running + 1, totals=totals or None, done=use.done, open=named)
-        changes |= {cells.once_key(digest): USED for digest in charge.once}
+    if stamp.charges:
+        changes |= counted(state, lineage, stamp.charges, stamp.time)
     if stamp.verdict == "allow":
         changes |= {cells.sent_key(digest): USED for digest in stamp.sent}
         changes |= remember(state, lineage, stamp) if lineage.remembers else {}
@@ -130,7 +132,7 @@ def _act(state: State, lineage: Lineage, action: bytes, stamp: Stamp) -> Changes
     return changes
 
 
-def _finish(state: State, outcome: Outcome) -> Changes:
+def _finish(state: State, lineage: Lineage, outcome: Outcome) -> Changes:
     changes: Changes = {cells.finished_key(outcome.parent): USED}
     action = state.past(outcome.parent)
     for charge in action.charges if action else ():
@@ -138,6 +140,11 @@ def _finish(state: State, outcome: Outcome) -> Changes:
         done = max(charge.done, use.done or 0) if outcome.ok and charge.done is not None else use.done
         still_open = tuple(other for other in use.open if other != outcome.parent)
         changes[key] = use.model_copy(update={"running": use.running - 1, "done": done, "open": still_open})
+        if outcome.undone:
+            totals = {name: subtract(it, (charge.totals or {}).get(name, 0)) for name, it in (use.totals or {}).items()}
+            changes[key] = changes[key].model_copy(update={"calls": use.calls - charge.calls, "totals": totals or None})
+    if action and outcome.undone:
+        changes |= counted(state, lineage, action.charges, action.time, undone=True)
     return changes
 
 

@@ -1,6 +1,6 @@
 """The cells of a run's state, and their keys. A store may keep them, but only as a cache of the fold."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from planchain_schemas.model import Amount, Count, Digest, Many, Millis, Model
 
@@ -43,6 +43,24 @@ class StepUse(Model):
     totals: dict[str, Amount] | None = None
     done: Count | None = None  # see `Charge.done`
     open: Many[Digest] = ()  # the oldest of those calls, so that a refusal can name what it waits for
+
+
+Sums: TypeAlias = dict[str, Amount]  # under `CALLS`, and `total_of` each argument
+
+
+class Minute(Model):
+    """One in which a tally was charged. They are numbered with no gaps."""
+
+    number: Count = 0
+    previous: Millis | None = None  # the time of the last charge before it
+    last: Millis  # and of the last one in it
+    before: Sums
+
+
+class Tally(Model):
+    total: Sums
+    latest: Minute  # the others have cells of their own
+    edge: Minute | None = None  # a copy of the one where the last charge's window began, which saves a search
 
 
 class Question(Model):
@@ -117,8 +135,11 @@ class MarkCounts(Model):
 class Used(Model):
     """Marks something that can happen once."""
 
+    given_back: bool = False
 
-USED = Used()
+
+USED, GIVEN_BACK = Used(), Used(given_back=True)
+CALLS = "calls"
 TURN_KEY, MARKS_KEY = "turn", "marks"
 EVERY_STEP = "/"  # a mark that no step's name can be
 SHARED = "/"  # in place of a run, for cells that belong to an owner. No run has this name
@@ -157,6 +178,19 @@ def once_key(digest: bytes) -> str:
     return f"once/{digest.hex()}"
 
 
+def total_of(argument: str) -> str:
+    return f"total/{argument}"
+
+
+def tally_key(counted: str, value: bytes | None) -> str:
+    """`counted` is a `step_key` or a `shared_key`."""
+    return f"{counted}/{value.hex() if value else 'all'}"
+
+
+def minute_key(tally: str, number: int) -> str:
+    return f"{tally}/{number}"
+
+
 def finished_key(action: bytes) -> str:
     return f"finished/{action.hex()}"
 
@@ -183,6 +217,10 @@ def taken_key(digest: bytes) -> str:
 
 def owner_prefix(owner: str) -> str:
     return f"owner/{owner}/"
+
+
+def shared_key(owner: str, name: str) -> str:
+    return f"{owner_prefix(owner)}shared/{name}"
 
 
 def memory_key(owner: str, item: bytes | None) -> str:

@@ -4,9 +4,9 @@ A call runs only if nothing objects: no plan of its lineage, no step, no budget 
 and a question needs a person's yes to this exact call. Granting matches strictly, and restricting loosely.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from planchain_schemas.stamps import Charge, Code
+from planchain_schemas.stamps import Charge, Code, Stamp
 
 from ..kinds._kind import Subject
 from ._attempt import Attempt
@@ -15,7 +15,7 @@ from ._memory import recalled_marks
 from ._origins import BEST_ORIGINS, with_origins
 from ._questions import ask_a_person
 from ._state import State
-from ._steps import charge_steps, exhausted_budgets
+from ._steps import Elsewhere, charge_steps, exhausted_budgets
 from ._stops import stopped, superseded
 from ._tasks import task_objections
 from ._traces import too_many_values, with_traces
@@ -34,16 +34,17 @@ def decide(
     *,
     parent: bytes,
     clock: int,
-    recalled: Sequence[str] | None = None,
+    claimed: Stamp | None = None,
 ) -> Verdict:
-    """`recalled` is the ledger's word on what the call loads, for whoever cannot see the owner's other runs."""
+    """`claimed` is the call's stamp, as the ledger's word on the owner's other runs, for whoever cannot see those."""
     if stop := stopped(state, lineage, clock):
         return refusal(stop)
     attempt = with_origins(state, lineage, attempt)
-    recalled = recalled_marks(state, lineage, attempt.tool, attempt.args) if recalled is None else recalled
+    recalled = recalled_marks(state, lineage, attempt.tool, attempt.args, claimed)
     unread = fault_objection(lineage, attempt)
-    charges, step_objections = charge_steps(
-        state, lineage, attempt, recalled, might_be_any=bool(unread and unread.asks)
+    elsewhere = Elsewhere(recalled, claimed.full if claimed else ())
+    charges, step_objections, full = charge_steps(
+        state, lineage, attempt, elsewhere, clock, might_be_any=bool(unread and unread.asks)
     )
     objections = [
         *filter(
@@ -63,6 +64,8 @@ def decide(
         verdict = ask_a_person(state, lineage, attempt, objections, charges, clock)
     else:
         verdict = refusal(first)
+    if full:
+        verdict = verdict._replace(traces={**verdict.traces, "full": full})
     return with_traces(state, lineage, attempt, verdict, recalled)
 
 

@@ -34,6 +34,15 @@ def without_spaces(text: str) -> str:
     return _SPACE.sub("", text)
 
 
+def caseless(value: Value, version: RulesVersion) -> Value:
+    """As `one_spelling`, in any letter case too."""
+    if isinstance(value, dict):
+        return {name: caseless(item, version) for name, item in value.items()}
+    if isinstance(value, list):
+        return [caseless(item, version) for item in value]
+    return one_spelling(version.unicode.forms[1](trimmed(value)) if isinstance(value, str) else value, version)
+
+
 def one_spelling(value: Value, version: RulesVersion) -> Value:
     """`1`, `1.0` and `"1"` name the same order to most tools, so `once_per` must not tell them apart."""
     if isinstance(value, bool):

@@ -1,6 +1,5 @@
 """`judge`: the stamp that a record earns. The live ledger and the audit both call it, and it changes nothing."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from planchain_schemas.details import Detail, commitment
@@ -80,7 +79,7 @@ def judge(
     clock: int,
     index: int,
     proof: Proof | None = None,
-    recalled: Sequence[str] | None = None,
+    claimed: Stamp | None = None,
 ) -> Stamped:
     """Raises `Invalid` for a record that has no place in the log at all."""
     record = signed.record
@@ -93,7 +92,7 @@ def judge(
         if record.kind == "task" and details.detail:
             admit_task(lineage, details.detail)
         if record.kind == "action":
-            verdict = decide(state, lineage, attempt_of(details), parent=record.parent, clock=clock, recalled=recalled)
+            verdict = decide(state, lineage, attempt_of(details), parent=record.parent, clock=clock, claimed=claimed)
         elif finding := _objection(state, lineage, signed, clock, proof):
             verdict = refusal(finding)
         elif record.kind == "outcome":

@@ -134,7 +134,7 @@ class ToolView:
         self.arguments_read.update(argument.name for argument in (contract.arguments if contract else ()))
         self.arguments_read.update(filter(None, (contract.stores, contract.loads)) if contract else ())
         for step in (compiled.step for compiled in lineage.steps):
-            self.arguments_read.update(step.max_total or (), [step.once_per] if step.once_per else ())
+            self.arguments_read.update(step.max_total or (), filter(None, (step.once_per, step.per)))
 
     def texts_to_read(self, args: dict[str, Any]) -> dict[str, list[str]]:
         """The texts among the arguments that some constraint reads, by the kind of reading."""
@@ -194,6 +194,13 @@ class Lineage:
     @cached_property
     def secret_names(self) -> frozenset[str]:
         return frozenset(name for contract in (self.root.contracts or {}).values() for name in contract.secret or ())
+
+    @cached_property
+    def _steps_by_name(self) -> dict[tuple[bytes, str], CompiledStep]:
+        return {(step.plan.id, step.name): step for step in self.steps}
+
+    def step(self, plan: bytes, name: str) -> CompiledStep:
+        return self._steps_by_name[plan, name]
 
     def contract(self, tool: str) -> Contract | None:
         return self.root.contracts.get(tool) if self.root.contracts else None

@@ -15,7 +15,7 @@ from planchain_schemas.stamps import Stamp
 from planchain_schemas.values import Value
 
 from ._cells import EVERY_STEP, MARKS_KEY, MarkCounts, Marks, RunMarks, memory_key
-from ._digests import one_spelling, trimmed
+from ._digests import caseless, trimmed
 from ._lineage import Lineage
 from ._state import Changes, State
 
@@ -24,9 +24,7 @@ def item_digest(lineage: Lineage, key: Value) -> bytes:
     """Runs share no secret, so this is not keyed. None names the items that were stored with no key."""
     if key is not None and _keys(key) != [key]:
         raise Malformed("a key is a whole number or text with no `*`; what was stored under any other has no key")
-    if isinstance(key, str):
-        key = one_spelling(lineage.version.unicode.forms[1](trimmed(key)), lineage.version)
-    return hashlib.sha256(cbor.encode(("memory", lineage.root.log, key))).digest()
+    return hashlib.sha256(cbor.encode(("memory", lineage.root.log, caseless(key, lineage.version)))).digest()
 
 
 def stored_items(lineage: Lineage, tool: str, args: dict[str, Any]) -> tuple[bytes, ...]:
@@ -35,10 +33,14 @@ def stored_items(lineage: Lineage, tool: str, args: dict[str, Any]) -> tuple[byt
     return tuple(sorted({item_digest(lineage, key) for key in _keys(args.get(contract.stores)) or [None]}))
 
 
-def recalled_marks(state: State, lineage: Lineage, tool: str, args: dict[str, Any]) -> tuple[str, ...]:
+def recalled_marks(
+    state: State, lineage: Lineage, tool: str, args: dict[str, Any], claimed: Stamp | None
+) -> tuple[str, ...]:
     """A load that names no key may return any item, and an item that was stored with no key may answer any load."""
     if (contract := lineage.contract(tool)) is None or contract.loads is None:
         return ()
+    if claimed is not None:
+        return claimed.recalled
     if keys := _keys(args.get(contract.loads)):
         names = {name for key in (*keys, None) for name in _marks(state, lineage, item_digest(lineage, key))}
     else:

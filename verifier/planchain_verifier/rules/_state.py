@@ -1,4 +1,4 @@
-"""One run's state. Runs share nothing, so each can be judged, exported and audited alone."""
+"""One run's state. Runs share only their owner's cells, and a stamp says what it took from those."""
 
 from collections.abc import Callable, Iterator
 from types import EllipsisType
@@ -52,10 +52,11 @@ class Past(NamedTuple):
     verdict: VerdictName
     charges: tuple[Charge, ...]
     feeds: tuple[str, ...] = ()
+    time: int = 0  # of its charges
 
     @classmethod
     def of(cls, record: Record, stamp: Stamp) -> "Past":
-        return cls(record.kind, record.agent, stamp.verdict, stamp.charges, stamp.feeds)
+        return cls(record.kind, record.agent, stamp.verdict, stamp.charges, stamp.feeds, stamp.time)
 
 
 class Storage:
@@ -302,4 +303,4 @@ class State:
         return next((question for question in self.questions(agent_id, now) if question.id == question_id), None)
 
     def is_used(self, key: str) -> bool:
-        return self.cell(key, cells.Used) is not None
+        return (cell := self.cell(key, cells.Used)) is not None and not cell.given_back

@@ -12,7 +12,7 @@ from ._origins import plain_values, sent_digests, sources_fed_by
 from ._state import State
 from ._verdicts import Finding, Verdict
 
-TRACES = ("files", "sent", "feeds", "taken", "stored", "recalled")
+TRACES = ("files", "sent", "feeds", "taken", "stored", "recalled", "full")
 
 
 def too_many_values(lineage: Lineage, attempt: Attempt) -> Finding | None:

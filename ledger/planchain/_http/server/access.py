@@ -12,7 +12,7 @@ from planchain._writer.stores import Row
 from planchain_schemas.errors import Malformed
 from planchain_schemas.records import Approval, Plan, Reanchor, Record
 from planchain_verifier.log import Signed, Trust, unsafe_reopen
-from planchain_verifier.rules import Agent, agent_key, home_of, owner_prefix
+from planchain_verifier.rules import Agent, State, agent_key, home_of, owner_prefix, shown_tally
 
 from .tokens import TokenRole, read_tokens, token_digest
 
@@ -99,6 +99,11 @@ class Access:
         return caller
 
 
+def shown_tallies(state: State, agent: str) -> list[str]:
+    lineage = state.lineage(agent)
+    return [key for step in lineage.steps if (key := shown_tally(state, lineage, step))]
+
+
 class View:
     """One caller's sight of the log, for the length of one request."""
 
@@ -123,7 +128,9 @@ class View:
             return home_of(run, key) == run or key.startswith(owner_prefix(owner))
         if delegate := re.fullmatch(r"delegate/\d+/(.+)", key):
             return self.sees_agent(delegate[1])
-        return key.startswith("finished/")  # only whoever may see an action knows its id
+        if key.startswith("finished/"):  # only whoever may see an action knows its id
+            return True
+        return key.rpartition("/")[0] in self.keeper.inspect(agent, lambda state: shown_tallies(state, agent))
 
     def shown(self, row: Row) -> Row | None:
         if self.caller.role != "agent":

@@ -13,7 +13,7 @@ from planchain_schemas.details import Detail
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.rules import MARKS_KEY, TURN_KEY, Attempt, State, agent_key, questions_key, spent_key
 
-from .access import Refusal, View, find_agent
+from .access import Refusal, View, find_agent, shown_tallies
 
 PAGE_ROWS, PAGE_BYTES = 512, 8 * 2**20
 
@@ -28,6 +28,7 @@ def snapshot(view: View, agent: str, cell: str | None, *, records: bool) -> Snap
         lineage = state.lineage(agent)
         keys = [agent_key(agent), questions_key(agent), *(step.key for step in lineage.steps)]
         keys += (spent_key(plan.id) for plan in lineage.budgeted)
+        keys += shown_tallies(state, agent)
         if lineage.version.has_tasks:
             keys += (TURN_KEY, MARKS_KEY, *state.task_keys(lineage.agent).values())
         links = dict.fromkeys(link for judge in lineage.agent.judges for link in (judge.plan, *judge.grants))

@@ -43,8 +43,12 @@ def what_is_left(scope: Scope, spent: Amounts, *, same_run: bool) -> Scope:
 
     left: Amounts = {place: max(0, subtract(limit, spent.get(place, 0))) for place, limit in limits(scope)}
     for name, step in (scope.steps or {}).items():
+        if step.shared or step.window:  # its count goes on, or holds less than the run has ever spent
+            left = {place: limit for place, limit in left.items() if place[:2] != ("steps", name)}
         # Only the run that used a `once_per` value can recognise it.
-        if any(was_used(closer.name) for closer in step.until) or (step.once_per and was_used(name) and not same_run):
+        if any(was_used(closer.name) for closer in step.until) or (
+            step.once_per and not step.shared and was_used(name) and not same_run
+        ):
             left["steps", name, "max_calls"] = 0
     return _with_limits(scope, left)
 
@@ -56,13 +60,16 @@ def narrow(run: Run, scope: Scope) -> None:
     for place, limit in (item for plan in lineage.plans for item in limits(plan.scope)):
         if place in numbers:
             numbers[place] = min(numbers[place], limit)
-    changes = {
+    changes: dict[str, object] = {
         "allow": _allowed_by_both(lineage, scope),
         "delegate": min(scope.delegate, lineage.levels),
         "expires": min(filter(None, (scope.expires, lineage.deadline)), default=None),
         "task": scope.task if lineage.version.has_tasks else None,
     }
-    run._send(Refinement, lineage, None, scope=_with_limits(scope, numbers).model_copy(update=changes))
+    scope = _with_limits(scope, numbers)
+    alone = dict.fromkeys(["shared"] if lineage.version.has_tallies else ["shared", "per", "window"])
+    changes["steps"] = scope.steps and {name: step.model_copy(update=alone) for name, step in scope.steps.items()}
+    run._send(Refinement, lineage, None, scope=scope.model_copy(update=changes))
 
 
 def _allowed_by_both(lineage: Lineage, scope: Scope) -> tuple[Rule, ...]:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, cast
 from planchain._writer.stores import Query
 from planchain_schemas.records import Action, Approval, Close, Erasure, Outcome, Plan, Reanchor, Revocation
 from planchain_schemas.values import Number
-from planchain_verifier.explain import cause, printable
+from planchain_verifier.explain import cause, describe_counting, printable
+from planchain_verifier.rules import limit_uses
 
 from .entries import SHORT_ID, LogEntry, ending, timestamp
 from .fold import Fold
@@ -100,14 +101,10 @@ class Story:
                             plan.agent, name, getattr(state.spent(plan.id), name), limit
                         )
             for step in lineage.steps:
-                use = state.step_use(step.key)
-                counts = [] if step.step.max_calls is None else [("calls", use.calls, step.step.max_calls)]
-                totals = [
-                    (arg, (use.totals or {}).get(arg, 0), top) for arg, top in (step.step.max_total or {}).items()
-                ]
-                for unit, used, limit in (*counts, *totals):
-                    name = f"{step.name}: {unit}"
-                    found[step.plan.id, name, limit] = Meter(step.plan.agent, name, used, limit)
+                for use in limit_uses(state, lineage, step, 0):
+                    if use.used is not None:
+                        name = f"{step.name}: {use.what or 'calls'}{describe_counting(step.step)}"
+                        found[step.plan.id, name, use.limit] = Meter(step.plan.agent, name, use.used, use.limit)
         return list(found.values())
 
     def plain(self, now: int) -> dict[str, Any]:
