@@ -42,6 +42,9 @@ class Facts(Model):
     counts: dict[str, Many[Count]] | None = None
     sampled_under: Count | None = None  # the length of the lineage whose rules those were
     worktrees: Many[Worktree] = ()  # those that the call reaches
+    confined: bool = False  # the runtime will run the call's shell lines in the sandbox
+    candidates: dict[str, Many[str]] | None = None  # a program's name → where PATH looks, up to where it is found
+    git_extras: dict[str, Many[str]] | None = None  # real folder → the hooks and foreign settings that git uses there
 
 
 class Source(Model):

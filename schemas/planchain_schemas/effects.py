@@ -27,6 +27,7 @@ class FetchEffect(_Effect):
     host: str
     port: Count | None = None  # None for the scheme's default
     path: str
+    every_path: bool = False  # a connection, whose requests cannot be seen
 
 
 class Unknown(Model):
@@ -66,6 +67,9 @@ class ShellEffect(_Effect):
     variables: Many[Word] = ()  # NAME=VALUE, set by this or an earlier command of the line; for restrictions
     plain_words: Many[Word] = ()  # the same without harmless flags before the subcommand; a grant may match either
     meanings: Many[Meaning] = ()  # a restriction holds if it fits any of them
+    # These two are worked out only under a plan with a `confined` rule.
+    steered: str | None = None  # the flag or file, in words, that chooses what it runs
+    program_files: Many[str] = ()  # real paths of its program and that program's helpers
 
 
 Effect: TypeAlias = Annotated[PathEffect | FetchEffect | ShellEffect, Field(discriminator="kind")]

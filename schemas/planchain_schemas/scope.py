@@ -54,6 +54,12 @@ class ShellRule(_Rule):
     kind: Literal["shell"]
     words: Annotated[Many[str], Field(min_length=1)]  # globs; leading NAME=VALUE words name assignments
     exact: bool = False
+    confined: bool = False  # it grants only a command that runs in the sandbox
+    env: Many[str] = ()  # of a confined rule: the variables that its commands keep, although they hold credentials
+
+    @property
+    def admits_any_line(self) -> bool:
+        return self.confined and self.words == ("*",) and not self.exact
 
 
 class CallRule(_Rule):
@@ -125,6 +131,10 @@ class Scope(Model):
     expires: Millis | None = None
     lifetime: Millis | None = None  # the duration that gave `expires`; a child's is compared with it
     delegate: Count  # levels of delegation left
+
+    @property
+    def confines(self) -> bool:
+        return any(isinstance(rule, ShellRule) and rule.confined for rule in (*self.allow, *self.ask))
 
 
 class Grant(Model):

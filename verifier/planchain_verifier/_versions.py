@@ -33,6 +33,7 @@ class RulesVersion:
     suspects_secrets: bool = False  # a call that lacks a named secret hides the arguments that could hold it
     has_tasks: bool = False  # and origins and memory
     has_tallies: bool = False  # a step's `per`, `window` and `shared`, and an outcome's `undone`
+    has_sandbox: bool = False  # `confined` rules, and the tools by which Planchain runs a line and connects for it
     # Other readings of this version, by any of which an honest ledger may have judged.
     variants: "tuple[RulesVersion, ...]" = ()
 
@@ -79,6 +80,7 @@ V2 = replace(
     launchers=_NOTHING,
     has_tasks=True,
     has_tallies=True,
+    has_sandbox=True,
 )
 
 VERSIONS = {1: V1, 2: V2}

@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
@@ -67,8 +68,12 @@ class Run:
         evidence: Evidence | None = None,
         context: Context | None = None,
         directory: Folder = None,
+        can_confine: bool = False,
     ) -> Decision:
-        """Judge, charge and log a call. `directory` is where it starts, if not in the workspace."""
+        """Judge, charge and log a call. `directory` is where it starts, if not in the workspace.
+
+        `can_confine` is a runtime's promise to run a shell line in the sandbox if the decision is `confined`.
+        """
         detail, fault = reasons(why, evidence), None
         try:
             context = labels(context)
@@ -78,7 +83,7 @@ class Run:
             self._session.outbox.flush()
             for tries in range(1, _TRIES + 1):
                 try:
-                    answer = self._act(tool, args, directory, detail, context, fault)
+                    answer, confined = self._act(tool, args, directory, detail, context, fault, can_confine)
                 except Stale:
                     if tries == _TRIES:
                         raise
@@ -99,20 +104,26 @@ class Run:
             (shared_id or answer.id).hex(),
             answer.replayed,
             stamp.observed,
+            confined,
             stamp.time,
             tool,
         )
 
-    def check(self, tool: str, args: Arguments = None, *, directory: Folder = None) -> Decision:
+    def check(
+        self, tool: str, args: Arguments = None, *, directory: Folder = None, can_confine: bool = False
+    ) -> Decision:
         """What `authorize` would answer, neither logged nor charged."""
         backend = self._backend
         try:
             self._session.outbox.flush()
             try:
                 lineage = backend.lineage(self._id, recent=True)
-                return backend.preview(self._id, self._observe(lineage, tool, args, directory), lineage.revision)
+                attempt = self._observe(lineage, tool, args, directory, can_confine)
+                decision = backend.preview(self._id, attempt, lineage.revision)
             except Stale:
-                return backend.preview(self._id, self._observe(self._lineage(), tool, args, directory))
+                attempt = self._observe(self._lineage(), tool, args, directory, can_confine)
+                decision = backend.preview(self._id, attempt)
+            return replace(decision, confined=True) if can_confine and attempt.confined else decision
         except Exception as error:
             return unavailable(error)
 
@@ -321,19 +332,24 @@ class Run:
         detail: dict[str, Any],
         context: object,
         fault: Fault | None,
-    ) -> Answer:
+        can_confine: bool,
+    ) -> tuple[Answer, bool]:
+        """The answer, and whether the call was signed as confined."""
         signer, lineage = self._signer(), self._backend.lineage(self._id, recent=True)
         try:
-            attempt = self._observe(lineage, tool, args, directory)
+            attempt = self._observe(lineage, tool, args, directory, can_confine)
             submission = draft_action(
                 signer, lineage, attempt._replace(fault=fault) if fault else attempt, detail, context
             )
         except Malformed as error:
-            submission = draft_action(signer, lineage, faulty(tool, error), detail, context)
-        return self._backend.submit(submission)
+            submission = draft_action(signer, lineage, attempt := faulty(tool, error), detail, context)
+        return self._backend.submit(submission), attempt.confined
 
-    def _observe(self, lineage: Lineage, tool: str, args: Arguments, directory: Folder) -> Attempt:
-        return observe(lineage, tool, args, directory, partial(made_by_agent, self._backend, lineage.plans[0].id))
+    def _observe(
+        self, lineage: Lineage, tool: str, args: Arguments, directory: Folder, can_confine: bool = False
+    ) -> Attempt:
+        made = partial(made_by_agent, self._backend, lineage.plans[0].id)
+        return observe(lineage, tool, args, directory, made, can_confine=can_confine)
 
     def _send(
         self, kind: type[Record], lineage: Lineage, detail: Mapping[str, object] | None, **fields: object

@@ -44,7 +44,11 @@ def lint_plan(source: PlanSource, workspace: str, now: int, tools: RealTools | N
             text = "matches only at the top of the workspace. Start it with `**/` for any depth"
             remarks.append(_remark("warning", "too_literal", "deny", rule, text))
     for rule in scope.allow:
-        if isinstance(rule, ShellRule) and (programs := _interpreters(rule)):
+        if isinstance(rule, ShellRule) and not rule.confined and (programs := _interpreters(rule)):
+            if scope.confines:
+                text = f"does not hold for {', '.join(programs[:4])}: beside `confined`, such programs run confined"
+                remarks.append(_remark("warning", "always_confined", "allow", rule, text))
+                continue
             text = f"lets the agent run any code, through {', '.join(programs[:4])}. What that does is not judged"
             remarks.append(_remark("warning", "interpreter", "allow", rule, text))
         for name, constraint in _constraints(rule):

@@ -58,9 +58,9 @@ def explain(
             run.hear(heard)
         if task is not None:
             run.task(task)
-        attempt = observe(run._lineage(), tool, args)
+        attempt = observe(run._lineage(), tool, args, can_confine=True)
         effects = run._backend.inspect(run.id, lambda state: list(_effects(state, state.lineage(run.id), attempt)))
-        return _decided(run.check(tool, args)), effects
+        return _decided(run.check(tool, args, can_confine=True)), effects
 
 
 def run_tests(plan: Path, workspace: Path) -> Iterator[TestResult]:
@@ -98,7 +98,7 @@ def _prepare(run: Run, test: PlanTest) -> str | None:
             run.hear(what)
         elif verb == "task":
             run.task(what)
-        elif decision := _decided(run.authorize(what, args)):
+        elif decision := _decided(run.authorize(what, args, can_confine=True)):
             run.finish(decision, result=result)
         else:
             return f"a call under `given` was not allowed. {decision.message}"
@@ -106,7 +106,7 @@ def _prepare(run: Run, test: PlanTest) -> str | None:
 
 
 def _failure(run: Run, test: PlanTest) -> str | None:
-    decision = _decided(run.check(test.tool, test.args))
+    decision = _decided(run.check(test.tool, test.args, can_confine=True))
     # A plan that only observes is tested for what it would enforce.
     code = decision.observed or decision.code
     verdict = verdict_name(code)
@@ -126,9 +126,11 @@ def _decided(decision: Decision) -> Decision:
 def _effects(state: State, lineage: Lineage, attempt: Attempt) -> Iterator[EffectVerdict]:
     attempt = with_origins(state, lineage, attempt)
     if attempt.reading and lineage.tool(attempt.tool).has_effects:
-        for effect in attempt.reading.effects:
+        for effect, judged in zip(attempt.reading.effects, attempt.effects(lineage), strict=True):
             alone = attempt.reading.model_copy(update={"effects": (effect,), "fault": None})
-            yield _verdict(state, lineage, effect, attempt._replace(reading=alone))
+            yield _verdict(
+                state, lineage, judged if effect.kind == "shell" else effect, attempt._replace(reading=alone)
+            )
     elif not attempt.any_fault:
         yield _verdict(state, lineage, attempt.by_name, attempt)
     if attempt.any_fault and (finding := fault_objection(lineage, attempt)):

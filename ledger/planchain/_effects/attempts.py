@@ -12,7 +12,7 @@ from planchain_schemas.limits import MAX_TOOL_NAME
 from planchain_schemas.scope import Contract
 from planchain_schemas.values import normalise
 from planchain_verifier.explain import printable
-from planchain_verifier.rules import Attempt, Lineage, argument_values, hide
+from planchain_verifier.rules import Attempt, Lineage, argument_values, hide, plan_objections, runs_outside
 
 from . import Derived, Disk, LiveDisk, read_call
 from .links import host_of, hosts_of_links
@@ -27,8 +27,13 @@ def observe(
     args: object,
     directory: str | os.PathLike[str] | None = None,
     made_by_agent: MadeByAgent | None = None,
+    *,
+    can_confine: bool = False,
 ) -> Attempt:
-    """Look at the call, and at this machine's disk. Whatever `args` is, this returns something to judge."""
+    """Look at the call, and at this machine's disk. Whatever `args` is, this returns something to judge.
+
+    With `can_confine`, the caller will run a shell line in the sandbox if the attempt says so.
+    """
     try:
         name = tool if type(tool) is str and tool.isascii() else normalise(tool)
         if type(name) is str and len(name) > MAX_TOOL_NAME:
@@ -45,7 +50,14 @@ def observe(
             directory = os.path.join(lineage.root.workspace, directory)
         if not lineage.tool(tool).needs_reading(values):
             return Attempt(tool, values, facts=None if directory is None else Facts(directory=directory))
-        seen = look(lineage, Call(tool=tool, args=values), directory, made_by_agent)
+        call = Call(tool=tool, args=values)
+        confined = can_confine and lineage.confines and _runs_only_lines(lineage.contract(tool))
+        seen = look(lineage, call, directory, made_by_agent, confined=confined)
+        if confined and not seen.fault and runs_outside(lineage, seen.effects):
+            outside = look(lineage, call, directory, made_by_agent)
+            attempt = Attempt(tool, values, None, outside.facts(lineage), outside.reading)
+            if not outside.fault and not _sandbox_spares(lineage, attempt, seen):
+                return attempt
         return Attempt(tool, values, None, seen.facts(lineage), seen.reading)
     except Exception as error:  # a hostile mapping or model can raise anything while it is read
         attempt = faulty(tool, error)
@@ -53,6 +65,18 @@ def observe(
             with contextlib.suppress(Exception):
                 return _salvaged(lineage, attempt, args, directory)
         return attempt
+
+
+def _sandbox_spares(lineage: Lineage, outside: Attempt, inside: "Look") -> bool:
+    """Whether a line of plain commands is stopped only by files that the sandbox would provide, or hide."""
+    if not any(plan_objections(lineage, outside)):
+        return False
+    return not any(plan_objections(lineage, outside._replace(facts=inside.facts(lineage), reading=inside.reading)))
+
+
+def _runs_only_lines(contract: Contract | None) -> bool:
+    """Whatever else a tool did would be outside the sandbox."""
+    return contract is not None and {argument.role for argument in contract.arguments} - {"directory"} == {"shell"}
 
 
 class Look(NamedTuple):
@@ -82,10 +106,17 @@ class Look(NamedTuple):
         return facts
 
 
-def look(lineage: Lineage, call: Call, directory: str | None, made_by_agent: MadeByAgent | None = None) -> Look:
+def look(
+    lineage: Lineage,
+    call: Call,
+    directory: str | None,
+    made_by_agent: MadeByAgent | None = None,
+    *,
+    confined: bool = False,
+) -> Look:
     """Without `made_by_agent`, grants extend to no worktree that was added to the repository."""
     with one_look():
-        reading = derive(lineage, call, disk := LiveDisk(directory))
+        reading = derive(lineage, call, disk := LiveDisk(directory, confined=confined))
     if reading is None or not _has_later_facts(lineage):
         return Look(reading, disk, ())
     used = [effect for effect in (*reading.effects, *(reading.paths or {}).values()) if isinstance(effect, PathEffect)]
@@ -143,6 +174,7 @@ def derive(lineage: Lineage, call: Call, disk: Disk) -> Reading | None:
             paths=texts.get("path", ()),
             urls=texts.get("url", ()),
             rules_version=lineage.version.number,
+            confines=lineage.confines,
         )
 
     derived = read(call)

@@ -9,7 +9,9 @@ from planchain_schemas.details import Call
 from planchain_schemas.effects import Effect, Fault, FetchEffect, PathEffect
 from planchain_schemas.records import RULES_VERSION
 from planchain_schemas.scope import Argument, Contract
+from planchain_verifier.rules import CONNECT_TOOL
 
+from .confined import in_sandbox
 from .disk import Disk
 from .files import Files
 from .findings import Findings, Unreadable, shown
@@ -42,6 +44,7 @@ def read_call(
     paths: Iterable[str] = (),
     urls: Iterable[str] = (),
     rules_version: int = RULES_VERSION,
+    confines: bool = False,
 ) -> Derived:
     """Derive a call's effects, and read the texts that `{path}` and `{url}` constraints ask about.
 
@@ -49,7 +52,7 @@ def read_call(
     """
     if call.fault:
         return Derived((), call.fault, {}, {})
-    findings = Findings(rules_version)
+    findings = Findings(rules_version, workspace if confines else None)
     arguments = contract.arguments if contract else ()
     read_paths: dict[str, PathEffect] = {}
     try:
@@ -61,6 +64,8 @@ def read_call(
     except TooLarge as error:
         findings.fault = Fault(code="too_large", message=str(error))
     effects = sorted(findings.effects, key=lambda effect: effect.part)
+    if disk.confined:
+        effects = [in_sandbox(effect, workspace) for effect in effects]
     return Derived(tuple(effects), findings.fault, read_paths, _read_urls(urls))
 
 
@@ -94,7 +99,8 @@ def _read_arguments(
 
 def _read_text(text: str, call: Call, argument: Argument, directories: list[str], files: Files) -> None:
     if argument.role == "fetch":
-        files.findings.add(read_url(text))
+        url = read_url(text)
+        files.findings.add(url.model_copy(update={"every_path": True}) if call.tool == CONNECT_TOOL else url)
     for directory in directories:
         if argument.role == "patch":
             read_patch(text, directory, files)

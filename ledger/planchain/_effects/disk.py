@@ -18,6 +18,7 @@ from planchain_schemas import TooLarge
 from planchain_schemas.details import Facts
 
 from .findings import Unreadable, shown
+from .git_extras import git_extras
 from .git_index import tracked_beneath
 from .limits import MAX_LISTED_NAMES, MAX_LISTED_TEXT
 from .searches.filters import EVERYTHING, Filter
@@ -50,6 +51,9 @@ class Disk:
         self._expanded = dict(facts.expanded or {})
         self._crowded = set(facts.crowded)
         self._counts = facts.counts or {}
+        self.confined = facts.confined
+        self._candidates = dict(facts.candidates or {})
+        self._git_extras = dict(facts.git_extras or {})
 
     def target(self, path: str) -> str | None:
         """What the path points to, if it is a symlink."""
@@ -87,6 +91,13 @@ class Disk:
             raise _unknown(folder)
         return names
 
+    def candidates(self, program: str) -> Names:
+        """Each place where PATH looks for a program, up to the one that has it."""
+        return self._answer(self._candidates, program)
+
+    def git_extras(self, folder: str, workspace: str) -> Names:
+        return self._answer(self._git_extras, folder)
+
     def _names(self, answers: Mapping[str, Names], key: str) -> Names:
         if (key in self._crowded and key not in answers) or len(answers.get(key, ())) > MAX_LISTED_NAMES:
             raise TooLarge(f"{_shown(key)} holds too many names (the limit is {MAX_LISTED_NAMES:,}); name less of it")
@@ -105,9 +116,9 @@ class Disk:
 class LiveDisk(Disk):
     """Looks each answer up once, records it, and gives it from the record."""
 
-    def __init__(self, directory: str | None = None) -> None:
+    def __init__(self, directory: str | None = None, *, confined: bool = False) -> None:
         super().__init__(None)
-        self.directory = directory
+        self.directory, self.confined = directory, confined
         self._names_left = MAX_LISTED_NAMES
         self._text_left = MAX_LISTED_TEXT
         self.selections: dict[str, list[str]] = {}  # by the filter's key, in no order
@@ -122,6 +133,9 @@ class LiveDisk(Disk):
             links=self._links or None,
             expanded=self._expanded or None,
             crowded=tuple(sorted(self._crowded)),
+            confined=self.confined,
+            candidates=self._candidates or None,
+            git_extras=self._git_extras or None,
         )
         return None if facts == Facts() else facts
 
@@ -152,6 +166,14 @@ class LiveDisk(Disk):
     def matches(self, folder: str, pattern: str) -> Names:
         self._record(self._expanded, _glob(folder, pattern), lambda: self._match(folder, pattern))
         return super().matches(folder, pattern)
+
+    def candidates(self, program: str) -> Names:
+        self._record(self._candidates, program, lambda: _candidates(program))
+        return super().candidates(program)
+
+    def git_extras(self, folder: str, workspace: str) -> Names:
+        self._record(self._git_extras, folder, lambda: tuple(map(_exact, git_extras(folder, workspace))))
+        return super().git_extras(folder, workspace)
 
     def _record(self, answers: dict[str, _Answer], key: str, look: Callable[[], _Answer]) -> None:
         if key not in answers and key not in self._crowded:
@@ -198,6 +220,16 @@ def _read_link(path: str) -> Names:
         if error.errno in (errno.EINVAL, errno.ENOENT, errno.ENOTDIR):
             return ()
         raise
+
+
+def _candidates(program: str) -> Names:
+    """They are relative where PATH's folders are."""
+    places = []
+    for folder in os.get_exec_path():
+        places.append(path := _exact(os.path.join(folder, program)))
+        if os.path.isabs(path) and os.access(path, os.X_OK):
+            break
+    return tuple(places)
 
 
 def _matched(folder: str, name: str) -> str:

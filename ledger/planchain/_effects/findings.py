@@ -20,7 +20,8 @@ def shown(text: str) -> str:
 
 
 class Findings:
-    def __init__(self, rules_version: int) -> None:
+    def __init__(self, rules_version: int, confining: str | None = None) -> None:
+        self.confining = confining  # the workspace, if a plan of the lineage has a `confined` rule
         self.rules_version = rules_version  # a verifier of version 1 knows none of the fields that came later
         self.effects: list[Effect] = []
         self.fault: Fault | None = None

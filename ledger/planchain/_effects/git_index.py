@@ -10,6 +10,9 @@ from .worktrees import git_folder, upwards
 
 _BEFORE_FLAGS = 60  # bytes of an entry, with SHA-1
 _EXTENDED, _NAME_LENGTH = 0x4000, 0xFFF
+_MODE_AND_FLAGS = struct.Struct(">24xL32xH")
+_SUBMODULE = 0o160000
+_EMPTY = struct.pack(">4sLL", b"DIRC", 2, 0)
 
 
 def tracked_beneath(folder: str) -> list[str] | None:
@@ -20,7 +23,7 @@ def tracked_beneath(folder: str) -> list[str] | None:
     for top, own_files in repositories.items():
         start = f"{folder}/".removeprefix(f"{top}/").lower()  # some file systems ignore case
         try:
-            names = _listed(own_files)
+            names = [name for name, _ in _entries(_index(own_files))]
         except (ValueError, struct.error):
             return None
         if not start.isascii():  # and Unicode forms
@@ -29,25 +32,37 @@ def tracked_beneath(folder: str) -> list[str] | None:
     return list(found) if repositories else None
 
 
-def _listed(own_files: str) -> list[str]:
+def submodules(own_files: str) -> list[str] | None:
+    """The names under which the index holds another repository. None where that cannot be told for certain."""
+    try:
+        data = _index(own_files)
+        if _SUBMODULE.to_bytes(4) not in data:
+            return []
+        return [name for name, mode in _entries(data) if mode == _SUBMODULE]
+    except (ValueError, struct.error):
+        return None
+
+
+def _index(own_files: str) -> bytes:
     if not (mode := file_mode(index := f"{own_files}/index")):
-        return []
+        return _EMPTY
     if not stat.S_ISREG(mode) or any(name.startswith("sharedindex.") for name in os.listdir(own_files)):
         raise ValueError("a split index")
-    return _names(Path(index).read_bytes())
+    return Path(index).read_bytes()
 
 
-def _names(data: bytes) -> list[str]:
+def _entries(data: bytes) -> list[tuple[str, int]]:
+    """Each name, with its mode."""
     signature, version, count = struct.unpack_from(">4sLL", data)
     if signature != b"DIRC" or version not in (2, 3):
         raise ValueError("another format")
     names, at = [], 12
     for _ in range(count):
-        (flags,) = struct.unpack_from(">H", data, at + _BEFORE_FLAGS)
+        mode, flags = _MODE_AND_FLAGS.unpack_from(data, at)
         start = at + _BEFORE_FLAGS + (4 if flags & _EXTENDED else 2)
         end = data.index(0, start)
         if not 0 < end - start == flags & _NAME_LENGTH or data[end - 1] == ord("/"):
             raise ValueError("a longer hash, or a sparse index")
-        names.append(os.fsdecode(data[start:end]))
+        names.append((os.fsdecode(data[start:end]), mode))
         at += (end - at + 8) & ~7
     return names

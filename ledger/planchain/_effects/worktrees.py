@@ -18,13 +18,13 @@ def worktrees_reached(
 ) -> tuple[Worktree, ...]:
     """Those that hold one of the paths, or lie beneath one of the folders."""
     own = next((folder for folder in upwards(workspace) if file_mode(f"{folder}/.git")), None)
-    if own is None or (repository := _repository(own)) is None:
+    if own is None or (repository := repository_of(own)) is None:
         return ()
     above = {folder for path in paths for folder in upwards(path, below=own)}
     starts = tuple(folder.rstrip("/") + "/" for folder in folders)
     # Either of the two links between a worktree and its repository is enough to restrict it.
     found = {top for top in _registered(repository) if top in above or top.startswith(starts)}
-    found.update(top for top in above if _repository(top) == repository)
+    found.update(top for top in above if repository_of(top) == repository)
     return tuple(
         Worktree(path=top, like=own, granted=_is_granted(top, own, repository, made_by_agent))
         for top in sorted(found - {own})
@@ -60,7 +60,7 @@ def _registered(repository: str) -> Iterator[str]:
             yield top
 
 
-def _repository(top: str) -> str | None:
+def repository_of(top: str) -> str | None:
     """The folder that all worktrees of a repository share."""
     if (own_files := git_folder(top)) is None:
         return None

@@ -1,7 +1,7 @@
 """How each kind's patterns stand in a plan file. A test holds this table against the verifier's kinds."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from planchain_schemas.scope import CallRule, FetchRule, PathRule, Rule, ShellRule
@@ -76,14 +76,37 @@ def _read_command(kind: Any, node: Node, _: str | None) -> Placed:
     if exact:
         if any(" " in key for key in node.entries()):
             raise node.expected("a command", "put quotes around a command that holds `: `")
-        if (listed := node.fields(("exact",)).get("exact")) is None or not (items := listed.items()):
-            raise node.expected("a command, or {exact: COMMAND}")
+        fields = node.fields(("exact", "confined", "env"))
+        if "confined" in fields:
+            yield from _read_confined(kind, node, fields)
+            return
+        if fields.keys() != {"exact"} or not (items := fields["exact"].items()):
+            raise node.expected("a command, {exact: COMMAND} or {confined: COMMAND}")
     for item in items:
         yield item, ShellRule(kind=kind, words=shell_words(item, _one_pattern(kind, item)), exact=exact, line=item.line)
 
 
+def _read_confined(kind: Any, node: Node, fields: Mapping[str, Node]) -> Placed:
+    if "exact" in fields or not (items := fields["confined"].items()):
+        raise node.expected('{confined: "*"}, or {confined: [COMMAND, {exact: COMMAND}]}')
+    names = []
+    for variable in fields["env"].items() if "env" in fields else ():
+        names.append(name := variable.text("a variable's name"))
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise variable.error(f"{code(name)} is not the name of a variable", "write each in full, with no `$`")
+    for item in items:
+        for place, rule in _read_command(kind, item, None):
+            if isinstance(rule, ShellRule):
+                yield place, rule.model_copy(update={"confined": True, "env": (*rule.env, *names)})
+
+
 def _write_commands(rules: Sequence[ShellRule]) -> list[Any]:
-    return [{"exact": _command(rule.words)} if rule.exact else _command(rule.words) for rule in rules]
+    def written(rule: ShellRule) -> Any:
+        command = {"exact": _command(rule.words)} if rule.exact else _command(rule.words)
+        variables = {"env": list(rule.env)} if rule.env else {}
+        return {"confined": command, **variables} if rule.confined else command
+
+    return list(map(written, rules))
 
 
 def _command(words: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from planchain_schemas.limits import MAX_ENVELOPE_BYTES
 from planchain_schemas.model import NAME_PATTERN, Model
 from planchain_schemas.scope import Contract, Rule, Scope, TaskScope
 from planchain_verifier.explain import printable
-from planchain_verifier.rules import Lineage
+from planchain_verifier.rules import OWN_CONTRACTS, SHELL_TOOL, Lineage
 
 from . import mistakes
 from .document import PlanSource, read_document
@@ -86,6 +86,8 @@ def read_root(
     )
     expiry = read_expiry(fields["expires"], now) if "expires" in fields else Expiry()
     scope = _scope(document, reader, granted, expiry, levels=ROOT_LEVELS)
+    if scope.confines:  # `Run.shell` needs no tool of the user's
+        contracts[SHELL_TOOL] = OWN_CONTRACTS[SHELL_TOOL]
     check_size(document, scope, *contracts.values())
     approvers = _approvers(fields.get("approvers"))
     plan = RootPlan(

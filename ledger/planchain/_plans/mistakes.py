@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from planchain._errors import PlanError
-from planchain_schemas.scope import Contract, PathRule, Rule, Scope
+from planchain_schemas.scope import Contract, PathRule, Rule, Scope, ShellRule
 from planchain_verifier.explain import describe_rule
 from planchain_verifier.patterns import glob_matcher
 
@@ -66,6 +66,11 @@ def in_rules(document: Node, scope: Scope, contracts: Mapping[str, Contract], na
         for rule, cause, hint in dead_rules(rules, contracts):
             error = _error(document.file, rule, f"{describe(keys, rule)} can never apply: {cause}", hint)
             yield Mistake(error, "never_applies")
+    for keys, rules in restrictions(scope):
+        for rule in rules if keys[0] != "ask" else ():
+            if isinstance(rule, ShellRule) and rule.confined:
+                hint = "write the command alone: a restriction holds in the sandbox and outside it"
+                yield Mistake(_error(document.file, rule, "`confined` belongs under `allow` or `ask`", hint), "slip")
     for name, problem, hint in dead_steps(scope.steps or {}):
         yield Mistake(document.keywords()["steps"].entries()[name].key_error(problem, hint), "never_applies")
 
@@ -141,6 +146,8 @@ def _in_item(kind: str, node: Node, restricts: bool) -> Iterator[Mistake]:
         yield from lookalikes.in_pattern(node, node.text(), known, restricts)
         return
     for name, value in node.value.items():
+        if kind == "shell" and name == "env":
+            continue
         if kind == "call":
             yield from lookalikes.in_pattern(value.at_key(), name, known, restricts)
         for item in value.items():

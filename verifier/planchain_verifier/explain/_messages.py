@@ -42,7 +42,7 @@ def explain_call(lineage: Lineage, attempt: Attempt, finding: Finding, question:
     if subject is not None and not isinstance(subject, CallEffect):
         what = f"`{describe_effect(subject, lineage.root.workspace)}`"
         what += f" (part {subject.part} of {parts})" if subject.part and parts > 1 else ""
-    sentences = [f"Not run: {what}.", cause(finding), "Nothing was executed."]
+    sentences = [f"Not run: {what}.", cause(finding), _placement(lineage, attempt, finding), "Nothing was executed."]
     if code == "needs_approval":
         command = f" (`planchain approve {question.hex()[:12]}`)" if question else ""
         sentences.append(f"Once a person has approved it{command}, make exactly the same call again.")
@@ -60,6 +60,17 @@ def explain_call(lineage: Lineage, attempt: Attempt, finding: Finding, question:
     else:
         sentences.append(_NEXT.get(code, ""))
     return " ".join(filter(None, sentences))
+
+
+def _placement(lineage: Lineage, attempt: Attempt, finding: Finding) -> str:
+    """Under a plan with a sandbox, whoever approves a line must know whether it would run there."""
+    if not lineage.confines or finding.code not in ("needs_approval", "out_of_scope"):
+        return ""
+    commands = [effect for effect in attempt.effects(lineage) if effect.kind == "shell"]
+    if attempt.confined or not commands:
+        return "It would run in the sandbox, without credentials." if attempt.confined else ""
+    steered = next((f", and {printable(command.steered, 300)}" for command in commands if command.steered), "")
+    return f"It would run outside the sandbox{steered}."
 
 
 def explain_refusal(lineage: Lineage, kind: str, finding: Finding) -> str:

@@ -44,7 +44,7 @@ class Fetch(Kind[FetchRule, FetchEffect]):
     @staticmethod
     def describe_effect(effect: FetchEffect, workspace: str, limit: int) -> str:
         port = "" if effect.port is None else f":{effect.port}"
-        return f"fetch {effect.scheme}://{effect.host}{port}{effect.path}"
+        return f"fetch {effect.scheme}://{effect.host}{port}{'/**' if effect.every_path else effect.path}"
 
 
 def _atom(glob: UrlGlob) -> Atom:

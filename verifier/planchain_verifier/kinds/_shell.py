@@ -23,22 +23,42 @@ _WORD = Repeat(WORD_CHAR)
 _IN_A_WORD: dict[Node, Node] = {ONE: WORD_CHAR, STAR: _WORD, STARS: _WORD}
 
 
+class Confined(ShellEffect):
+    """A command that runs in the sandbox. It is never written down: rules derive it from an effect and the facts."""
+
+
 class Shell(Kind[ShellRule, ShellEffect]):
     name, verb = "shell", "run"
     proof_order = 2
 
     def __init__(self, rules: Sequence[ShellRule], workspace: str, version: RulesVersion, open_args: bool) -> None:
         self._patterns = [(command_glob(rule.words, rule.exact, version), rule) for rule in rules]
+        self._plain = [(glob, rule) for glob, rule in self._patterns if not rule.confined]
+        self._any_line = next((rule for rule in rules if rule.admits_any_line), None)
+        # A plain rule beside these is a way out of the sandbox, so it must say what runs, unless a person is asked.
+        self._refuses_steered = len(self._plain) < len(rules) and not open_args
 
     def strict(self, effect: ShellEffect) -> ShellRule | None:
-        return next((rule for glob, rule in self._patterns if glob.strict(effect)), None)
+        if type(effect) is Confined:
+            return self._any_line or next((rule for glob, rule in self._patterns if glob.strict(effect)), None)
+        if self._refuses_steered and effect.steered:
+            return None
+        return next((rule for glob, rule in self._plain if glob.strict(effect)), None)
 
     def loose(self, effect: ShellEffect) -> ShellRule | None:
         return next((rule for glob, rule in self._patterns if glob.loose(effect)), None)
 
     def widenings(self, within: Sequence[Self], comparison: Comparison) -> Iterator[Example]:
-        outers = [glob for rules in within for glob, _ in rules._patterns]
-        hard = [glob for glob, _ in self._patterns if not comparison.covered(glob, outers, command_within)]
+        plain = [glob for rules in within for glob, _ in rules._plain]
+        yield from self._escaping([glob for glob, _ in self._plain], plain, comparison)
+        if len(self._plain) < len(self._patterns) and not any(rules._any_line for rules in within):
+            confined = [glob for glob, rule in self._patterns if rule.confined]
+            yield from self._escaping(confined, [glob for it in within for glob, _ in it._patterns], comparison)
+
+    def _escaping(
+        self, globs: list[CommandGlob], outers: list[CommandGlob], comparison: Comparison
+    ) -> Iterator[Example]:
+        hard = [glob for glob in globs if not comparison.covered(glob, outers, command_within)]
         escapes: dict[frozenset[str], list[Formula]] = {}  # a command fits only patterns that name the same variables
         for glob in outers if hard else ():
             escapes.setdefault(frozenset(glob.assignments), []).append(Claim(_command_language(glob), False))
@@ -50,7 +70,7 @@ class Shell(Kind[ShellRule, ShellEffect]):
     @staticmethod
     def describe_rule(rule: ShellRule, limit: int) -> str:
         words = (shlex.quote(word) if " " in word or not word else word for word in rule.words)
-        return " ".join(words) + " (exactly)" * rule.exact
+        return " ".join(words) + " (exactly)" * rule.exact + " (confined)" * rule.confined
 
     @staticmethod
     def describe_effect(effect: ShellEffect, workspace: str, limit: int) -> str:

@@ -9,7 +9,7 @@ from planchain_schemas.effects import FetchEffect
 from planchain_schemas.errors import Malformed
 
 from ._globs import from_segments, parse_glob, split_glob
-from ._patterns import Matcher, Pattern, either, matcher, respell, shown
+from ._patterns import STARS, Matcher, Pattern, either, matcher, respell, shown
 
 DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}
 
@@ -61,12 +61,14 @@ class UrlGlob:
         return theirs.endswith(ours[1:]) if ours.startswith("*") else theirs == ours
 
     def strict(self, effect: FetchEffect) -> bool:
-        return self.serves(effect.scheme, effect.host, effect.port) and self.matches(effect.path)
+        if not self.serves(effect.scheme, effect.host, effect.port):
+            return False
+        return [(STARS,)] in self._layouts if effect.every_path else self.matches(effect.path)
 
     def loose(self, effect: FetchEffect) -> bool:
         if not self.resembles(effect.host):
             return False
-        return self.matches(effect.path) or self._matches_plain(_plain(effect.path))
+        return effect.every_path or self.matches(effect.path) or self._matches_plain(_plain(effect.path))
 
     @cached_property
     def loose_pattern(self) -> Pattern:

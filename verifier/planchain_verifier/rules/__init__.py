@@ -16,11 +16,12 @@ from ._cells import (
     questions_key,
     spent_key,
 )
+from ._confinement import named_variables, runs_outside
 from ._counting import LimitUse, limit_uses, shares_state, shown_tally
 from ._decide import decide, effect_objections, fault_objection, plan_objections, strictest
 from ._hiding import LONG_TEXT, argument_values, hide
 from ._judge import Details, attempt_of, judge, open_details
-from ._lineage import CompiledPlan, Lineage, amend
+from ._lineage import CONNECT_TOOL, OWN_CONTRACTS, REQUEST_TOOL, SHELL_TOOL, CompiledPlan, Lineage, amend
 from ._memory import item_digest
 from ._narrowing import Proof, allowed_throughout, limits, prove
 from ._origins import offer, sources_fed_by, with_origins
@@ -35,12 +36,13 @@ from ._tasks import beyond_lineage, covered_writes, task_objections
 from ._verdicts import Finding, verdict_name
 
 __all__ = [
-    "ANSWER_LIFETIME", "LONG_TEXT", "MARKS_KEY", "SCOPED_KINDS", "TURN_KEY", "Agent", "Attempt", "CompiledPlan",
-    "Details", "Finding", "LimitUse", "Lineage", "Past", "Proof", "Question", "State", "Storage", "admit",
-    "admit_lineage", "agent_key", "alike", "allowed_throughout", "amend", "apply", "approves_alone", "argument_values",
-    "attempt_of", "beneath", "beyond_lineage", "can_ever_run", "covered_writes", "decide", "effect_objections",
-    "exhausted_budgets", "fault_objection", "finished_key", "hide", "home_of", "item_digest", "judge", "limit_uses",
-    "limits", "offer", "open_details", "owner_prefix", "plan_objections", "prove", "questions_key", "shares_state",
-    "shown_tally", "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "task_objections",
-    "verdict_name", "waiting_question", "with_origins",
+    "ANSWER_LIFETIME", "CONNECT_TOOL", "LONG_TEXT", "MARKS_KEY", "OWN_CONTRACTS", "REQUEST_TOOL", "SCOPED_KINDS",
+    "SHELL_TOOL", "TURN_KEY", "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage", "Past",
+    "Proof", "Question", "State", "Storage", "admit", "admit_lineage", "agent_key", "alike", "allowed_throughout",
+    "amend", "apply", "approves_alone", "argument_values", "attempt_of", "beneath", "beyond_lineage", "can_ever_run",
+    "covered_writes", "decide", "effect_objections", "exhausted_budgets", "fault_objection", "finished_key", "hide",
+    "home_of", "item_digest", "judge", "limit_uses", "limits", "named_variables", "offer", "open_details",
+    "owner_prefix", "plan_objections", "prove", "questions_key", "runs_outside", "shares_state", "shown_tally",
+    "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "task_objections", "verdict_name",
+    "waiting_question", "with_origins",
 ]  # fmt: skip

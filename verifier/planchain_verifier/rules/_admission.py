@@ -163,6 +163,8 @@ def _check_patterns(
         else:
             plan = state.candidate(signed, above)
             sets = [plan.allow, plan.ask, plan.deny, plan.otherwise, *(step.rules for step in plan.steps)]
+            if plan.scope.confines and not version.has_sandbox:
+                raise Malformed(f"a run under rules version {version.number} has no `confined`; start a new run")
             if plan.scope.task and not version.has_tasks:
                 raise Malformed(f"a run under rules version {version.number} has no `task`; start a new run")
             _check_counting(plan.scope, version, is_root=above is None)

@@ -10,6 +10,7 @@ from planchain_schemas.effects import Fault, PathEffect, Reading
 from ..kinds._kind import Subject
 from ..log import Invalid
 from ..patterns._constraints import CallEffect, Origins
+from ._confinement import placed
 from ._lineage import Lineage
 from ._places import beneath, twinned
 
@@ -26,6 +27,10 @@ class Attempt(NamedTuple):
     def any_fault(self) -> Fault | None:
         """The runtime's fault, or else that of the ledger's reading."""
         return self.fault or (self.reading.fault if self.reading else None)
+
+    @property
+    def confined(self) -> bool:
+        return self.facts is not None and self.facts.confined
 
     @property
     def by_name(self) -> CallEffect:
@@ -45,6 +50,8 @@ class Attempt(NamedTuple):
         if self.reading is None and not self.fault:
             raise Invalid("missing_detail", "the tool has a contract, but the action has no effects")
         effects = self.reading.effects if self.reading else ()
+        if lineage.confines or self.confined:
+            effects = tuple(placed(lineage, effect, confined=self.confined) for effect in effects)
         if not (worktrees := self._worktrees):
             return effects
         return tuple(twinned(effect, worktrees) if isinstance(effect, PathEffect) else effect for effect in effects)

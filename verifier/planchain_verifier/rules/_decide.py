@@ -10,6 +10,7 @@ from planchain_schemas.stamps import Charge, Code, Stamp
 
 from ..kinds._kind import Subject
 from ._attempt import Attempt
+from ._confinement import confines_any_line
 from ._lineage import Lineage
 from ._memory import recalled_marks
 from ._origins import BEST_ORIGINS, with_origins
@@ -117,7 +118,10 @@ def fault_objection(lineage: Lineage, attempt: Attempt) -> Finding | None:
     if (fault := attempt.any_fault) is None:
         return None
     # Only the ledger's own reading can say so: a runtime that could would turn any denial into a question.
-    if fault.code == "unreadable" and fault.in_shell and not attempt.fault and lineage.asks_about_unreadable:
+    not_understood = fault.code == "unreadable" and fault.in_shell and not attempt.fault
+    if not_understood and attempt.confined and confines_any_line(lineage):
+        return None
+    if not_understood and lineage.asks_about_unreadable:
         return Finding("needs_approval", fault.message, lineage.plans[0], asks=b"unreadable")
     return Finding(fault.code, fault.message)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import MAX_LINEAGE
 from planchain_schemas.records import Delegation, Link, Plan, Record
-from planchain_schemas.scope import Budget, Contract, Grant, PathRule, Rule, Scope, Step, StepRef
+from planchain_schemas.scope import Argument, Budget, Contract, Grant, PathRule, Rule, Scope, Step, StepRef
 from planchain_schemas.values import Number
 
 from .._versions import RulesVersion
@@ -20,6 +20,15 @@ from ..patterns._constraints import PRESENT, READ_KINDS, texts_to_read
 from ._cells import Agent, Turn, step_key
 
 _Limit = TypeVar("_Limit", bound=Number)
+
+# Planchain's own calls: a line that it runs itself, and a request or a connection that a confined command makes.
+SHELL_TOOL, REQUEST_TOOL, CONNECT_TOOL = "planchain.shell", "planchain.request", "planchain.connect"
+_FETCHES = Contract(arguments=(Argument(name="url", role="fetch"),))
+OWN_CONTRACTS = {
+    SHELL_TOOL: Contract(arguments=(Argument(name="command", role="shell"),)),
+    REQUEST_TOOL: _FETCHES,
+    CONNECT_TOOL: _FETCHES,
+}
 
 
 class Referred(NamedTuple):
@@ -203,7 +212,13 @@ class Lineage:
         return self._steps_by_name[plan, name]
 
     def contract(self, tool: str) -> Contract | None:
+        if self.version.has_sandbox and tool in OWN_CONTRACTS:
+            return OWN_CONTRACTS[tool]
         return self.root.contracts.get(tool) if self.root.contracts else None
+
+    @cached_property
+    def confines(self) -> bool:
+        return any(plan.scope.confines for plan in self.plans)
 
     def has_expired(self, now: int) -> bool:
         return self.deadline is not None and now >= self.deadline

@@ -20,6 +20,7 @@ from .programs import apply_contract, has_exact_effects
 from .redirects import apply_redirect, descriptor_of
 from .routes import Route, routes
 from .scan import RESERVED, parse
+from .steering import steering
 from .syntax import Background, Chain, Command, Conditional, Group, Node, Pipeline, Redirect, Sequence, Spelling
 from .words import Value, as_word, expand, is_assignment, known, unsplit
 
@@ -259,6 +260,8 @@ class _Walk:
             fields["variables"] = tuple(self._variables)
             fields["meanings"] = self._meanings(str(words[0]), found)
             fields["plain_words"] = plain_words(words, found[0]) if len(found) == 1 else ()
+        if found and self._findings.confining:
+            fields |= steering(str(words[0]), found, context, self.files, after_variables=bool(self._variables))
         self._findings.add(ShellEffect(kind="shell", assignments=assignments, words=words, **fields))
 
     def _open(self, name: str, values: list[Value], found: list[Route], context: Context) -> Outcome:

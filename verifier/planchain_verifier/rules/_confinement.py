@@ -1,0 +1,58 @@
+"""Where a shell line runs: in the sandbox, or outside it with the user's credentials."""
+
+from collections.abc import Iterator
+
+from planchain_schemas.effects import Effect, PathEffect, ShellEffect
+from planchain_schemas.scope import ShellRule
+
+from ..kinds._rule_set import RuleSet
+from ..kinds._shell import Confined
+from ._lineage import Lineage
+
+
+def placed(lineage: Lineage, effect: Effect, *, confined: bool) -> Effect:
+    """A command, with what `confined` rules and the plain ones beside them need to know of it."""
+    if not isinstance(effect, ShellEffect):
+        return effect
+    if confined:
+        return Confined.model_construct(**dict(effect))
+    for path in () if effect.steered else effect.program_files:
+        if _may_write(lineage, PathEffect(kind="write", path=path)):
+            return effect.model_copy(update={"steered": f"the agent may write {path}"})
+    return effect
+
+
+def runs_outside(lineage: Lineage, effects: tuple[Effect, ...]) -> bool:
+    """Whether every plan has a plain rule for every command. One under `ask` counts, as a person then decides."""
+    commands = [placed(lineage, effect, confined=False) for effect in effects if effect.kind == "shell"]
+    return all(plan.allow.strict(it) or plan.ask.strict(it) for plan in lineage.plans for it in commands)
+
+
+def confines_any_line(lineage: Lineage) -> bool:
+    """Whether a confined line is admitted whatever it holds, so that it need not be understood."""
+    return all(any(rule.admits_any_line for rule in _confined(plan.scope.allow)) for plan in lineage.plans)
+
+
+def named_variables(lineage: Lineage, effects: tuple[Effect, ...], *, understood: bool) -> set[str]:
+    """The credentials that a confined line may have. Any of its commands could read them, so each needs the rule."""
+    commands = [placed(lineage, effect, confined=True) for effect in effects if effect.kind == "shell"]
+
+    def named_by(rules: tuple[object, ...]) -> set[str]:
+        names: set[str] = set()
+        for rule in _confined(rules):
+            own = RuleSet([rule], lineage.root.workspace, lineage.version)
+            if rule.admits_any_line or (understood and commands and all(map(own.strict, commands))):
+                names.update(rule.env)
+        return names
+
+    first, *others = (named_by((*plan.scope.allow, *plan.scope.ask)) for plan in lineage.plans)
+    return first.intersection(*others)
+
+
+def _confined(rules: tuple[object, ...]) -> Iterator[ShellRule]:
+    return (rule for rule in rules if isinstance(rule, ShellRule) and rule.confined)
+
+
+def _may_write(lineage: Lineage, write: PathEffect) -> bool:
+    restricted = (lineage.protected, *(plan.deny for plan in lineage.denying))
+    return not lineage.not_allowing(write) and not any(rules.loose(write) for rules in restricted)
