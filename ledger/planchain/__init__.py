@@ -13,11 +13,14 @@ if TYPE_CHECKING:
     from ._api.ledger import Ledger
     from ._api.plan_tools import PlanTool
     from ._api.run import Run
+    from ._approvals.answered import Answered
+    from ._approvals.answering import answered_by
     from ._approvals.pending import Pending
     from ._decision import Decision
     from ._errors import ApprovalNeeded, Denied, LedgerError, PlanchainError, PlanError, Refused
 
 __all__ = [
+    "Answered",
     "ApprovalNeeded",
     "AsyncLedger",
     "AsyncRun",
@@ -32,9 +35,11 @@ __all__ = [
     "Refused",
     "Run",
     "Signer",
+    "answered_by",
 ]
 
 _HOMES = {
+    "Answered": "._approvals.answered",
     "AsyncLedger": "._api.asynchronous",
     "AsyncRun": "._api.asynchronous",
     "Decision": "._decision",
@@ -43,6 +48,7 @@ _HOMES = {
     "PlanTool": "._api.plan_tools",
     "Run": "._api.run",
     "Signer": "planchain_schemas",
+    "answered_by": "._approvals.answering",
 }
 
 if not TYPE_CHECKING:

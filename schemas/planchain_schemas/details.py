@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import AfterValidator, Field
 
 from .effects import Fault
-from .limits import MAX_HEARD, MAX_TOOL_NAME, MAX_WHY
+from .limits import MAX_HEARD, MAX_NAME, MAX_TOOL_NAME, MAX_WHY
 from .model import Count, Digest, Many, Model, Name, Salt
 from .scope import TaskScope
 from .values import check_value
@@ -63,6 +63,7 @@ class Detail(Model):
     offered: dict[Name, Many[Offered]] | None = None  # of an outcome: by source, the values that its paths selected
     heard: Annotated[str, Field(max_length=MAX_HEARD)] | None = None
     task: TaskScope | None = None
+    by: Annotated[str, Field(max_length=MAX_NAME)] | None = None  # of an answer: the person for whom its key signed
 
 
 def commitment(data: bytes) -> bytes:

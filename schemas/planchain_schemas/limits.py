@@ -12,6 +12,7 @@ MAX_ONCE_VALUES = 1024  # in one list under `once_per` or `per`
 MAX_UNDO_MINUTES = 10_080  # with later charges to its count, past which a call is too old to be given back
 MAX_LINEAGE = 256
 MAX_WAITING = 64  # questions and requests of one agent
+DEFAULT_WAIT, MAX_WAIT = 3_600_000, 30 * 86_400_000  # milliseconds that a question, and then its answer, holds
 MAX_NAME = 128
 MAX_TOOL_NAME = 1024
 MAX_WHY = 65_536

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from . import cbor
 from .errors import Malformed
+from .limits import DEFAULT_WAIT, MAX_WAIT
 from .model import AgentId, Amount, Count, Digest, Key, Many, Millis, Model, Name, Salt
 from .scope import Contract, Grant, Rule, Scope
 
@@ -41,6 +42,11 @@ class Plan(_Record):
     protected: Many[Rule] = ()  # denied even when observing
     approvers: Many[Key] = ()  # none: the owner
     quorum: Annotated[Count, Field(ge=1)] = 1
+    names: dict[Key, Name] | None = (
+        None  # of approvers. Like `owner_name`, it is the signer's word and no rule reads it
+    )
+    owner_name: Name | None = None
+    wait: Annotated[int, Field(ge=1, le=MAX_WAIT)] = DEFAULT_WAIT
     ask_unreadable: bool = False
     observe: bool = False
     sources: dict[Name, dict[str, Many[str]]] | None = None  # by name and then by a tool's glob: RFC 9535 paths
@@ -120,6 +126,11 @@ class Approval(_Child):
     approved: bool
     via: Label | None = None  # who answered, when the key signed for them: a runtime's own prompt, say
     once: bool = False  # a rejection that the next retry uses up, so that the person may be asked again
+    withdraws: bool = False  # no rejection: the signer takes their approval back, and the question waits again
+
+    @property
+    def answer(self) -> Literal["approved", "rejected", "withdrawn"]:
+        return "withdrawn" if self.withdraws else "approved" if self.approved else "rejected"
 
 
 class Revocation(_Child):

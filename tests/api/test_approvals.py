@@ -108,7 +108,7 @@ def test_the_owner_sees_every_limit_that_a_request_moves(ledger, start, clock):
     assert not child.wait(pending, 0)
     ledger.approve(pending.id)
     assert child.wait(pending, 0)
-    assert refusal(ledger.approve, pending.id) == "expired"
+    assert ledger.approve(pending.id).repeated
     clock.now += 7200
     assert (child.check("pull").code, run.check("push").code) == ("ok", "expired")
 

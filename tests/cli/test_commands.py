@@ -159,7 +159,7 @@ def test_an_approver_signs_on_another_machine(tmp_path):
     assert "holds an approval" in run("reject", "question.answer", status=2)
     run("approve", "question.answer")
     run("authorize", "r", "refund", '{"amount": 120}')
-    assert "no longer waited" in run("approve", "question.answer")
+    assert "Already approved by" in run("approve", "question.answer")
     ask()  # the same file approves nothing a second time
 
 

@@ -47,6 +47,7 @@ class Question:
     what: tuple
     time: int
     answer: str | None = None
+    said: bool | None = None  # the last answer that was accepted
     plan: Plan | None = None  # of a request
 
 
@@ -171,6 +172,8 @@ class Model:
         return "needs_approval", question
 
     def answer(self, question, approved):
+        if question.said == approved:
+            return "ok"  # and nothing is logged
         agent, lapsed = question.agent, question.plan not in (None, question.agent.own)
         if approved and (code := self.stopped(agent)):
             return code
@@ -178,6 +181,7 @@ class Model:
             return "expired"
         if lapsed or question.answer == "rejected":
             return "superseded" if lapsed else "rejected"
+        question.said = approved
         if approved and question.plan:
             self.questions.remove(question)
             agent.grants.append((list(agent.plans), *question.what))

@@ -37,6 +37,11 @@ class RulesVersion:
     # Other readings of this version, by any of which an honest ledger may have judged.
     variants: "tuple[RulesVersion, ...]" = ()
 
+    @property
+    def has_people(self) -> bool:
+        """Names, `wait`, withdrawals and rejections' reasons: fields that the first release cannot read."""
+        return self.number > 1
+
 
 _V1 = RulesVersion(
     number=1,

@@ -1,8 +1,9 @@
 """The owner's side of an erasure. The log's keeper deletes the details in the transaction that logs the record."""
 
+import contextlib
 import warnings
 
-from planchain._approvals.answers import draft_answer
+from planchain._approvals.answers import give_answer
 from planchain._approvals.pending import describe_pending
 from planchain._errors import PlanchainError, Refused
 from planchain._writer.backend import Backend
@@ -56,4 +57,5 @@ def _erase_run(backend: Backend, owner: Signer, run: str, until: int | None, why
 def _reject_if_waiting(backend: Backend, owner: Signer, row: Row) -> None:
     """Nobody should be left to approve a call that they can no longer see."""
     if row.kind == "action" and row.verdict == "ask" and describe_pending(backend, row):
-        backend.submit(draft_answer(backend, row.id.hex(), owner, approved=False, via="an erasure", once=True))
+        with contextlib.suppress(Refused):  # it has just been answered; a wrong signer is told so by the erasure
+            give_answer(backend, row.id.hex(), owner, "rejected", via="an erasure", once=True)

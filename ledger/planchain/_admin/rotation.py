@@ -70,7 +70,7 @@ def add_successor(keeper: Keeper, new: str, old: str) -> None:
             return f"log {verifier_key(trust.origin, new)}"
         if (name := trust.name_of(old)) is None:
             raise PlanchainError(f"{old} is neither an owner's key nor a log key of this ledger")
-        return f"owner {new} {name}"
+        return f"owner {new} {name}" + (f"\nname {new} {trust.names[old]}" if old in trust.names else "")
 
     _check_no_agent(keeper, new)
     amend_trust(keeper, line)

@@ -93,6 +93,7 @@ class AsyncLedger:
     pending = _awaited(Ledger.pending)
     approve = _awaited(Ledger.approve)
     reject = _awaited(Ledger.reject)
+    withdraw_approval = _awaited(Ledger.withdraw_approval)
     grant = _awaited(Ledger.grant)
     revoke = _awaited(Ledger.revoke)
     erase = _awaited(Ledger.erase)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from planchain._admin.erasure import erase
-from planchain._approvals.answers import draft_answer
+from planchain._approvals.answered import Answered
+from planchain._approvals.answers import give_answer
 from planchain._approvals.pending import Pending, list_pending
 from planchain._approvals.similar import offer_grant
 from planchain._errors import PlanchainError, Refused
@@ -21,7 +22,7 @@ from planchain._plans import PlanSource, RootPlan, load_root
 from planchain._plans.mistakes import on_disk, refuse
 from planchain._publishing.backend import LocalBackend, sizes_of
 from planchain._writer.backend import Backend
-from planchain._writer.drafts import Context, Evidence, accepted, check_name, labels, reasons, send
+from planchain._writer.drafts import Context, Evidence, check_name, labels, reasons, send, send_once
 from planchain._writer.stores import Query
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
@@ -115,6 +116,9 @@ class Ledger:
                 protected=protected_rules(self._folder, folder, root.path, root.protected),
                 approvers=root.approvers,
                 quorum=root.quorum,
+                names=root.names,
+                owner_name=root.owner_name,
+                wait=root.wait,
                 ask_unreadable=root.ask_unreadable,
                 observe=root.observe,
                 sources=root.sources or None,
@@ -129,17 +133,30 @@ class Ledger:
             raise Refused("wrong_signer", f"{id} is held by {holder}, not by {key.key_id}")
         return run
 
-    def pending(self) -> list[Pending]:
-        """The calls and requests that wait for a person, oldest first."""
-        return list_pending(self._backend)
+    def pending(self, *, approved: bool = False) -> list[Pending]:
+        """The calls and requests that wait for a person, oldest first; or the `approved` calls that are yet to run."""
+        return list_pending(self._backend, approved=approved)
 
-    def approve(self, id: str, *, approver: Signer | None = None) -> None:
-        """Approve a waiting call, or grant a request. The owner signs, unless `approver` is given."""
-        accepted(self._backend.submit(draft_answer(self._backend, id, approver or self._owner(), approved=True)))
+    def approve(
+        self, id: str, *, approver: Signer | None = None, why: str | None = None, by: str | None = None
+    ) -> Answered:
+        """Approve a waiting call, or grant a request. The owner signs, unless `approver` is given.
 
-    def reject(self, id: str, *, approver: Signer | None = None) -> None:
-        """Reject a waiting call or a request."""
-        accepted(self._backend.submit(draft_answer(self._backend, id, approver or self._owner(), approved=False)))
+        `by` names the person for whom the key signs. The same answer twice is logged once.
+        """
+        return give_answer(self._backend, id, approver or self._owner(), "approved", why=why, by=by)
+
+    def reject(
+        self, id: str, *, approver: Signer | None = None, why: str | None = None, by: str | None = None
+    ) -> Answered:
+        """Reject a waiting call or a request. The agent reads `why`."""
+        return give_answer(self._backend, id, approver or self._owner(), "rejected", why=why, by=by)
+
+    def withdraw_approval(
+        self, id: str, *, approver: Signer | None = None, why: str | None = None, by: str | None = None
+    ) -> Answered:
+        """Take back this key's approval of a call that has not yet run. The call waits again."""
+        return give_answer(self._backend, id, approver or self._owner(), "withdrawn", why=why, by=by)
 
     def grant(
         self,
@@ -149,12 +166,17 @@ class Ledger:
         similar: bool = False,
         confirm: Callable[[tuple[str, ...]], bool] | None = None,
     ) -> tuple[str, ...]:
-        """Allow a waiting or refused call for the rest of the run. Returns what was granted, in words.
+        """Allow a waiting or refused call for the rest of the run. Returns what was newly granted, in words.
 
         Its values stay exact, except those for which `widen` gives a constraint. `similar` covers a file's or a URL's
         folder and a command's further words. `confirm` gets the words first, and nothing is signed unless it agrees.
         """
-        offer = offer_grant(self._backend, id, similar=similar, widen=widen)
+        try:
+            offer = offer_grant(self._backend, id, similar=similar, widen=widen)
+        except Refused as refusal:
+            if refusal.code != "repeated":
+                raise
+            return ()
         if confirm is not None and confirm(offer.changes) is not True:
             raise Refused("rejected", "Not granted: it was not confirmed.")
         offer.sign(self._backend, self._owner())
@@ -163,7 +185,7 @@ class Ledger:
     def revoke(self, run_id: str, *, why: str | None = None) -> None:
         """End an agent and everything delegated from it."""
         first = Run(self._session, run_id)._lineage().agent.first
-        send(self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=first)
+        send_once(self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=first)
 
     def erase(
         self, run_id: str | None = None, *, older_than: float | None = None, why: str | None = None, scrub: bool = True

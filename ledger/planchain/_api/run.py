@@ -16,7 +16,18 @@ from planchain._errors import PlanchainError, PlanError, Refused
 from planchain._plans import PlanSource, load_child, load_grant, load_task
 from planchain._plans.slips import check_tools
 from planchain._writer.backend import Answer, Stale, Submission
-from planchain._writer.drafts import Context, Evidence, accepted, check_name, draft, draft_action, labels, reasons, send
+from planchain._writer.drafts import (
+    Context,
+    Evidence,
+    accepted,
+    check_name,
+    draft,
+    draft_action,
+    labels,
+    reasons,
+    send,
+    send_once,
+)
 from planchain_schemas.effects import Fault
 from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.keys import Signer
@@ -257,7 +268,7 @@ class Run:
         grant = load_grant(more, lineage, self._backend.now())
         answer = self._send(Request, lineage, reasons(why, evidence), context=labels(context), grant=grant)
         row = self._backend.find(answer.id.hex())
-        question = Question(id=row.id, time=row.time)  # the owner may have answered already
+        question = Question(id=row.id, time=row.time, wait=lineage.root.wait)  # the owner may have answered already
         pending = self._backend.inspect(self._id, lambda state: describe_question(state, row, question, row.time))
         self._announce(answer)
         return pending
@@ -265,7 +276,7 @@ class Run:
     def revoke(self, name: str, *, why: str | None = None) -> None:
         """End one of this agent's delegates, and everything delegated from it."""
         agent = Run(self._session, f"{self._id}/{name}")._lineage().agent
-        send(self._backend, Revocation, self._signer(), reasons(why, None), agent=agent.id, parent=agent.first)
+        send_once(self._backend, Revocation, self._signer(), reasons(why, None), agent=agent.id, parent=agent.first)
 
     def spend(self, *, tokens: int = 0, usd: float | Decimal = 0, context: Context | None = None) -> None:
         """Report model use against the budget. Name the model in `context`, as `{"model": …}`."""

@@ -8,7 +8,7 @@ import dataclasses
 import datetime
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from planchain._errors import PlanchainError
 from planchain._plans import render
@@ -18,7 +18,9 @@ from planchain_verifier.explain import flow
 from planchain_verifier.log import Invalid, Signed, open_record
 from planchain_verifier.rules import State, attempt_of, open_details
 
+from .answered import answered_id
 from .pending import Pending
+from .people import People
 
 _QUESTION, _ANSWER = "planchain question 1", "planchain answer 1"
 _LEDGERS_WORD = ("spent", "effects", "rule", "changes", "approvals", "quorum")
@@ -40,8 +42,8 @@ def question_file(backend: Backend, pending: Pending) -> bytes:
     )
 
 
-def open_question(path: Path) -> tuple[Signed[Record], Pending, str]:
-    """The record that asks, what to show of it, and the key of its run's owner."""
+def open_question(path: Path) -> tuple[Signed[Record], Pending]:
+    """The record that asks, and what to show of it."""
     try:
         fields = _fields(path, _QUESTION)
         asked = open_record(base64.b64decode(fields["record"]))
@@ -49,12 +51,16 @@ def open_question(path: Path) -> tuple[Signed[Record], Pending, str]:
             raise ValueError(f"a {record.kind} asks nothing")
         details = open_details(record, fields["detail"] and base64.b64decode(fields["detail"]), None)
         links = [open_record(base64.b64decode(link)) for link in fields["lineage"]]
+        goals, root = _goals(links, record), cast("Plan", links[0].record)
+        people = People(None, root, links[0].signer)
         shown = Pending(
             id=asked.id.hex(),
             kind="call" if isinstance(record, Action) else "request",
             agent=record.agent,
             lapses=datetime.datetime.fromisoformat(fields["lapses"]).astimezone(datetime.UTC),
-            lineage=_goals(links, record),
+            lineage=goals,
+            owner=people.label(links[0].signer),
+            approvers=tuple(map(people.label, root.approvers)),
             why=details.detail.why if details.detail else None,
             spent=tuple(map(str, fields["spent"])),
             effects=tuple(map(str, fields["effects"])),
@@ -64,26 +70,27 @@ def open_question(path: Path) -> tuple[Signed[Record], Pending, str]:
         )
         if isinstance(record, Request):
             signed_for = f"grant exactly {flow(render(record.grant), 2**16)}"
-            return (
-                asked,
-                dataclasses.replace(shown, changes=(signed_for, *map(str, fields["changes"]))),
-                links[0].signer,
-            )
+            return asked, dataclasses.replace(shown, changes=(signed_for, *map(str, fields["changes"])))
         call = attempt_of(details)
         directory = call.facts.directory if call.facts else None
-        return asked, dataclasses.replace(shown, tool=call.tool, args=call.args, directory=directory), links[0].signer
+        return asked, dataclasses.replace(shown, tool=call.tool, args=call.args, directory=directory)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError, Invalid) as error:
         raise PlanchainError(f"{path} is not a whole question from `planchain pending --save`: {error}") from None
 
 
 def answer_file(answer: Submission) -> bytes:
-    return _file(_ANSWER, record=_text(answer.signed.envelope))
+    return _file(
+        _ANSWER, record=_text(answer.signed.envelope), detail=answer.detail_bytes and _text(answer.detail_bytes)
+    )
 
 
 def open_answer(path: Path, *, approved: bool) -> tuple[Submission, str]:
     """The signed answer, which must say what the caller expects, and the id of its question."""
     try:
-        signed = open_record(base64.b64decode(_fields(path, _ANSWER)["record"]))
+        fields = _fields(path, _ANSWER)
+        signed = open_record(base64.b64decode(fields["record"]))
+        data = base64.b64decode(fields["detail"]) if fields.get("detail") else None
+        detail = open_details(signed.record, data, None).detail
         if not isinstance(record := signed.record, Approval | Reanchor):
             raise ValueError(f"a {record.kind} answers nothing")
     except (ValueError, LookupError, TypeError, RecursionError, Invalid) as error:
@@ -91,7 +98,7 @@ def open_answer(path: Path, *, approved: bool) -> tuple[Submission, str]:
     if (isinstance(record, Reanchor) or record.approved) != approved:
         kind, verb = ("a rejection", "reject") if approved else ("an approval", "approve")
         raise PlanchainError(f"{path} holds {kind}; give it to `planchain {verb}`")
-    return Submission(signed), (record.answers if isinstance(record, Reanchor) else record.parent).hex()
+    return Submission(signed, detail, data), answered_id(record).hex()
 
 
 def _goals(links: list[Signed[Record]], asking: Action | Request) -> tuple[str, ...]:

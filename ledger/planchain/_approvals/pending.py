@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from planchain._writer.backend import Backend
 from planchain._writer.stores import Query, Row
+from planchain_schemas.limits import MAX_WAIT
 from planchain_schemas.records import Request
 from planchain_schemas.scope import Grant
 from planchain_verifier.explain import cause, describe_effect, describe_rule, moment, printable, spending
 from planchain_verifier.log import unsafe_reopen
 from planchain_verifier.rules import (
-    ANSWER_LIFETIME,
     Lineage,
     Question,
     State,
@@ -21,8 +21,12 @@ from planchain_verifier.rules import (
     decide,
     limits,
     open_details,
+    unused_approval,
     waiting_question,
 )
+
+from .answered import when
+from .people import People
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,18 +49,22 @@ class Pending:
     changes: tuple[str, ...] = ()  # what granting a request would do
     approvals: int = 0
     quorum: int = 1
+    asked: datetime.datetime | None = None
+    owner: str | None = None  # each person is a key, after their name if they have one
+    approvers: tuple[str, ...] = ()  # who may approve, if not the owner
+    approved_by: tuple[str, ...] = ()
 
 
-def list_pending(backend: Backend) -> list[Pending]:
-    asked = backend.rows(Query(verdict="ask", since=backend.now() - ANSWER_LIFETIME))
-    return [pending for row in asked if (pending := describe_pending(backend, row))]
+def list_pending(backend: Backend, *, approved: bool = False) -> list[Pending]:
+    asked = backend.rows(Query(verdict="ask", since=backend.now() - 2 * MAX_WAIT))
+    return [pending for row in asked if (pending := describe_pending(backend, row, approved=approved))]
 
 
-def describe_pending(backend: Backend, row: Row) -> Pending | None:
-    """None once it no longer waits."""
+def describe_pending(backend: Backend, row: Row, *, approved: bool = False) -> Pending | None:
+    """None once it no longer waits. With `approved`, None unless it has an approval that is yet to be used."""
 
     def look(state: State) -> Pending | None:
-        question = waiting_question(state, row.agent, row.id, backend.now())
+        question = (unused_approval if approved else waiting_question)(state, row.agent, row.id, backend.now())
         return describe_question(state, row, question, backend.now()) if question else None
 
     return backend.inspect(row.agent, look)
@@ -79,6 +87,7 @@ def grant_changes(lineage: Lineage, grant: Grant) -> Iterator[str]:
 def describe_question(state: State, row: Row, question: Question, clock: int) -> Pending:
     lineage, record = state.lineage(row.agent), unsafe_reopen(row.envelope).record
     details = open_details(record, row.detail, row.reading)
+    people = People.of(state.trust, lineage)
     fields: dict[str, Any] = {}
     if isinstance(record, Request):
         fields = {"changes": tuple(grant_changes(lineage, record.grant))}
@@ -101,12 +110,16 @@ def describe_question(state: State, row: Row, question: Question, clock: int) ->
             "denial": denial,
             "approvals": len(question.approvers),
             "quorum": lineage.root.quorum,
+            "approvers": tuple(map(people.label, lineage.root.approvers)),
+            "approved_by": tuple(map(people.label, question.approvers)),
         }
     return Pending(
         id=row.id.hex(),
         kind="request" if isinstance(record, Request) else "call",
         agent=row.agent,
-        lapses=datetime.datetime.fromtimestamp((question.time + ANSWER_LIFETIME) / 1000, datetime.UTC),
+        asked=when(row.time),
+        lapses=when(question.lapses),
+        owner=people.label(lineage.owner),
         lineage=tuple(plan.scope.goal for plan in lineage.plans),
         spent=tuple(spending(state, lineage, clock)),
         why=details.detail.why if details.detail else None,

@@ -1,6 +1,7 @@
 """One call for the rest of the run: the least re-anchoring that covers it, or as much more as the owner asks for."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from planchain._errors import PlanchainError, Refused
@@ -10,7 +11,7 @@ from planchain._plans.generalise import effect_rules
 from planchain._plans.literals import literal_arguments, unquotable
 from planchain._plans.slips import check_grant
 from planchain._writer.backend import Backend
-from planchain._writer.drafts import send
+from planchain._writer.drafts import send_once
 from planchain._writer.stores import Row
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Action, Reanchor
@@ -21,6 +22,7 @@ from planchain_verifier.log import unsafe_reopen
 from planchain_verifier.patterns import CallEffect, escape_glob
 from planchain_verifier.rules import Attempt, Lineage, State, allowed_throughout, attempt_of, decide, open_details
 
+from .answered import answers_to
 from .pending import grant_changes
 
 _NO_PATTERN = "What is widened must still fit the call, and a word that is not known, such as `$X`, needs `--similar`."
@@ -40,7 +42,7 @@ class Offer(NamedTuple):
     changes: tuple[str, ...]
 
     def sign(self, backend: Backend, owner: Signer) -> None:
-        send(backend, Reanchor, owner, agent=self.agent, parent=self.parent, grant=self.grant, answers=self.action)
+        send_once(backend, Reanchor, owner, agent=self.agent, parent=self.parent, grant=self.grant, answers=self.action)
 
 
 def offer_grant(
@@ -64,11 +66,14 @@ def offer_grant(
         if finding:
             advice = _NO_PATTERN if finding.code == "out_of_scope" or finding.asks == b"otherwise" else _LIMITS
             raise Refused(finding.code, f"Not granted. {cause(finding)} {_MUST_FIT if written else advice}")
-        if not (written or grant.allow):
-            raise PlanchainError("the plan already allows this call")
         return Offer(row.agent, lineage.agent.head, row.id, grant, tuple(grant_changes(lineage, grant)))
 
-    return backend.inspect(row.agent, look)
+    offer = backend.inspect(row.agent, look)
+    if written or offer.grant.allow:
+        return offer
+    if grants := [given for given in answers_to(backend, row) if given.answer == "granted"]:
+        raise Refused("repeated", replace(grants[-1], repeated=True).sentence)
+    raise PlanchainError("the plan already allows this call")
 
 
 def stopped_call(backend: Backend, action_id: str) -> tuple[Row, Attempt]:

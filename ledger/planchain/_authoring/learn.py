@@ -15,6 +15,7 @@ from planchain._plans.tools import shipped, shipped_names
 from planchain_schemas.details import Call
 from planchain_schemas.effects import Effect, PathEffect, Reading
 from planchain_schemas.errors import Malformed
+from planchain_schemas.limits import DEFAULT_WAIT
 from planchain_schemas.records import Plan
 from planchain_schemas.scope import Contract, Rule
 from planchain_verifier.explain import describe_call, describe_effect, plain_arguments
@@ -180,8 +181,10 @@ def _ground_rules(root: Plan) -> dict[str, Any]:
         "sources": {
             name: {tool: list(paths) for tool, paths in tools.items()} for name, tools in (root.sources or {}).items()
         },
-        "approvers": list(root.approvers),
+        "approvers": [{root.names[key]: key} if root.names and key in root.names else key for key in root.approvers],
         "quorum": root.quorum if root.quorum > 1 else None,
+        "owner": root.owner_name,
+        "wait": _duration(root.wait) if root.wait != DEFAULT_WAIT else None,
         "unreadable": "ask" if root.ask_unreadable else None,
     }
     return {key: value for key, value in stated.items() if value}

@@ -21,7 +21,20 @@ from .changes import Change, not_in, otherwise_rules
 
 _ORDER = ("after", "reset_by", "until")
 _KNOWN = {
-    RootPlan: {"scope", "contracts", "sources", "approvers", "quorum", "ask_unreadable", "observe", "tests", "path"},
+    RootPlan: {
+        "scope",
+        "contracts",
+        "sources",
+        "approvers",
+        "quorum",
+        "ask_unreadable",
+        "observe",
+        "tests",
+        "path",
+        "wait",
+        "names",
+        "owner_name",
+    },
     Scope: {
         "goal",
         "source",
@@ -245,6 +258,8 @@ def _settings(old: RootPlan, new: RootPlan) -> Iterator[Change]:
             yield _widens("approvers", f"{approver} may now approve")
     if new.quorum < old.quorum:
         yield _widens("quorum", f"{new.quorum} (was {old.quorum})")
+    if new.wait > old.wait:
+        yield _widens("wait", "an approval now holds for longer")
     if new.ask_unreadable and not old.ask_unreadable:
         yield _widens("unreadable", "ask (was deny)")
     if new.observe and not old.observe:

@@ -7,14 +7,14 @@ import typer
 
 from planchain._api.ledger import Ledger
 from planchain._approvals.answer_files import answer_file, open_answer, open_question, question_file
-from planchain._approvals.answers import question_row, sign_answer
+from planchain._approvals.answered import Choice
+from planchain._approvals.answers import give_answer, log_answer, question_row, sign_answer
 from planchain._approvals.pending import Pending, describe_pending
 from planchain._approvals.similar import offer_grant
-from planchain._errors import PlanchainError
+from planchain._errors import PlanchainError, Refused
 from planchain._files import write_whole
 from planchain._plans.document import parse_document
-from planchain._views.history.terminal import Line, labelled, pending_lines
-from planchain._writer.drafts import accepted
+from planchain._views.history.terminal import Line, pending_lines
 
 from .inputs import output_file, pairs
 from .locations import KeyOption, Location, load_key, open_ledger
@@ -24,12 +24,22 @@ PANEL = "Answer questions"
 
 QuestionId = Annotated[str, typer.Argument(metavar="ID", help="The id of a call or request, or its first 8 digits.")]
 IdOrFile = Annotated[str, typer.Argument(metavar="ID_OR_FILE", help="An id, or an answer that `sign` wrote.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation at a terminal.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
+Why = Annotated[str | None, typer.Option(metavar="TEXT", help="Your reason. The agent reads that of a rejection.")]
+
+_QUESTIONS = {"approved": "Approve it?", "rejected": "Reject it?", "withdrawn": "Withdraw your approval?"}
+_RESULTS = {
+    "approved": "Approved. The agent can make the call again, once.",
+    "granted": "Granted.",
+    "rejected": "Rejected.",
+    "withdrawn": "Withdrawn. The call waits again.",
+}
 
 
 def pending(
     id: Annotated[str | None, typer.Argument(help="Show just this one, in full.")] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it for `sign` on another machine.")] = None,
+    approved: Annotated[bool, typer.Option("--approved", help="List the approvals that are not yet used.")] = False,
     ledger: Location = None,
 ) -> None:
     """List the calls and requests that wait for a person.
@@ -39,9 +49,14 @@ def pending(
     if save and id is None:
         raise PlanchainError("--save needs the id of one call or request")
     with open_ledger(ledger) as opened:
-        waiting = opened.pending() if id is None else list(filter(None, [_waiting(opened, id)]))
+        waiting = (
+            opened.pending(approved=approved)
+            if id is None
+            else list(filter(None, [_open_question(opened, id, approved=approved)]))
+        )
         if id is not None and not waiting:
-            raise PlanchainError(f"{id} no longer waits: it was answered, or it lapsed")
+            cause = "has no unused approval" if approved else "no longer waits: it was answered, or it lapsed"
+            raise PlanchainError(f"{id} {cause}")
         if save:
             write_whole(output_file(save, "question"), [question_file(opened._backend, waiting[0])])
     emit(waiting)
@@ -50,24 +65,33 @@ def pending(
         say()
     if save:
         say(f"Wrote {save}. On the approver's machine: planchain sign {save} --key KEY")
+    elif approved:
+        say("Take one back with `planchain approve ID --withdraw`." if waiting else "No approval is unused.")
     else:
         say("Answer with `planchain approve ID` or `planchain reject ID`." if waiting else "Nothing is waiting.")
 
 
-def approve(id: IdOrFile, yes: Yes = False, key: KeyOption = None, ledger: Location = None) -> None:
+def approve(
+    id: IdOrFile,
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take back an approval that is not yet used.")] = False,
+    why: Why = None,
+    yes: Yes = False,
+    key: KeyOption = None,
+    ledger: Location = None,
+) -> None:
     """Approve one exact call, once, or grant a request.
 
     Example: planchain approve 3f9a1c07b2e4
     """
-    _answer(id, key, ledger, approved=True, yes=yes)
+    _answer(id, "withdrawn" if withdraw else "approved", why, key, ledger, yes=yes)
 
 
-def reject(id: IdOrFile, yes: Yes = False, key: KeyOption = None, ledger: Location = None) -> None:
+def reject(id: IdOrFile, why: Why = None, yes: Yes = False, key: KeyOption = None, ledger: Location = None) -> None:
     """Reject a waiting call or request.
 
-    Example: planchain reject 3f9a1c07b2e4
+    Example: planchain reject 3f9a1c07b2e4 --why "Offer a voucher first"
     """
-    _answer(id, key, ledger, approved=False, yes=yes)
+    _answer(id, "rejected", why, key, ledger, yes=yes)
 
 
 def grant(
@@ -101,7 +125,13 @@ def grant(
             close_question(opened, id)
             done("Added. The agent can make the call again.", file=rule.path, changes=rule.rules)
             return
-        offer = offer_grant(opened._backend, id, similar=similar, widen=constraints)
+        try:
+            offer = offer_grant(opened._backend, id, similar=similar, widen=constraints)
+        except Refused as refusal:
+            if refusal.code != "repeated":
+                raise
+            done(refusal.message, run=opened._backend.find(id).agent, changes=(), repeated=True)
+            return
         heading = [(f"For {offer.agent} and what it later delegates, this will:", "bold")]
         confirm([heading, *(["  ", change] for change in offer.changes)], "Grant it?", yes=yes)
         offer.sign(opened._backend, opened._owner())
@@ -112,6 +142,7 @@ def sign(
     question: Annotated[Path, typer.Argument(help="A file that `pending ID --save` wrote.")],
     key: Annotated[str, typer.Option("--key", metavar="KEY", help="The approver's key, by name or file.")] = "owner",
     rejected: Annotated[bool, typer.Option("--reject", help="Reject it instead.")] = False,
+    why: Why = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: QUESTION.answer")] = None,
     yes: Yes = False,
 ) -> None:
@@ -119,46 +150,52 @@ def sign(
 
     Example: planchain sign question.json --key approver.pem
     """
-    asked, shown, owner = open_question(question)
+    asked, shown = open_question(question)
     signer, output = load_key(key, None), output or question.with_name(f"{question.name}.answer")
     target = output_file(output, "answer")
     source: Line = [("The call or request and its lineage are signed. The other lines are the ledger's word.", "dim")]
-    lines = [*pending_lines(shown, whole=True), *labelled({"Owner": [owner]}, "  "), source]
-    confirm(lines, "Reject it?" if rejected else "Approve it?", yes=yes)
-    write_whole(target, [answer_file(sign_answer(asked, signer, approved=not rejected))])
+    lines = [*pending_lines(shown, whole=True), source]
+    choice: Choice = "rejected" if rejected else "approved"
+    confirm(lines, _QUESTIONS[choice], yes=yes, reads_pipe=False)  # the file counts only once it is handed in
+    write_whole(target, [answer_file(sign_answer(asked, signer, choice, why))])
     verb = "reject" if rejected else "approve"
     done(f"Wrote {output}. Where the ledger is: planchain {verb} {output}", id=shown.id, file=str(output))
 
 
-def _waiting(ledger: Ledger, id: str) -> Pending | None:
+def _open_question(ledger: Ledger, id: str, *, approved: bool = False) -> Pending | None:
+    return describe_pending(ledger._backend, question_row(ledger._backend, id), approved=approved)
 
-    return describe_pending(ledger._backend, question_row(ledger._backend, id))
 
-
-def _answer(id: str, key: str | None, location: str | None, *, approved: bool, yes: bool) -> None:
-
+def _answer(id: str, choice: Choice, why: str | None, key: str | None, location: str | None, *, yes: bool) -> None:
     with open_ledger(location, key) as ledger:
-        submission = None
+        backend, signed = ledger._backend, None
         if Path(id).is_file():
-            submission, id = open_answer(Path(id), approved=approved)
-        if shown := _waiting(ledger, id):
-            question = "Approve it?" if approved else "Reject it?"
-            confirm(pending_lines(shown, whole=True), question, yes=yes or submission is not None)
-        if submission:
-            accepted(ledger._backend.submit(submission))
+            if why or choice == "withdrawn":
+                raise PlanchainError(f"{id} is already signed, so it takes no --why or --withdraw")
+            signed, id = open_answer(Path(id), approved=choice == "approved")
+        shown = _open_question(ledger, id) or (
+            None if choice == "approved" else _open_question(ledger, id, approved=True)
+        )
+        if shown:
+            lines = pending_lines(shown, whole=True)
+            confirm(lines, _QUESTIONS[choice], yes=yes or signed is not None, reads_pipe=choice == "approved")
+        if signed:
+            given = log_answer(backend, question_row(backend, id), signed)
         else:
-            (ledger.approve if approved else ledger.reject)(id)
-        still = _waiting(ledger, id)
-    message = "Granted." if shown and shown.kind == "request" else "Approved. The agent can make the call again, once."
-    if shown is None:
-        message = "Signed, but it no longer waited: it had already been answered."
-    elif still:
-        message = f"Signed: {still.approvals} of {still.quorum} approvals."
+            given = give_answer(backend, id, ledger._owner(), choice, why=why)
+        still, unused = _open_question(ledger, id), _open_question(ledger, id, approved=True)
+    message = given.sentence if given.repeated else _RESULTS[given.answer]
+    if given.repeated and given.answer == "approved" and not (still or unused):
+        message += " That approval has been used, or has lapsed."
+    elif still and choice == "approved":
+        message = f"{given.sentence if given.repeated else 'Signed:'} {still.approvals} of {still.quorum} approvals."
     done(
-        message if approved else "Rejected.",
-        id=shown.id if shown else id,
-        approved=approved,
+        message,
+        id=given.question,
+        approved=choice == "approved",
         waiting=bool(still),
+        answer=given.answer,
+        repeated=given.repeated,
     )
 
 

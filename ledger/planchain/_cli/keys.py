@@ -12,13 +12,15 @@ import typer
 
 from planchain._admin import rotation
 from planchain._api.ledger import Ledger
+from planchain._approvals.people import label
 from planchain._errors import PlanchainError, Refused
 from planchain._home import default_location, local_folder
 from planchain._keys.folder import LocalKey, is_encrypted, public_half
 from planchain._keys.passphrases import new_passphrase
 from planchain._writer.keeper import Keeper
+from planchain._writer.trusting import amend_trust
 from planchain_schemas.keys import check_key
-from planchain_verifier.log import named_key
+from planchain_verifier.log import check_person, named_key
 
 from .locations import Database, Location, is_server, key_folder, open_keeper
 from .output import NEEDS_APPROVAL, done, emit, say, wants_json, warn
@@ -159,6 +161,21 @@ def trust(
     done(f"Trusted {key}. {_HAND_OUT}", key=key)
 
 
+def name(
+    key: Annotated[str, typer.Argument(metavar="DID", help="An owner's or an approver's key.")],
+    person: Annotated[str, typer.Argument(metavar="NAME", help="What to call its holder.")],
+    db: Database = None,
+) -> None:
+    """Put a person's name in the trust file. Views show it beside the key, and it gives no rights.
+
+    Example: planchain keys name did:key:z6Mk… "Dana Okafor"
+    """
+    line = f"name {check_key(key)} {check_person(person)}"
+    with open_keeper(db) as keeper:
+        amend_trust(keeper, lambda _: line)
+    done(f"Named {label(key, person)}.", key=key, name=person)
+
+
 def distrust(
     key: Annotated[str, typer.Argument(metavar="DID", help="An owner's, approver's, agent's, witness's or log key.")],
     start: Annotated[
@@ -234,4 +251,4 @@ def keys(context: typer.Context, ledger: Location = None) -> None:
         raise PlanchainError(f"write the options after `{context.invoked_subcommand}`, not before it")
 
 
-groups = {"keys": (keys, [list_, new, encrypt, decrypt, rotate, trust, distrust])}
+groups = {"keys": (keys, [list_, new, encrypt, decrypt, rotate, trust, name, distrust])}

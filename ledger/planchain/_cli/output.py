@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import datetime
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from decimal import Decimal
 from functools import cache
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 import typer
 from rich.console import Console
@@ -50,13 +51,31 @@ def say_lines(lines: Iterable[Iterable[str | tuple[str, str]]]) -> None:
             _print(line)
 
 
-def confirm(lines: Iterable[Iterable[str | tuple[str, str]]], question: str, *, yes: bool) -> None:
-    """Show what is about to be signed. A person at a terminal is asked, whatever form the result is to take."""
-    asks = not yes and sys.stdin.isatty()
-    for line in lines if asks or not wants_json() else ():
+def confirm(
+    lines: Iterable[Iterable[str | tuple[str, str]]], question: str, *, yes: bool, reads_pipe: bool = True
+) -> None:
+    """Show what is about to be signed, and ask whoever is there, whatever form the result is to take.
+
+    That is the person at the terminal, even if the input comes from elsewhere, and otherwise whoever writes the input.
+    With no terminal and no input at all, a script is at work.
+    """
+    at_terminal = not yes and (sys.stdin.isatty() or (reads_pipe and sys.stderr.isatty()))
+    for line in lines if at_terminal or not wants_json() else ():
         _print(line, stderr=wants_json())
-    if asks and not typer.confirm(question, err=wants_json()):
-        fail("nothing was signed", NO, code="rejected")
+    if at_terminal:
+        with contextlib.ExitStack() as stack:
+            keyboard = sys.stdin if sys.stdin.isatty() else stack.enter_context(open(os.ttyname(sys.stderr.fileno())))
+            reply = _reply(question, keyboard) or "no"
+    else:
+        reply = _reply(question, sys.stdin) if reads_pipe and not yes else ""
+    if reply and reply.strip().lower() not in ("y", "yes"):
+        fail("nothing was signed" + "; a script can pass --yes" * (not at_terminal), NO, code="rejected")
+
+
+def _reply(question: str, source: TextIO) -> str:
+    """Empty at the end of the input."""
+    typer.echo(f"{question} [y/N]: ", nl=not source.isatty(), err=wants_json() or not sys.stdin.isatty())
+    return source.readline(1000)
 
 
 def emit(value: object) -> None:

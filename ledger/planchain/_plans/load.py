@@ -8,9 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-from planchain_schemas.errors import Malformed
-from planchain_schemas.keys import check_key
-from planchain_schemas.limits import MAX_ENVELOPE_BYTES
+from planchain_schemas.limits import DEFAULT_WAIT, MAX_ENVELOPE_BYTES
 from planchain_schemas.model import NAME_PATTERN, Model
 from planchain_schemas.scope import Contract, Rule, Scope, TaskScope
 from planchain_verifier.explain import printable
@@ -22,6 +20,7 @@ from .expiry import Expiry, read_expiry
 from .inherit import Granted, Parent, add_asks, distinct
 from .kinds import NOTATIONS, Inherit
 from .node import Mistake, Node, code
+from .people import read_approvers, read_name, read_quorum, read_wait
 from .rules import RuleReader
 from .slips import Names, RealTools
 from .steps import read_budget, read_steps
@@ -30,7 +29,7 @@ from .tests import PlanTest, read_tests
 from .tools import read_tools, repeats_contracts, tools_of
 
 SCOPE_KEYS = ("goal", "expires", "delegate", "allow", "ask", "deny", "otherwise", "steps", "budget", "task")
-ROOT_KEYS = ("tools", "use", "sources", "approvers", "quorum", "unreadable", "mode")
+ROOT_KEYS = ("tools", "use", "sources", "approvers", "quorum", "owner", "wait", "unreadable", "mode")
 KEYS = (*SCOPE_KEYS, *ROOT_KEYS, "keep", "tests", "$schema")
 ROOT_LEVELS = 3
 _INHERITED = {"allow": "{}", "otherwise": "deny", "delegate": "0"}  # each with the way to say none
@@ -43,6 +42,9 @@ class RootPlan:
     sources: Sources
     approvers: tuple[str, ...]
     quorum: int
+    names: dict[str, str] | None
+    owner_name: str | None
+    wait: int
     ask_unreadable: bool
     observe: bool
     tests: tuple[PlanTest, ...]
@@ -89,13 +91,16 @@ def read_root(
     if scope.confines:  # `Run.shell` needs no tool of the user's
         contracts[SHELL_TOOL] = OWN_CONTRACTS[SHELL_TOOL]
     check_size(document, scope, *contracts.values())
-    approvers = _approvers(fields.get("approvers"))
+    approvers = read_approvers(fields.get("approvers"))
     plan = RootPlan(
         scope=scope,
         contracts=contracts,
         sources=sources,
-        approvers=approvers,
-        quorum=_quorum(fields["quorum"], approvers) if "quorum" in fields else 1,
+        approvers=tuple(approvers),
+        quorum=read_quorum(fields["quorum"], len(approvers)) if "quorum" in fields else 1,
+        names={key: name for key, name in approvers.items() if name} or None,
+        owner_name=read_name(fields["owner"]) if "owner" in fields else None,
+        wait=read_wait(fields["wait"]) if "wait" in fields else DEFAULT_WAIT,
         ask_unreadable="unreadable" in fields and fields["unreadable"].choice("ask", "deny") == "ask",
         observe="mode" in fields and fields["mode"].choice("observe", "enforce") == "observe",
         tests=read_tests(fields.get("tests")),
@@ -246,23 +251,3 @@ def _kept_delegate(node: Node) -> str:
     if not re.fullmatch(f"{NAME_PATTERN}(/{NAME_PATTERN})*", name := node.text("a delegate's name")):
         raise node.error(f"{code(name)} is not a delegate's name", "write it as in `tester` or `tester/helper`")
     return name
-
-
-def _approvers(node: Node | None) -> tuple[str, ...]:
-    keys: dict[str, None] = {}
-    for item in node.items() if node else ():
-        try:
-            key = check_key(item.text("a key"))
-        except Malformed as error:
-            raise item.error(str(error), "`planchain keys` prints a person's key") from None
-        if key in keys:
-            raise item.error("this approver appears twice", "a quorum counts different keys")
-        keys[key] = None
-    return tuple(keys)
-
-
-def _quorum(node: Node, approvers: tuple[str, ...]) -> int:
-    quorum, most = node.count(), len(approvers) or 1
-    if not 1 <= quorum <= most:
-        raise node.error(f"a quorum of {quorum} cannot work", f"use 1 to {most}, or list more `approvers`")
-    return quorum

@@ -16,20 +16,21 @@ from typing import Any
 from planchain._api.call import Call, warn_on_failure
 from planchain._api.plan_tools import TASK_TOOL, PlanTool, plan_tools
 from planchain._api.run import Folder, Run, unavailable
-from planchain._approvals.answers import draft_answer
+from planchain._approvals.answering import answering
+from planchain._approvals.answers import give_answer
 from planchain._decision import Decision
 from planchain._errors import PlanchainError, Refused
 from planchain._plans import PlanSource
 from planchain._plans.slips import RealTools, check_tools
-from planchain._writer.drafts import Context, accepted, labels
+from planchain._writer.drafts import Context, labels
 from planchain._writer.stores import Query, Row
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 from planchain_schemas.limits import MAX_NAME
 from planchain_schemas.stamps import Stamp
-from planchain_verifier.explain import printable
+from planchain_verifier.explain import printable, their_reason
 from planchain_verifier.log import unsafe_reopen
-from planchain_verifier.rules import ANSWER_LIFETIME, approves_alone
+from planchain_verifier.rules import approves_alone
 
 from .arguments import as_json, is_as_sent
 from .costs import Costs, Tokens
@@ -189,21 +190,22 @@ class Gate:
             decision = unavailable(error)
         return Call(self.run, tool, decision, call_id)
 
-    def reject(self, tool: str, *, call_id: str, via: str) -> str:
+    def reject(self, tool: str, *, call_id: str, via: str, why: str | None = None) -> str:
         """Log a person's no to a paused call, and return the text for the model."""
+        why = why or answering().why
         with warn_on_failure(f"the rejection of {tool} was not logged"):
             if row := next(iter(self._pauses(tool, call_id)), None):
-                self.answer(row.id.hex(), approved=False, via=via)
+                self.answer(row.id.hex(), approved=False, via=via, why=why)
         return (
-            f"Not run: `{printable(tool, 100)}`. A person rejected this call. Nothing was executed. "
-            "Do not repeat it; find another way, or report that it is needed."
+            f"Not run: `{printable(tool, 100)}`. A person rejected this call.{their_reason(why)} "
+            "Nothing was executed. Do not repeat it; find another way, or report that it is needed."
         )
 
     def log_rejections(self, is_rejected: Callable[[str, str], bool], *, via: str) -> None:
         """For a runtime that does not announce a person's no. `is_rejected` takes a waiting call's tool and id."""
         backend, own = self.run._backend, self.run.id
         with warn_on_failure("the waiting calls could not be read"):
-            since = backend.now() - ANSWER_LIFETIME
+            since = backend.now() - backend.lineage(own, recent=True).root.wait
             asked = Query(run=own.partition("/")[0], agent=own, kinds=("action",), verdict="ask", since=since)
             for row in list(backend.rows(asked)):
                 call_id, question = labels_of(row).get("call_id"), Stamp.from_bytes(row.stamp).question or row.id
@@ -217,16 +219,15 @@ class Gate:
         except Exception:
             return False
 
-    def answer(self, question: str, *, approved: bool, via: str, once: bool = False) -> bool:
-        """Sign a person's answer to a waiting call; `via` says who gave it, and where. False if it does not count."""
+    def answer(self, question: str, *, approved: bool, via: str, why: str | None = None, once: bool = False) -> bool:
+        """Sign a person's answer to a waiting call; `via` says where it was given. False if it does not count."""
         if approved and not self.can_approve():
             return False
         # `Refused`: it no longer waits, or is not this key's to answer.
         with warn_on_failure(f"the answer to {question[:12]} was not logged"), contextlib.suppress(Refused):
-            backend, via = self.run._backend, printable(via, 1000)
-            accepted(
-                backend.submit(draft_answer(backend, question, self._signer(), approved=approved, via=via, once=once))
-            )
+            person, signer = answering(), self._signer()
+            words = {"why": why or person.why, "by": person.name, "via": printable(via, 800)}
+            give_answer(self.run._backend, question, signer, "approved" if approved else "rejected", **words, once=once)
             return True
         return False
 

@@ -77,6 +77,22 @@ def send(
     return accepted(backend.submit(submission))
 
 
+def send_once(
+    backend: Backend,
+    kind: type[Record],
+    signer: Signer,
+    detail: Mapping[str, object] | None = None,
+    /,
+    **fields: object,
+) -> None:
+    """As `send`, but a record that only repeats what is in force is no error."""
+    try:
+        send(backend, kind, signer, detail, **fields)
+    except Refused as refusal:
+        if refusal.code != "repeated":
+            raise
+
+
 def accepted(answer: Answer) -> Answer:
     if answer.stamp.verdict == "deny":
         raise Refused(answer.stamp.code, answer.message or answer.stamp.code, answer.example)

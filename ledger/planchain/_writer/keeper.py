@@ -31,6 +31,7 @@ from planchain_verifier.rules import (
     admit_lineage,
     apply,
     attempt_of,
+    changes_nothing,
     decide,
     home_of,
     judge,
@@ -46,6 +47,7 @@ from .stores.sql import SqlStore
 from .trusting import amend_trust, begin_log, distrust_again
 
 ALLOWED = Decision("allow", "ok", "Allowed.")
+_LOGGED_ONCE = frozenset(("approval", "reanchor", "revocation"))
 
 
 class Prepared(NamedTuple):
@@ -139,6 +141,8 @@ class Keeper(OpenLog):
             if record.kind == "action":
                 admit_lineage(state, record.agent)
             stamp, finding = judge(state, signed, details, clock=self.now(), index=frontier.size, proof=prepared.proof)
+            if record.kind in _LOGGED_ONCE and self._is_repeat(state, submission):
+                raise Refused("repeated", f"The {record.kind} would change nothing, so it was not logged.")
         except Invalid as error:
             raise Refused(error.code, error.cause) from None
         message = tool = None
@@ -168,6 +172,11 @@ class Keeper(OpenLog):
 
     def signed_head(self) -> tuple[int, str]:
         return signed_head(self, self._log_key)
+
+    def _is_repeat(self, state: State, submission: Submission) -> bool:
+        """A client of the first release, which signs for runs of version 1, expects a repeat to be logged."""
+        has_people = state.lineage(state.run).version.has_people
+        return has_people and changes_nothing(state, submission.signed, self.now())
 
     def _admitted(self, submission: Submission) -> Lineage:
         """Check the signer early, so that a stranger cannot make the ledger parse or prove anything."""

@@ -132,9 +132,10 @@ class Hooks:
         shown = copy.deepcopy(event.args)
         answer = await can_use_tool(tool, shown, context)
         if isinstance(answer, PermissionResultDeny):
-            message = await run_sync(lambda: self._gate(event).reject(tool, call_id=call_id, via=_VIA))
+            why = answer.message
+            message = await run_sync(lambda: self._gate(event).reject(tool, call_id=call_id, via=_VIA, why=why))
             stop = {"continue_": False, "stopReason": answer.message} if answer.interrupt else {}
-            return _CLAUDE.verdict(event, "deny", f"{message} {answer.message}".strip()) | stop
+            return _CLAUDE.verdict(event, "deny", message) | stop
         if not isinstance(answer, PermissionResultAllow):
             raise TypeError(f"can_use_tool returned {type(answer).__name__}")
         final = _with(event, shown if answer.updated_input is None else answer.updated_input)

@@ -9,11 +9,12 @@ from .._text import describe_counting, flow, printable, wait
 from ..kinds._rule_set import describe_rule
 from ..rules._counting import limit_uses
 from ..rules._lineage import CompiledPlan, CompiledStep, Lineage
+from ..rules._questions import rejection_reason
 from ..rules._state import State
 from ..rules._steps import is_done, is_recalled
 from ..rules._stops import run_time, stopped
 from ._dropped import is_dropped
-from ._messages import describe_task
+from ._messages import describe_task, their_reason
 
 _SHOWN = 30  # patterns of one kind, and steps
 
@@ -53,6 +54,10 @@ def brief(state: State, agent: str, clock: int) -> str:
         lines.append(f"Time left: {f'{hours} h ' if hours else ''}{minutes} min")
     if waiting := sum(question.waits(lineage.agent, now) for question in state.questions(agent, now)):
         lines.append(f"Waiting for a person: {waiting}")
+    for question in state.questions(agent, now)[-_SHOWN:]:
+        if question.head and question.answer == "rejected":  # a call's rejection is told at its retry
+            reason = their_reason(rejection_reason(state, question))
+            lines.append(f"The owner rejected your request {question.id.hex()[:12]}.{reason}")
     if lineage.root.observe:
         lines.append("This run is observed: calls outside the plan are logged, not refused.")
     return "\n".join(lines)

@@ -95,7 +95,7 @@ def cause(finding: Finding) -> str:
     """One sentence on which rule of which plan decided."""
     note = printable(finding.note.rstrip("."), 600)
     if finding.code == "rejected" and (finding.plan or finding.task):
-        return "A person rejected this call."
+        return f"A person rejected this call.{their_reason(finding.note)}"
     if finding.task:
         return _left_task(finding, finding.task) + _also(finding)
     if finding.code == "no_task":
@@ -111,6 +111,11 @@ def cause(finding: Finding) -> str:
             return "Denied by every plan: it could reach the ledger, the plan or the hooks that enforce it."
         return f"Denied by {place(finding)}.{_origins(finding)}"
     return f"{note} ({place(finding)})." if finding.plan else f"{note}."
+
+
+def their_reason(reason: str | None) -> str:
+    """The sentence that follows the news of a rejection."""
+    return f' Their reason: "{printable(" ".join(reason.split()), 2000)}".' if reason else ""
 
 
 def place(finding: Finding) -> str:

@@ -1,11 +1,13 @@
 """Whose signatures count. A trust file is all that an auditor needs besides the log, and holds no secret."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import check_key
+from planchain_schemas.limits import MAX_NAME
 
 from ._errors import Invalid
 from ._notes import LOG_KEY, WITNESS_KEY, Checkpoint, NoteKey, open_note, parse_checkpoint
@@ -13,11 +15,14 @@ from ._notes import LOG_KEY, WITNESS_KEY, Checkpoint, NoteKey, open_note, parse_
 _FORMS = {
     "log": "log VKEY",
     "owner": "owner DID [NAME]",
+    "name": "name DID NAME",
     "witness": "witness VKEY [URL]",
     "quorum": "quorum N",
     "distrust": "distrust KEY from N",
 }
 _COMMENT = re.compile(r"(?:^|\s)#.*")
+_JOINERS = re.compile(r"(?<=[^\x00-\x7f])[\u200c\u200d]")  # Persian and Indic names need them
+_NOT_IN_A_NAME = re.compile(r'[()\[\]{}<>:;/#"]|z6Mk')
 
 
 @dataclass
@@ -29,6 +34,7 @@ class Trust:
     witnesses: dict[NoteKey, str | None] = field(default_factory=dict)  # key → URL
     quorum: int | None = None  # None: every witness
     distrusted: dict[str, int] = field(default_factory=dict)  # key → the first entry for which it does not count
+    names: dict[str, str] = field(default_factory=dict)  # key → what views call its holder; no rule reads it
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -49,11 +55,13 @@ class Trust:
             raise Malformed(f"line {quorum_line} of the trust file: the quorum is more than its {listed} witnesses")
         return trust
 
-    def text(self) -> str:
+    def text(self, *, names: bool = True) -> str:
+        """The first release cannot read `names`."""
         lines = [
             "# Planchain trust file: the public keys by which a log is audited.",
             *(f"log {key}" for key in self.logs),
             *(f"owner {key}" if name == key else f"owner {key} {name}" for key, name in self.owners.items()),
+            *(f"name {key} {name}" for key, name in self.names.items() if names),
             *(f"witness {key} {url}" if url else f"witness {key}" for key, url in self.witnesses.items()),
             *([] if self.quorum is None else [f"quorum {self.quorum}"]),
             *(f"distrust {key} from {index}" for key, index in self.distrusted.items()),
@@ -117,6 +125,8 @@ class Trust:
                 name = " ".join(parts) or key_id
                 if self.owners.setdefault(check_key(key_id), name) != name:
                     raise Malformed(f"this key already belongs to the owner {self.owners[key_id]!r}")
+            case "name", [key_id, *parts] if parts:
+                self.names[check_key(key_id)] = check_person(" ".join(parts))
             case "witness", [vkey, *url] if len(url) <= 1:
                 key = _note_key(vkey, WITNESS_KEY)
                 if any(other.key_id == key.key_id and other != key for other in self.witnesses):
@@ -133,6 +143,17 @@ class Trust:
                 raise Malformed(f"expected `{_FORMS[keyword]}`")
             case _:
                 raise Malformed(f"{keyword[:40]!r} is not one of {', '.join(_FORMS)}")
+
+
+def check_person(name: str) -> str:
+    """Views write a name as `NAME (KEY)`, so it must hold nothing that could be read as a key or another person."""
+    is_plain = _JOINERS.sub("", name).isprintable() and name.split(" ") == name.split()
+    if not is_plain or len(name) > MAX_NAME or _NOT_IN_A_NAME.search(unicodedata.normalize("NFKC", name)):
+        raise Malformed(
+            f"{name[:40]!r} cannot name a person: use up to {MAX_NAME} characters with single spaces, "
+            'and no key, bracket or any of : ; / # "'
+        )
+    return name
 
 
 def named_key(word: str) -> str:

@@ -4,7 +4,6 @@ from ._admission import admit, admit_lineage
 from ._apply import apply
 from ._attempt import Attempt
 from ._cells import (
-    ANSWER_LIFETIME,
     MARKS_KEY,
     TURN_KEY,
     Agent,
@@ -26,7 +25,7 @@ from ._memory import item_digest
 from ._narrowing import Proof, allowed_throughout, limits, prove
 from ._origins import offer, sources_fed_by, with_origins
 from ._places import beneath
-from ._questions import approves_alone, waiting_question
+from ._questions import approves_alone, changes_nothing, unused_approval, waiting_question
 from ._reach import can_ever_run
 from ._samples import alike
 from ._state import SCOPED_KINDS, Past, State, Storage
@@ -36,13 +35,13 @@ from ._tasks import beyond_lineage, covered_writes, task_objections
 from ._verdicts import Finding, verdict_name
 
 __all__ = [
-    "ANSWER_LIFETIME", "CONNECT_TOOL", "LONG_TEXT", "MARKS_KEY", "OWN_CONTRACTS", "REQUEST_TOOL", "SCOPED_KINDS",
-    "SHELL_TOOL", "TURN_KEY", "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage", "Past",
-    "Proof", "Question", "State", "Storage", "admit", "admit_lineage", "agent_key", "alike", "allowed_throughout",
-    "amend", "apply", "approves_alone", "argument_values", "attempt_of", "beneath", "beyond_lineage", "can_ever_run",
+    "CONNECT_TOOL", "LONG_TEXT", "MARKS_KEY", "OWN_CONTRACTS", "REQUEST_TOOL", "SCOPED_KINDS", "SHELL_TOOL", "TURN_KEY",
+    "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage", "Past", "Proof", "Question",
+    "State", "Storage", "admit", "admit_lineage", "agent_key", "alike", "allowed_throughout", "amend", "apply",
+    "approves_alone", "argument_values", "attempt_of", "beneath", "beyond_lineage", "can_ever_run", "changes_nothing",
     "covered_writes", "decide", "effect_objections", "exhausted_budgets", "fault_objection", "finished_key", "hide",
     "home_of", "item_digest", "judge", "limit_uses", "limits", "named_variables", "offer", "open_details",
     "owner_prefix", "plan_objections", "prove", "questions_key", "runs_outside", "shares_state", "shown_tally",
-    "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "task_objections", "verdict_name",
-    "waiting_question", "with_origins",
+    "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "task_objections", "unused_approval",
+    "verdict_name", "waiting_question", "with_origins",
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 from planchain_schemas.details import Detail
 from planchain_schemas.errors import Malformed
-from planchain_schemas.limits import MAX_ENVELOPE_BYTES
+from planchain_schemas.limits import DEFAULT_WAIT, MAX_ENVELOPE_BYTES
 from planchain_schemas.records import Plan, Reanchor, Record, Request
 from planchain_schemas.scope import USER, Scope
 
@@ -46,6 +46,8 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
         case "clearing":
             rightful, linked = by_owner, record.parent == lineage.plans[0].id and agent.id == state.run
         case "approval":
+            if record.withdraws and (record.approved or not lineage.version.has_people):
+                raise Invalid("malformed", "a withdrawal cannot approve, and needs rules version 2")
             waiting = _past(state, record.parent, agent.id)
             linked = waiting is not None and waiting.verdict == "ask"
             if waiting and waiting.kind == "request":
@@ -120,6 +122,8 @@ def _check_root(plan: Plan, version: RulesVersion) -> None:
     RuleSet(plan.protected, plan.workspace, version)
     if not version.has_tasks and (plan.sources or any(it.stores or it.loads for it in (plan.contracts or {}).values())):
         raise Malformed(f"rules version {version.number} has no sources and no memory")
+    if not version.has_people and (plan.names or plan.owner_name or plan.wait != DEFAULT_WAIT):
+        raise Malformed(f"rules version {version.number} has no names and no `wait`")
     if USER in (plan.sources or ()):
         raise Malformed(f"`{USER}` cannot name a source")
     for glob in (glob for tools in (plan.sources or {}).values() for glob in tools):

@@ -50,14 +50,13 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
                 **_amended(agent, delegates=agent.delegates + 1),
             }
         case Request():
-            return _set_question(
-                state, agent, stamp, signed.id, Question(id=signed.id, time=stamp.time, head=agent.head)
-            )
+            question = Question(id=signed.id, time=stamp.time, head=agent.head, wait=lineage.root.wait)
+            return _set_question(state, agent, stamp, signed.id, question)
         case Reanchor():
             judges = tuple(PlanRef(plan=judge.plan, grants=(*judge.grants, signed.id)) for judge in agent.judges)
             return _amended(agent, judges=judges) | _set_question(state, agent, stamp, record.answers, None)
         case Approval():
-            return _answer(state, lineage, record, signed.signer, stamp)
+            return _answer(state, lineage, signed, record, stamp)
         case Outcome():
             return _finish(state, lineage, record) | {cells.taken_key(digest): USED for digest in stamp.taken}
         case Hearing():
@@ -121,7 +120,9 @@ def _act(state: State, lineage: Lineage, action: bytes, stamp: Stamp) -> Changes
         changes |= {cells.sent_key(digest): USED for digest in stamp.sent}
         changes |= remember(state, lineage, stamp) if lineage.remembers else {}
     if stamp.verdict == "ask" and stamp.question is None:
-        question = Question(id=action, time=stamp.time, binding=stamp.binding, files=stamp.files)
+        question = Question(
+            id=action, time=stamp.time, binding=stamp.binding, files=stamp.files, wait=lineage.root.wait
+        )
         changes |= _set_question(state, lineage.agent, stamp, action, question)
     elif stamp.verdict != "ask" and stamp.question is not None:
         answered = state.question(lineage.agent.id, stamp.question, stamp.time)
@@ -157,12 +158,16 @@ def _spend(state: State, lineage: Lineage, **amounts: Number) -> Changes:
     return changes
 
 
-def _answer(state: State, lineage: Lineage, approval: Approval, signer: str, stamp: Stamp) -> Changes:
+def _answer(state: State, lineage: Lineage, signed: Signed[Record], approval: Approval, stamp: Stamp) -> Changes:
     if (question := state.question(approval.agent, approval.parent, stamp.time)) is None:
         raise Invalid("missing_parent", "the approval answers no question that waits")
-    question = question.answered(signer, stamp.time, lineage.root.quorum, approved=approval.approved)
+    if approval.withdraws:
+        return _set_question(state, lineage.agent, stamp, question.id, question.withdrawn(signed.signer))
+    question = question.answered(signed.signer, stamp.time, lineage.root.quorum, approved=approval.approved)
     if lineage.version.rejections_hold and not (approval.approved or approval.once):
         question = question.model_copy(update={"lasts": True})
+    if lineage.version.has_people and approval.detail and not approval.approved:
+        question = question.model_copy(update={"reason": DetailRef(id=signed.id, seq=stamp.seq)})
     return _set_question(state, lineage.agent, stamp, question.id, question)
 
 

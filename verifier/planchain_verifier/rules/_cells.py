@@ -2,9 +2,9 @@
 
 from typing import Literal, TypeAlias
 
+from planchain_schemas.limits import DEFAULT_WAIT
 from planchain_schemas.model import Amount, Count, Digest, Many, Millis, Model
 
-ANSWER_LIFETIME = 3_600_000  # how long a question waits, and how long its answer then holds
 NAMED_OPEN_CALLS = 8
 
 
@@ -63,6 +63,13 @@ class Tally(Model):
     edge: Minute | None = None  # a copy of the one where the last charge's window began, which saves a search
 
 
+class DetailRef(Model):
+    """An earlier entry whose detail later verdicts read."""
+
+    id: Digest
+    seq: Count
+
+
 class Question(Model):
     """A call or a request that waits for a person, or whose answer has not been used."""
 
@@ -74,9 +81,15 @@ class Question(Model):
     answer: Literal["approved", "rejected"] | None = None
     files: Many[Digest] = ()  # that its approval adds to the task
     lasts: bool = False  # no retry uses the answer up
+    wait: Millis = DEFAULT_WAIT
+    reason: DetailRef | None = None  # the rejection, if it has a detail
+
+    @property
+    def lapses(self) -> int:
+        return self.time + self.wait
 
     def holds(self, now: int) -> bool:
-        return now < self.time + ANSWER_LIFETIME
+        return now < self.lapses
 
     def answered(self, signer: str, time: int, quorum: int, *, approved: bool) -> "Question":
         """After one person's answer. Signing again adds no vote and no time."""
@@ -87,6 +100,11 @@ class Question(Model):
         approvers = (*self.approvers, signer)
         met = {"answer": "approved", "time": time} if len(approvers) >= quorum else {}
         return self.model_copy(update={"approvers": approvers, **met})
+
+    def withdrawn(self, signer: str) -> "Question":
+        """No vote is counted past the quorum, so one fewer always falls short of it."""
+        approvers = tuple(key for key in self.approvers if key != signer)
+        return self.model_copy(update={"approvers": approvers, "answer": None})
 
     def waits(self, agent: Agent, now: int) -> bool:
         return self.answer is None and self.holds(now) and self.head in (None, agent.head) and not agent.ended
@@ -102,13 +120,6 @@ class Turn(Model):
     number: Count = 0  # how often the user has spoken
     declared: Digest | None = None  # the run's latest task, so that a cached lineage is seen to be out of date
     erased: Count = 0  # words and tasks with a lower `seq` have been erased
-
-
-class DetailRef(Model):
-    """An earlier entry whose detail later verdicts read."""
-
-    id: Digest
-    seq: Count
 
 
 class Declarations(Model):

@@ -31,7 +31,7 @@ from ._decide import decide, denial_whatever_the_history
 from ._lineage import Lineage
 from ._narrowing import Proof, prove
 from ._origins import taken_digests
-from ._questions import too_many_waiting, unanswerable
+from ._questions import nothing_to_withdraw, too_many_waiting, unanswerable
 from ._state import State
 from ._steps import exhausted_budgets
 from ._stops import MAX_CLOCK_LAG, run_time, stopped, superseded
@@ -188,7 +188,8 @@ def _objection(
             return finding or superseded(lineage, record.parent) or _full(lineage)
         case Approval():
             finding = stopped(state, lineage, clock) if record.approved else None
-            return finding or unanswerable(state, lineage, record.parent, now)
+            finding = finding or unanswerable(state, lineage, record.parent, now)
+            return finding or (nothing_to_withdraw(state, record, signed.signer, now) if record.withdraws else None)
         case Task():
             if sum(task.agent == record.agent for task in lineage.tasks) >= MAX_DECLARATIONS:
                 return Finding(

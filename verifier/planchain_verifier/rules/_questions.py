@@ -1,16 +1,19 @@
 """Questions for a person: when one waits, who may answer it, and which call the answer covers."""
 
+from typing import cast
+
 from planchain_schemas.limits import MAX_WAITING
-from planchain_schemas.stamps import Charge, Code
+from planchain_schemas.records import Approval, Reanchor, Record, Revocation
+from planchain_schemas.stamps import Charge
 from planchain_schemas.values import MAX_INT
 
-from ..log import Trust
+from ..log import Absent, Signed, Trust
 from ._attempt import Attempt
 from ._cells import Question
 from ._digests import keyed
 from ._lineage import Lineage
 from ._state import State
-from ._stops import run_time, superseded
+from ._stops import run_time, stopped, superseded
 from ._verdicts import Finding, Verdict, refusal
 
 
@@ -41,8 +44,18 @@ def ask_a_person(
         return Verdict("needs_approval", finding, binding=binding, traces={"files": sorted(filter(None, files))})
     if question.answer == "approved":
         return Verdict("ok", finding, charges, binding, question.id)
-    code: Code = "rejected" if question.answer else "needs_approval"
-    return Verdict(code, finding._replace(code=code), binding=binding, question=question.id)
+    if question.answer == "rejected":
+        finding = finding._replace(code="rejected", note=rejection_reason(state, question))
+        return Verdict("rejected", finding, binding=binding, question=question.id)
+    return Verdict("needs_approval", finding._replace(code="needs_approval"), binding=binding, question=question.id)
+
+
+def rejection_reason(state: State, question: Question) -> str:
+    """For messages only, so that no verdict turns on whether it has been erased."""
+    try:
+        return (question.reason and state.read_detail(question.reason, lambda detail: detail.why)) or ""
+    except Absent:
+        return ""
 
 
 def too_many_waiting(state: State, lineage: Lineage, now: int) -> Finding | None:
@@ -61,9 +74,38 @@ def waiting_question(state: State, agent: str, question_id: bytes, clock: int) -
     return None
 
 
+def unused_approval(state: State, agent: str, question_id: bytes, clock: int) -> Question | None:
+    """The question, if it has been approved and a retry could still use that."""
+    lineage = state.lineage(agent)
+    question = state.question(agent, question_id, run_time(state, clock))
+    return question if question and question.answer == "approved" and not stopped(state, lineage, clock) else None
+
+
+def changes_nothing(state: State, signed: Signed[Record], clock: int) -> bool:
+    """Whether an answer, a grant or a revocation only repeats what is in force, and so need not be logged."""
+    record = signed.record
+    agent = state.lineage(record.agent).agent
+    if isinstance(record, Revocation):
+        return agent.ended == "revoked"
+    if isinstance(record, Reanchor):
+        granted = (cast("Reanchor", state.record(grant).record) for grant in agent.judges[-1].grants)
+        return any((other.answers, other.grant) == (record.answers, record.grant) for other in granted)
+    if isinstance(record, Approval) and (question := state.question(agent.id, record.parent, run_time(state, clock))):
+        if question.answer == "rejected":
+            return record.answer == "rejected"
+        has_voted = signed.signer in question.approvers
+        return not has_voted if record.withdraws else record.approved and (has_voted or question.answer is not None)
+    return False
+
+
+def nothing_to_withdraw(state: State, withdrawal: Approval, signer: str, now: int) -> Finding | None:
+    question = state.question(withdrawal.agent, withdrawal.parent, now)
+    return None if question and signer in question.approvers else Finding("superseded", "This key has not approved it")
+
+
 def unanswerable(state: State, lineage: Lineage, question_id: bytes, now: int) -> Finding | None:
     if (question := state.question(lineage.agent.id, question_id, now)) is None:
-        return Finding("expired", "It no longer waits: its hour has passed, or its answer has been used")
+        return Finding("expired", "It no longer waits: it has lapsed, or its answer has been used")
     if question.head is not None and (lapsed := superseded(lineage, question.head)):
         return lapsed
     return Finding("rejected", "It has already been rejected") if question.answer == "rejected" else None

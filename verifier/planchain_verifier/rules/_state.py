@@ -80,7 +80,7 @@ class Storage:
         return None
 
     def detail(self, record_id: bytes) -> Detail | None:
-        """Of a hearing or a task."""
+        """Of a hearing, a task or a rejection."""
         return None
 
     def index(self, record_id: bytes) -> int | None:

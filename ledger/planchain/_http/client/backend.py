@@ -65,7 +65,8 @@ class RemoteBackend:
         return self._client.now()
 
     def trust(self) -> Trust:
-        return Trust.parse(self._client.call("/v1/trust", self._readers(None))[0].body.decode(errors="replace"))
+        reply, _ = self._client.call("/v1/trust", self._readers(None), [("names", "true")])
+        return Trust.parse(reply.body.decode(errors="replace"))
 
     def enrol(self, owner: str) -> None:
         try:

@@ -40,7 +40,7 @@ def snapshot(view: View, agent: str, cell: str | None, *, records: bool) -> Snap
             last=last.to_bytes(),
             cells=cells,
             records=[state.record(link).envelope for link in links] if records else [],
-            trust=state.trust.text() if records else None,
+            trust=state.trust.text(names=lineage.version.has_people) if records else None,
             key=state.key if whole else None,
         )
 

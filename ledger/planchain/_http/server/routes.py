@@ -182,9 +182,9 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
         return Binary(await service.publish(lambda: reading.receipt(view(request), id)))
 
     @app.get("/v1/trust", response_class=PlainTextResponse, openapi_extra=_private())
-    def trust(request: Request) -> str:
-        """The public keys of the log, its owners and its witnesses, as a trust file."""
-        return view(request).keeper.trust().text()
+    def trust(request: Request, names: bool = False) -> str:
+        """The public keys of the log, its owners and its witnesses, as a trust file. `names` adds those of people."""
+        return view(request).keeper.trust().text(names=names)
 
     @app.get("/v1/export", response_class=Binary, openapi_extra=_private())
     async def export(

@@ -63,9 +63,9 @@ class Service:
     async def running(self) -> AsyncIterator[None]:
         if self._webhooks:
             for pending in await asyncio.to_thread(list_pending, self.keeper):
-                asked = self.keeper.find(pending.id).time
+                asked, wait = self.keeper.find(pending.id).time, self.keeper.lineage(pending.agent).root.wait
                 self._webhooks.announce(
-                    self.metrics, self.access.origin, pending.id, pending.kind, pending.agent, asked
+                    self.metrics, self.access.origin, pending.id, pending.kind, pending.agent, asked, wait
                 )
         try:
             yield
@@ -129,7 +129,8 @@ class Service:
         # A replay is announced too: the replica that logged the question may have died before it could.
         if self._webhooks and stamp.verdict == "ask" and stamp.question is None:
             kind = "call" if record.kind == "action" else "request"
-            self._webhooks.announce(self.metrics, self.access.origin, record_id, kind, record.agent, stamp.time)
+            wait = (await asyncio.to_thread(self.reader().lineage, record.agent)).root.wait
+            self._webhooks.announce(self.metrics, self.access.origin, record_id, kind, record.agent, stamp.time, wait)
         return submission, Stamped(
             id=record_id,
             verdict=stamp.verdict,

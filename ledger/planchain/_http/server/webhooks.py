@@ -18,7 +18,6 @@ import httpx
 
 from planchain._errors import PlanchainError
 from planchain._home import is_loopback
-from planchain_verifier.rules import ANSWER_LIFETIME
 
 from .telemetry import Metrics, log
 
@@ -52,11 +51,13 @@ class Webhooks:
         self.announce = functools.lru_cache(65_536)(self._announce)  # an agent can send one record many times
         self._sending = asyncio.Semaphore(_AT_ONCE)
 
-    def _announce(self, metrics: Metrics, log_name: str, record_id: str, kind: str, agent: str, asked: int) -> None:
+    def _announce(
+        self, metrics: Metrics, log_name: str, record_id: str, kind: str, agent: str, asked: int, wait: int
+    ) -> None:
         if len(self._deliveries) >= MAX_UNDELIVERED:
             metrics.webhooks.labels("dropped").inc()
             return
-        data = {"id": record_id, "kind": kind, "agent": agent, "log": log_name, "lapses": _iso(asked + ANSWER_LIFETIME)}
+        data = {"id": record_id, "kind": kind, "agent": agent, "log": log_name, "lapses": _iso(asked + wait)}
         body = json.dumps({"type": "approval.requested", "timestamp": _iso(asked), "data": data}).encode()
         delivery = asyncio.create_task(self._deliver(metrics, f"msg_{record_id}", body))
         self._deliveries.add(delivery)

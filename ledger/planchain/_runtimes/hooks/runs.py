@@ -214,7 +214,7 @@ class Runs:
         )
 
 
-_SETTINGS = ("approvers", "quorum", "ask_unreadable", "observe")
+_SETTINGS = ("approvers", "quorum", "wait", "ask_unreadable", "observe")
 
 
 def ledger_flags(ledger: str) -> list[str]:

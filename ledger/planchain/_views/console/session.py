@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from planchain._api.ledger import Ledger
-from planchain._approvals.answers import question_row, sign_answer
+from planchain._approvals.answered import Choice
+from planchain._approvals.answers import give_answer, question_row
 from planchain._approvals.pending import Pending, describe_pending
 from planchain._approvals.similar import Offer, offer_grant
 from planchain._errors import LedgerError, PlanchainError, Refused
@@ -20,7 +21,6 @@ from planchain._views.history.entries import LogEntry
 from planchain._views.history.sources import LiveSource
 from planchain._views.history.story import Recent, Story, told
 from planchain._views.pages import drawing
-from planchain._writer.drafts import accepted
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Record, Request
@@ -103,8 +103,8 @@ class Session:
         if approved and question.obstacle:
             raise Refused("too_large", question.obstacle)
         _check_shown(shown, question.fingerprint)
-        signed = sign_answer(question.asked, self.signer, approved=approved, via="console")
-        return accepted(self._backend.submit(signed)).id.hex()
+        choice: Choice = "approved" if approved else "rejected"
+        return give_answer(self._backend, question.asked.id.hex(), self.signer, choice, via="console").id
 
     def offer(self, record_id: str, *, similar: bool = False) -> tuple[Offer, str]:
         """This call, or `similar` ones, for the rest of the run, with its fingerprint."""

@@ -73,6 +73,11 @@ class LogEntry(Entry):
         return self.details.detail.why if self.details.detail else None
 
     @property
+    def by(self) -> str | None:
+        """Of an answer: the person for whom the key signed, which nothing has verified."""
+        return self.details.detail.by if self.details.detail else None
+
+    @property
     def first_question(self) -> bool:
         """Retries of a waiting call are the same question."""
         return self.stamp.verdict == "ask" and self.stamp.question is None
@@ -98,7 +103,7 @@ class LogEntry(Entry):
             case Close():
                 return record.disposition
             case Approval():
-                answer = f"{'approved' if record.approved else 'rejected'} {record.parent.hex()[:SHORT_ID]}"
+                answer = f"{record.answer} {record.parent.hex()[:SHORT_ID]}"
                 return f"{answer} via {record.via}" if record.via else answer
             case Hearing() | Task() if self.lacks_detail:
                 return f"({ERASED})"
@@ -140,6 +145,8 @@ class LogEntry(Entry):
             "duration_ms": record.duration if isinstance(record, Outcome) else None,
             **{name: vars(record).get(name) for name in _PLAIN_FIELDS},
             "result": detail and detail.result,
+            "answer": record.answer if isinstance(record, Approval) else None,
+            "by": self.by,
             "why": self.why,
             "evidence": [item if isinstance(item, bytes) else item.model_dump(exclude_none=True) for item in evidence]
             or None,

@@ -101,7 +101,7 @@ class Explanation:
 
     def _answered(self, answer: LogEntry) -> str:
         record = answer.record
-        verb = "granted" if not isinstance(record, Approval) else "approved" if record.approved else "rejected"
+        verb = "granted" if not isinstance(record, Approval) else record.answer
         via = f"; answered through {record.via}" if isinstance(record, Approval) and record.via else ""
         late = f"; the ledger refused this answer ({answer.stamp.code})" if answer.stamp.verdict == "deny" else ""
         return f"{verb} at {moment(answer.stamp.time)} with the key of {self.holder(answer)}{via}{late}"

@@ -159,7 +159,11 @@ class Report:
                     totals.tokens, totals.usd = totals.tokens + record.tokens, add(totals.usd, record.usd)
             case Approval() if asked := self._waiting.get(record.parent):
                 signer, time = entry.signed.signer, entry.stamp.time
-                asked.votes = asked.votes.answered(signer, time, run.quorum, approved=record.approved)
+                asked.votes = (
+                    asked.votes.withdrawn(signer)
+                    if record.withdraws
+                    else asked.votes.answered(signer, time, run.quorum, approved=record.approved)
+                )
                 if asked.votes.answer:
                     self._settle(run, record.parent, asked.votes.answer, entry)
             case Reanchor():

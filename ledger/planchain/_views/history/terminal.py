@@ -80,7 +80,9 @@ def explanation_lines(explanation: Explanation) -> Iterator[Line]:
 def pending_lines(item: Pending, *, whole: bool = False) -> Iterator[Line]:
     """Values are cut in a list, and `whole` before a signature."""
     limit = 2**26 if whole else 200
-    yield [(item.id[:SHORT_ID], "bold yellow"), f"  {item.kind} by {item.agent}, waiting until {item.lapses:%H:%M} UTC"]
+    standing = "approved" if item.approvals >= item.quorum else "waiting"
+    until = f"{item.lapses:%Y-%m-%d %H:%M} UTC"
+    yield [(item.id[:SHORT_ID], "bold yellow"), f"  {item.kind} by {item.agent}, {standing} until {until}"]
     facts: dict[str, Sequence[str]] = {
         "Call": [] if item.tool is None else [item.tool],
         "Arguments": [f"{flow(name, limit)}: {flow(value, limit)}" for name, value in (item.args or {}).items()],
@@ -91,7 +93,9 @@ def pending_lines(item: Pending, *, whole: bool = False) -> Iterator[Line]:
         "Warning": [f"It would be denied even if you approved it. {item.denial}"] if item.denial else [],
         "Lineage": [" → ".join(dict.fromkeys(item.lineage))],
         "Spent": item.spent,
-        "Approvals": [f"{item.approvals} of {item.quorum}"] if item.quorum > 1 else [],
+        "Owner": [item.owner] if item.owner else [],
+        "Approvers": item.approvers,
+        "Approvals": [f"{item.approvals} of {item.quorum}"] * (item.quorum > 1) + [*item.approved_by],
         "Reason": [f"(the agent's words, unverified) {item.why[:limit]}"] if item.why else [],
     }
     yield from labelled(facts, "  ")

@@ -41,7 +41,8 @@ def recall(origin: str, location: str | None = None) -> list[Trust]:
 def with_keys_of(trust: Trust, later: Trust) -> Trust:
     distrusted = {key: min(start, trust.distrusted.get(key, start)) for key, start in later.distrusted.items()}
     logs = list(dict.fromkeys([*trust.logs, *later.logs]))
-    return replace(trust, logs=logs, owners=trust.owners | later.owners, distrusted=trust.distrusted | distrusted)
+    owners, names = trust.owners | later.owners, trust.names | later.names
+    return replace(trust, logs=logs, owners=owners, names=names, distrusted=trust.distrusted | distrusted)
 
 
 def distrust_lines(trust: Trust, size: int) -> str:

@@ -135,9 +135,9 @@ class SqlStore(ABC):
 
     def erase(self, run: str, before: int, *, key: bool) -> None:
         """Delete what can be erased of a run's entries with a lower `seq`, and with `key` its root plan's reading."""
-        self.execute(  # a later refusal may quote the user's words or a task
+        self.execute(  # a later refusal may quote the user's words, a task or a rejection's reason
             "UPDATE entries SET message = NULL WHERE run = ? AND seq >= ? AND kind = 'action' AND message IS NOT NULL "
-            "AND EXISTS (SELECT 1 FROM entries WHERE run = ? AND seq < ? AND kind IN ('hearing', 'task') "
+            "AND EXISTS (SELECT 1 FROM entries WHERE run = ? AND seq < ? AND kind IN ('hearing', 'task', 'approval') "
             "AND detail IS NOT NULL)",
             (run, before, run, before),
         )
