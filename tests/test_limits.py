@@ -105,7 +105,7 @@ def reading(*patterns):
 PLANS = {
     "about 1,700": (1700, 1800, lambda n: reading(*(f"src/package_{i:05}/**" for i in range(n))), "would fit"),
     "A regex": (8192, 8193, lambda n: constraint({"regex": "a" * n}), "8,192"),
-    "wildcards | 8,192": (8192, 8193, lambda n: constraint({"glob": "a" * (n - 1) + "*"}), "8,192"),
+    "wildcards, may have 8,192": (8192, 8193, lambda n: constraint({"glob": "a" * (n - 1) + "*"}), "8,192"),
     "16 levels": (16, 17, lambda n: constraint({"glob": "{a," * n + "b" + "}" * n}), "16 deep"),
     "256 spellings": (256, 257, lambda n: reading(f"{{{','.join(f'a/{i}' for i in range(n))}}}"), "too many"),
     "32,768 characters": (4000, 4200, lambda n: reading("{a/a,b/b}" * 3 + "c" * n + "*"), "too many|32,768"),

@@ -278,7 +278,7 @@ def test_the_witness_command(ledger, run, store):
 def test_the_examples_of_the_manual(ledger, run, store, monkeypatch):
     if not shutil.which("curl"):
         pytest.skip("needs curl")
-    page = (ROOT / "docs/auditing.md").read_text()
+    page = (ROOT / "docs/witnesses.md").read_text()
     start, *uses = re.findall(r"^```sh tested=\S+\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PLANCHAIN_HOME", store)
