@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from .effects import Fault
 from .limits import MAX_HEARD, MAX_NAME, MAX_TOOL_NAME, MAX_WHY
 from .model import Count, Digest, Many, Model, Name, Salt
-from .scope import TaskScope
+from .scope import ParamValue, TaskScope
 from .values import check_value
 
 Offered: TypeAlias = Annotated[bytes, Field(min_length=64, max_length=64)]  # two digests of one value
@@ -64,6 +64,7 @@ class Detail(Model):
     heard: Annotated[str, Field(max_length=MAX_HEARD)] | None = None
     task: TaskScope | None = None
     by: Annotated[str, Field(max_length=MAX_NAME)] | None = None  # of an answer: the person for whom its key signed
+    params: dict[Name, ParamValue] | None = None  # of a root plan
 
 
 def commitment(data: bytes) -> bytes:

@@ -14,6 +14,7 @@ MAX_LINEAGE = 256
 MAX_WAITING = 64  # questions and requests of one agent
 DEFAULT_WAIT, MAX_WAIT = 3_600_000, 30 * 86_400_000  # milliseconds that a question, and then its answer, holds
 MAX_NAME = 128
+MAX_PARAMS, MAX_PARAM_TEXT = 64, 4096
 MAX_TOOL_NAME = 1024
 MAX_WHY = 65_536
 MAX_HEARD = 1_000_000  # characters that the user says at once

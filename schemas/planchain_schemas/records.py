@@ -6,9 +6,9 @@ from pydantic import Field
 
 from . import cbor
 from .errors import Malformed
-from .limits import DEFAULT_WAIT, MAX_WAIT
+from .limits import DEFAULT_WAIT, MAX_PARAMS, MAX_WAIT
 from .model import AgentId, Amount, Count, Digest, Key, Many, Millis, Model, Name, Salt
-from .scope import Contract, Grant, Rule, Scope
+from .scope import Contract, Grant, ParamType, Rule, Scope
 
 FORMAT_VERSION = 1
 RULES_VERSION = 2
@@ -50,6 +50,7 @@ class Plan(_Record):
     ask_unreadable: bool = False
     observe: bool = False
     sources: dict[Name, dict[str, Many[str]]] | None = None  # by name and then by a tool's glob: RFC 9535 paths
+    params: Annotated[dict[Name, ParamType], Field(max_length=MAX_PARAMS)] | None = None  # its detail has their values
 
 
 class _Child(_Record):
@@ -145,6 +146,7 @@ class Erasure(_Child):
     kind: Literal["erasure"]
     before: Count  # the details of the run's entries with a lower `seq` are deleted
     key: bool = False  # and so is the key of the run's digests, which only an ended run can spare
+    subject: Digest | None = None  # a keyed digest of it, by which the owner finds a run that goes on
 
 
 class Clearing(_Child):

@@ -8,6 +8,10 @@ from .model import Amount, Count, Digest, Exact, Many, Millis, Model, Name
 
 OTHER_ARGUMENTS = "*"  # in an argument map: arguments that it does not name are free
 USER = "user"  # the origin that is no source: what the run has heard
+SUBJECT = "@subject"  # the parameter that says whose run it is, which no plan file can declare
+
+ParamType: TypeAlias = Literal["text", "number", "boolean"]
+ParamValue: TypeAlias = bool | Exact | str
 
 
 class Constraint(Model):
@@ -28,6 +32,7 @@ class Constraint(Model):
     negated: "Constraint | None" = None
     each: "Constraint | None" = None
     fields: "dict[str, Constraint] | None" = None
+    params: dict[Literal["equals", "min", "max"], Name] | None = None  # the parameters that give these keys
     optional: bool = False
 
 
@@ -118,7 +123,13 @@ class TaskScope(Model):
     allow: Many[Rule] = ()
 
 
-class Scope(Model):
+class _Terms(Model):
+    # By parameter: the limits that it sets, each as the keys that lead there. They are zero until it is bound.
+    limit_params: dict[Name, Many[Many[str]]] | None = None
+    marked: bool = False  # in its patterns, `⟨name⟩` stands for the text of that parameter's value
+
+
+class Scope(_Terms):
     goal: str
     source: str | None = None  # the name of the file that it came from; for messages only
     allow: Many[Rule] = ()
@@ -137,7 +148,7 @@ class Scope(Model):
         return any(isinstance(rule, ShellRule) and rule.confined for rule in (*self.allow, *self.ask))
 
 
-class Grant(Model):
+class Grant(_Terms):
     """The difference that a re-anchoring asks for and gives."""
 
     allow: Many[Rule] = ()

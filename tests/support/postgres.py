@@ -83,3 +83,18 @@ def shared_postgres():
 
 def new_database():
     return shared_postgres().new_database()
+
+
+def connect(url):
+    return pytest.importorskip("psycopg", reason="needs the `postgres` extra").connect(url, autocommit=True)
+
+
+def files_with(text, location):
+    folder = Path(location)
+    if "://" in location:
+        with connect(location) as connection:
+            connection.execute("CHECKPOINT")
+            (oid,) = connection.execute("SELECT oid FROM pg_database WHERE datname = current_database()").fetchone()
+        folder = shared_postgres().folder / "data" / "base" / str(oid)
+    found = subprocess.run(["grep", "-rlF", text, folder], capture_output=True, text=True)
+    return found.stdout.split()

@@ -103,7 +103,7 @@ def plain_constraint(constraint: Constraint) -> Any:
     """The constraint as a plan file writes it."""
     stated: dict[str, Any] = {}
     for name, value in constraint:
-        if value is None or name == "optional":
+        if value is None or name in ("optional", "params"):
             continue
         if name == "any_of":
             value = [plain_constraint(choice) for choice in value]
@@ -114,6 +114,8 @@ def plain_constraint(constraint: Constraint) -> Any:
         elif isinstance(value, Constraint):
             value = plain_constraint(value)
         stated[{"negated": "not", "origins": "from"}.get(name, name)] = value
+    for key, param in (constraint.params or {}).items():
+        stated |= {"param": param} if key == "equals" else {key: {"param": param}}
     if constraint.optional:
         return "any" if not stated else None if stated == {"any_of": []} else stated | {"optional": True}
     if stated.keys() == {"any_of"} or (stated.keys() == {"equals"} and _is_plain(stated["equals"])):

@@ -1,7 +1,6 @@
 """`Ledger`: the owner's side of a log."""
 
 import os
-import secrets
 import time
 import warnings
 import weakref
@@ -14,12 +13,14 @@ from planchain._approvals.answered import Answered
 from planchain._approvals.answers import give_answer
 from planchain._approvals.pending import Pending, list_pending
 from planchain._approvals.similar import offer_grant
-from planchain._errors import PlanchainError, Refused
+from planchain._errors import PlanchainError, PlanError, Refused
 from planchain._files import write_whole
 from planchain._home import default_location, full_path, local_folder
 from planchain._keys.folder import KeyFolder
 from planchain._plans import PlanSource, RootPlan, load_root
+from planchain._plans.masks import Masks
 from planchain._plans.mistakes import on_disk, refuse
+from planchain._plans.params import check_values, run_params
 from planchain._publishing.backend import LocalBackend, sizes_of
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import Context, Evidence, check_name, labels, reasons, send, send_once
@@ -34,6 +35,7 @@ from .outbox import Outbox
 from .protected import protected_rules
 from .run import Run
 from .session import Session
+from .starting import new_run_id
 
 
 class Ledger:
@@ -77,19 +79,31 @@ class Ledger:
         plan: PlanSource | RootPlan,
         *,
         id: str | None = None,
+        params: Mapping[str, object] | None = None,
+        subject: str | int | None = None,
         workspace: str | os.PathLike[str] | None = None,
         why: str | None = None,
         evidence: Evidence | None = None,
         context: Context | None = None,
     ) -> Run:
-        """Sign a plan, from a file or a mapping, as the owner. Relative paths in it start at `workspace`."""
+        """Sign a plan, from a file or a mapping, as the owner. Relative paths in it start at `workspace`.
+
+        `params` has a value for each of the plan's. `subject` is whom the run concerns, for `erase`.
+        """
         root = plan if isinstance(plan, RootPlan) else load_root(plan, self._backend.now())
-        run_id = f"run-{secrets.token_hex(6)}" if id is None else check_name(id, "a run")
+        types, values = run_params(root.params, params, subject, root.scope.source)
+        masks = Masks(values)
+        run_id = new_run_id(id, masks)
         folder = full_path(workspace or ".")
         if not folder.is_dir():
             raise PlanchainError(f"the workspace {folder} is not a folder")
         refuse(on_disk(root.scope, str(folder), str(root.path) if root.path else None))
-        detail, context = reasons(why, evidence), labels(context)
+        for path in filter(None, (folder, root.path)):
+            if found := masks.spelled_in(str(path), certainly=True):
+                raise PlanError(f"the path {path} spells out {found}, which could then never be erased; rename it")
+        check_values(root.scope, values)
+        scope, context = masks.terms(root.scope), masks.labels(labels(context))
+        detail = reasons(why, evidence) | ({"params": values} if values else {})
         roles = {argument.role for contract in root.contracts.values() for argument in contract.arguments}
         if roles - {"fetch"} and self._folder.is_relative_to(folder):
             warnings.warn(
@@ -106,7 +120,8 @@ class Ledger:
                 detail,
                 agent=run_id,
                 context=context,
-                scope=root.scope,
+                scope=scope,
+                params=types or None,
                 holder=key.key_id,
                 log=self._backend.trust().origin,
                 rules=RULES_VERSION,
@@ -188,14 +203,21 @@ class Ledger:
         send_once(self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=first)
 
     def erase(
-        self, run_id: str | None = None, *, older_than: float | None = None, why: str | None = None, scrub: bool = True
+        self,
+        run_id: str | None = None,
+        *,
+        subject: str | int | None = None,
+        older_than: float | None = None,
+        why: str | None = None,
+        scrub: bool = True,
     ) -> int:
-        """Delete for good the details of a run, or those older than so many seconds. Returns how many entries had any.
+        """Delete for good the details of a run, of a subject's runs, or those older than so many seconds.
 
-        Arguments, paths, reasons and evidence go. Records and verdicts stay, and the log still verifies.
+        Returns how many entries had any. Parameters, arguments, paths, reasons and evidence go. Records and verdicts
+        stay, and the log still verifies.
         Without `scrub`, they may stay in the store's files until a later erasure; on PostgreSQL it pauses decisions.
         """
-        count = erase(self._backend, self._owner(), run_id, older_than, why)
+        count = erase(self._backend, self._owner(), run_id, subject, older_than, why).entries
         if scrub:
             self._backend.scrub()
         return count

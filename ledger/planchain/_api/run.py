@@ -14,6 +14,7 @@ from planchain._decision import Decision
 from planchain._effects.attempts import faulty, observe
 from planchain._errors import PlanchainError, PlanError, Refused
 from planchain._plans import PlanSource, load_child, load_grant, load_task
+from planchain._plans.masks import Masks, masked_fields
 from planchain._plans.slips import check_tools
 from planchain._writer.backend import Answer, Stale, Submission
 from planchain._writer.drafts import (
@@ -234,7 +235,7 @@ class Run:
         """Narrow this agent's plan for good, or raise `Refused`."""
         lineage = self._lineage()
         scope, keep = load_child(plan, lineage, self._backend.now(), delegation=False)
-        self._check_kept(keep)
+        self._check_kept(keep := tuple(map(Masks.of(lineage).text, keep)))
         self._send(Refinement, lineage, reasons(why, evidence), context=labels(context), scope=scope, keep=keep)
 
     def delegate(
@@ -250,7 +251,8 @@ class Run:
         """Give part of the scope to a new agent, or raise `Refused`. `to` is the `did:key` of an agent elsewhere."""
         lineage, detail = self._lineage(), reasons(why, evidence)
         scope, _ = load_child(plan, lineage, self._backend.now(), delegation=True)
-        fields = {"context": labels(context), "scope": scope, "name": check_name(name, "a delegate")}
+        name = Masks.of(lineage).text(check_name(name, "a delegate"))
+        fields = {"context": labels(context), "scope": scope, "name": name}
         with self._session.new_key() if to is None else contextlib.nullcontext() as key:
             self._send(Delegation, lineage, detail, holder=key.key_id if key else to, **fields)
         return Run(self._session, f"{self._id}/{name}", key)
@@ -275,7 +277,7 @@ class Run:
 
     def revoke(self, name: str, *, why: str | None = None) -> None:
         """End one of this agent's delegates, and everything delegated from it."""
-        agent = Run(self._session, f"{self._id}/{name}")._lineage().agent
+        agent = Run(self._session, f"{self._id}/{self._delegate_name(name)}")._lineage().agent
         send_once(self._backend, Revocation, self._signer(), reasons(why, None), agent=agent.id, parent=agent.first)
 
     def spend(self, *, tokens: int = 0, usd: float | Decimal = 0, context: Context | None = None) -> None:
@@ -310,8 +312,10 @@ class Run:
         """The same for `spend`."""
 
         def sign() -> Submission:
-            fields = {"context": labels(context), "tokens": tokens, "usd": usd}
-            return draft(Usage, self._signer(), agent=self._id, parent=self._lineage().agent.head, **fields)
+            fields = masked_fields(
+                lineage := self._lineage(), {"context": labels(context), "tokens": tokens, "usd": usd}
+            )
+            return draft(Usage, self._signer(), agent=self._id, parent=lineage.agent.head, **fields)
 
         self._session.outbox.send("model use", sign)
 
@@ -341,12 +345,14 @@ class Run:
         args: Arguments,
         directory: Folder,
         detail: dict[str, Any],
-        context: object,
+        context: dict[str, str] | None,
         fault: Fault | None,
         can_confine: bool,
     ) -> tuple[Answer, bool]:
         """The answer, and whether the call was signed as confined."""
         signer, lineage = self._signer(), self._backend.lineage(self._id, recent=True)
+        if context and lineage.root.params:
+            context = Masks.of(lineage).labels(context)
         try:
             attempt = self._observe(lineage, tool, args, directory, can_confine)
             submission = draft_action(
@@ -365,7 +371,12 @@ class Run:
     def _send(
         self, kind: type[Record], lineage: Lineage, detail: Mapping[str, object] | None, **fields: object
     ) -> Answer:
+        fields = masked_fields(lineage, fields)
         return send(self._backend, kind, self._signer(), detail, agent=self._id, parent=lineage.agent.head, **fields)
+
+    def _delegate_name(self, name: str) -> str:
+        """As the log has it."""
+        return Masks.of(self._backend.lineage(self._id, recent=True)).text(name)
 
     def _check_kept(self, keep: tuple[str, ...]) -> None:
         def not_delegates(state: State) -> list[str]:

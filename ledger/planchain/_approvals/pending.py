@@ -18,6 +18,7 @@ from planchain_verifier.rules import (
     State,
     amend,
     attempt_of,
+    bind,
     decide,
     limits,
     open_details,
@@ -72,6 +73,7 @@ def describe_pending(backend: Backend, row: Row, *, approved: bool = False) -> P
 
 def grant_changes(lineage: Lineage, grant: Grant) -> Iterator[str]:
     """The computed difference: each new pattern, and each limit that moves, in each plan."""
+    grant = bind(grant, lineage.params)
     for rule in grant.allow:
         yield f"allow {rule.kind}: {describe_rule(rule, limit=2**20)}"
     for plan in lineage.plans:

@@ -9,6 +9,7 @@ from planchain._plans.constraints import read_arguments
 from planchain._plans.document import read_document
 from planchain._plans.generalise import effect_rules
 from planchain._plans.literals import literal_arguments, unquotable
+from planchain._plans.masks import Masks
 from planchain._plans.slips import check_grant
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import send_once
@@ -66,7 +67,9 @@ def offer_grant(
         if finding:
             advice = _NO_PATTERN if finding.code == "out_of_scope" or finding.asks == b"otherwise" else _LIMITS
             raise Refused(finding.code, f"Not granted. {cause(finding)} {_MUST_FIT if written else advice}")
-        return Offer(row.agent, lineage.agent.head, row.id, grant, tuple(grant_changes(lineage, grant)))
+        return Offer(
+            row.agent, lineage.agent.head, row.id, Masks.of(lineage).terms(grant), tuple(grant_changes(lineage, grant))
+        )
 
     offer = backend.inspect(row.agent, look)
     if written or offer.grant.allow:

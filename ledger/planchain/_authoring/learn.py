@@ -17,7 +17,7 @@ from planchain_schemas.effects import Effect, PathEffect, Reading
 from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import DEFAULT_WAIT
 from planchain_schemas.records import Plan
-from planchain_schemas.scope import Contract, Rule
+from planchain_schemas.scope import SUBJECT, Contract, Rule
 from planchain_verifier.explain import describe_call, describe_effect, plain_arguments
 from planchain_verifier.kinds import RuleSet, Subject, check_rule
 from planchain_verifier.patterns import CallEffect, escape_glob
@@ -176,6 +176,7 @@ def _ground_rules(root: Plan) -> dict[str, Any]:
     stated = {
         "goal": root.scope.goal,
         "expires": _duration(root.scope.lifetime) if root.scope.lifetime else render(root.scope).get("expires"),
+        "params": {name: kind for name, kind in (root.params or {}).items() if name != SUBJECT},
         "use": use,
         "tools": {tool: render_contract(contract) for tool, contract in contracts.items()},
         "sources": {

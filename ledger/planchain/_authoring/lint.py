@@ -11,6 +11,7 @@ from planchain._plans.generalise import INTERPRETERS
 from planchain._plans.load import read_root
 from planchain._plans.mistakes import describe, on_disk
 from planchain._plans.node import Mistake, code
+from planchain._plans.params import Declared
 from planchain._plans.slips import RealTools
 from planchain._plans.spelling import spelled
 from planchain_schemas.effects import ShellEffect
@@ -18,6 +19,7 @@ from planchain_schemas.scope import CallRule, Constraint, PathRule, Rule, ShellR
 from planchain_verifier.kinds import RuleSet
 from planchain_verifier.narrowing import names_overlap
 from planchain_verifier.patterns import escape_glob
+from planchain_verifier.rules import with_constraints, with_rules
 
 from .changes import otherwise_rules
 
@@ -39,6 +41,7 @@ def lint_plan(source: PlanSource, workspace: str, now: int, tools: RealTools | N
     scope = plan.scope
     remarks = [*map(_of_mistake, (*mistakes, *on_disk(scope, workspace, None))), *_whole_plan(plan, now)]
     remarks += (*_dead_grants(plan, workspace), *_idle_steps(scope.steps or {}), *_idle_sources(plan))
+    remarks += _idle_params(plan)
     for rule in scope.deny:
         if isinstance(rule, PathRule) and not rule.exception and not re.search(r"/|\*\*", rule.glob):
             text = "matches only at the top of the workspace. Start it with `**/` for any depth"
@@ -52,7 +55,7 @@ def lint_plan(source: PlanSource, workspace: str, now: int, tools: RealTools | N
             text = f"lets the agent run any code, through {', '.join(programs[:4])}. What that does is not judged"
             remarks.append(_remark("warning", "interpreter", "allow", rule, text))
         for name, constraint in _constraints(rule):
-            if _has_no_lower_bound(constraint):
+            if _has_no_lower_bound(constraint, plan.params):
                 text = f"has no lower bound on {code(name)}, so a negative number fits. Add `min: 0`"
                 remarks.append(_remark("warning", "no_lower_bound", "allow", rule, text))
     return sorted(dict.fromkeys(remarks), key=lambda remark: remark.line or 0)
@@ -73,13 +76,29 @@ def _whole_plan(plan: RootPlan, now: int) -> Iterator[Remark]:
     scope = plan.scope
     if scope.expires is not None and scope.expires <= now:
         yield Remark("error", "expired", "`expires` is in the past, so every call is denied")
+    by_params = {place for places in (scope.limit_params or {}).values() for place in places}
     for name, limit in scope.budget or ():
-        if limit == 0:
+        if limit == 0 and ("budget", name) not in by_params:
             yield Remark("error", "zero_budget", f"`budget.{name}` is 0 and so already used up: every call is denied")
     if plan.observe:
         yield Remark("warning", "observe", "`mode: observe` logs what the plan would refuse, and lets it run")
     elif not (scope.allow or scope.ask or scope.otherwise):
         yield Remark("warning", "allows_nothing", "the plan allows nothing")
+
+
+def _idle_params(plan: RootPlan) -> Iterator[Remark]:
+    used = set(plan.scope.limit_params or ())
+
+    def note(constraint: Constraint, _: bool) -> Constraint:
+        used.update((constraint.params or {}).values())
+        return constraint
+
+    with_rules(plan.scope, lambda rule: with_constraints(rule, note))
+    for name in plan.params:
+        if name not in used:
+            yield Remark(
+                "warning", "unused_param", f"no rule refers to the parameter {code(name)}, so it limits nothing"
+            )
 
 
 def _idle_sources(plan: RootPlan) -> Iterator[Remark]:
@@ -144,9 +163,11 @@ def _constraints(rule: Rule) -> Iterator[tuple[str, Constraint]]:
         waiting += ((f"{name}.{key}", field) for key, field in (constraint.fields or {}).items())
 
 
-def _has_no_lower_bound(constraint: Constraint) -> bool:
-    others = (constraint.min, constraint.equals, constraint.any_of, constraint.negated)
-    return constraint.max is not None and not isinstance(constraint.max, str) and all(item is None for item in others)
+def _has_no_lower_bound(constraint: Constraint, declared: Declared) -> bool:
+    params = constraint.params or {}
+    others = (constraint.min, constraint.equals, constraint.any_of, constraint.negated, params.get("min"))
+    is_number = declared.get(params.get("max", "")) == "number" or not isinstance(constraint.max, str | None)
+    return is_number and all(item is None for item in others)
 
 
 def _idle_steps(steps: Mapping[str, Step]) -> Iterator[Remark]:

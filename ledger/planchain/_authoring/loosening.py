@@ -34,6 +34,7 @@ _KNOWN = {
         "wait",
         "names",
         "owner_name",
+        "params",
     },
     Scope: {
         "goal",
@@ -48,6 +49,7 @@ _KNOWN = {
         "expires",
         "lifetime",
         "delegate",
+        "limit_params",
     },
     Step: {"rules", "max_calls", "max_total", "once_per", "per", "window", "shared", *_ORDER, "ask", "line"},
     Contract: {"arguments", "secret", "harmless", "stores", "loads"},
@@ -159,7 +161,8 @@ def _tests(constraint: Constraint) -> set[object]:
     found: set[object] = {test for choice in constraint.any_of or () for test in _tests(choice)}
     for name, value in constraint:
         if value is not None and name not in ("any_of", "optional"):
-            found.add(constraint.to_bytes() if name in ("negated", "each", "fields", "host", "links") else name)
+            is_whole = name in ("negated", "each", "fields", "host", "links", "params")
+            found.add(constraint.to_bytes() if is_whole else name)
     return found
 
 
@@ -198,8 +201,13 @@ def _counting(key: str, before: Step, after: Step) -> Iterator[Change]:
 
 def _numbers(old: Scope, new: Scope) -> Iterator[Change]:
     now = dict(limits(new)) | {("delegate",): new.delegate}
+    was_by, now_by = (
+        {at: name for name, places in (it.limit_params or {}).items() for at in places} for it in (old, new)
+    )
     for place, limit in (*limits(old), (("delegate",), old.delegate)):
-        if place not in now or now[place] > limit:
+        if place in now and was_by.get(place) != now_by.get(place):
+            yield Change("unprovable", printable(".".join(place)), "it turns on the value of a parameter")
+        elif place not in now or now[place] > limit:
             yield _widens(".".join(place), f"{now.get(place, 'no limit')} (was {limit})")
     if old.expires is None:
         return
@@ -253,6 +261,9 @@ def _contract(tool: str, old: RootPlan, new: RootPlan, workspace: str) -> Iterat
 
 
 def _settings(old: RootPlan, new: RootPlan) -> Iterator[Change]:
+    for name in sorted(old.params.keys() & new.params.keys()):
+        if old.params[name] != new.params[name]:
+            yield Change("unprovable", f"params.{name}", f"{new.params[name]} (was {old.params[name]})")
     for approver in new.approvers or ("the owner",):
         if approver not in (old.approvers or ("the owner",)):
             yield _widens("approvers", f"{approver} may now approve")

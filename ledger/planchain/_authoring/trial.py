@@ -1,5 +1,6 @@
 """Tries calls against a plan, through a real ledger that is thrown away. No tool runs."""
 
+import contextlib
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,7 +11,8 @@ from planchain._api.scratch import scratch_run
 from planchain._decision import Decision
 from planchain._effects.attempts import observe
 from planchain._errors import LedgerError, PlanError, Refused
-from planchain._plans import PlanSource, PlanTest, load_child, load_root
+from planchain._plans import PlanSource, PlanTest, RootPlan, load_child, load_root
+from planchain._plans.params import run_params, typed
 from planchain_schemas.records import Refinement
 from planchain_schemas.scope import Rule
 from planchain_verifier.explain import describe_call, describe_effect, describe_rule
@@ -50,10 +52,16 @@ class TestResult(NamedTuple):
 
 
 def explain(
-    plan: Path, tool: str, args: Mapping[str, Any], workspace: Path, heard: str | None, task: PlanSource | None
+    plan: Path,
+    tool: str,
+    args: Mapping[str, Any],
+    workspace: Path,
+    heard: str | None,
+    task: PlanSource | None,
+    params: Mapping[str, str],
 ) -> tuple[Decision, list[EffectVerdict]]:
     """The answer to a run's first call, and what the plan's patterns and the task say of each of its effects."""
-    with scratch_run(plan, workspace) as run:
+    with scratch_run(root := _loaded(plan), workspace, typed(root.params, params)) as run:
         if heard is not None:
             run.hear(heard)
         if task is not None:
@@ -63,23 +71,33 @@ def explain(
         return _decided(run.check(tool, args, can_confine=True)), effects
 
 
-def run_tests(plan: Path, workspace: Path) -> Iterator[TestResult]:
-    """Each test has a run of its own, so none depends on another."""
-    tests = load_root(plan, int(time.time() * 1000)).tests
-    if not tests:
+def run_tests(plan: Path, workspace: Path, params: Mapping[str, str]) -> Iterator[TestResult]:
+    """Each test has a run of its own, so none depends on another. Its own parameters replace those given here."""
+    root = _loaded(plan)
+    if not root.tests:
         raise PlanError("the plan has no `tests`", file=str(plan), hint="add one such as {deny: TOOL, args: {…}}")
-    with scratch_run(plan, workspace) as fresh:
-        for test in tests:
-            if test.given:
-                with scratch_run(plan, workspace) as run:
+    with contextlib.ExitStack() as runs:
+        fresh: Run | None = None
+        for test in root.tests:
+            values = typed(root.params, params) | (test.params or {})
+            try:
+                run_params(root.params, values, None, None)
+            except PlanError as error:
+                hint = "give it under the test's `params`, or with --param"
+                raise PlanError(error.problem, file=str(plan), line=test.line, hint=hint) from None
+            if test.given or test.params:
+                with scratch_run(plan, workspace, values) as run:
                     yield TestResult(test, _prepare(run, test) or _failure(run, test))
             else:
+                fresh = fresh or runs.enter_context(scratch_run(plan, workspace, values))
                 yield TestResult(test, _failure(fresh, test))
 
 
-def try_child(parent: Path, child: Path, workspace: Path, *, delegation: bool) -> tuple[Refused | None, list[Change]]:
+def try_child(
+    parent: Path, child: Path, workspace: Path, params: Mapping[str, str], *, delegation: bool
+) -> tuple[Refused | None, list[Change]]:
     """Why a ledger would refuse the child, if it would, and how it differs from its parent."""
-    with scratch_run(parent, workspace) as run:
+    with scratch_run(root := _loaded(parent), workspace, typed(root.params, params)) as run:
         lineage, refusal = run._lineage(), None
         scope, _ = load_child(child, lineage, run._backend.now(), delegation=delegation)
         try:
@@ -90,6 +108,10 @@ def try_child(parent: Path, child: Path, workspace: Path, *, delegation: bool) -
         except Refused as error:
             refusal = error
         return refusal, compare_scopes(lineage.head.scope, scope, lineage.root.workspace)
+
+
+def _loaded(plan: Path) -> RootPlan:
+    return load_root(plan, int(time.time() * 1000))
 
 
 def _prepare(run: Run, test: PlanTest) -> str | None:

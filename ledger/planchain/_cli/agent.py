@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from planchain._errors import PlanchainError
+from planchain._plans import load_root
+from planchain._plans.params import typed
 from planchain._views.history.terminal import VERDICT_STYLES, pending_lines
 
-from .inputs import json_object, labels, plan_source
+from .inputs import Params, Subject, json_object, labels, param_texts, plan_source
 from .locations import KeyOption, Location, open_ledger
 from .output import NEEDS_APPROVAL, STATUS, done, emit, say, say_lines
 
@@ -25,6 +27,8 @@ Context = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A
 def start(
     plan: PlanFile,
     id: Annotated[str | None, typer.Option(help="The run's id. Default: a random one.")] = None,
+    param: Params = None,
+    subject: Subject = None,
     workspace: Annotated[Path, typer.Option(help="Where the plan's relative paths start.")] = Path(),
     why: Why = None,
     evidence: Evidence = None,
@@ -37,8 +41,18 @@ def start(
     Example: planchain start plan.yaml --id PR-42
     """
     with open_ledger(ledger, key, create=True) as opened:
-        source = plan_source(plan)
-        run = opened.start(source, id=id, workspace=workspace, why=why, evidence=evidence, context=labels(context))
+        root = load_root(plan_source(plan), opened._backend.now())
+        params = typed(root.params, param_texts(param))
+        run = opened.start(
+            root,
+            id=id,
+            params=params,
+            subject=subject,
+            workspace=workspace,
+            why=why,
+            evidence=evidence,
+            context=labels(context),
+        )
     done(run.id, run=run.id)
 
 

@@ -23,10 +23,12 @@ from planchain._writer.backend import Backend
 from planchain._writer.stores import Query
 from planchain_schemas.details import Call, Detail
 from planchain_schemas.effects import Reading
+from planchain_schemas.records import Plan
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.explain import flow
+from planchain_verifier.rules import Lineage, bind
 
-from .inputs import json_object, plan_source
+from .inputs import Params, json_object, param_texts, plan_source
 from .locations import Location, open_ledger
 from .output import NO, STATUS, YES, done, emit, note, print_file, say, warn
 
@@ -89,6 +91,7 @@ def check(
     args: Annotated[str, typer.Argument(metavar="ARGS_JSON", help="Its arguments; - reads them from stdin.")] = "{}",
     heard: Annotated[str | None, typer.Option(metavar="TEXT", help="What the user has said.")] = None,
     task: Annotated[str | None, typer.Option(metavar="PLAN", help="The declared task, as a file or JSON.")] = None,
+    param: Params = None,
     workspace: Workspace = Path(),
 ) -> None:
     """Explain what a plan says of one call, effect by effect. Nothing runs, and nothing is logged.
@@ -96,7 +99,9 @@ def check(
     Example: planchain check plan.yaml bash '{"command": "git status"}'
     """
     declared = None if task is None else plan_source(task)
-    decision, effects = explain(plan, tool, json_object(args, "the arguments"), workspace, heard, declared)
+    decision, effects = explain(
+        plan, tool, json_object(args, "the arguments"), workspace, heard, declared, param_texts(param)
+    )
     answer = {name: getattr(decision, name) for name in ("verdict", "code", "message", "observed")}
     emit(answer | {"effects": [effect._asdict() for effect in effects]})
     for effect in effects:
@@ -107,12 +112,12 @@ def check(
     raise typer.Exit(STATUS[decision.verdict])
 
 
-def test(plan: PlanFile, workspace: Workspace = Path()) -> None:
+def test(plan: PlanFile, param: Params = None, workspace: Workspace = Path()) -> None:
     """Run the plan's `tests`. Exits with 1 if one fails.
 
     Example: planchain test plan.yaml
     """
-    results = list(run_tests(plan, workspace))
+    results = list(run_tests(plan, workspace, param_texts(param)))
     failed = sum(result.failure is not None for result in results)
     tests = [{"name": result.title, "line": result.test.line, "failure": result.failure} for result in results]
     emit({"passed": len(results) - failed, "failed": failed, "tests": tests})
@@ -151,6 +156,7 @@ def diff(
     new: Annotated[Path, typer.Argument(metavar="NEW", help="A plan to replace it, or a refinement of it.")],
     refinement: Annotated[bool, typer.Option("--refinement", help="Read NEW as a refinement of OLD.")] = False,
     delegation: Annotated[bool, typer.Option("--delegation", help="Read NEW as a delegation from OLD.")] = False,
+    param: Params = None,
     workspace: Workspace = Path(),
 ) -> None:
     """Show what one plan drops from another, and what it adds. Exits with 1 unless it stays within the other.
@@ -161,7 +167,7 @@ def diff(
         raise PlanchainError("give --refinement or --delegation, not both")
     if refinement or delegation or needs_a_parent(new):
         role = "delegation" if delegation else "refinement"
-        refusal, changes = try_child(old, new, workspace, delegation=delegation)
+        refusal, changes = try_child(old, new, workspace, param_texts(param), delegation=delegation)
     else:
         role, (refusal, changes) = "root plan", _try_root(old, new, workspace)
     refused = {"code": refusal.code, "message": refusal.message, "example": refusal.example} if refusal else {}
@@ -206,7 +212,7 @@ def learn(
     Example: planchain learn PR-42 --output plan.yaml
     """
     with open_ledger(location) as ledger:
-        roots = {agent: ledger.resume(agent)._lineage().root for agent in runs}
+        roots = {agent: _as_written(ledger.resume(agent)._lineage()) for agent in runs}
         first = roots[runs[0]]
         for agent, root in roots.items():
             check_kept(first, root, runs[0], agent)
@@ -216,6 +222,12 @@ def learn(
             for call, reading, denied in _allowed_calls(ledger._backend, agent)
         )
         _deliver(draft_from_calls(first, seen, "similar" if similar else "files"), output)
+
+
+def _as_written(lineage: Lineage) -> Plan:
+    """A plan file cannot hold the marks that stand for a value in a pattern."""
+    root = lineage.root
+    return root.model_copy(update={"scope": bind(root.scope, lineage.params)}) if root.scope.marked else root
 
 
 def _allowed_calls(backend: Backend, agent: str) -> Iterator[tuple[Call, Reading | None, bool]]:

@@ -25,6 +25,10 @@ _STARTS = {
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
+Params = Annotated[
+    list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="The value of one of the plan's `params`.")
+]
+Subject = Annotated[str | None, typer.Option(metavar="ID", help="Whom the run concerns, for `erase --subject`.")]
 
 
 def read_trust(path: Path) -> Trust:
@@ -100,6 +104,12 @@ def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     if odd := [pair for pair in given or () if "=" not in pair]:
         raise PlanchainError(f"{option} takes NAME=VALUE, not {odd[0]!r}")
     return dict(pair.split("=", 1) for pair in given or ())
+
+
+def param_texts(given: list[str] | None) -> dict[str, str]:
+    if len(texts := pairs("--param", given)) < len(given or ()):
+        raise PlanchainError("--param gives one parameter twice")
+    return texts
 
 
 def labels(given: list[str] | None) -> dict[str, str]:

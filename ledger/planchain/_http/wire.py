@@ -81,6 +81,7 @@ class Snapshot(Body):
     cells: dict[str, bytes | None]
     records: list[bytes] = []
     trust: str | None = None
+    params: Annotated[bytes | None, Field(description="A CBOR detail with the run's parameters alone.")] = None
     key: Annotated[bytes | None, Field(description="The key of the run's digests. No agent is given it.")] = None
 
 

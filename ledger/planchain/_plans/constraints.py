@@ -10,13 +10,14 @@ from planchain_schemas.errors import Malformed
 from planchain_schemas.scope import OTHER_ARGUMENTS, Constraint
 
 from .node import Node, code
+from .params import reference
 from .patterns import path_glob, url_pattern
 
 ANY = Constraint(optional=True)
 ABSENT = Constraint(any_of=(), optional=True)
 KEYS = (
     "equals", "any_of", "min", "max", "glob", "regex", "path", "url", "email", "from", "host", "links", "not", "each",
-    "fields", "optional",
+    "fields", "optional", "param",
 )  # fmt: skip
 
 _QUOTED_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
@@ -59,7 +60,13 @@ def _keyed(node: Node, home: str | None) -> Constraint:
     stated: dict[str, Any] = {}
     fields = node.fields(KEYS)
     for key, item in fields.items():
-        if key == "any_of":
+        if (param := item.text("a parameter's name") if key == "param" else None) or (
+            key in ("equals", "min", "max") and (param := reference(item))
+        ):
+            if {"param", "equals"} <= fields.keys():
+                raise item.error("`param` and `equals` both give the value", "leave one out")
+            stated.setdefault("params", {})["equals" if key == "param" else key] = param
+        elif key == "any_of":
             choice = _choice(item, home)
             stated[key] = choice.any_of
             stated.setdefault("optional", choice.optional and len(fields) == 1)
@@ -102,7 +109,17 @@ def _of_hosts(node: Node, home: str | None) -> Constraint:
     """Hosts are compared as a URL parser gives them, so a literal in another form would never fit."""
 
     def spelled(constraint: Constraint) -> Constraint:
-        if constraint.model_fields_set & {"min", "max", "path", "url", "email", "host", "links", "each", "fields"}:
+        if {*constraint.model_fields_set, *(constraint.params or ())} & {
+            "min",
+            "max",
+            "path",
+            "url",
+            "email",
+            "host",
+            "links",
+            "each",
+            "fields",
+        }:
             raise node.error("a host is one name", 'write a host, a list of them, {glob: "*.example.com"} or {from: …}')
         stated = {
             "equals": None if constraint.equals is None else _host(node, str(constraint.equals)),
@@ -123,15 +140,22 @@ def _host(node: Node, text: str) -> str:
 
 
 def named_origins(constraint: Constraint) -> Iterator[str]:
-    yield from constraint.origins or ()
+    return (origin for part in parts_of(constraint) for origin in part.origins or ())
+
+
+def parts_of(constraint: Constraint) -> Iterator[Constraint]:
+    """Itself, and those inside it at any depth."""
+    yield constraint
     inner = (constraint.host, constraint.links, constraint.negated, constraint.each, *(constraint.any_of or ()))
     for part in filter(None, (*inner, *(constraint.fields or {}).values())):
-        yield from named_origins(part)
+        yield from parts_of(part)
 
 
 def _pattern(key: str, node: Node, home: str | None) -> str:
     if isinstance(node.value, list):
         raise node.expected("one pattern", f"for a choice, write [{{{key}: …}}, {{{key}: …}}]")
+    if reference(node):
+        raise node.error("a parameter is a plain value, never a pattern", "write {param: NAME} for the argument")
     text = node.text("a pattern")
     if key == "path" and text.startswith("!"):
         raise node.error("a `path` constraint has no `!` exceptions", "write {not: {path: …}}")

@@ -5,8 +5,9 @@ from planchain_verifier.rules import Lineage, amend
 
 from .document import PlanSource, read_document
 from .expiry import Expiry, read_expiry
-from .load import check_size, stated_rules, top_fields
+from .load import check_size, stated_rules, top_fields, with_values
 from .node import Node, code, suggest
+from .params import read_limit_params
 from .rules import RuleReader
 from .slips import check_grant
 from .steps import BUDGET_KEYS, LIMITS, STEP_KEYS, read_budget, read_limits
@@ -33,7 +34,9 @@ def load_grant(source: PlanSource, lineage: Lineage, now: int) -> Grant:
         budget=read_budget(fields.get("budget")),
         expires=expiry.expires,
         lifetime=expiry.lifetime,
+        limit_params=read_limit_params(fields, reader.params),
     )
+    grant = with_values(document, grant, lineage)
     if all(amend(plan.scope, grant) == plan.scope for plan in lineage.plans):
         hint = _WHAT_IT_HOLDS + ". A number is the new limit, and a duration counts from now"
         raise document.error("the request asks for nothing more than the plan has", hint)

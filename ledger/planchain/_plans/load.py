@@ -3,16 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Literal
 
+from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import DEFAULT_WAIT, MAX_ENVELOPE_BYTES
 from planchain_schemas.model import NAME_PATTERN, Model
-from planchain_schemas.scope import Contract, Rule, Scope, TaskScope
+from planchain_schemas.scope import Contract, ParamType, Rule, Scope, TaskScope
 from planchain_verifier.explain import printable
-from planchain_verifier.rules import OWN_CONTRACTS, SHELL_TOOL, Lineage
+from planchain_verifier.rules import OWN_CONTRACTS, SHELL_TOOL, Lineage, Terms, bind
 
 from . import mistakes
 from .document import PlanSource, read_document
@@ -20,6 +21,7 @@ from .expiry import Expiry, read_expiry
 from .inherit import Granted, Parent, add_asks, distinct
 from .kinds import NOTATIONS, Inherit
 from .node import Mistake, Node, code
+from .params import read_limit_params, read_params
 from .people import read_approvers, read_name, read_quorum, read_wait
 from .rules import RuleReader
 from .slips import Names, RealTools
@@ -29,7 +31,7 @@ from .tests import PlanTest, read_tests
 from .tools import read_tools, repeats_contracts, tools_of
 
 SCOPE_KEYS = ("goal", "expires", "delegate", "allow", "ask", "deny", "otherwise", "steps", "budget", "task")
-ROOT_KEYS = ("tools", "use", "sources", "approvers", "quorum", "owner", "wait", "unreadable", "mode")
+ROOT_KEYS = ("tools", "use", "params", "sources", "approvers", "quorum", "owner", "wait", "unreadable", "mode")
 KEYS = (*SCOPE_KEYS, *ROOT_KEYS, "keep", "tests", "$schema")
 ROOT_LEVELS = 3
 _INHERITED = {"allow": "{}", "otherwise": "deny", "delegate": "0"}  # each with the way to say none
@@ -50,6 +52,7 @@ class RootPlan:
     tests: tuple[PlanTest, ...]
     path: Path | None  # absolute
     protected: tuple[str | Rule, ...] = ()  # further rules to deny; a glob is of files that must not be written
+    params: dict[str, ParamType] = field(default_factory=dict)
 
 
 def load_root(
@@ -80,7 +83,8 @@ def read_root(
     contracts = {**tools.contracts, **(own or {})}
     home = os.path.expanduser("~")
     sources = read_sources(fields.get("sources"))
-    reader = RuleReader(contracts, None if home == "~" else home, sources)
+    params = read_params(fields.get("params"))
+    reader = RuleReader(contracts, None if home == "~" else home, sources, params)
     granted = Granted(
         stated_rules(reader, fields["allow"], "a root plan") if "allow" in fields else (),
         reader.restricting(fields.get("ask")),
@@ -96,6 +100,7 @@ def read_root(
         scope=scope,
         contracts=contracts,
         sources=sources,
+        params=params,
         approvers=tuple(approvers),
         quorum=read_quorum(fields["quorum"], len(approvers)) if "quorum" in fields else 1,
         names={key: name for key, name in approvers.items() if name} or None,
@@ -128,6 +133,7 @@ def load_child(
     granted = granted._replace(ask=add_asks(granted.ask, asks, ordered=lineage.version.ordered_exceptions))
     expiry = _child_expiry(fields.get("expires"), lineage, now)
     scope = _scope(document, reader, granted, expiry, levels=max(0, lineage.levels - delegation), above=lineage)
+    scope = with_values(document, scope, lineage)
     check_size(document, scope)
     if lineage.root.rules > 1:  # an older run began before these were errors
         mistakes.refuse(_child_mistakes(document, scope.model_copy(update={"ask": asks}), lineage))
@@ -180,6 +186,13 @@ def stated_rules(reader: RuleReader, node: Node, what: str) -> tuple[Rule, ...]:
     return distinct(rules)
 
 
+def with_values(document: Node, terms: Terms, lineage: Lineage) -> Terms:
+    try:
+        return bind(terms, lineage.params)
+    except Malformed as error:
+        raise document.error(str(error)) from None
+
+
 def check_size(document: Node, *parts: Model) -> None:
     size = sum(len(part.to_bytes()) for part in parts)
     if size > MAX_ENVELOPE_BYTES:
@@ -198,6 +211,7 @@ def _scope(
         deny=reader.restricting(fields.get("deny")),
         steps=read_steps(fields.get("steps"), reader, above.plans if above else ()),
         budget=read_budget(fields.get("budget")),
+        limit_params=read_limit_params(fields, reader.params),
         task=read_task_rule(fields.get("task"), reader),
         delegate=fields["delegate"].count() if "delegate" in fields else levels,
         **granted._asdict(),

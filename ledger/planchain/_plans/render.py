@@ -33,8 +33,20 @@ def render(plan: Scope | Grant) -> dict[str, Any]:
             data["task"] = {"covers": covers, "otherwise": "deny" if plan.task.deny else "ask"}
     else:
         data |= _stated(allow=render_rules(plan.allow))
-    return data | _stated(
+    data |= _stated(
         steps={name: _step(step) for name, step in steps.items()}, budget=_stated(**dict(plan.budget or ()))
+    )
+    for name, places in (plan.limit_params or {}).items():
+        for place in places:
+            data = _with(data, place, {"param": name})
+    return data
+
+
+def _with(data: Any, keys: Sequence[str], value: Any) -> Any:
+    if not keys:
+        return value
+    return (
+        data | {keys[0]: _with(data[keys[0]], keys[1:], value)} if isinstance(data, dict) and keys[0] in data else data
     )
 
 

@@ -1,17 +1,18 @@
 """The patterns under `allow`, `ask`, `deny`, `otherwise` and a step."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Self
+from typing import Self, get_args
 
 from planchain_schemas.errors import Malformed
-from planchain_schemas.scope import USER, CallRule, Constraint, Contract, PathRule, Rule, ShellRule
+from planchain_schemas.scope import USER, CallRule, Constraint, Contract, ParamType, PathRule, Rule, ShellRule
 from planchain_verifier.kinds import check_rule
 from planchain_verifier.patterns import escape_glob, glob_matcher
-from planchain_verifier.rules import Lineage
+from planchain_verifier.rules import Lineage, Params, bind_rule
 
-from .constraints import ABSENT, ANY, named_origins
+from .constraints import ABSENT, ANY, named_origins, parts_of
 from .kinds import NOTATIONS, Inherit, Placed
 from .node import Node, code, suggest
+from .params import Declared, check_reference
 
 MAX_RULES = 4096
 
@@ -19,13 +20,23 @@ _BLIND = (ANY, ABSENT, Constraint())  # these ask only whether an argument is se
 
 
 class RuleReader:
-    def __init__(self, contracts: Mapping[str, Contract], home: str | None, sources: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        contracts: Mapping[str, Contract],
+        home: str | None,
+        sources: Iterable[str] = (),
+        params: Declared | None = None,
+        values: Params | None = None,
+    ) -> None:
+        """With the `values` of a run, each parameter is bound as it is read."""
+        self.params, self._values = params or {}, values
         self.contracts, self.home, self.count = contracts, home, 0
         self._origins = [USER, *sources]
 
     @classmethod
     def under(cls, lineage: Lineage) -> Self:
-        return cls(lineage.root.contracts or {}, lineage.root.home, lineage.root.sources or ())
+        root = lineage.root
+        return cls(root.contracts or {}, root.home, root.sources or (), root.params, lineage.params)
 
     def stated(self, node: Node) -> tuple[Rule, ...]:
         """A task's, which has no parent to inherit from."""
@@ -94,9 +105,19 @@ class RuleReader:
                         raise place.error(f"the plan has more than {MAX_RULES:,} patterns", "join some with `{a,b}`")
                     if not isinstance(rule, Inherit):
                         self._check(place, rule)
+                        rule = self._bound(place, rule)
                     elif rule.tool is not None:
                         self._check(place, CallRule(kind="call", tool=rule.tool))
                     yield place, rule
+
+    def _bound(self, place: Node, rule: Rule) -> Rule:
+        if not self._values:
+            return rule
+        try:
+            check_rule(bound := bind_rule(rule, self._values))
+        except Malformed as error:
+            raise place.error(str(error)) from None
+        return bound
 
     def _check(self, place: Node, rule: Rule) -> None:
         try:
@@ -107,6 +128,11 @@ class RuleReader:
             for origin in named_origins(Constraint(fields=rule.args)):
                 if origin not in self._origins:
                     raise place.error(f"the root plan has no source {code(origin)}", suggest(origin, self._origins))
+            for part in parts_of(Constraint(fields=rule.args)):
+                for key, name in (part.params or {}).items():
+                    check_reference(
+                        place, name, self.params, get_args(ParamType) if key == "equals" else ("number", "text")
+                    )
             for tool, name in self.secrets(rule.tool):
                 if rule.args.get(name, ANY) not in _BLIND:
                     raise secret_error(place, tool, name)

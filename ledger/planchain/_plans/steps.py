@@ -7,12 +7,14 @@ from typing import Any
 from planchain_schemas.limits import MAX_NAME
 from planchain_schemas.model import NAME_PATTERN
 from planchain_schemas.scope import Budget, CallRule, Step, StepRef
+from planchain_schemas.values import Number
 from planchain_verifier.rules import CompiledPlan
 
 from .expiry import read_duration
 from .inherit import unplaced
 from .kinds import NOTATIONS
 from .node import Node, code, suggest
+from .params import reference
 from .rules import RuleReader, secret_error
 
 LIMITS = ("max_calls", "max_total")
@@ -24,16 +26,21 @@ BUDGET_KEYS = tuple(Budget.model_fields)
 
 def read_budget(node: Node | None) -> Budget | None:
     fields = node.fields(BUDGET_KEYS, "a map such as {calls: 500, usd: 5}") if node else {}
-    numbers = {key: item.amount() if key == "usd" else item.count() for key, item in fields.items()}
+    numbers = {key: _limit(item, whole=key != "usd") for key, item in fields.items()}
     return Budget.checked(numbers) if numbers else None
 
 
 def read_limits(fields: Mapping[str, Node]) -> dict[str, Any]:
     totals = fields["max_total"].entries("a map such as {amount: 200}") if "max_total" in fields else {}
     return {
-        "max_calls": fields["max_calls"].count() if "max_calls" in fields else None,
-        "max_total": {name: item.amount() for name, item in totals.items()} or None,
+        "max_calls": _limit(fields["max_calls"], whole=True) if "max_calls" in fields else None,
+        "max_total": {name: _limit(item, whole=False) for name, item in totals.items()} or None,
     }
+
+
+def _limit(node: Node, *, whole: bool) -> Number:
+    """One that a parameter sets is zero until that is bound."""
+    return 0 if reference(node) else node.count() if whole else node.amount()
 
 
 def read_steps(node: Node | None, reader: RuleReader, above: Sequence[CompiledPlan] = ()) -> dict[str, Step] | None:

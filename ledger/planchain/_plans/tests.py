@@ -26,6 +26,7 @@ class PlanTest(NamedTuple):
     given: tuple[Given, ...] = ()
     name: str | None = None
     line: int | None = None
+    params: dict[str, Any] | None = None
 
 
 def read_tests(node: Node | None) -> tuple[PlanTest, ...]:
@@ -33,7 +34,9 @@ def read_tests(node: Node | None) -> tuple[PlanTest, ...]:
 
 
 def _test(node: Node) -> PlanTest:
-    fields = node.fields((*VERDICTS, "args", "code", "given", "name"), "a test such as {deny: TOOL, args: {…}}")
+    fields = node.fields(
+        (*VERDICTS, "args", "code", "given", "name", "params"), "a test such as {deny: TOOL, args: {…}}"
+    )
     verdicts = [verdict for verdict in VERDICTS if verdict in fields]
     if len(verdicts) != 1:
         raise node.error("a test needs one of `allow`, `ask` and `deny`", "write {deny: TOOL, args: {…}}")
@@ -44,6 +47,7 @@ def _test(node: Node) -> PlanTest:
         given=tuple(map(_given, fields["given"].items())) if "given" in fields else (),
         name=fields["name"].text() if "name" in fields else None,
         line=node.line,
+        params={name: it.data() for name, it in fields["params"].entries().items()} if "params" in fields else None,
     )
 
 

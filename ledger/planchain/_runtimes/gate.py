@@ -297,14 +297,15 @@ class Gate:
         if self.refusal is not None:
             return child
         try:
-            plan, present, own = self.delegates.plan_for(role or name), name, self.run.id
+            plan, own = self.delegates.plan_for(role or name), self.run.id
+            present = first = self.run._delegate_name(name)
             catch_up(self.run)
             if not role:
-                present = self.run._backend.inspect(own, lambda state: present_name(state, own, name))
+                present = self.run._backend.inspect(own, lambda state: present_name(state, own, first))
             if known and known.run.id == f"{own}/{agent_name(present)}":
                 return known
             child.run = self._delegated(agent_name(present), plan)
-            child._is_for_one_task = present != name or child.run._lineage().agent.turn is not None
+            child._is_for_one_task = present != first or child.run._lineage().agent.turn is not None
         except Refused as error:
             message = f"Not run: the sub-agent {printable(name, 100)} has no plan. {error} Nothing was executed."
             child.refusal = Decision("deny", error.code, message)

@@ -166,7 +166,8 @@ class Keeper(OpenLog):
         state.advance(signed, stamp, changes, prepared.reading)
         state.trim()
         if record.kind == "erasure" and stamp.verdict == "allow":
-            self.store.erase(state.run, record.before, key=record.key)
+            had_params = bool(state.lineage(state.run).root.params)
+            self.store.erase(state.run, record.before, key=record.key, params=had_params)
             state.key, self._unscrubbed = None if record.key else state.key, True
         return Answer(signed.id, stamp, message, finding.example if finding else None)
 

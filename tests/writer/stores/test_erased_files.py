@@ -2,31 +2,14 @@
 
 import contextlib
 import secrets
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from planchain import Ledger, LedgerError
 from support.commands import run as command
 from support.ledgers import audited
-from support.postgres import PASSWORD, new_database, shared_postgres
+from support.postgres import PASSWORD, connect, files_with, new_database
 from support.servers import PLAN, ThreadServer
-
-
-def connect(url):
-    return pytest.importorskip("psycopg", reason="needs the `postgres` extra").connect(url, autocommit=True)
-
-
-def files_with(text, location):
-    folder = Path(location)
-    if "://" in location:
-        with connect(location) as connection:
-            connection.execute("CHECKPOINT")
-            (oid,) = connection.execute("SELECT oid FROM pg_database WHERE datname = current_database()").fetchone()
-        folder = shared_postgres().folder / "data" / "base" / str(oid)
-    found = subprocess.run(["grep", "-rlF", text, folder], capture_output=True, text=True)
-    return found.stdout.split()
 
 
 def fill(ledger):

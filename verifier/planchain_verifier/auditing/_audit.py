@@ -21,7 +21,8 @@ _PROGRESS_EVERY = 256  # entries
 _UNCHECKED = {
     "erased": "Details erased by their owner: {}. The verdicts on erased calls are the ledger's word.",
     "missing": "Details or run keys absent with no erasure: {}. Verdicts that depend on them are the ledger's word.",
-    "keyless": "Calls that turn on an erased key, task or prompt: {}. Their verdicts are the ledger's word.",
+    "keyless": "Calls that turn on an erased key, parameter, task or prompt: {}. Their verdicts are the ledger's word.",
+    "params": "Plans under erased parameters: {}. Whether each narrowed the plans above it is the ledger's word.",
     "memory": "Calls that load what other runs may have stored: {}. The marks on those items are the ledger's word.",
     "shared": "Calls under a limit that other runs share: {}. The shared counts are the ledger's word.",
     "observed": "Runs that only observed: {}. Their calls were allowed whether or not the plan covered them.",

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from planchain_schemas.details import Detail
 from planchain_schemas.effects import Fault, Reading
 from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.records import Delegation, Reanchor, Record
@@ -18,7 +19,7 @@ from ..rules._hiding import argument_values, hide
 from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage
 from ..rules._narrowing import Proof
-from ..rules._state import Past, State
+from ..rules._state import Past, State, Storage
 from ..rules._verdicts import Verdict
 from ._entry import at_entry
 from ._judge_again import RUN_KEY_BYTES, reason
@@ -34,6 +35,7 @@ _UNKNOWN = {
     "steps": "Which steps have been taken, and how often. The call was judged as if none had.",
     "approvals": "Whether this call has been approved or rejected.",
     "history": "What the user has said, the task in force and what sources have taken. It was judged with none.",
+    "params": "The values of the plan's parameters. Nothing that depends on them was allowed.",
     "effects": "Which paths, URLs or commands the call reaches. Only a ledger works those out.",
 }
 
@@ -52,9 +54,20 @@ class ChainCheck:
         return self.verdict == "allow"
 
 
-def without_history(run: str, trust: Trust) -> State:
-    """The state of a run of which nothing will be known but one agent's plans."""
-    state = State(run, trust)
+class _Shown(Storage):
+    def __init__(self, root_detail: Detail) -> None:
+        self._root_detail = root_detail
+
+    def detail(self, record_id: bytes) -> Detail:
+        return self._root_detail
+
+
+def without_history(run: str, trust: Trust, root_detail: Detail | None = None) -> State:
+    """The state of a run of which nothing will be known but one agent's plans.
+
+    Without the root plan's detail, its parameters count as erased.
+    """
+    state = State(run, trust, _Shown(root_detail or Detail(salt=bytes(16))))
     state.key = bytes(RUN_KEY_BYTES)  # a digest is compared with nothing
     return state
 
@@ -67,7 +80,9 @@ def follow(state: State, signed: Signed[Record], *, clock: int, index: int, prov
     if isinstance(record, Reanchor) and state.past(record.answers) is None:
         # What led to it is history. The owner's signature is what grants.
         state.pasts[record.answers] = Past("action", record.agent, "deny", ())
-    proof = Proof(state.lineage(record.agent).agent.judges, None) if proved and state.last else None
+    above = state.lineage(record.agent) if state.last else None
+    # With no values nothing can be proved, and every plan judges the call all the same.
+    proof = Proof(above.agent.judges, None) if above and (proved or above.params is None) else None
     stamp, finding = judge(state, signed, Details(), clock=clock, index=index, proof=proof)
     if stamp.verdict == "deny":
         raise Invalid(stamp.code, f"the rules refuse this {record.kind}: {reason(stamp, finding)}")
@@ -105,6 +120,7 @@ def check_chain(
         "approvals": verdict.name == "ask",
         "history": lineage.needing_task
         or any(call.opaque for rules in lineage.rule_sets for call in rules.calls.compiled),
+        "params": lineage.params is None,
         "effects": blind,
     }
     unknown = {code: text for code, text in _UNKNOWN.items() if applies.get(code, True)}

@@ -67,10 +67,13 @@ def _judged(state: State, entry: Entry, alone: bool) -> JudgedAgain:
     judged = partial(judge, state, signed, details, clock=clock_of(claimed), index=claimed.index)
     if claimed.code in ("unprovable", "widens") and isinstance(record, Refinement | Delegation):
         # Another release may prove more or less than this one, and a refusal grants nothing.
-        if claimed.code == "widens" and (ours := judged()).stamp.code != "unprovable":
+        is_provable = not state.lineage(record.agent).lacks_params
+        if claimed.code == "widens" and is_provable and (ours := judged()).stamp.code != "unprovable":
             return JudgedAgain(*ours)
         refusal = Proof(state.lineage(record.agent).agent.judges, Finding(claimed.code))
-        return JudgedAgain(*judged(proof=refusal), "unprovable")
+        return JudgedAgain(*judged(proof=refusal), "unprovable" if is_provable else "params")
+    if isinstance(record, Refinement | Delegation) and (lineage := state.lineage(record.agent)).lacks_params:
+        return JudgedAgain(*judged(proof=Proof(lineage.agent.judges, None)), "params")
     if isinstance(record, Action) and (entry.lacks_detail or entry.lacks_reading):
         return JudgedAgain(*judge_unseen(state, cast("Signed[Action]", signed), claimed, index=claimed.index), "absent")
     try:

@@ -54,12 +54,14 @@ class Receipt(Model):
     detail: bytes
     reading: bytes | None = None
     checkpoint: str
+    root_detail: bytes | None = None  # of a root plan that has parameters
 
 
 def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hashes: Hashes) -> bytes:
     """`plans` are entries in the log's order, among them all the plans and re-anchorings of the action's run.
 
-    Those that are not of the action's lineage are left out, as is every detail but the action's own.
+    Those that are not of the action's lineage are left out, as is every detail but the action's own and the one
+    that has the run's parameters.
     """
     record, stamp = unsafe_reopen(action.envelope).record, Entry(action).stamp
     if not isinstance(record, Action):
@@ -72,11 +74,15 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
         proof = prove_inclusion(hashes, index=index, size=size)
         return Proved(envelope=stored.envelope, stamp=stored.stamp, proof=tuple(proof))
 
-    lineage = []
+    lineage, root_detail = [], None
     for stored in plans:
         earlier = Entry(stored).stamp
         accepted = earlier.index < stamp.index and earlier.verdict == "allow"
-        if accepted and _leads_to(unsafe_reopen(stored.envelope).record, record.agent):
+        if accepted and _leads_to(link := unsafe_reopen(stored.envelope).record, record.agent):
+            if isinstance(link, Plan) and link.params and (root_detail := stored.detail) is None:
+                raise Invalid(
+                    "missing_detail", "the run's parameters are gone, so nothing can judge its call", stamp.index
+                )
             lineage.append(proved(stored, earlier.index))
     if len(lineage) > MAX_RECEIPT_ENTRIES:
         raise Invalid("too_large", f"a receipt has room for {MAX_RECEIPT_ENTRIES} plans and re-anchorings", stamp.index)
@@ -87,6 +93,7 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
         detail=action.detail,
         reading=action.reading,
         checkpoint=checkpoint,
+        root_detail=root_detail,
     ).to_bytes()
 
 
@@ -113,7 +120,7 @@ def check_receipt(
     if not -MAX_CLOCK_LAG <= age <= max_age * 1000:
         when = f"{age // 1000} seconds ago" if age > 0 else f"{-age // 1000} seconds from now; check the clocks"
         raise Invalid("stale", f"the call was allowed {when}", stamp.index)
-    state = _followed(contents.lineage, signed.record, stamp, checkpoint, trust)
+    state = _followed(contents, signed.record, stamp, checkpoint, trust)
     with at_entry(stamp.index):
         if entry.lacks_reading:
             raise Invalid("wrong_detail", "the receipt lacks the reading that its stamp commits to")
@@ -143,10 +150,11 @@ def _included(proved: Proved, checkpoint: Checkpoint, *beside: bytes | None) -> 
     return entry
 
 
-def _followed(entries: Iterable[Proved], action: Action, last: Stamp, checkpoint: Checkpoint, trust: Trust) -> State:
-    state, previous = without_history(action.run, trust), -1
+def _followed(contents: Receipt, action: Action, last: Stamp, checkpoint: Checkpoint, trust: Trust) -> State:
+    root = _included(contents.lineage[0], checkpoint, contents.root_detail)
+    state, previous = without_history(action.run, trust, root.details.detail), -1
     state.trusts_history = True
-    for proved in entries:
+    for proved in contents.lineage:
         entry = _included(proved, checkpoint)
         signed, stamp = entry.signed, entry.stamp
         if not (

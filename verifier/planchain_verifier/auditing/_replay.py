@@ -83,7 +83,7 @@ class _RunScratch(Storage):
             b"last": stored.stamp,
             b"p" + signed.id: cbor.encode((*known, more)) if more else _packed(*known, None),
         }
-        if signed.record.kind in ("hearing", "task", "approval") and stored.detail:
+        if signed.record.kind in ("plan", "hearing", "task", "approval") and stored.detail:
             values[b"d" + signed.id] = stored.detail
         if is_scoped(signed.record, stamp):
             values[b"r" + signed.id] = stored.envelope

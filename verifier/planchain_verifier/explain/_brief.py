@@ -21,7 +21,7 @@ _SHOWN = 30  # patterns of one kind, and steps
 
 def brief(state: State, agent: str, clock: int) -> str:
     lineage, now = state.lineage(agent), run_time(state, clock)
-    goal, head = lineage.root.scope.goal, lineage.head.scope
+    goal, head = lineage.plans[0].scope.goal, lineage.head.scope
     lines = [f"Goal: {printable(goal, 1000)}"]
     if head.goal != goal:
         lines.append(f"Your part: {printable(head.goal, 1000)}")

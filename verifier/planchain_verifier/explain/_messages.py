@@ -43,6 +43,8 @@ def explain_call(lineage: Lineage, attempt: Attempt, finding: Finding, question:
         what = f"`{describe_effect(subject, lineage.root.workspace)}`"
         what += f" (part {subject.part} of {parts})" if subject.part and parts > 1 else ""
     sentences = [f"Not run: {what}.", cause(finding), _placement(lineage, attempt, finding), "Nothing was executed."]
+    if lineage.params is None:
+        sentences.append("The run's parameters have been erased, so it allows nothing that depends on them.")
     if code == "needs_approval":
         command = f" (`planchain approve {question.hex()[:12]}`)" if question else ""
         sentences.append(f"Once a person has approved it{command}, make exactly the same call again.")

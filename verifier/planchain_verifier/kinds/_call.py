@@ -146,6 +146,8 @@ class _Search:
 
 def _example(tool: str, args: Any, opaque: set[str]) -> Example:
     """Any value may come from one origin and not from another, but whether a text has some host is not known here."""
+    if "param" in opaque:
+        raise Undecided("a parameter whose value is not known can be compared only with itself")
     if opaque - {"origins"}:
         raise Undecided("`host` and `links` can be compared only with themselves. Repeat or narrow the parent's")
     return {"call": tool, "args": args}

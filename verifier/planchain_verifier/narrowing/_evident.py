@@ -100,7 +100,7 @@ def _key_within(inner: Test, outer: Test) -> bool:
         return glob_within(ours.source, theirs.source)
     if inner.kind == "time":
         return _tighter(ours.low, theirs.low, 1) and _tighter(ours.high, theirs.high, -1)
-    return inner.kind == "regex" and bool(ours == theirs)
+    return inner.kind in ("regex", "param") and bool(ours == theirs)
 
 
 def _tighter(inner: Moment | None, outer: Moment | None, direction: int) -> bool:

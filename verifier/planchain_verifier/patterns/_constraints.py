@@ -44,7 +44,7 @@ READ_KINDS = ("path", "url", "host", "links")  # these judge the ledger's readin
 Fits: TypeAlias = Callable[[Any, CallEffect], bool]  # None is an absent value
 Kind: TypeAlias = Literal[
     "optional", "all", "any_of", "not", "each", "fields", "equals", "range", "time", "glob", "regex", "email", "path",
-    "url", "origins", "host", "links",
+    "url", "origins", "host", "links", "param",
 ]  # fmt: skip
 
 
@@ -167,6 +167,8 @@ def _plain_keys(constraint: Constraint, workspace: str, unicode: Unicode) -> lis
         parts.append(_reading("url", url_glob(constraint.url), lambda call: call.urls))
     if constraint.origins is not None:
         parts.append(_origins(constraint.origins))
+    # A parameter that is still here has no value: it was erased, or no run has started.
+    parts += (Test("param", lambda *_: False, _always, unbound) for unbound in (constraint.params or {}).items())
     return parts
 
 

@@ -24,6 +24,21 @@ from ._lineage import CONNECT_TOOL, OWN_CONTRACTS, REQUEST_TOOL, SHELL_TOOL, Com
 from ._memory import item_digest
 from ._narrowing import Proof, allowed_throughout, limits, prove
 from ._origins import offer, sources_fed_by, with_origins
+from ._params import (
+    Params,
+    Terms,
+    as_text,
+    bind,
+    bind_rule,
+    check_params,
+    filled,
+    mark,
+    subject_digest,
+    with_constraints,
+    with_limit,
+    with_rules,
+    with_texts,
+)
 from ._places import beneath
 from ._questions import approves_alone, changes_nothing, unused_approval, waiting_question
 from ._reach import can_ever_run
@@ -36,12 +51,13 @@ from ._verdicts import Finding, verdict_name
 
 __all__ = [
     "CONNECT_TOOL", "LONG_TEXT", "MARKS_KEY", "OWN_CONTRACTS", "REQUEST_TOOL", "SCOPED_KINDS", "SHELL_TOOL", "TURN_KEY",
-    "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage", "Past", "Proof", "Question",
-    "State", "Storage", "admit", "admit_lineage", "agent_key", "alike", "allowed_throughout", "amend", "apply",
-    "approves_alone", "argument_values", "attempt_of", "beneath", "beyond_lineage", "can_ever_run", "changes_nothing",
-    "covered_writes", "decide", "effect_objections", "exhausted_budgets", "fault_objection", "finished_key", "hide",
-    "home_of", "item_digest", "judge", "limit_uses", "limits", "named_variables", "offer", "open_details",
-    "owner_prefix", "plan_objections", "prove", "questions_key", "runs_outside", "shares_state", "shown_tally",
-    "sources_fed_by", "spent_key", "steps_used", "stopped", "strictest", "task_objections", "unused_approval",
-    "verdict_name", "waiting_question", "with_origins",
+    "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage", "Params", "Past", "Proof",
+    "Question", "State", "Storage", "Terms", "admit", "admit_lineage", "agent_key", "alike", "allowed_throughout",
+    "amend", "apply", "approves_alone", "argument_values", "as_text", "attempt_of", "beneath", "beyond_lineage", "bind",
+    "bind_rule", "can_ever_run", "changes_nothing", "check_params", "covered_writes", "decide", "effect_objections",
+    "exhausted_budgets", "fault_objection", "filled", "finished_key", "hide", "home_of", "item_digest", "judge",
+    "limit_uses", "limits", "mark", "named_variables", "offer", "open_details", "owner_prefix", "plan_objections",
+    "prove", "questions_key", "runs_outside", "shares_state", "shown_tally", "sources_fed_by", "spent_key",
+    "steps_used", "stopped", "strictest", "subject_digest", "task_objections", "unused_approval", "verdict_name",
+    "waiting_question", "with_constraints", "with_limit", "with_origins", "with_rules", "with_texts",
 ]  # fmt: skip

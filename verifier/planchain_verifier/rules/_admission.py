@@ -13,11 +13,12 @@ from ..log import Invalid, Signed
 from ..patterns._globs import parse_glob
 from ._counting import is_tallied
 from ._lineage import Lineage, granting
+from ._params import Params, bind, check_params
 from ._questions import is_owner, may_answer_call
 from ._state import SCOPED_KINDS, Past, State
 
 
-def admit_plan(state: State, signed: Signed[Record], plan: Plan, index: int) -> None:
+def admit_plan(state: State, signed: Signed[Record], plan: Plan, detail: Detail | None, index: int) -> None:
     if state.trust.owner(signed.signer, index) is None:
         raise Invalid("untrusted_owner", f"the plan is signed by {signed.signer}, who is not a trusted owner")
     if plan.log != state.trust.origin:
@@ -28,7 +29,19 @@ def admit_plan(state: State, signed: Signed[Record], plan: Plan, index: int) -> 
         raise Invalid("malformed", "the agent's key is an owner's or an approver's, so it could approve its own calls")
     if plan.quorum > max(1, len(set(plan.approvers))):
         raise Invalid("malformed", "the quorum is larger than the number of approvers")
-    _check_patterns(state, signed, plan.workspace, VERSIONS[plan.rules])
+    _check_patterns(state, signed, plan.workspace, VERSIONS[plan.rules], _given_params(plan, detail))
+
+
+def _given_params(plan: Plan, detail: Detail | None) -> Params | None:
+    """None if the detail that has them is absent."""
+    if plan.params and plan.detail and detail is None:
+        return None
+    given = (detail and detail.params) or {}
+    try:
+        check_params(plan.params or {}, given)
+    except Malformed as error:
+        raise Invalid("malformed", str(error)) from None
+    return given
 
 
 def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) -> None:
@@ -80,7 +93,7 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
     if not linked:
         raise Invalid("missing_parent", f"the {record.kind} names no earlier record of {agent.id!r} that it can follow")
     if record.kind in SCOPED_KINDS:
-        _check_patterns(state, signed, lineage.root.workspace, lineage.version, lineage)
+        _check_patterns(state, signed, lineage.root.workspace, lineage.version, lineage.params, lineage)
 
 
 def admit_lineage(state: State, agent_id: str) -> None:
@@ -124,6 +137,8 @@ def _check_root(plan: Plan, version: RulesVersion) -> None:
         raise Malformed(f"rules version {version.number} has no sources and no memory")
     if not version.has_people and (plan.names or plan.owner_name or plan.wait != DEFAULT_WAIT):
         raise Malformed(f"rules version {version.number} has no names and no `wait`")
+    if plan.params and not version.has_tasks:
+        raise Malformed(f"rules version {version.number} has no parameters")
     if USER in (plan.sources or ()):
         raise Malformed(f"`{USER}` cannot name a source")
     for glob in (glob for tools in (plan.sources or {}).values() for glob in tools):
@@ -157,15 +172,20 @@ def _answers_rightly(state: State, lineage: Lineage, record: Reanchor) -> bool:
 
 
 def _check_patterns(
-    state: State, signed: Signed[Record], workspace: str, version: RulesVersion, above: Lineage | None = None
+    state: State,
+    signed: Signed[Record],
+    workspace: str,
+    version: RulesVersion,
+    params: Params | None,
+    above: Lineage | None = None,
 ) -> None:
     """Once accepted, a pattern that cannot be compiled would stop the run for good."""
     record = signed.record
     try:
         if isinstance(record, Request | Reanchor):
-            sets = [granting(record.grant.allow, workspace, version)]
+            sets = [granting(bind(record.grant, params).allow, workspace, version)]
         else:
-            plan = state.candidate(signed, above)
+            plan = state.candidate(signed, above, params)
             sets = [plan.allow, plan.ask, plan.deny, plan.otherwise, *(step.rules for step in plan.steps)]
             if plan.scope.confines and not version.has_sandbox:
                 raise Malformed(f"a run under rules version {version.number} has no `confined`; start a new run")

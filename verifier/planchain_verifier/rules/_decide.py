@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from planchain_schemas.stamps import Charge, Code, Stamp
 
 from ..kinds._kind import Subject
+from ..log import Absent
 from ._attempt import Attempt
 from ._confinement import confines_any_line
 from ._lineage import Lineage
@@ -40,6 +41,8 @@ def decide(
     """`claimed` is the call's stamp, as the ledger's word on the owner's other runs, for whoever cannot see those."""
     if stop := stopped(state, lineage, clock):
         return refusal(stop)
+    if lineage.lacks_params:
+        raise Absent("the values of the run's parameters are missing")
     attempt = with_origins(state, lineage, attempt)
     recalled = recalled_marks(state, lineage, attempt.tool, attempt.args, claimed)
     unread = fault_objection(lineage, attempt)

@@ -84,7 +84,7 @@ def judge(
     """Raises `Invalid` for a record that has no place in the log at all."""
     record = signed.record
     if record.kind == "plan":
-        admit_plan(state, signed, record, index)
+        admit_plan(state, signed, record, details.detail, index)
         verdict = Verdict("ok")
     else:
         lineage = state.lineage(record.agent)
@@ -115,9 +115,10 @@ def judge_unseen(
     finding = stopped(state, lineage, clock)
     if not lineage.root.observe:
         finding = finding or superseded(lineage, record.parent)
-        if claimed.verdict != "deny":
+        is_checked = claimed.verdict != "deny" and not lineage.lacks_params
+        if is_checked:
             finding = finding or next(exhausted_budgets(state, lineage), None)
-        if attempt and claimed.verdict != "deny":
+        if attempt and is_checked:
             finding = finding or denial_whatever_the_history(lineage, attempt)
     if finding:
         verdict = refusal(finding)

@@ -18,6 +18,7 @@ from ..log import Signed
 from ..narrowing._opaque import opaque_keys
 from ..patterns._constraints import PRESENT, READ_KINDS, texts_to_read
 from ._cells import Agent, Turn, step_key
+from ._params import Params, bind
 
 _Limit = TypeVar("_Limit", bound=Number)
 
@@ -60,13 +61,14 @@ class CompiledPlan:
         workspace: str,
         version: RulesVersion,
         find: Callable[[bytes], Signed[Record]],
+        params: Params | None,
     ) -> None:
         link = cast("Link", signed.record)
         self.id, self.parent = signed.id, None if isinstance(link, Plan) else link.parent
         self.agent = f"{link.agent}/{link.name}" if isinstance(link, Delegation) else link.agent
-        scope = link.scope
+        scope, self.params = bind(link.scope, params), params
         for grant in grants:
-            scope = amend(scope, grant)
+            scope = amend(scope, bind(grant, params))
         self.scope, self.workspace = scope, workspace
         self.budget = {name: limit for name, limit in scope.budget or () if limit is not None}
         self.allow = granting(scope.allow, workspace, version)
@@ -165,7 +167,10 @@ class Lineage:
         version: RulesVersion,
         turn: Turn | None,
         tasks: tuple[CompiledTask, ...],
+        lacks_params: bool,
     ) -> None:
+        # The values are None once erased. If they are absent and not erased yet, no call can be judged.
+        self.params, self.lacks_params = plans[0].params, lacks_params
         self.version, self.turn, self.tasks = version, turn, tasks
         self.agent, self.root, self.owner, self.plans = agent, root.record, root.signer, plans
         self.own = {plan.id: plan for plan in plans if plan.agent == agent.id}

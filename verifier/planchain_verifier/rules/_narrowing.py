@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from planchain_schemas.records import Delegation, Refinement
-from planchain_schemas.scope import Rule, Scope
+from planchain_schemas.scope import Grant, Rule, Scope
 from planchain_schemas.values import Number
 
 from .._text import moment
@@ -32,7 +32,7 @@ def prove(lineage: Lineage, record: Refinement | Delegation, child: CompiledPlan
     return Proof(lineage.agent.judges, finding)
 
 
-def limits(scope: Scope) -> Iterator[tuple[tuple[str, ...], Number]]:
+def limits(scope: Scope | Grant) -> Iterator[tuple[tuple[str, ...], Number]]:
     """Each number of a plan's budget and steps, by its place in a plan file."""
     yield from ((("budget", name), limit) for name, limit in scope.budget or () if limit is not None)
     for name, step in (scope.steps or {}).items():

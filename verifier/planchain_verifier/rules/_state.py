@@ -29,6 +29,7 @@ from ._cells import (
     Turn,
 )
 from ._lineage import CompiledPlan, CompiledTask, Lineage, granting
+from ._params import Params
 
 Cell = TypeVar("Cell", bound=Model)
 T = TypeVar("T")
@@ -80,7 +81,7 @@ class Storage:
         return None
 
     def detail(self, record_id: bytes) -> Detail | None:
-        """Of a hearing, a task or a rejection."""
+        """Of a hearing, a task, a rejection, or a root plan that has parameters."""
         return None
 
     def index(self, record_id: bytes) -> int | None:
@@ -211,13 +212,24 @@ class State:
     def lineage_of(self, agent: Agent, *more: Grant) -> Lineage:
         """With `more`, what it would be after those re-anchorings."""
         root = cast("Signed[Plan]", self.record(agent.judges[0].plan))
+        params, lacks_params = self._params(root)
         plans = (
-            self._compile(ref, root.record, *more) if more else self._compiled(ref, root.record) for ref in agent.judges
+            self._compile(ref, root.record, params, *more) if more else self._compiled(ref, root.record, params)
+            for ref in agent.judges
         )
         version = self._version(root.record)
         turn = self.turn() if version.has_tasks else None
         tasks = tuple(self._tasks(agent, root.record)) if turn and turn.declared else ()
-        return Lineage(agent, root, tuple(plans), version, turn, tasks)
+        return Lineage(agent, root, tuple(plans), version, turn, tasks, lacks_params)
+
+    def _params(self, root: Signed[Plan]) -> tuple[Params | None, bool]:
+        """The values, and whether they are absent with no erasure so far."""
+        if not root.record.params:
+            return {}, False
+        try:
+            return self.read_detail(DetailRef(id=root.id, seq=0), lambda detail: detail.params), False
+        except Absent:
+            return None, True
 
     def task_keys(self, agent: Agent) -> dict[str, str]:
         """By the agent and each agent above it: the cell of its declarations that bind this one."""
@@ -244,32 +256,39 @@ class State:
                 except Absent:
                     yield CompiledTask(ref.id, ref.seq, name, root.workspace, "(erased)", None)
 
-    def candidate(self, signed: Signed[Record], above: Lineage | None) -> CompiledPlan:
-        """Compile a plan that is being judged, or raise `Malformed`. The last is kept, as it is soon needed again."""
+    def candidate(self, signed: Signed[Record], above: Lineage | None, params: Params | None = None) -> CompiledPlan:
+        """Compile a plan that is being judged, or raise `Malformed`. The last is kept, as it is soon needed again.
+
+        `params` are those of a root plan, which has nothing above it.
+        """
 
         def ancestor(plan: bytes) -> Signed[Record]:
             if above is None or all(compiled.id != plan for compiled in above.plans):
                 raise Malformed("a step refers to a plan that does not judge this agent")
             return self.record(plan)
 
-        if self._candidate is None or self._candidate.id != signed.id:
+        params = above.params if above else params
+        if self._candidate is None or (self._candidate.id, self._candidate.params) != (signed.id, params):
             root = above.root if above else cast("Plan", signed.record)
-            self._candidate = CompiledPlan(signed, (), root.workspace, self._version(root), ancestor)
+            self._candidate = CompiledPlan(signed, (), root.workspace, self._version(root), ancestor, params)
         return self._candidate
 
     def _version(self, root: Plan) -> RulesVersion:
         return self._variant or VERSIONS[root.rules]
 
-    def _compiled(self, ref: PlanRef, root: Plan) -> CompiledPlan:
+    def _compiled(self, ref: PlanRef, root: Plan, params: Params | None) -> CompiledPlan:
         key = (ref.plan, *ref.grants)
-        if key not in self._compiled_plans:
-            ready = self._candidate if self._candidate and key == (self._candidate.id,) else None
-            self._compiled_plans[key] = ready or self._compile(ref, root)
-        return self._compiled_plans[key]
+        ready = self._candidate if self._candidate and key == (self._candidate.id,) else None
+        if (plan := self._compiled_plans.get(key, ready)) is None or plan.params != params:
+            plan = self._compile(ref, root, params)
+        self._compiled_plans[key] = plan
+        return plan
 
-    def _compile(self, ref: PlanRef, root: Plan, *more: Grant) -> CompiledPlan:
+    def _compile(self, ref: PlanRef, root: Plan, params: Params | None, *more: Grant) -> CompiledPlan:
         grants = [cast("Reanchor", self.record(grant).record).grant for grant in ref.grants]
-        return CompiledPlan(self.record(ref.plan), [*grants, *more], root.workspace, self._version(root), self.record)
+        return CompiledPlan(
+            self.record(ref.plan), [*grants, *more], root.workspace, self._version(root), self.record, params
+        )
 
     def branch(self, agent: Agent) -> Iterator[Agent]:
         """The agent, and everything delegated from it."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from planchain._http.wire import Snapshot
 from planchain._writer.storage import RowStorage
 from planchain._writer.stores import Row
+from planchain_schemas.details import Detail
 from planchain_schemas.records import Record
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.log import Signed, open_record
@@ -59,6 +60,12 @@ class ServerStorage(RowStorage):
 
     def record(self, record_id: bytes) -> Signed[Record] | None:
         return self._records.get(record_id) or super().record(record_id)
+
+    def detail(self, record_id: bytes) -> Detail | None:
+        """An agent is shown its run's parameters, but not the rest of the root plan's detail."""
+        if (signed := self._records.get(record_id)) and signed.record.kind == "plan":
+            return Detail.from_bytes(self._snapshot.params) if self._snapshot.params else None
+        return super().detail(record_id)
 
     def _take(self, snapshot: Snapshot) -> None:
         self._cells = snapshot.cells | self._cells

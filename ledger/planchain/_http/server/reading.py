@@ -41,6 +41,7 @@ def snapshot(view: View, agent: str, cell: str | None, *, records: bool) -> Snap
             cells=cells,
             records=[state.record(link).envelope for link in links] if records else [],
             trust=state.trust.text(names=lineage.version.has_people) if records else None,
+            params=Detail(salt=bytes(16), params=dict(lineage.params)).to_bytes() if lineage.params else None,
             key=state.key if whole else None,
         )
 

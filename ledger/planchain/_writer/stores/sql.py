@@ -133,8 +133,10 @@ class SqlStore(ABC):
         if held is not None and held.size > _HELD_BYTES:
             self._send_held()
 
-    def erase(self, run: str, before: int, *, key: bool) -> None:
+    def erase(self, run: str, before: int, *, key: bool, params: bool = False) -> None:
         """Delete what can be erased of a run's entries with a lower `seq`, and with `key` its root plan's reading."""
+        if params:  # any later refusal may quote them
+            self.execute("UPDATE entries SET message = NULL WHERE run = ? AND message IS NOT NULL", (run,))
         self.execute(  # a later refusal may quote the user's words, a task or a rejection's reason
             "UPDATE entries SET message = NULL WHERE run = ? AND seq >= ? AND kind = 'action' AND message IS NOT NULL "
             "AND EXISTS (SELECT 1 FROM entries WHERE run = ? AND seq < ? AND kind IN ('hearing', 'task', 'approval') "
