@@ -7,13 +7,11 @@ Times are CPU time, except where a row waits for the disk or uses more than one 
 
 import argparse
 import itertools
-import multiprocessing
 import os
 import sqlite3
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cedarpy
@@ -147,16 +145,13 @@ def audits(scratch, rounds, entries=20_000):
         trust = Trust.parse(ledger.trust())
     export = (scratch / "export").read_bytes()
 
-    def verify(clock, executor=None):
+    def verify(clock):
         began = clock()
-        checked = audit(export, trust, executor=executor).entries
+        checked = audit(export, trust).entries
         return (clock() - began) / checked * 1e6
 
     raw = batches(lambda _: sodium.crypto_sign_open(SIGNED, PUBLIC), entries // 2)
     compare("verify, each entry / Ed25519 alone", lambda: verify(time.process_time), raw, rounds, 1 / 0.6)
-    with ProcessPoolExecutor(max(1, os.cpu_count() - 1), multiprocessing.get_context("spawn")) as pool:
-        pair = lambda: verify(time.perf_counter, pool), lambda: verify(time.perf_counter)
-        compare(f"verify, {os.cpu_count()} cores / one, wall clock", *pair, rounds, 1)
     stored = (scratch / "audited" / "ledger.db").stat().st_size
     return f"An action takes {stored / entries:.0f} bytes in SQLite and {len(export) / entries:.0f} in an export."
 

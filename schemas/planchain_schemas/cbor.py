@@ -107,17 +107,26 @@ def _in_order(fields: Any, _immutable: bool) -> Any:
 
 
 def decode(data: bytes) -> Any:
+    value = _loaded(data, _in_order)
+    if encode_ordered(value) != data:  # cbor2 accepts trailing bytes and long integers
+        raise Malformed("not deterministic CBOR")
+    return value
+
+
+def unsafe_decode(data: bytes) -> Any:
+    """What `decode` would give, if it gives anything. This takes other spellings too, and a third of the time."""
+    return _loaded(data, None)
+
+
+def _loaded(data: bytes, check_map: Callable[[Any, bool], Any] | None) -> Any:
     try:
-        value = cbor2.loads(
+        return cbor2.loads(
             data,
             semantic_decoders=_EVERY_TAG,
-            object_hook=_in_order,
+            object_hook=check_map,
             max_depth=_MAX_DEPTH,
             allow_indefinite=False,
             allow_duplicate_keys=False,
         )
     except (cbor2.CBORError, ValueError, TypeError, OverflowError) as error:
         raise Malformed(f"not valid CBOR: {error.__cause__ or error}") from None
-    if encode_ordered(value) != data:  # cbor2 accepts trailing bytes and long integers
-        raise Malformed("not deterministic CBOR")
-    return value

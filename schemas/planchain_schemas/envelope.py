@@ -52,11 +52,15 @@ def seal(payload: bytes, signer: Signer) -> Envelope:
     return Envelope(data, key_id, payload, signature, signed, hashlib.sha256(signed).digest())
 
 
+def unsafe_payload(data: bytes) -> bytes:
+    """Where the payload is, if this is an envelope at all."""
+    return data[_KEY_END + 1 + _HEAD_BYTES.get(data[_KEY_END + 1 : _KEY_END + 2], 1) : -2 - _SIGNATURE_BYTES]
+
+
 def split(data: bytes) -> Envelope:
     if len(data) > MAX_ENVELOPE_BYTES:
         raise TooLarge(_TOO_LARGE)
-    key, body = data[len(_START) : _KEY_END], data[_KEY_END + 1 : -2 - _SIGNATURE_BYTES]
-    payload = body[_HEAD_BYTES.get(body[:1], 1) :]
+    key, body, payload = data[len(_START) : _KEY_END], data[_KEY_END + 1 : -2 - _SIGNATURE_BYTES], unsafe_payload(data)
     signature = data[-_SIGNATURE_BYTES:]
     if data != b"".join((_START, key, b"\xa0", _byte_string(payload), _SIGNATURE_HEAD, signature)):
         raise Malformed("not a Planchain COSE_Sign1 envelope")

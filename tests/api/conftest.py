@@ -1,6 +1,8 @@
 import pytest
 
-from support.ledgers import Clock, audited, open_ledger
+from planchain_verifier import Trust
+from support.audits import audit
+from support.ledgers import Clock, open_ledger
 
 
 @pytest.fixture
@@ -10,10 +12,10 @@ def clock():
 
 @pytest.fixture
 def ledger(tmp_path, clock):
-    """Whatever a test does with it must pass the audit afterwards."""
+    """Whatever a test does with it must pass the audit afterwards, whole and in parts."""
     with open_ledger(tmp_path / "ledger", clock) as opened:
         yield opened
-        audited(opened)
+        audit(b"".join(opened._backend.export()), Trust.parse(opened.trust()), parts=[2])
 
 
 @pytest.fixture

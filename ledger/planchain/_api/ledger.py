@@ -21,7 +21,7 @@ from planchain._plans import PlanSource, RootPlan, load_root
 from planchain._plans.masks import Masks
 from planchain._plans.mistakes import on_disk, refuse
 from planchain._plans.params import check_values, run_params
-from planchain._publishing.backend import LocalBackend, sizes_of
+from planchain._publishing.backend import LocalBackend, reported, sizes_of
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import Context, Evidence, check_name, labels, reasons, send, send_once
 from planchain._writer.stores import Query
@@ -236,16 +236,29 @@ class Ledger:
                 return
         raise PlanchainError("no run of this owner has a tool that `stores` or `loads`, so nothing is marked")
 
-    def export(self, path: str | os.PathLike[str], *, run: str | None = None, checkpoints: Iterable[str] = ()) -> None:
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        run: str | None = None,
+        checkpoints: Iterable[str] = (),
+        after: int = 0,
+        progress: Callable[[int], object] | None = None,
+    ) -> None:
         """Write the whole log, or one run and nothing of the others, as one file for `planchain verify`.
 
         `checkpoints` are earlier ones that the auditor holds: one run's export needs a proof that it extends each.
+        `after` leaves out that many first entries, for an auditor who has saved their state. `progress` is called now
+        and then with the bytes written.
         """
         if isinstance(run, str) and "/" in run:
             raise PlanchainError(f"a run is exported whole, with its delegates: name {run.partition('/')[0]}")
+        if type(after) is not int or not 0 <= after < 2**53:
+            raise PlanchainError(f"`after` must be a number of entries, not {after!r}")
         run = None if run is None else check_name(run, "a run")
         since = sizes_of([checkpoints] if isinstance(checkpoints, str) else checkpoints, self._backend)
-        self._write(Path(path), self._backend.export(run, since))
+        chunks = self._backend.export(run, since, after)
+        self._write(Path(path), reported(chunks, progress) if progress else chunks)
 
     def trust(self) -> str:
         """The public keys that an auditor needs, as the text of a trust file."""

@@ -14,7 +14,7 @@ _CHANGING_COMMANDS = (
     "init,install,keys,mcp,migrate,prove,refine,reject,request,restore,revoke,serve,sign,spend,start,task,token,"
     "uninstall,witness}"
 )
-_CHANGING_USES = ((_CHANGING_COMMANDS,), ("{learn,pending,report}", "{-o,--html,--output,--save}*"))
+_CHANGING_USES = ((_CHANGING_COMMANDS,), ("{learn,pending,report,verify}", "{-o,--html,--output,--save,--state}*"))
 _CLAUDE, _CODEX = "{settings.json,settings.local.json,plugins/**}", "{hooks.json,config.toml}"
 _HOOK_SETTINGS = (
     f"/**/.claude/{_CLAUDE}",

@@ -1,17 +1,14 @@
 """Commands that hand a log to an auditor, and the auditor's own."""
 
-import contextlib
-import multiprocessing
-import os
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ProcessPoolExecutor
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from planchain._scratch import Scratch
-from planchain_verifier.auditing import Audit, audit
+from planchain._auditing.processes import audit_file
+from planchain_verifier.auditing import Audit
 from planchain_verifier.explain import moment
 from planchain_verifier.log import Invalid, cosigning_times
 
@@ -20,7 +17,6 @@ from .locations import Location, open_ledger
 from .output import NO, done, emit, print_file, progress_bar, say
 
 PANEL = "Audit"
-_WORTH_A_POOL = 4 * 2**20  # bytes of export; below that, starting processes takes longer than the signatures
 
 
 def export(
@@ -30,15 +26,20 @@ def export(
         list[Path] | None,
         typer.Option(metavar="FILE", help="With --run: prove that the log extends this checkpoint. May be repeated."),
     ] = None,
+    after: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Leave out the first N entries, which `verify --state` has saved.")
+    ] = 0,
     ledger: Location = None,
 ) -> None:
     """Write the log, or one run, as a file that anyone can verify offline.
 
     Example: planchain export log.export
     """
-    with open_ledger(ledger) as opened:
-        opened.export(output_file(file, "export"), run=run, checkpoints=read_checkpoints(checkpoint))
-    done(f"Wrote {file}. Check it with: planchain verify {file} --trust TRUST_FILE", file=str(file))
+    target, earlier = output_file(file, "export"), read_checkpoints(checkpoint)
+    with open_ledger(ledger) as opened, progress_bar("Exporting", None) as bar:
+        opened.export(target, run=run, checkpoints=earlier, after=after, progress=bar and partial(bar, None))
+    options = "--trust TRUST_FILE" + " --state STATE_FILE" * bool(after)
+    done(f"Wrote {file}. Check it with: planchain verify {file} {options}", file=str(file))
 
 
 def prove(
@@ -86,28 +87,20 @@ def verify(
         bool, typer.Option("--allow-missing", help="Accept details absent with no erasure.")
     ] = False,
     jobs: Annotated[int | None, typer.Option(min=1, max=64, help="Processes to use. Default: one a core.")] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your own record of the last audit: go on from it, and bring it up to date."),
+    ] = None,
 ) -> None:
     """Check every signature, link and decision in an export, offline.
 
     Example: planchain verify log.export --trust trust.txt --checkpoint monday.checkpoint
     """
     keys, earlier = read_trust(trust), read_checkpoints(checkpoint)
-    size = file.stat().st_size
     try:
-        with (
-            file.open("rb") as stream,
-            _pool(jobs, size) as pool,
-            progress_bar(size) as progress,
-            Scratch() as scratch,
-        ):
-            result = audit(
-                stream,
-                keys,
-                checkpoints=earlier,
-                allow_missing=allow_missing,
-                progress=progress,
-                executor=pool,
-                scratch=scratch,
+        with progress_bar("Verifying", file.stat().st_size) as progress:
+            result = audit_file(
+                file, keys, checkpoints=earlier, allow_missing=allow_missing, jobs=jobs, state=state, progress=progress
             )
     except Invalid as error:
         emit({"ok": False, "code": error.code, "entry": error.index, "error": str(error)})
@@ -115,28 +108,19 @@ def verify(
         raise typer.Exit(NO) from None
     emit({"ok": True, **vars(result)})
     show_audit(result, cosigning_times(result.checkpoint, keys.witnesses))
+    if state:
+        say(f"Saved the state in {state}. The next audit needs only: planchain export FILE --after {result.size}")
 
 
 def show_audit(result: Audit, cosigned: Mapping[str, int] | None = None) -> None:
     scope = f"the run {result.run}" if result.run else f"{result.runs} run{'s' * (result.runs != 1)}"
+    scope = f"the log after its first {result.began_at}, in which {scope} began" if result.began_at else scope
     calls = "{allow} allowed, {ask} asked, {deny} denied".format(**result.calls)
     say(("Verified: ", "bold green"), f"{result.entries} entries of {scope}; calls: {calls}.")
     for name in result.witnesses:
         say(f"Witnessed by {name}", f" at {moment(cosigned[name] * 1000)}." if cosigned else ".")
     for sentence in result.unchecked.values():
         say(("Not checked: ", "yellow"), sentence)
-
-
-@contextlib.contextmanager
-def _pool(jobs: int | None, size: int) -> Iterator[Executor | None]:
-    # The replay keeps one core busy, and three more keep ahead of it.
-    jobs = jobs or (min(4, os.cpu_count() or 1) if size > _WORTH_A_POOL else 1)
-    if jobs == 1:
-        yield None
-        return
-
-    with ProcessPoolExecutor(jobs - 1, multiprocessing.get_context("spawn")) as pool:
-        yield pool
 
 
 commands = [export, trust, checkpoint, verify, prove]

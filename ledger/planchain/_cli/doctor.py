@@ -36,7 +36,7 @@ def doctor(
             size = store.size()
             if not size and store.setting("trust") is None:
                 raise PlanchainError("there is no ledger in that place")
-        with progress_bar(size) as bar:
+        with progress_bar("Examining", size) as bar:
             found = examine(store, rebuild=rebuild, progress=bar and (lambda entries: bar(entries, entries)))
     finally:
         store.disconnect()

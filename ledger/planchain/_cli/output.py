@@ -127,12 +127,21 @@ def to_json(value: object) -> str:
 
 
 @contextlib.contextmanager
-def progress_bar(size: int) -> Iterator[Callable[[int, int], object] | None]:
+def progress_bar(verb: str, total: int | None) -> Iterator[Callable[[int | None, int], object] | None]:
+    """At a terminal, what to call with the entries so far, if known, and with how much of `total` is done.
+
+    With no count of entries, that is in bytes.
+    """
     if not console(stderr=True).is_terminal:
         yield None
         return
     from rich.progress import Progress
 
-    with Progress(console=console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Verifying", total=size or None)
-        yield lambda entries, read: bar.update(task, completed=read, description=f"Verifying entry {entries:,}")
+    with Progress(console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(verb, total=total or None)
+
+        def show(entries: int | None, done: int) -> None:
+            place = f"{done / 1e6:,.0f} MB" if entries is None else f"entry {entries:,}"
+            bar.update(task, completed=done, description=f"{verb}: {place}")
+
+        yield show

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._writer.backend import Backend
@@ -33,18 +33,20 @@ class LocalBackend(Keeper):
         except Invalid as error:
             raise Refused(error.code, error.cause) from None
 
-    def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
+    def export(self, run: str | None = None, since: Sequence[int] = (), after: int = 0) -> Iterator[bytes]:
         """`since` are the sizes of earlier checkpoints. One run needs a proof for each; a whole log is its own."""
+        if run is not None and after:
+            raise PlanchainError("a run is exported whole; only the whole log can be exported after an entry")
         if run is not None:
             self.lineage(run)  # first, so that the checkpoint includes its root plan
         if len(set(since)) > MAX_EXTENSIONS:
             raise PlanchainError(f"an export has room for {MAX_EXTENSIONS} earlier checkpoints")
         size, note = self._cosigned_head()
-        if (largest := max(since, default=0)) > size:
+        if (largest := max(*since, 0, after)) > size:
             raise Refused("rolled_back", f"the log has {size} entries, but it once signed a checkpoint of {largest}")
-        rows = self.rows(Query(run=run, stop=size))
+        rows = self.rows(Query(run=run, start=after, stop=size))
         if run is None:
-            yield from export_chunks(self.trust().origin, (row.stored for row in rows), note)
+            yield from export_chunks(self.trust().origin, (row.stored for row in rows), note, start=after)
         else:
             entries = ((row.number, row.stored) for row in rows)
             yield from run_export_chunks(run, entries, note, self._hashes(), since=since)
@@ -79,3 +81,13 @@ def sizes_of(checkpoints: Iterable[str], backend: Backend) -> list[int]:
         return sorted({open_earlier_checkpoint(note, trust).size for note in notes})
     except Invalid as error:
         raise PlanchainError(error.cause) from None
+
+
+def reported(chunks: Iterable[bytes], progress: Callable[[int], object]) -> Iterator[bytes]:
+    """The same chunks. `progress` hears the bytes so far, at each megabyte."""
+    size = 0
+    for chunk in chunks:
+        if (size + len(chunk)) >> 20 > size >> 20:
+            progress(size + len(chunk))
+        size += len(chunk)
+        yield chunk

@@ -84,8 +84,8 @@ class Backend(Protocol):
 
     def checkpoint(self) -> str: ...
 
-    def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
-        """The whole log, or one run with a consistency proof from each size in `since`."""
+    def export(self, run: str | None = None, since: Sequence[int] = (), after: int = 0) -> Iterator[bytes]:
+        """The log less its first `after` entries, or one run with a consistency proof from each size in `since`."""
 
     def scrub(self) -> str:
         """Clear erased details out of the store's files. Returns where, beyond those, they can still be."""

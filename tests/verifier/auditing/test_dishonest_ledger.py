@@ -3,7 +3,7 @@
 import pytest
 
 from planchain_schemas.scope import Argument, Budget, Contract, Grant
-from planchain_verifier import audit
+from support.audits import audit
 from support.forge import ALLOW, OWNER, Forge, Key, refunds, rule, scope, trusting
 from support.invalid import invalid
 

@@ -1,8 +1,6 @@
 import io
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import pytest
 
@@ -11,7 +9,7 @@ from planchain._scratch import Scratch
 from planchain_schemas.effects import PathEffect, Reading
 from planchain_schemas.scope import Argument, Contract, PathRule
 from planchain_verifier import Invalid, audit
-from planchain_verifier.auditing import _entry, _replay
+from planchain_verifier.auditing import _replay
 from support.forge import Forge, Key, rule, scope, story, trusting
 
 
@@ -62,22 +60,6 @@ def test_a_long_run_forgets_nothing_when_its_memory_is_trimmed(monkeypatch):
     whole = audit(forge.export(), forge.trust)
     monkeypatch.setattr("planchain_verifier.rules._state._MOST_HELD", 0)
     assert audit(forge.export(), forge.trust) == whole
-
-
-def test_other_processes_change_no_result(monkeypatch):
-    monkeypatch.setattr(_entry, "_BATCH_BYTES", 1000)
-    forge, *_ = story("a", "b")
-    envelope = forge.entries[33].envelope
-    forged = [*forge.entries[:33], forge.entries[33]._replace(envelope=envelope[:-1] + bytes([envelope[-1] ^ 1]))]
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        assert audit(forge.export(), forge.trust, executor=pool) == audit(forge.export(), forge.trust)
-        for export, expected in [
-            (forge.export(forged)[:-9], ("bad_signature", 33)),  # not the later fault, which is read first
-            (forge.export()[:-9], ("cut_off", 36)),
-        ]:
-            with pytest.raises(Invalid) as caught:
-                audit(export, forge.trust, executor=pool)
-            assert (caught.value.code, caught.value.index) == expected
 
 
 def test_observed_runs_are_named_as_unchecked():

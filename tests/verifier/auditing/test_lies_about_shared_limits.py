@@ -3,7 +3,7 @@
 import pytest
 
 from planchain_schemas.scope import Step
-from planchain_verifier import audit
+from support.audits import audit
 from support.forge import ALLOW, Forge, rule, scope
 from support.invalid import invalid
 

@@ -3,8 +3,8 @@
 import pytest
 
 from planchain_schemas.scope import Contract, Step, StepRef, TaskRule
-from planchain_verifier import audit
 from planchain_verifier.rules import offer
+from support.audits import audit
 from support.forge import ALLOW, Forge, Key, rule, scope
 from support.invalid import invalid
 

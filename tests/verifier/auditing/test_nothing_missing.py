@@ -2,8 +2,8 @@
 
 import pytest
 
-from planchain_verifier import audit
 from planchain_verifier.log import WITNESS_KEY, cosign, run_export_chunks, verifier_key
+from support.audits import audit
 from support.forge import ALLOW, LOG_KEY, NOW, ORIGIN, Forge, Key, scope, story, trusting
 from support.invalid import invalid
 

@@ -5,9 +5,10 @@ import itertools
 import pytest
 
 from planchain_schemas.stamps import Stamp
-from planchain_verifier import Invalid, Trust, audit
+from planchain_verifier import Invalid, Trust
 from planchain_verifier.log import export_chunks, verifier_key
 from planchain_verifier.log._export import CHECKPOINT, ENTRY, LOG, MAGIC, frame, pack_entry
+from support.audits import audit
 from support.forge import ORIGIN, Forge, Key, scope, story, trusting
 from support.invalid import invalid
 

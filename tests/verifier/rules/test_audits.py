@@ -1,7 +1,6 @@
 """Logs and exports whose one fault is not the first of its kind that the audit meets, or lies in a rare corner."""
 
 import struct
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -63,18 +62,6 @@ def test_an_action_without_a_call_in_a_run_that_has_its_key(forge, agent):
     forge.write(Action, "a", agent.key, parent=agent.head, why="Nothing in particular", lie=ALLOW)
     with invalid("missing_detail", 1, "no call"):
         audit(forge.export(), forge.trust, allow_missing=True)
-
-
-def test_a_forged_call_among_others_is_found_by_the_other_processes_too(forge, agent):
-    agent.act("note")
-    envelope = agent.act("note").envelope
-    forged = forge.entries.pop()._replace(envelope=envelope[:-1] + bytes([envelope[-1] ^ 1]))
-    forge.rewrite(forge.entries)
-    forge._append(forged)
-    with ThreadPoolExecutor(1) as pool:
-        for executor in (None, pool):
-            with invalid("bad_signature", 2):
-                audit(forge.export(), forge.trust, executor=executor)
 
 
 def test_every_earlier_checkpoint_is_compared(forge, agent):

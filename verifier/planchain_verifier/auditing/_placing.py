@@ -3,15 +3,25 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..log import EMPTY_ROOT, Checkpoint, Export, Frontier, Invalid, Stored, check_consistency, implied_root
+from ._entry import Entry
 
 _NOT_SIGNED = "the entries are not those that the checkpoint signs: one was changed by someone without the log's key"
+_OR_FORKED = ", or the log no longer begins with the entries of the saved state"
 
 
 class WholeLog:
-    def __init__(self, export: Export, earlier: Iterable[Checkpoint]) -> None:
-        self.entries = 0
-        self._export, self._frontier = export, Frontier()
+    def __init__(self, export: Export, earlier: Iterable[Checkpoint], peaks: Sequence[bytes]) -> None:
+        """`peaks` stand for the entries that the export leaves out."""
+        if export.start and len(peaks) != export.start.bit_count():
+            raise Invalid("wrong_state", "the saved state is damaged; delete it, and audit the whole log")
+        self.entries = export.start
+        self._export, self._frontier = export, Frontier(export.start, peaks if export.start else ())
         self._roots = dict.fromkeys((checkpoint.size for checkpoint in earlier), EMPTY_ROOT)
+        self._roots[export.start] = self._frontier.root()
+
+    @property
+    def peaks(self) -> tuple[bytes, ...]:
+        return tuple(self._frontier.peaks)
 
     @property
     def next_index(self) -> int | None:
@@ -20,12 +30,16 @@ class WholeLog:
     def read(self) -> Iterator[tuple[Stored, list[bytes]]]:
         return self._export.entries()
 
-    def place(self, leaf: bytes, index: int, proof: Sequence[bytes]) -> None:
-        if index < self.entries:
+    def place(self, entry: Entry) -> None:
+        if (index := entry.stamp.index) < self.entries:
             raise Invalid("repeated", f"entry {index} stands here a second time")
         if index > self.entries:
             raise Invalid("missing_entry", f"it was dropped or moved: entry {index} stands in its place")
-        self._frontier.append(leaf)
+        self.pass_over(entry)
+
+    def pass_over(self, entry: Entry) -> None:
+        """Without reading its stamp, which is for whoever judges it."""
+        self._frontier.append(entry.stored.leaf)
         self.entries += 1
         if self.entries in self._roots:
             self._roots[self.entries] = self._frontier.root()
@@ -37,9 +51,12 @@ class WholeLog:
         if checkpoint.size < self.entries:
             raise Invalid("wrong_root", f"the checkpoint signs only {checkpoint.size} entries", checkpoint.size)
         if checkpoint.root != self._frontier.root():
-            raise Invalid("wrong_root", _NOT_SIGNED)
+            raise Invalid("wrong_root", _NOT_SIGNED + _OR_FORKED * bool(self._export.start))
 
     def extends(self, earlier: Checkpoint, checkpoint: Checkpoint) -> bool:
+        if 0 < earlier.size < self._export.start:
+            cause = f"this export begins after the checkpoint of {earlier.size} entries, and cannot be compared with it"
+            raise Invalid("no_consistency_proof", f"{cause}; leave that checkpoint out, or audit the whole log")
         return self._roots[earlier.size] == earlier.root
 
 
@@ -47,6 +64,7 @@ class OneRun:
     """The replay shows that no entry is hidden between two others, since `seq` has no gaps."""
 
     next_index = None  # only its stamp tells
+    peaks = ()
 
     def __init__(self, export: Export) -> None:
         self.entries = 0
@@ -59,14 +77,16 @@ class OneRun:
             where = "" if error.index is None else f" (at number {error.index} of the run)"
             raise Invalid(error.code, error.cause + where) from None
 
-    def place(self, leaf: bytes, index: int, proof: Sequence[bytes]) -> None:
-        if index <= self._last:
+    def place(self, entry: Entry) -> None:
+        if (index := entry.stamp.index) <= self._last:
             raise Invalid("repeated", f"it is repeated or moved: it stands after entry {self._last}", index)
-        root = implied_root(proof, leaf=leaf, index=index, size=self._export.size)
+        root = implied_root(entry.proof, leaf=entry.stored.leaf, index=index, size=self._export.size)
         if self.entries and root != self._root:
             raise Invalid("bad_proof", "it is not in the same tree as the entries before it", index)
         self._last, self._root = index, root
         self.entries += 1
+
+    pass_over = place
 
     def check(self, checkpoint: Checkpoint) -> None:
         if not self.entries:

@@ -1,12 +1,13 @@
 """Replaying a log: the state of each run, rebuilt from records and stamps. Audits, views and repairs all do it here."""
 
+import struct
 from collections import OrderedDict
 from functools import lru_cache
 from typing import Protocol
 
 from planchain_schemas import cbor
 from planchain_schemas.details import Detail
-from planchain_schemas.records import Record
+from planchain_schemas.records import Erasure, Record
 from planchain_schemas.stamps import Stamp
 
 from ..log import Invalid, Signed, Trust, unsafe_reopen
@@ -16,6 +17,7 @@ from ..rules._state import Changes, Past, State, Storage, is_scoped
 from ._entry import Entry
 
 RUNS_IN_MEMORY = 512
+_KEPT = struct.Struct(">Q32s")  # the `seq` and the id of an entry whose detail is kept
 
 
 class Scratch(Protocol):
@@ -27,7 +29,7 @@ class Scratch(Protocol):
 
 
 class Replay:
-    """What grows with the log is kept in `scratch`, which must be empty. Memory is bounded if that is on disk."""
+    """What grows with the log is kept in `scratch`, empty at the log's start. Memory is bounded if that is on disk."""
 
     def __init__(self, trust: Trust, scratch: Scratch | None = None) -> None:
         self._trust = trust
@@ -85,6 +87,9 @@ class _RunScratch(Storage):
         }
         if signed.record.kind in ("plan", "hearing", "task", "approval") and stored.detail:
             values[b"d" + signed.id] = stored.detail
+            values[b"kept"] = (self._get(b"kept") or b"") + _KEPT.pack(stamp.seq, signed.id)
+        if isinstance(signed.record, Erasure):
+            values |= self._erased(signed.record)
         if is_scoped(signed.record, stamp):
             values[b"r" + signed.id] = stored.envelope
         if signed.record.kind == "plan" and stored.reading:
@@ -94,11 +99,17 @@ class _RunScratch(Storage):
         for name, cell in changes.items():
             self._scratch[self._cell_key(name)] = cell.to_bytes()
 
+    def _erased(self, erasure: Erasure) -> dict[bytes, bytes]:
+        """A state that is saved for a later audit must not hold what the ledger has erased."""
+        kept = self._get(b"kept") or b""
+        gone = [b"d" + record_id for seq, record_id in _KEPT.iter_unpack(kept) if seq < erasure.before]
+        return dict.fromkeys([*gone, *[b"key"] * erasure.key], b"") | {b"kept": kept[len(gone) * _KEPT.size :]}
+
     def last_stamp(self) -> Stamp | None:
         return Stamp.from_bytes(stamp) if (stamp := self._get(b"last")) else None
 
     def key(self) -> bytes | None:
-        return self._get(b"key")
+        return self._get(b"key") or None
 
     def cell(self, key: str) -> bytes | None:
         return self._scratch.get(self._cell_key(key))

@@ -29,15 +29,16 @@ from ._notes import (
     unsafe_read_checkpoint,
     verifier_key,
 )
-from ._signatures import Signed, open_record, signature_holds, unsafe_reopen
+from ._signatures import Signed, check_signature, open_record, signature_holds, unsafe_glance, unsafe_reopen
 from ._trust import Trust, check_person, named_key
 from ._witnessing import MAX_REQUEST_BYTES, SIZE_TYPE, Addition, check_addition, cosigning_times
 
 __all__ = [
     "EMPTY_ROOT", "HASH_BYTES", "MAX_EXTENSIONS", "MAX_NOTE_BYTES", "MAX_REQUEST_BYTES", "MAX_SIGNATURES", "SIZE_TYPE",
     "WITNESS_KEY", "Absent", "Addition", "Checkpoint", "Export", "Frontier", "Hashes", "Invalid", "NoteKey", "Readable",
-    "Signed", "Stored", "Trust", "check_addition", "check_consistency", "check_inclusion", "check_person", "cosign",
-    "cosigning_times", "export_chunks", "implied_root", "leaf_hash", "named_key", "node_hash", "open_note",
-    "open_record", "parse_checkpoint", "prove_consistency", "prove_inclusion", "run_export_chunks", "sign_checkpoint",
-    "signature_holds", "split_note", "unsafe_read_checkpoint", "unsafe_reopen", "verifier_key",
+    "Signed", "Stored", "Trust", "check_addition", "check_consistency", "check_inclusion", "check_person",
+    "check_signature", "cosign", "cosigning_times", "export_chunks", "implied_root", "leaf_hash", "named_key",
+    "node_hash", "open_note", "open_record", "parse_checkpoint", "prove_consistency", "prove_inclusion",
+    "run_export_chunks", "sign_checkpoint", "signature_holds", "split_note", "unsafe_glance", "unsafe_read_checkpoint",
+    "unsafe_reopen", "verifier_key",
 ]  # fmt: skip

@@ -18,10 +18,12 @@ from ._merkle import HASH_BYTES, Hashes, leaf_hash, prove_consistency, prove_inc
 from ._notes import MAX_NOTE_BYTES, unsafe_read_checkpoint
 
 MAGIC = b"planchain export 1\n"
-LOG, RUN, ENTRY, EXTENSION, CHECKPOINT = b"L", b"R", b"E", b"X", b"C"
+LOG, TAIL, RUN, ENTRY, EXTENSION, CHECKPOINT = b"L", b"T", b"R", b"E", b"X", b"C"
 MAX_EXTENSIONS = 1024
 
-_MAX_BODY = {ENTRY: 2 * MAX_DETAIL_BYTES + 2**24} | dict.fromkeys((LOG, RUN, EXTENSION, CHECKPOINT), MAX_NOTE_BYTES)
+_MAX_BODY = {ENTRY: 2 * MAX_DETAIL_BYTES + 2**24} | dict.fromkeys(
+    (LOG, TAIL, RUN, EXTENSION, CHECKPOINT), MAX_NOTE_BYTES
+)
 _HEAD = struct.Struct(">cI")
 _PARTS = struct.Struct(">4I")
 _SIZE_BYTES, _CRC_BYTES = 8, 4
@@ -46,9 +48,9 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
-def export_chunks(origin: str, entries: Iterable[Stored], checkpoint: str) -> Iterator[bytes]:
-    """The whole log: every entry that the checkpoint covers, in order."""
-    yield MAGIC + frame(LOG, origin.encode())
+def export_chunks(origin: str, entries: Iterable[Stored], checkpoint: str, *, start: int = 0) -> Iterator[bytes]:
+    """The whole log: every entry that the checkpoint covers, in order, but for the first `start`."""
+    yield MAGIC + (frame(TAIL, start.to_bytes(_SIZE_BYTES) + origin.encode()) if start else frame(LOG, origin.encode()))
     for stored in entries:
         yield frame(ENTRY, pack_entry(stored))
     yield frame(CHECKPOINT, checkpoint.encode())
@@ -85,6 +87,7 @@ class Export:
         self._stream = stream
         self.bytes_read = 0
         self.origin: str | None = None  # of a whole log
+        self.start = 0  # how many of its first entries are left out
         self.run: str | None = None
         self.size = 0  # of the tree in which one run's entries are proved
         self.checkpoint = ""
@@ -96,6 +99,8 @@ class Export:
         kind, body = self._frame(None)
         if kind == LOG:
             self.origin = _text(body)
+        elif kind == TAIL and len(body) > _SIZE_BYTES:
+            self.start, self.origin = int.from_bytes(body[:_SIZE_BYTES]), _text(body[_SIZE_BYTES:])
         elif kind == RUN and len(body) > _SIZE_BYTES:
             self.size, self.run = int.from_bytes(body[:_SIZE_BYTES]), _text(body[_SIZE_BYTES:])
         else:
@@ -103,7 +108,7 @@ class Export:
 
     def entries(self) -> Iterator[tuple[Stored, list[bytes]]]:
         """Each entry, with its inclusion proof if this is one run's export. Errors give its position in the file."""
-        position = 0
+        position = self.start
         kind, body = self._frame(position)
         while kind == ENTRY:
             yield self._entry(body, position)

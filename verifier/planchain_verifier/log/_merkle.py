@@ -25,28 +25,25 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 class Frontier:
     """The right edge of a growing tree: one hash for each bit that is set in its size."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._peaks: list[bytes] = []  # largest subtree first
+    def __init__(self, size: int = 0, peaks: Iterable[bytes] = ()) -> None:
+        self.size, self.peaks = size, list(peaks)  # largest subtree first
 
     @classmethod
     def load(cls, hashes: Hashes, size: int) -> Self:
-        frontier = cls()
-        frontier.size, frontier._peaks = size, list(_peaks(hashes, 0, size))
-        return frontier
+        return cls(size, _peaks(hashes, 0, size))
 
     def append(self, leaf: bytes) -> list[bytes]:
         """Add a leaf hash. Returns the hashes of the complete subtrees that end with it, level 0 first."""
         completed, carry = [leaf], self.size
         while carry & 1:
-            completed.append(node_hash(self._peaks.pop(), completed[-1]))
+            completed.append(node_hash(self.peaks.pop(), completed[-1]))
             carry >>= 1
-        self._peaks.append(completed[-1])
+        self.peaks.append(completed[-1])
         self.size += 1
         return completed
 
     def root(self) -> bytes:
-        return _join(self._peaks)
+        return _join(self.peaks)
 
 
 def prove_inclusion(hashes: Hashes, *, index: int, size: int) -> list[bytes]:

@@ -5,7 +5,8 @@ from typing import Generic, NamedTuple, TypeVar
 from nacl.bindings import crypto_sign_open
 from nacl.exceptions import BadSignatureError
 
-from planchain_schemas.envelope import Envelope, split
+from planchain_schemas import cbor
+from planchain_schemas.envelope import Envelope, split, unsafe_payload
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import public_key
 from planchain_schemas.records import Record, parse_record
@@ -37,12 +38,30 @@ def signature_holds(key: bytes, message: bytes, signature: bytes) -> bool:
 
 def open_record(envelope: bytes) -> Signed[Record]:
     try:
+        return _contents(check_signature(envelope))
+    except Malformed as error:
+        raise Invalid("malformed", str(error)) from None
+
+
+def check_signature(envelope: bytes) -> Envelope:
+    try:
         parts = split(envelope)
         if not signature_holds(public_key(parts.signer), parts.signed, parts.signature):
             raise Invalid("bad_signature", "the record's signature does not hold")
-        return _contents(parts)
     except Malformed as error:
         raise Invalid("malformed", str(error)) from None
+    return parts
+
+
+def unsafe_glance(envelope: bytes) -> tuple[str, str]:
+    """The kind and the run that a record seems to have, for sorting it before anything is checked. Empty if neither."""
+    try:
+        fields = cbor.unsafe_decode(unsafe_payload(envelope))
+    except Malformed:
+        return "", ""
+    if type(fields) is dict and type(kind := fields.get("kind")) is type(agent := fields.get("agent")) is str:
+        return kind, agent.partition("/")[0]
+    return "", ""
 
 
 def unsafe_reopen(envelope: bytes) -> Signed[Record]:

@@ -151,8 +151,8 @@ class RemoteBackend:
     def checkpoint(self) -> str:
         return self._client.public("/v1/checkpoint").body.decode(errors="replace")
 
-    def export(self, run: str | None = None, since: Sequence[int] = ()) -> Iterator[bytes]:
-        query = (("run", run), *(("since", size) for size in since))
+    def export(self, run: str | None = None, since: Sequence[int] = (), after: int = 0) -> Iterator[bytes]:
+        query = (("run", run), ("after", after or None), *(("since", size) for size in since))
         yield from self._client.call("/v1/export", self._readers(None), query, stream=True)[0].rest
 
     def scrub(self) -> str:

@@ -102,10 +102,10 @@ def receipt(view: View, record_id: str) -> bytes:
     return view.keeper.receipt(find(view, record_id).id.hex())
 
 
-def export(view: View, run: str | None, since: Sequence[int]) -> Iterator[bytes]:
+def export(view: View, run: str | None, since: Sequence[int], after: int) -> Iterator[bytes]:
     if run is not None:
         _require_agent(view, check_name(run, "a run"))
-    chunks = view.keeper.export(run, since)
+    chunks = view.keeper.export(run, since, after)
     first = next(chunks)  # this fixes the export's size, so that no run can start between the check and the export
     plans = view.keeper.rows(Query(kinds=("plan",)))
     if run is None and view.caller.role != "auditor" and not all(view.sees_run(row.run) for row in plans):

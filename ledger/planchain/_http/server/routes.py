@@ -188,10 +188,14 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
 
     @app.get("/v1/export", response_class=Binary, openapi_extra=_private())
     async def export(
-        request: Request, run: Text = None, since: Annotated[list[Size] | None, Query(max_length=MAX_EXTENSIONS)] = None
+        request: Request,
+        run: Text = None,
+        since: Annotated[list[Size] | None, Query(max_length=MAX_EXTENSIONS)] = None,
+        after: Size = 0,
     ) -> Response:
-        """The whole log, for `planchain verify`; or one `run`, with a consistency proof from each size in `since`."""
-        chunks = await service.publish(lambda: reading.export(view(request, ("owner", "auditor")), run, since or ()))
+        """The log less its first `after` entries; or one `run`, with a consistency proof from each size in `since`."""
+        sizes = since or ()
+        chunks = await service.publish(lambda: reading.export(view(request, ("owner", "auditor")), run, sizes, after))
         return StreamingResponse(chunks, media_type=Binary.media_type)
 
     @app.post("/v1/scrub", response_model=Scrubbed, openapi_extra=_private())
