@@ -245,3 +245,15 @@ def test_a_slip_in_the_argument_is_a_mistake(start):
 def test_only_a_root_plan_shares(start):
     with pytest.raises(PlanError, match="only a root plan"):
         start(**DAILY).delegate("helper", refunds(max_calls=1, shared="other"))
+
+
+def test_a_call_is_too_old_to_give_back_once_its_count_has_moved_on(monkeypatch, start, clock):
+    monkeypatch.setattr("planchain_verifier.rules._tallies.MAX_UNDO_MINUTES", 1)
+    run, decisions = start(**refunds(max_calls=3, shared="pot")), []
+    for _ in range(3):
+        decisions.append(refund(run))
+        clock.now += 60
+    run.finish(decisions[0], ok=False, undone=True)
+    assert not run.check("refund")
+    run.finish(decisions[1], ok=False, undone=True)
+    assert run.check("refund")

@@ -116,7 +116,8 @@ def show_audit(result: Audit, cosigned: Mapping[str, int] | None = None) -> None
     scope = f"the run {result.run}" if result.run else f"{result.runs} run{'s' * (result.runs != 1)}"
     scope = f"the log after its first {result.began_at}, in which {scope} began" if result.began_at else scope
     calls = "{allow} allowed, {ask} asked, {deny} denied".format(**result.calls)
-    say(("Verified: ", "bold green"), f"{result.entries} entries of {scope}; calls: {calls}.")
+    entries = "1 entry" if result.entries == 1 else f"{result.entries} entries"
+    say(("Verified: ", "bold green"), f"{entries} of {scope}; calls: {calls}.")
     for name in result.witnesses:
         say(f"Witnessed by {name}", f" at {moment(cosigned[name] * 1000)}." if cosigned else ".")
     for sentence in result.unchecked.values():
