@@ -36,7 +36,8 @@ def _print(parts: Iterable[str | tuple[str, str]], *, stderr: bool = False) -> N
     styled = ((part, "") if isinstance(part, str) else part for part in parts)
     line, out = [(printable(content, len(content)), style) for content, style in styled], console(stderr=stderr)
     if out.is_terminal:
-        out.print(Text.assemble(*line))
+        (text := Text.assemble(*line)).highlight_regex(r"[^\S ]", "underline")  # a no-break space is not a space
+        out.print(text)
     else:  # styling is slow, so a pipe is spared it
         print("".join(content for content, _ in line), file=out.file, flush=True)
 

@@ -1,7 +1,7 @@
 """Commands that read a ledger or an export."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryFile
@@ -11,19 +11,13 @@ import typer
 
 from planchain._errors import PlanchainError
 from planchain._views.history import explanation
-from planchain._views.history.report import Report
+from planchain._views.history.report import Labels, Report
 from planchain._views.history.selection import period, select
 from planchain._views.history.sources import ExportSource, LiveSource, Source
 from planchain._views.history.story import Recent, told
-from planchain._views.history.terminal import (
-    explanation_lines,
-    log_line,
-    report_lines,
-    run_rows,
-    story_lines,
-    table_lines,
-)
-from planchain_verifier.log import Trust
+from planchain._views.history.story_lines import CALLS_SHOWN, story_lines
+from planchain._views.history.terminal import explanation_lines, log_line, report_lines, run_rows, table_lines
+from planchain_verifier.log import Invalid, Trust
 
 from .inputs import output_file, read_trust
 from .locations import Location, open_ledger
@@ -45,18 +39,19 @@ def show(
     export: ExportFile = None,
     trust: TrustFile = None,
 ) -> None:
-    """Draw a run's lineage: its goal, what each record dropped, and refused widenings.
+    """Tell a run's story: its plans, what the user asked, and what the agent did or was stopped from doing.
 
     Example: planchain show PR-42
     """
     with _reading(location, export, trust) as source:
         now, assurance = source.now(), {"assurance": source.assurance.status}
         if run is not None:
-            story = told(source, run.partition("/")[0])
+            story = told(source, run.partition("/")[0], CALLS_SHOWN)
             if run not in story.agents:
                 warn(f"{story.run} has no delegate {run!r}")
-            lineage, meters = [node.plain() for node in story.nodes], [m._asdict() for m in story.meters()]
-            emit(story.plain(now) | {"lineage": lineage, "limits": meters} | assurance)
+            lineage, meters = [node.plain(now) for node in story.nodes], [m._asdict() for m in story.meters()]
+            events = [event.plain(now) for event in story.events()]
+            emit(story.plain(now) | {"lineage": lineage, "story": events, "limits": meters} | assurance)
             say_lines(story_lines(story, now))
             return
         stories = Recent(source, last).stories()
@@ -124,6 +119,8 @@ def explain(
 def report(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")] = None,
     run: RunOption = None,
+    task_class: Annotated[str | None, typer.Option("--class", metavar="NAME", help="Only this task class.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Only this model.")] = None,
     since: Since = None,
     until: Until = None,
     location: Location = None,
@@ -136,21 +133,26 @@ def report(
     """
     page = html and output_file(html, "page")
     with _reading(location, export, trust, run, for_page=html is not None) as source:
-        query = period(source, since, until)._replace(run=run)
+        query, labels = period(source, since, until)._replace(run=run), Labels(task_class, model)
         if run is not None and not source.assurance.fault:
-            source.root(run)
-        if page:
+            with suppress(*[Invalid] if page else []):  # the page will show the damage
+                source.root(run)
+        if page and isinstance(source, ExportSource):
             from planchain._views.pages.report import write_report
 
-            totals = write_report(page, source, query)
+            totals = write_report(page, source, query, labels)
             note(f"Wrote {html}.")
-            if source.assurance.fault:
-                raise source.assurance.fault
+            _raise_fault(source)
         else:
-            totals = Report(source.entries(query._replace(until=None)), query.until)
+            totals = Report(source.entries(query._replace(until=None)), query, labels)
         emit(totals.plain() | {"assurance": source.assurance.status})
         if not html:
             say_lines(report_lines(totals))
+
+
+def _raise_fault(source: Source) -> None:
+    if fault := source.assurance.fault:
+        raise PlanchainError(fault.cause) if fault.code == "not_an_export" else fault
 
 
 @contextmanager
@@ -160,8 +162,8 @@ def _reading(
     """A page states the audit's result, so for one there is always an audit, and a failed one is no reason to stop."""
     with _source(location, export, read_trust(trust) if trust else None, run, audited=for_page) as source:
         assurance = source.assurance
-        if assurance.fault and not for_page:
-            raise assurance.fault
+        if not for_page:
+            _raise_fault(source)
         if assurance.status == "unverified":
             warn(assurance.sentence)
         elif assurance.audit:

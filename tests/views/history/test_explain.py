@@ -27,8 +27,8 @@ def test_a_denial_has_its_rule_authority_reasons_and_evidence(drift):
         "Effects    terraform plan",
         "           terraform destroy",
         "Verdict    deny (denied)",
+        "Refused    terraform destroy",
         f"Rule       Denied by {ROOT}, deploy.yaml:13, rule `shell: terraform destroy`.",
-        "           `terraform destroy` matches `shell: terraform destroy`.",
         "Authority  plan: Clean up the deployment logic, signed by the owner",
         "           refinement: Merge the duplicate staging modules, signed by the agent PR-42",
         "Signed by  the agent PR-42",
@@ -52,7 +52,7 @@ def test_an_allowed_call_names_the_pattern_and_the_plans_of_its_time(drift):
     assert (delegated["outcome"]["ok"], delegated["outcome"]["duration_ms"]) == (True, 12_000)
     assert explained(drift, drift.outside)["rules"] == [
         'Outside the scope of "Run the tests".',
-        "`write deploy/prod/main.tf` fits none of its patterns.",
+        "It allows write: nothing.",
     ]
 
 
@@ -71,7 +71,10 @@ def test_rejections_requests_and_observed_calls(fleet):
     request = explained(fleet, fleet.request)
     assert [change["text"] for change in request["changes"]] == ["allow call: email"]
     assert [item["kind"] for item in request["answered"]] == ["reanchor"]
-    assert "only observed, and would have been denied" in cli("explain", fleet.observed.id, *fleet.live).stdout
+    assert (
+        "it ran only because the run observes, and would have been denied"
+        in cli("explain", fleet.observed.id, *fleet.live).stdout
+    )
 
 
 def test_each_approver_of_a_quorum_is_named(tmp_path):
@@ -86,12 +89,37 @@ def test_each_approver_of_a_quorum_is_named(tmp_path):
     assert [(item["signer"], item["signed_by"]) for item in answers] == [(key.key_id, "an approver") for key in keys]
 
 
+def test_show_tells_what_was_asked_declared_done_and_denied(errand):
+    _, _, story, _ = without_ids(cli("show", "PR-42", *errand.live).stdout).split("\n\n")
+    assert [line.split("  ")[0] for line in story.splitlines() if line[0] != " "] == [
+        "» the user said: Merge the duplicate staging modules.",
+        "◆ the agent declared: Merge the staging modules",
+        *["✓ allowed"] * 2,
+        "✗ denied: left the task",
+        "✗ denied: outside the plan",
+        "✓ allowed (PR-42/tester)",
+        "? asked",
+        "✓ allowed with approval",
+    ]
+    for line in ("│ Push once the tests pass.", "write deploy/prod/firewall.tf", "approved by 2 of 2, and used"):
+        assert f"    {line}" in story.splitlines()
+
+
+def test_log_keeps_the_denied_end_of_a_long_line(tmp_path):
+    plan = {"goal": "Look", "tools": {"bash": {"shell": "line"}}, "allow": {"shell": ["echo"]}}
+    with Ledger() as ledger:
+        ledger.start(plan, workspace=tmp_path).authorize("bash", {"line": "echo a && " * 40 + "terraform destroy"})
+    assert "terraform destroy" in cli("log").stdout
+
+
 def test_show_draws_what_each_record_dropped_and_the_refused_widening(drift):
-    assert without_ids(cli("show", "PR-42", *drift.live).stdout).splitlines() == [
+    heading, lineage, _, limits = without_ids(cli("show", "PR-42", *drift.live).stdout).split("\n\n")
+    assert f"{heading}\n\n{lineage}\n\n{limits}".splitlines() == [
         "PR-42  closed (done)  started 2026-03-10T09:00:00Z",
         "9 calls: 6 allowed, 1 asked, 2 denied",
         "",
         "● plan: Clean up the deployment logic",
+        "│   signed by the owner",
         "│   allow.read: **",
         "│   allow.write: deploy/**, docs/**",
         "│   allow.shell: git diff, pytest, terraform plan",

@@ -1,12 +1,13 @@
 """One entry of a log, as people and programs read it."""
 
 import datetime
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from planchain_schemas.details import Call
+from planchain_schemas.details import Call, Source
 from planchain_schemas.errors import Malformed
 from planchain_schemas.records import (
     Action,
@@ -33,10 +34,21 @@ from planchain_verifier.rules import Details
 ERASED = "erased"
 SHORT_ID = 12
 
+_LINES = 40
 _EPOCH = datetime.datetime(1970, 1, 1)
 _LAST_MILLISECOND = 253_402_300_799_999
 _ENDINGS = {True: "succeeded", False: "failed", None: "ended, result unknown"}
 _PLAIN_FIELDS = ("ok", "tokens", "usd", "disposition", "approved", "via", "holder", "before")
+
+
+class Words(str):
+    """A text with someone's own words in it, whose line breaks are drawn as such."""
+
+    __slots__ = ()
+
+    @property
+    def lines(self) -> list[str]:
+        return first_few(re.split(r"\r?\n", re.sub(r"(\r?\n){3,}", "\n\n", self.strip("\r\n"))), _LINES)
 
 
 class LogEntry(Entry):
@@ -85,6 +97,20 @@ class LogEntry(Entry):
     def summary(self, limit: int = 160) -> str:
         """One line that is safe to print."""
         return printable(self._summary(limit), limit)
+
+    @property
+    def is_refused_line(self) -> bool:
+        """Any part of a shell line may be the one that was not allowed."""
+        reading, stamp = self.details.reading, self.stamp
+        is_refused = stamp.verdict != "allow" or stamp.observed is not None
+        return is_refused and reading is not None and any(effect.kind == "shell" for effect in reading.effects)
+
+    def safe_summary(self) -> str:
+        """Of an entry that failed an audit, whose details may not be its own."""
+        try:
+            return self.summary()
+        except Invalid:
+            return "(its details do not match its signature)"
 
     def _summary(self, limit: int) -> str:
         match record := self.record:
@@ -172,6 +198,22 @@ def grant_terms(grant: Grant) -> list[str]:
         terms += [f"steps.{name}.max_total.{arg}: {limit}" for arg, limit in (step.max_total or {}).items()]
     terms += [f"budget.{name}: {limit}" for name, limit in grant.budget or () if limit is not None]
     return terms + ([] if grant.expires is None else [f"expires: {moment(grant.expires)}"])
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def quoted(words: str, limit: int) -> str:
+    return f'"{shortened(words, limit)}"'
+
+
+def first_few(texts: list[str], shown: int) -> list[str]:
+    return texts[:shown] + [f"and {len(texts) - shown:,} more"] * (len(texts) > shown)
+
+
+def cited(source: Source) -> str:
+    return ", ".join(filter(None, (source.uri, source.digest, source.date)))
 
 
 def ending(outcome: Outcome) -> str:

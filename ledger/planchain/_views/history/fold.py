@@ -3,7 +3,7 @@
 Unlike an audit, it judges only the entries that it is asked about, and reads on past a wrong verdict.
 """
 
-from planchain_verifier.auditing import JudgedAgain, Replay, at_entry, judge_again
+from planchain_verifier.auditing import JudgedAgain, Replay, Scratch, at_entry, judge_again
 from planchain_verifier.log import Trust
 from planchain_verifier.rules import Finding, Lineage
 
@@ -20,9 +20,22 @@ class _UnsafeTrust(Trust):
         return "owner"
 
 
+class _OwnPart:
+    """Keeps what one run adds to a shared count apart from what other runs in the same scratch add."""
+
+    def __init__(self, scratch: Scratch, run: str) -> None:
+        self._scratch, self._prefix = scratch, run.encode() + b"/"
+
+    def get(self, key: bytes, /) -> bytes | None:
+        return self._scratch.get(self._prefix + key)
+
+    def __setitem__(self, key: bytes, value: bytes, /) -> None:
+        self._scratch[self._prefix + key] = value
+
+
 class Fold:
-    def __init__(self, run: str) -> None:
-        self._replay = Replay(_UnsafeTrust())
+    def __init__(self, run: str, scratch: Scratch | None = None) -> None:
+        self._replay = Replay(_UnsafeTrust(), scratch and _OwnPart(scratch, run))
         self.state = self._replay.state(run)
 
     def lineage(self, entry: LogEntry) -> Lineage:

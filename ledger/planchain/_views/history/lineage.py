@@ -1,6 +1,6 @@
 """The records that give, narrow and end authority, and their layout as a tree."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -9,16 +9,25 @@ from planchain._approvals.pending import grant_changes
 from planchain._authoring.changes import Change
 from planchain._authoring.compare import compare_scopes
 from planchain_schemas.records import Delegation, Plan, Reanchor, Refinement, Request
-from planchain_schemas.scope import Scope
-from planchain_verifier.explain import cause, describe_rule, flow, place
+from planchain_schemas.scope import Rule, Scope
+from planchain_verifier.explain import cause, describe_rule, flow, may_match_under, place
+from planchain_verifier.rules import Lineage
 
+from .answers import Answers
 from .entries import LogEntry
 from .fold import Fold
 
-KINDS = ("plan", "refinement", "delegation", "request", "reanchor", "hearing", "task", "revocation", "close")
+SAID = ("hearing", "task")
+KINDS = ("plan", "refinement", "delegation", "request", "reanchor", *SAID, "revocation", "close")
 
 _NOTHING = Scope(goal="", delegate=0)
-_NAMES = {"reanchor": "re-anchoring", "close": "closed", "revocation": "revoked", "hearing": "the user said"}
+_NAMES = {
+    "reanchor": "re-anchoring",
+    "close": "closed",
+    "revocation": "revoked",
+    "hearing": "the user said",
+    "task": "the agent declared",
+}
 
 
 class Term(NamedTuple):
@@ -37,7 +46,9 @@ class Node:
     granted: tuple[str, ...] = ()
     refusal: str | None = None
     example: dict[str, Any] | None = None
-    answer: str | None = None  # of a request
+    answers: Answers | None = None  # of a request
+    asking: tuple[Rule, ...] = ()  # the `ask` rules of the plans above it
+    signer: str | None = None  # if that is a person
 
     @classmethod
     def of(cls, entry: LogEntry, fold: Fold) -> Self:
@@ -47,6 +58,8 @@ class Node:
             return cls(entry, workspace=record.workspace)
         lineage = fold.lineage(entry)
         node = cls(entry, lineage.head.scope, lineage.root.workspace)
+        if isinstance(record, Refinement | Delegation):
+            node.asking = tuple(rule for plan in lineage.asking for rule in plan.scope.ask)
         if isinstance(record, Request | Reanchor):
             node.granted = tuple(grant_changes(lineage, record.grant))
         if node.refused and (finding := fold.finding(entry)):
@@ -77,9 +90,9 @@ class Node:
         record = self.entry.record
         if isinstance(record, Plan | Refinement | Delegation):
             return record.scope.goal
-        if record.kind in ("hearing", "task"):
-            return self.entry.task.goal if self.entry.task else self.entry.summary(300)
-        return record.disposition if record.kind == "close" else self.answer or ""
+        if record.kind in SAID:
+            return self.entry.task.goal if self.entry.task else self.entry.heard or self.entry.summary()
+        return record.disposition if record.kind == "close" else ""
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -103,18 +116,50 @@ class Node:
         ]
         # A record that was accepted adds only what the plans above it had left to a person's approval.
         terms = kept + [Term("narrows" if c.action == "widens" else c.action, c.key, c.text) for c in changes]
+        asks = (
+            rule
+            for rule in self.asking
+            if all(may_match_under(it, rule, self.workspace) for it in (self.before, scope))
+        )
+        inherited_asks = dict.fromkeys(Term("restricts", f"ask.{rule.kind}", describe_rule(rule)) for rule in asks)
+        terms += [term for term in inherited_asks if term not in terms]
         keys = [f"allow.{rule.kind}" for rule in (*self.before.allow, *scope.allow)] + [term.key for term in terms]
         order = {key: position for position, key in enumerate(dict.fromkeys(keys))}
         return sorted(terms, key=lambda term: (order[term.key], term.effect != "keeps", term.effect != "dropped"))
 
-    def plain(self) -> dict[str, Any]:
+    def plain(self, now: int) -> dict[str, Any]:
         fields = {
             "changes": [{"effect": effect, "key": key or None, "text": text} for effect, key, text in self.terms],
             "refusal": self.refusal,
             "example": self.example,
-            "answer": self.answer,
+            "answer": self.answers and self.answers.status(now).text,
         }
         return self.entry.plain() | {name: value for name, value in fields.items() if value is not None}
+
+
+class Narrowing(NamedTuple):
+    """What a later plan of an ancestor has taken from a delegate."""
+
+    plan: Node
+    terms: list[Term]
+
+
+def narrowings(lineage: Lineage, nodes: Mapping[bytes, Node]) -> Iterator[Narrowing]:
+    own, workspace = lineage.head.scope, lineage.root.workspace
+    for later in lineage.plans[lineage.plans.index(lineage.head) + 1 :]:
+        changes = [it for it in compare_scopes(own, later.scope, workspace) if it.action in ("dropped", "restricts")]
+        terms = [
+            Term(*change[:3])
+            for change in changes
+            if change.action == "dropped" or change.key.startswith(("deny", "ask"))
+        ]
+        lost = [rule for rule in own.allow if Term("dropped", f"allow.{rule.kind}", describe_rule(rule)) in terms]
+        for rule in later.scope.allow:
+            alone = Scope(goal="", delegate=0, allow=(rule,))
+            if any(may_match_under(alone, old, workspace) for old in lost):
+                terms.append(Term("narrows", f"allow.{rule.kind}", describe_rule(rule)))
+        if terms:
+            yield Narrowing(nodes[later.id], sorted(terms, key=lambda term: term.key))
 
 
 def _notable(change: Change) -> bool:

@@ -3,17 +3,21 @@
 A record's labels are its own `context`, then those of its agent's delegation, and so on up to the root plan.
 """
 
+import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from planchain._writer.stores import Query
 from planchain_schemas.records import Action, Approval, Close, Delegation, Outcome, Plan, Reanchor, Revocation, Usage
 from planchain_schemas.values import Number, add
 from planchain_verifier.explain import printable
 from planchain_verifier.rules import Question
 
 from .entries import LogEntry
+
+SHARES_SHOWN = 8
 
 
 class Labels(NamedTuple):
@@ -24,6 +28,9 @@ class Labels(NamedTuple):
         if not context:
             return self
         return Labels(context.get("task_class") or self.task_class, context.get("model") or self.model)
+
+    def fits(self, wanted: "Labels") -> bool:
+        return all(label is None or label == own for own, label in zip(self, wanted, strict=True))
 
 
 class Durations(Counter[int]):
@@ -90,15 +97,19 @@ class _Question:
 class _Run:
     agents: dict[str, Labels]
     quorum: int
-    groups: set[Labels] = field(default_factory=set)
+    shares: dict[Labels, Counter[str]] = field(default_factory=dict)  # its part of each figure, in each row
     disposition: str | None = None
+
+    @property
+    def ending(self) -> str:
+        return self.disposition or "not closed"
 
 
 class Report:
-    """Of the runs that started before `until`, and whose root plan is among the entries."""
+    """Of the runs whose root plan is among the entries and fits the query, and of what they did under `wanted`."""
 
-    def __init__(self, entries: Iterable[LogEntry], until: int | None = None) -> None:
-        self.total, self._until = Totals(), until
+    def __init__(self, entries: Iterable[LogEntry], query: Query, wanted: Labels) -> None:
+        self.total, self._query, self._wanted = Totals(), query, wanted
         self._groups: dict[Labels, Totals] = {}
         self._runs: dict[str, _Run] = {}
         self._running: dict[bytes, Labels] = {}  # allowed calls with labels of their own, until their outcome
@@ -107,9 +118,20 @@ class Report:
             self._add(entry)
         for name, run in self._runs.items():
             # A root that names no model, with every call naming one, is no row of its own.
-            root = run.agents[name]
-            for totals in (self.total, *map(self._group, {*run.groups, *[root] * bool(root.model or not run.groups)})):
-                totals.dispositions[run.disposition or "not closed"] += 1
+            if (root := run.agents[name]).model or not run.shares:
+                self._counting(run, root)
+            rows = [self._group(labels) for labels in run.shares if labels.fits(wanted)]
+            for totals in (self.total, *rows) if rows else ():
+                totals.dispositions[run.ending] += 1
+
+    def shares(self) -> Iterator[tuple[str, dict[Labels, dict[str, Number]]]]:
+        """Each run, oldest first, with its part of each figure in each row."""
+        for name, run in self._runs.items():
+            own: dict[str, Number] = {"runs": 1, f"ended:{run.ending}": 1}
+            if shares := {
+                labels: {**own, **parts} for labels, parts in run.shares.items() if labels.fits(self._wanted)
+            }:
+                yield name, shares
 
     @property
     def groups(self) -> list[tuple[Labels, Totals]]:
@@ -122,13 +144,18 @@ class Report:
     def _group(self, labels: Labels) -> Totals:
         return self._groups.get(labels) or self._groups.setdefault(labels, Totals())
 
-    def _counting(self, run: _Run, labels: Labels) -> tuple[Totals, Totals]:
-        run.groups.add(labels)
-        return self.total, self._group(labels)
+    def _counting(self, run: _Run, labels: Labels, figures: Mapping[str, Any] = {}) -> tuple[Totals, ...]:
+        run.shares.setdefault(labels, Counter()).update({name: share for name, share in figures.items() if share})
+        return (self.total, self._group(labels)) if labels.fits(self._wanted) else ()
+
+    def _is_asked_for(self, root: LogEntry) -> bool:
+        query, time = self._query, root.stamp.time
+        in_period = (query.since or 0) <= time and (query.until is None or time < query.until)
+        return in_period and query.run in (None, root.record.run)
 
     def _add(self, entry: LogEntry) -> None:
         record, stamp = entry.record, entry.stamp
-        if isinstance(record, Plan) and (self._until is None or stamp.time < self._until):
+        if isinstance(record, Plan) and self._is_asked_for(entry):
             self._runs[record.run] = _Run({record.run: Labels().under(record.context)}, record.quorum)
         if (run := self._runs.get(record.run)) is None:
             return
@@ -139,7 +166,7 @@ class Report:
                 labels, stamp.time, Question(id=entry.signed.id, time=stamp.time)
             )
         if isinstance(record, Action) or entry.first_question or stamp.code == "widens":
-            for totals in self._counting(run, labels):
+            for totals in self._counting(run, labels, _figures(entry)):
                 _count_attempt(totals, entry)
             if stamp.verdict == "allow" and labels != inherited:
                 self._running[entry.signed.id] = labels
@@ -151,11 +178,13 @@ class Report:
             case Delegation():
                 run.agents[f"{record.agent}/{record.name}"] = labels
             case Outcome():
-                for totals in self._counting(run, self._running.pop(record.parent, labels)):
+                for totals in self._counting(
+                    run, self._running.pop(record.parent, labels), {"failures": int(record.ok is False)}
+                ):
                     totals.failures += record.ok is False
                     totals.latency.update([] if record.duration is None else [record.duration])
             case Usage():
-                for totals in self._counting(run, labels):
+                for totals in self._counting(run, labels, {"tokens": record.tokens, "usd": record.usd}):
                     totals.tokens, totals.usd = totals.tokens + record.tokens, add(totals.usd, record.usd)
             case Approval() if asked := self._waiting.get(record.parent):
                 signer, time = entry.signed.signer, entry.stamp.time
@@ -178,11 +207,20 @@ class Report:
                 totals.waits[entry.stamp.time - question.time] += 1
 
 
-def shares(counts: Counter[str], shown: int = 8) -> str:
+def shares(counts: Counter[str], shown: int = SHARES_SHOWN) -> str:
     """A disposition is free text, so there may be as many as runs."""
     common = (+counts).most_common()
     parts = [f"{count:,} {printable(name, 100)}" for name, count in common[:shown]]
     return ", ".join(parts + [f"{sum(count for _, count in common[shown:]):,} other"] * (len(common) > shown))
+
+
+def _figures(entry: LogEntry) -> dict[str, int]:
+    stamp = entry.stamp
+    names = ["questions"] * entry.first_question + ["widenings"] * (stamp.code == "widens")
+    if isinstance(entry.record, Action):
+        names += ["calls", "observed" if stamp.observed else stamp.verdict]
+        names += [sys.intern(f"code:{stamp.code}")] * (stamp.verdict == "deny")
+    return dict.fromkeys(names, 1)
 
 
 def _count_attempt(totals: Totals, entry: LogEntry) -> None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from itertools import islice
 from time import time
 from typing import IO, Literal, NamedTuple
@@ -16,6 +17,8 @@ from planchain_verifier.log import Export, Invalid, Trust
 
 from .entries import LogEntry
 
+_BROKEN = ("damaged", "cut_off")  # the reading itself stops at these
+
 
 class Assurance(NamedTuple):
     """How far to believe what is read."""
@@ -23,6 +26,11 @@ class Assurance(NamedTuple):
     status: Literal["live", "unverified", "verified", "self_checked", "failed"]
     audit: Audit | None = None
     fault: Invalid | None = None
+
+    @property
+    def has_sound_part(self) -> bool:
+        """A fault that lies at no one place, such as the wrong key, leaves no entry worth reading."""
+        return self.fault is None or self.fault.index is not None or self.fault.code in _BROKEN
 
     @property
     def sentence(self) -> str:
@@ -110,12 +118,12 @@ class ExportSource(Source):
 
     def __init__(self, file: IO[bytes], trust: Trust | None, *, own_keys: bool = False) -> None:
         self._file, self.trust, self.assurance = file, trust, Assurance("unverified")
+        self.run: str | None = None  # if it is one run's export
         try:
-            self._rewound()
+            self.run = self._rewound().run
         except Invalid as error:
-            if error.code == "not_an_export":
-                raise PlanchainError(error.cause) from None
-            raise
+            self.fail(error)
+            return
         if trust is not None:
             file.seek(0)
             try:
@@ -125,8 +133,27 @@ class ExportSource(Source):
             except Invalid as error:
                 self.assurance = Assurance("failed", fault=error)
 
+    def fail(self, fault: Invalid) -> None:
+        """Note a fault that was met in the reading. What precedes it can still be read."""
+        earlier = self.assurance.fault
+        if earlier and (fault.index is None or (earlier.index is not None and fault.index >= earlier.index)):
+            fault = Invalid("malformed", fault.cause)
+        elif self.run and fault.code in _BROKEN:  # a position in the file is not an index in the log
+            fault = Invalid(fault.code, fault.cause)
+        self.assurance = Assurance("failed", fault=fault)
+
+    def at_fault(self) -> LogEntry | None:
+        """The entry that failed the audit, if it is there and can be opened."""
+        if (fault := self.assurance.fault) and fault.index is not None:
+            with suppress(Invalid):
+                entries = (LogEntry(stored) for stored, _ in self._rewound().entries())
+                return next((entry for entry in entries if entry.stamp.index == fault.index), None)
+        return None
+
     def entries(self, query: Query) -> Iterator[LogEntry]:
         fault = self.assurance.fault
+        if not self.assurance.has_sound_part:
+            return
         ends = [end for end in (query.stop, fault.index if fault else None) if end is not None]
         try:
             for stored, _ in self._rewound().entries():

@@ -1,35 +1,28 @@
-"""What happened in a run: its lineage, its calls and what it spent, gathered entry by entry."""
+"""A run, gathered entry by entry: what was asked, declared, done and denied, and under which plans."""
 
 from collections import Counter, deque
-from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from planchain._writer.stores import Query
-from planchain_schemas.records import Action, Approval, Close, Erasure, Outcome, Plan, Reanchor, Revocation
+from planchain_schemas.records import Action, Close, Erasure, Outcome, Plan, Revocation
 from planchain_schemas.values import Number
-from planchain_verifier.explain import cause, describe_counting, printable
+from planchain_verifier.auditing import Scratch
+from planchain_verifier.explain import describe_counting, printable
+from planchain_verifier.log import Trust
 from planchain_verifier.rules import limit_uses
 
-from .entries import SHORT_ID, LogEntry, ending, timestamp
+from .answers import Answers, Questions
+from .entries import LogEntry, ending, timestamp
 from .fold import Fold
-from .lineage import KINDS, Node
+from .lineage import KINDS, SAID, Narrowing, Node, narrowings
+from .names import Names
 from .sources import Source
+from .timeline import Moment, Timeline
 
-
-@dataclass(slots=True)
-class Moment:
-    """One call on a timeline. It holds no argument in full, so its size is bounded."""
-
-    number: int  # among the run's calls
-    id: str
-    time: int
-    agent: str
-    verdict: str
-    code: str
-    observed: str | None
-    call: str
-    cause: str | None
-    sequel: str | None = None  # the outcome, or a person's answer
+_STOPS = 20
+_TASKS = 8  # of one turn
+_PEOPLES = ("plan", "reanchor", "revocation")  # the records of a lineage that a person signs
 
 
 class Meter(NamedTuple):
@@ -40,32 +33,31 @@ class Meter(NamedTuple):
 
 
 class Story:
-    """Keeps the last `keep` calls, and the last `keep` that were not simply allowed."""
+    """`keep` is that of its `Timeline`."""
 
-    def __init__(self, root: LogEntry, keep: int = 0) -> None:
+    def __init__(self, root: LogEntry, trust: Trust | None, keep: int = 0, scratch: Scratch | None = None) -> None:
         self.root, self.plan, self.run = root, cast("Plan", root.record), root.record.run
-        self.fold = Fold(self.run)
-        self.nodes: list[Node] = []
+        self.fold, self.names, self.timeline = Fold(self.run, scratch), Names(trust), Timeline(keep)
+        self.nodes: list[Node] = []  # the lineage
         self.calls: Counter[str] = Counter()  # by verdict
-        self.marks: list[tuple[str, str]] = []  # each call's agent and verdict; equal pairs are one object
+        self.observed = 0  # allowed only because the run observes
+        self.first_words: str | None = None
         self.disposition: str | None = None
         self.last_time, self.next_index = root.stamp.time, root.stamp.index
         self.erasures = 0
-        self._latest: deque[Moment] = deque(maxlen=keep)
-        self._notable: deque[Moment] = deque(maxlen=keep)
-        self._pairs: dict[tuple[str, str], tuple[str, str]] = {}
-        self._requests: dict[bytes, Node] = {}
+        self._questions = Questions(self.fold.state, self.names)
+        self._said: deque[Node] = deque(maxlen=keep)
+        self._turn: tuple[Node, ...] = ()
 
     def add(self, entry: LogEntry) -> None:
-        record, accepted = entry.record, entry.stamp.verdict != "deny"
-        if isinstance(record, Action):
-            self._add_call(entry)
-        elif record.kind in KINDS:
-            self.nodes.append(node := Node.of(entry, self.fold))
-            if record.kind == "request" and accepted:
-                self._requests[entry.signed.id] = node
+        record = entry.record
+        self.names.add(entry)
+        added = self._add_call(entry) if isinstance(record, Action) else self._add_node(entry)
         self.fold.advance(entry)
-        if accepted:
+        answers = self._questions.add(entry)
+        if added and record.kind != "reanchor":
+            added.answers = answers
+        if entry.stamp.verdict != "deny":
             self._note(entry)
         self.last_time, self.next_index = entry.stamp.time, entry.stamp.index + 1
 
@@ -78,6 +70,12 @@ class Story:
         lineage = self.fold.state.lineage(self.run)
         return lineage.agent.ended or ("expired" if lineage.has_expired(now) else "open")
 
+    def state(self, now: int) -> str:
+        """The status in words, with how it ended."""
+        status = self.status(now)
+        status += f" ({printable(self.disposition, 40)})" if status == "closed" and self.disposition else ""
+        return status + ", observing" * self.plan.observe
+
     @property
     def widenings(self) -> int:
         return sum(node.entry.stamp.code == "widens" for node in self.nodes)
@@ -86,9 +84,25 @@ class Story:
     def agents(self) -> list[str]:
         return list(dict.fromkeys(node.agent for node in self.nodes))
 
-    def timeline(self) -> list[Moment]:
-        by_number = {moment.number: moment for moment in (*self._notable, *self._latest)}
-        return [by_number[number] for number in sorted(by_number)]
+    def events(self) -> list[Moment | Node]:
+        """In order: the calls that were kept, the words and tasks around them, and who stopped an agent."""
+        moments = self.timeline.moments()
+        stops = (node for node in self.nodes if node.entry.record.kind == "revocation")
+        nodes = (*(node for moment in moments for node in moment.turn), *self._said, *islice(stops, _STOPS))
+        events: dict[int, Moment | Node] = {node.entry.stamp.index: node for node in nodes}
+        events.update((moment.index, moment) for moment in moments)
+        return [events[index] for index in sorted(events)]
+
+    def answers(self, question: bytes) -> Answers | None:
+        """Of a question that is open, or recent."""
+        return self._questions.get(question)
+
+    def narrowings(self, node: Node) -> list[Narrowing]:
+        """If it is a delegate's present plan: what its ancestors have since taken from it."""
+        lineage = self.fold.state.lineage(node.agent)
+        if lineage.head.id != node.entry.signed.id or lineage.plans[-1] is lineage.head:
+            return []
+        return list(narrowings(lineage, {node.entry.signed.id: node for node in self.nodes}))
 
     def meters(self) -> list[Meter]:
         """Every counted limit. One that a re-anchoring raised for one agent alone appears at both heights."""
@@ -117,64 +131,46 @@ class Story:
             "started": timestamp(self.root.stamp.time),
             "latest": timestamp(self.last_time),
             "calls": {verdict: self.calls[verdict] for verdict in ("allow", "ask", "deny")},
+            "observed": self.observed,
             "widenings": self.widenings,
         }
 
-    def _add_call(self, entry: LogEntry) -> None:
-        stamp, agent = entry.stamp, entry.record.agent
+    def _add_call(self, entry: LogEntry) -> Moment | None:
+        stamp = entry.stamp
         self.calls[stamp.verdict] += 1
-        if not self._latest.maxlen:
-            return
-        pair = (agent, "observed" if stamp.observed else stamp.verdict)
-        self.marks.append(self._pairs.setdefault(pair, pair))
-        notable = pair[1] != "allow"
-        finding = self.fold.finding(entry) if notable else None
-        why = cause(finding) if finding else None
-        if stamp.verdict == "allow" and stamp.question:
-            why = f"Used the approval of {stamp.question.hex()[:SHORT_ID]}."
-        moment = Moment(
-            len(self.marks),
-            entry.id,
-            stamp.time,
-            agent,
-            stamp.verdict,
-            stamp.code,
-            stamp.observed,
-            entry.summary(),
-            why,
-        )
-        self._latest.append(moment)
-        if notable:
-            self._notable.append(moment)
+        self.observed += stamp.observed is not None
+        if not self.timeline.keep:
+            return None
+        finding = self.fold.finding(entry) if stamp.observed or stamp.verdict != "allow" else None
+        return self.timeline.add(entry, self._turn, finding, self.plan.workspace)
+
+    def _add_node(self, entry: LogEntry) -> Node | None:
+        kind = entry.record.kind
+        if kind not in KINDS:
+            return None
+        node = Node.of(entry, self.fold)
+        if kind not in SAID:
+            node.signer = self.names.of(entry.signed.signer) if kind in _PEOPLES else None
+            self.nodes.append(node)
+            return node
+        self._said.append(node)
+        if not node.refused:
+            self._turn = (node,) if kind == "hearing" else (*self._turn[:_TASKS], node)
+            self.first_words = self.first_words or entry.heard
+        return node
 
     def _note(self, entry: LogEntry) -> None:
         match record := entry.record:
-            case Outcome():
-                self._answer(record.parent, ending(record))
-            case Approval():
-                via = f" via {printable(record.via, 60)}" if record.via else ""
-                if question := self.fold.state.question(record.agent, record.parent, entry.stamp.time):
-                    votes = f"{len(question.approvers)} of {self.plan.quorum} approvals"
-                    self._answer(record.parent, (question.answer or votes) + via)
-            case Reanchor():
-                self._answer(record.answers, "granted")
+            case Outcome() if moment := self.timeline.get(record.parent):
+                moment.outcome = ending(record)
             case Close() | Revocation() if record.agent == self.run and self.disposition is None:
                 self.disposition = record.disposition if isinstance(record, Close) else "revoked"
             case Erasure():
                 self.erasures += 1
 
-    def _answer(self, record_id: bytes, text: str) -> None:
-        if request := self._requests.get(record_id):
-            request.answer = text
-        wanted = record_id.hex()
-        for moments in (self._latest, self._notable):
-            if moment := next((moment for moment in reversed(moments) if moment.id == wanted), None):
-                moment.sequel = text
-                return
-
 
 def told(source: Source, run: str, keep: int = 0) -> Story:
-    return Story(source.root(run), keep).catch_up(source)
+    return Story(source.root(run), source.trust, keep).catch_up(source)
 
 
 class Recent:
@@ -189,7 +185,7 @@ class Recent:
         """Newest first. Each call reads only what has been logged since the last."""
         for entry in self._source.entries(Query(start=self._next)):
             if isinstance(entry.record, Plan):
-                self._stories[entry.record.run] = Story(entry)
+                self._stories[entry.record.run] = Story(entry, self._source.trust)
                 if len(self._stories) > self._count:
                     del self._stories[next(iter(self._stories))]
             if story := self._stories.get(entry.record.run):

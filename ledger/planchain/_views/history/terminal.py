@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
 from typing import TypeAlias
 
 from rich.cells import cell_len
@@ -10,45 +9,14 @@ from rich.cells import cell_len
 from planchain._approvals.pending import Pending
 from planchain_verifier.explain import flow, moment, printable
 
-from .entries import ERASED, SHORT_ID, LogEntry, counted, dollars, span
+from .entries import SHORT_ID, LogEntry, Words, dollars, span
 from .explanation import Explanation
-from .lineage import Node, tree
 from .report import Report, Totals, shares
 from .story import Story
 
 Line: TypeAlias = list[str | tuple[str, str]]
 
-_SIGNS = {
-    "dropped": ("- dropped ", "red"),
-    "narrows": ("+ ", "green"),
-    "restricts": ("! ", "yellow"),
-    "widens": ("+ wanted ", "red"),
-    "unprovable": ("? ", "red"),
-    "grants": ("+ ", "magenta"),
-    "keeps": ("= ", "dim"),
-}
 VERDICT_STYLES = {"allow": "green", "ask": "yellow", "deny": "red"}
-_MARKS = {"hearing": "»", "task": "◆", "request": "?", "reanchor": "▲", "close": "■", "revocation": "■"}
-
-
-def story_lines(story: Story, now: int) -> Iterator[Line]:
-    yield [(story.run, "bold"), f"  {_status(story, now)}  ", (f"started {moment(story.root.stamp.time)}", "dim")]
-    yield [_calls(story)]
-    yield []
-    for node, rails, first, last in tree(story.nodes):
-        above = "".join("│  " if goes_on else "   " for goes_on in rails)
-        lead = above[:-3] + ("├──" if rails[-1] else "└──") if first and rails else above
-        style = "red" if node.refused else "cyan"
-        mark = "✗" if node.refused else _MARKS.get(node.entry.record.kind, "●")
-        name = f"{node.name} to {node.agent}" if first and rails else node.name
-        title = f": {printable(node.title, 300)}" if node.title else ""
-        yield [(lead, "dim"), (f"{mark} {name}", style), (title, "bold"), (f"  {node.entry.id[:SHORT_ID]}", "dim")]
-        for line in _node_lines(node):
-            yield [(above + ("    " if last else "│   "), "dim"), *line]
-    if meters := story.meters():
-        yield []
-        for meter in meters:
-            yield [f"{meter.name}: {meter.used} of {meter.limit} used", (f"  {meter.agent}", "dim")]
 
 
 def log_line(entry: LogEntry) -> Line:
@@ -63,7 +31,7 @@ def log_line(entry: LogEntry) -> Line:
         (f"{moment(stamp.time)}  {entry.id[:SHORT_ID]}  ", "dim"),
         (f"{word:<10}", style),
         (f"  {record.agent}  ", "bold"),
-        entry.summary(),
+        entry.summary(4000 if is_call and entry.is_refused_line else 160),
         (note, "red"),
     ]
 
@@ -96,7 +64,7 @@ def pending_lines(item: Pending, *, whole: bool = False) -> Iterator[Line]:
         "Owner": [item.owner] if item.owner else [],
         "Approvers": item.approvers,
         "Approvals": [f"{item.approvals} of {item.quorum}"] * (item.quorum > 1) + [*item.approved_by],
-        "Reason": [f"(the agent's words, unverified) {item.why[:limit]}"] if item.why else [],
+        "Reason": [Words(f"(the agent's words, unverified) {item.why[:limit]}")] if item.why else [],
     }
     yield from labelled(facts, "  ")
 
@@ -104,7 +72,10 @@ def pending_lines(item: Pending, *, whole: bool = False) -> Iterator[Line]:
 def labelled(facts: Mapping[str, Sequence[str]], indent: str = "", styles: Mapping[str, str] = {}) -> Iterator[Line]:
     for label, lines in facts.items():
         for position, line in enumerate(lines):
-            yield [(f"{indent}{'' if position else label:<11}", "dim"), (line, styles.get(label, ""))]
+            first, *rest = line.lines if isinstance(line, Words) else [line]
+            yield [(f"{indent}{'' if position else label:<11}", "dim"), (first, styles.get(label, ""))]
+            for more in rest:
+                yield [(f"{indent}{'':<11}│ ", "dim"), more]
 
 
 def report_lines(report: Report) -> Iterator[Line]:
@@ -150,7 +121,7 @@ def run_rows(stories: list[Story], now: int) -> Iterator[list[str]]:
     for story in stories:
         counts = (*(story.calls[verdict] for verdict in ("allow", "ask", "deny")), story.widenings)
         started, goal = moment(story.root.stamp.time), printable(story.plan.scope.goal, 80)
-        yield [story.run, started, _status(story, now), *map(str, counts), goal]
+        yield [story.run, started, story.state(now), *map(str, counts), goal]
 
 
 def table_lines(rows: list[list[str]]) -> Iterator[Line]:
@@ -160,26 +131,3 @@ def table_lines(rows: list[list[str]]) -> Iterator[Line]:
     for number, row in enumerate(cells):
         line = "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         yield [(line.rstrip(), "" if number else "dim")]
-
-
-def _status(story: Story, now: int) -> str:
-    status = story.status(now)
-    status += f" ({printable(story.disposition, 40)})" if status == "closed" and story.disposition else ""
-    return status + ", observing" * story.plan.observe
-
-
-def _calls(story: Story) -> str:
-    calls = story.calls
-    return f"{counted(calls.total(), 'call')}: {calls['allow']} allowed, {calls['ask']} asked, {calls['deny']} denied"
-
-
-def _node_lines(node: Node) -> Iterator[Line]:
-    if node.refused:
-        yield [(f"{node.entry.stamp.code}: ", "red"), node.refusal or ""]
-    for (effect, key), terms in groupby(node.terms, lambda term: term[:2]):
-        sign, style = ("", "") if node.entry.record.kind == "plan" else _SIGNS[effect]
-        texts = [term.text for term in terms]
-        for text in texts if effect == "grants" else [", ".join(texts)]:
-            yield [(sign + (f"{key}: " if key else ""), style), (text, "dim" if style == "dim" else "")]
-    if why := (f"({ERASED})" if node.entry.lacks_detail else node.entry.why):
-        yield [("why (unverified): ", "dim"), (printable(why, 300), "italic")]

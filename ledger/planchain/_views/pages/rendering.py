@@ -8,10 +8,12 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from planchain._views.history.entries import SHORT_ID, counted, dollars, span
-from planchain._views.history.report import shares
+from planchain._views.history.report import SHARES_SHOWN
+from planchain._views.history.timeline import CODES
 from planchain_verifier.explain import moment, printable
 
 from . import drawing
+from .text import prose, text
 
 
 def environment(*packages: str) -> Environment:
@@ -27,9 +29,10 @@ def environment(*packages: str) -> Environment:
     )
     pages.filters.update(
         cut=printable,
+        text=text,
+        prose=prose,
         counted=counted,
         dollars=dollars,
-        shares=shares,
         moment=lambda millis: moment(millis).replace("T", " ").replace("Z", " UTC"),
         clock=lambda millis: moment(millis)[11:19],
         day=lambda millis: moment(millis)[:10],
@@ -37,7 +40,7 @@ def environment(*packages: str) -> Environment:
         short=lambda record_id: record_id[:SHORT_ID],
         span=lambda millis: "none" if millis is None else span(millis),
     )
-    pages.globals.update(drawing=drawing, linked=False)
+    pages.globals.update(drawing=drawing, linked=False, CODES=CODES, SHARES_SHOWN=SHARES_SHOWN)
     return pages
 
 
@@ -58,4 +61,4 @@ def hash_source(content: str) -> str:
 
 def _visible(value: object) -> object:
     """Escaping stops markup. This stops the characters that would hide or reorder what a person reads."""
-    return printable(value, len(value)) if type(value) is str else value
+    return printable(value, len(value)) if isinstance(value, str) and not isinstance(value, Markup) else value
