@@ -73,7 +73,7 @@ def test_a_waiting_call_is_approved_by_keyboard_and_its_tool_runs(browser, conso
         assert paid == [("A-1", 20), ("A-2", 120)]
         press(page, "Runs")
         press(page, "support")
-        assert "approved via console" in page.inner_text("main")
+        assert ", through console" in page.inner_text("main")
         assert "140 of 500" in page.inner_text(".meters")
         assert fits(page)
         run.authorize("wire", {"amount": 1})

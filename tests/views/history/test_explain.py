@@ -132,6 +132,7 @@ def test_show_draws_what_each_record_dropped_and_the_refused_widening(drift):
         "│   - dropped allow.write: deploy/**, docs/**",
         "│   + allow.write: deploy/staging/**",
         "│   = allow.shell: git diff, pytest, terraform plan",
+        "│   ! ask.shell: git push",
         "│   why (unverified): Only staging has duplicates",
         "├──● delegation to PR-42/tester: Run the tests",
         "│  │   = allow.read: **",

@@ -291,8 +291,8 @@ def test_a_little_is_drawn_as_a_little(report, start):
 
 def test_printing_loses_no_column_run_or_caveat(report, fleet):
     with report(*fleet.audited, viewport={"width": 718, "height": 1000}) as page:  # A4, within its margins
+        page.locator(".run[open]").get_by_label("Hide allowed calls").check()
         page.get_by_label("Model").select_option(label="small")
-        page.get_by_label("Hide allowed calls").first.check()
         page.emulate_media(media="print")
         parts = page.locator("tbody :is(th, td), .call, .node, .audit :is(dd, pre)")
         printed = "all => all.filter(it => it.checkVisibility() && it.getBoundingClientRect().right <= 718).length"
@@ -314,7 +314,7 @@ def test_the_banner_says_what_the_audit_covered(report, fleet, tmp_path):
 def test_the_banner_counts_erased_details(report, ledger, start):
     (run := start({}, id="gone")).authorize("pay", {"to": "Bob"})
     run.close("done")
-    ledger.erase(run="gone")
+    ledger.erase("gone")
     with report() as page:
         assert "Details erased by their owner: 1." in page.inner_text(".audit")
         assert texts(page, ".made") == ["(erased)"]
