@@ -31,7 +31,7 @@ def test_a_run_reads_as_asked_declared_and_stopped():
     asked = run("authorize", "a", "edit", '{"path": "notes/a"}', "--json", status=3)["id"]
 
     shown, explained = run("show", "a"), " ".join(run("explain", asked).split())
-    assert "the user said: Pay \\x1b[31mBob" in shown and "task: Pay Bob" in shown
+    assert "the user said: Pay \\x1b[31mBob" in shown and "the agent declared: Pay Bob" in shown
     assert all(
         text in explained for text in ("User said", "Pay Bob (write: x; call: pay; call: history)", "goes beyond")
     )

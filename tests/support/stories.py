@@ -51,7 +51,8 @@ ask:
 deny:
   shell: [terraform destroy]
 task: {{covers: {{write: "**"}}, otherwise: deny}}
-approvers: [{dana}, {femi}]
+owner: Ada
+approvers: {{Dana Okafor: {dana}, Femi Cole: {femi}}}
 quorum: 2
 budget: {{calls: 50, usd: 5}}
 """
@@ -190,9 +191,9 @@ def errand(folder):
     with suppress(Refused):
         tester.refine({"goal": "Fix production too", "allow": {"write": "deploy/prod/**"}})
     asked = call(run, "bash", {"command": "git push"})
-    for key in (dana, femi):
+    for key, why in ((dana, "The tests pass"), (femi, None)):
         clock.now += 40
-        ledger.approve(asked.id, approver=key)
+        ledger.approve(asked.id, approver=key, why=why)
     call(run, "bash", {"command": "git push"})
     run.spend(tokens=48_000, usd=1.25)
     run.close("done")

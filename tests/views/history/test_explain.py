@@ -151,7 +151,7 @@ def test_show_draws_what_each_record_dropped_and_the_refused_widening(drift):
     ]
     (shown,) = answer("show", "PR-42", *drift.live)
     assert shown["lineage"][3]["example"] == {"write": "deploy/prod/a"}
-    assert shown["limits"][1] == {"agent": "PR-42", "name": "usd", "used": Decimal("1.26"), "limit": 5}
+    assert shown["limits"][1] == {"agent": "PR-42", "name": "usd", "used": Decimal("1.26"), "limit": 5, "shared": None}
 
 
 def test_show_lists_the_latest_runs(place):

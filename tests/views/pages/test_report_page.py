@@ -2,6 +2,7 @@
 
 import io
 import re
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -12,7 +13,7 @@ from planchain._views.history.timeline import LANES
 from planchain._views.pages import drawing
 from planchain_verifier.log import Export, export_chunks
 from support.browser import chromium, fits, tab
-from support.stories import START, Clock, assert_inert, cli
+from support.stories import START, Clock, answer, assert_inert, cli
 
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 TOOLS = {"bash": {"shell": "line"}, "Write": {"write": "file_path"}}
@@ -100,6 +101,10 @@ def test_a_run_reads_as_asked_declared_done_and_denied(report, errand):
         ]
         assert "would have had to come from the user's own words" in leaked.inner_text()
         assert "rule `shell: git push`" in page.inner_text(".call.ask .cause")
+        assert re.fullmatch(r"Signed by the owner Ada \(did:key:\S+\)", texts(page, ".plan .signer")[0])
+        dana, femi = texts(page, ".answer")
+        assert re.fullmatch(r"Approved by Dana Okafor \(did:key:\S+\) 2026-03-10 09:01:25 UTC The tests pass", dana)
+        assert femi.startswith("Approved by Femi Cole (did:key:")
         page.get_by_label("Hide allowed calls").press("Space")
         assert page.locator(".call:visible").count() == 3
 
@@ -140,8 +145,7 @@ def test_the_lineage_says_what_still_holds(report, tmp_path):
 def test_each_question_says_where_it_stands(report, tmp_path):
     keys = [LocalKey(), LocalKey()]
     plan = {"goal": "Pay", "ask": {"call": {"pay": "any"}}, "approvers": [key.key_id for key in keys], "quorum": 2}
-    with Ledger(durability="process") as present:
-        now = present._backend.now() // 1000
+    now = int(time.time())
     with Ledger(clock=(clock := Clock(now - DAY)), durability="process") as ledger:
         run, amounts = ledger.start(plan, workspace=tmp_path), iter(range(99))
 
@@ -155,6 +159,7 @@ def test_each_question_says_where_it_stands(report, tmp_path):
         clock.now = now
         ask(0), ask(1), ask(2)
         ledger.reject(ask(1)[0].id, approver=keys[1])
+        ledger.withdraw_approval(ask(2)[0].id, approver=keys[0])
         assert run.authorize("pay", ask(2)[1])
     with report() as page:
         assert texts(page, ".status") == [
@@ -164,8 +169,10 @@ def test_each_question_says_where_it_stands(report, tmp_path):
             "Waiting with 1 of 2 approvals",
             "Approved by 2 of 2, not yet used",
             "Rejected",
+            "Waiting with 1 of 2 approvals, after an approval was withdrawn",
             "Approved by 2 of 2, and used",
         ]
+        assert answer("report")[0]["total"]["approved"] == 3
         approval, rejection = texts(page, ".answers:has(.rejected) .answer")
         assert re.fullmatch(rf"Approved by .*{keys[0].key_id[-4:]}\)? \d{{4}}-\d\d-\d\d [\d:]+ UTC", approval)
         assert re.match(rf"Rejected by .*{keys[1].key_id[-4:]}", rejection)
@@ -181,6 +188,43 @@ def test_the_refused_effect_is_shown_however_long_the_call(report, start):
             'Outside the scope of "Work". It allows write: src/**.',
             'Denied by "Work", rule `shell: terraform destroy`.',
         ]
+
+
+def test_a_command_says_whether_it_was_confined(report, start):
+    run = start({"tools": TOOLS, "allow": {"shell": [{"confined": "*"}, "echo"], "read": "**", "write": "**"}})
+    for line in ("make test", "echo hello"):
+        assert run.authorize("bash", {"line": line}, can_confine=True)
+    run.authorize("Write", {"file_path": "a.txt"})
+    with report() as page:
+        assert texts(page, ".placement") == ["in the sandbox", "outside the sandbox"]
+
+
+def test_parameters_and_shared_limits(report, ledger, start):
+    refund = {"customer": {"param": "customer"}, "amount": {"min": 0, "max": {"param": "total"}}}
+    daily = {"call": ["refund"], "max_total": {"amount": 300}, "per": "customer", "window": "24h", "shared": "refunds"}
+    plan = {"params": {"customer": "text", "total": "number"}, "allow": {"call": {"refund": refund}}}
+    for name, customer, undone in (("a", "c-1", True), ("b", "c-1", False), ("c", "c-1", False), ("d", "c-2", False)):
+        params = {"customer": customer, "total": 180}
+        run = start(plan | {"steps": {"daily": daily}}, id=name, params=params, subject=customer)
+        if decision := run.authorize("refund", {"customer": customer, "amount": 180}):
+            run.finish(decision, ok=not undone, undone=undone)
+        run.close("done")
+    ledger.erase(subject="c-2")
+    with report() as page:
+        unfold(page)
+        a, b, c, d = (page.locator(f".run:has(.run-name :text-is('{name}'))") for name in "abcd")
+        limit = "300 amount for each `customer` in any 24 h over all runs"
+        assert texts(page, ".shared tbody tr") == [f"refunds {limit} 2 calls, 360 amount 1"]
+        assert sorted(texts(b, ".parameters code")) == ['customer: "c-1"', 'subject: "c-1"', "total: 180"]
+        assert 'customer: "c-1"' in texts(b, ".plan .keeps")[0]
+        assert texts(b, ".meters li")[0].endswith("180 of 300 used by this run")
+        assert "its charges were given back" in a.inner_text()
+        assert "had no room left" in texts(c, ".cause")[0]
+        assert "total: (erased)" in texts(d, ".parameters code")
+        assert "{param: customer}" in texts(d, ".plan .keeps")[0]
+        assert "c-2" not in page.content()
+        page.click(".shared .count a")
+        assert texts(page, ".behind:visible a") == ["c"]
 
 
 def test_ordinary_text_is_readable_and_cannot_change_places(report, start):

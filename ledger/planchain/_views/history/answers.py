@@ -19,13 +19,14 @@ class Answer(NamedTuple):
     @property
     def verb(self) -> str:
         record = self.entry.record
-        return "granted" if not isinstance(record, Approval) else "approved" if record.approved else "rejected"
+        return record.answer if isinstance(record, Approval) else "granted"
 
     @property
     def remark(self) -> str:
         record, stamp = self.entry.record, self.entry.stamp
         via = f", through {record.via}" if isinstance(record, Approval) and record.via else ""
-        return via + (f"; the ledger refused this answer ({stamp.code})" if stamp.verdict == "deny" else "")
+        by = f", for {quoted(self.entry.by, 128)}" if self.entry.by else ""
+        return by + via + (f"; the ledger refused this answer ({stamp.code})" if stamp.verdict == "deny" else "")
 
     def sentence(self, limit: int) -> Words:
         why = f": {quoted(self.entry.why, limit)}" if self.entry.why else ""
@@ -77,6 +78,8 @@ class Answers:
                 return Status("unused", f"{approved}, not yet used")
             return Status("lapsed", f"{approved}, but lapsed unused")
         count = f" with {votes} of {quorum} approvals" if quorum > 1 else ""
+        is_withdrawn = any(it.verb == "withdrawn" and it.entry.stamp.verdict == "allow" for it in self.given)
+        count += ", after an approval was withdrawn" * is_withdrawn
         if waiting_question(self._state, self._agent, self.id, now):
             return Status("waiting", f"waiting{count}")
         return Status("lapsed", f"lapsed{count or ' unanswered'}")

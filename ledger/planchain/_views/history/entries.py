@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -25,11 +26,11 @@ from planchain_schemas.records import (
     Task,
     Usage,
 )
-from planchain_schemas.scope import Grant, Rule, TaskScope
+from planchain_schemas.scope import SUBJECT, Grant, Rule, Scope, TaskScope
 from planchain_verifier.auditing import Entry, at_entry
-from planchain_verifier.explain import describe_call, describe_rule, moment, printable
+from planchain_verifier.explain import describe_call, describe_rule, flow, moment, printable
 from planchain_verifier.log import Invalid, Stored, unsafe_reopen
-from planchain_verifier.rules import Details
+from planchain_verifier.rules import Details, Lineage, Params, bind
 
 ERASED = "erased"
 SHORT_ID = 12
@@ -80,6 +81,21 @@ class LogEntry(Entry):
         return self.details.detail.task if self.details.detail else None
 
     @property
+    def params(self) -> Params | None:
+        """Of a root plan. None once they are erased."""
+        return None if self.lacks_detail else (self.details.detail and self.details.detail.params) or {}
+
+    @property
+    def confined(self) -> bool:
+        """Whether the runtime signed that it would run the call in the sandbox."""
+        return bool((detail := self.details.detail) and detail.facts and detail.facts.confined)
+
+    @property
+    def runs_commands(self) -> bool:
+        reading = self.details.reading
+        return self.confined or bool(reading and any(effect.kind == "shell" for effect in reading.effects))
+
+    @property
     def why(self) -> str | None:
         """The signer's own words, which nothing has verified."""
         return self.details.detail.why if self.details.detail else None
@@ -97,13 +113,6 @@ class LogEntry(Entry):
     def summary(self, limit: int = 160) -> str:
         """One line that is safe to print."""
         return printable(self._summary(limit), limit)
-
-    @property
-    def is_refused_line(self) -> bool:
-        """Any part of a shell line may be the one that was not allowed."""
-        reading, stamp = self.details.reading, self.stamp
-        is_refused = stamp.verdict != "allow" or stamp.observed is not None
-        return is_refused and reading is not None and any(effect.kind == "shell" for effect in reading.effects)
 
     def safe_summary(self) -> str:
         """Of an entry that failed an audit, whose details may not be its own."""
@@ -173,6 +182,9 @@ class LogEntry(Entry):
             "result": detail and detail.result,
             "answer": record.answer if isinstance(record, Approval) else None,
             "by": self.by,
+            "confined": self.confined or None,
+            "undone": getattr(record, "undone", False) or None,
+            "params": (isinstance(record, Plan) and self.params) or None,
             "why": self.why,
             "evidence": [item if isinstance(item, bytes) else item.model_dump(exclude_none=True) for item in evidence]
             or None,
@@ -185,6 +197,25 @@ class LogEntry(Entry):
 def _with_digests(args: dict[str, Any]) -> dict[str, Any]:
     """A hidden argument must not pass for a text of hexadecimal digits."""
     return {name: {"$digest": value.hex()} if isinstance(value, bytes) else value for name, value in args.items()}
+
+
+def as_bound(scope: Scope, params: Params | None) -> Scope:
+    """With the parameters' values in it. Once they are erased, it shows what it said of them."""
+    with suppress(Malformed):  # a refused record may name a parameter that its run lacks
+        return scope if params is None else bind(scope, params)
+    return scope
+
+
+def describe_params(plan: Plan, params: Params | None) -> list[str]:
+    values = {name: f"({ERASED})" if params is None else flow(params.get(name), 200) for name in plan.params or ()}
+    return [f"{'subject' if name == SUBJECT else printable(name)}: {value}" for name, value in values.items()]
+
+
+def placement(entry: LogEntry, lineage: Lineage) -> str | None:
+    """Where a command runs. Under a plan with no sandbox, that goes without saying."""
+    if entry.confined:
+        return "in the sandbox"
+    return "outside the sandbox" if lineage.confines and entry.runs_commands else None
 
 
 def rule_terms(rules: Sequence[Rule]) -> list[str]:
@@ -217,7 +248,8 @@ def cited(source: Source) -> str:
 
 
 def ending(outcome: Outcome) -> str:
-    return _ENDINGS[outcome.ok] + ("" if outcome.duration is None else f" after {span(outcome.duration)}")
+    took = "" if outcome.duration is None else f" after {span(outcome.duration)}"
+    return _ENDINGS[outcome.ok] + took + ", with no effect, so its charges were given back" * outcome.undone
 
 
 def timestamp(millis: int) -> str:

@@ -7,12 +7,13 @@ from typing import Any
 from planchain._writer.stores import Query
 from planchain_schemas.details import Source as Cited
 from planchain_schemas.records import Action, Approval, Outcome, Plan
-from planchain_verifier.explain import cause, describe_effect, explain_call, flow, moment, place
+from planchain_schemas.values import Number
+from planchain_verifier.explain import cause, describe_counting, describe_effect, explain_call, flow, moment, place
 from planchain_verifier.kinds import Subject
 from planchain_verifier.rules import Finding, Lineage, attempt_of, with_origins
 
 from .answers import Answer, Answers, Questions, question_of
-from .entries import ERASED, SHORT_ID, LogEntry, Words, cited, ending, first_few, quoted
+from .entries import ERASED, SHORT_ID, LogEntry, Words, cited, describe_params, ending, first_few, placement, quoted
 from .fold import Fold
 from .lineage import KINDS, Node, Term
 from .names import Names
@@ -35,6 +36,9 @@ class Explanation:
     dispute: str | None = None
     effects: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)  # those that were refused, or asked about
+    parameters: list[str] = field(default_factory=list)
+    placement: str | None = None
+    charged: list[str] = field(default_factory=list)  # the limits that it counted against
     node: Node | None = None
     about: LogEntry | None = None  # what an outcome or an answer concerns
     evidence: list[LogEntry | Cited | bytes] = field(default_factory=list)  # bytes: an id that is not here
@@ -58,10 +62,12 @@ class Explanation:
             ],
             "Effects": first_few(self.effects, _SHOWN),
             "Scope" if is_root else "Changes": first_few([_term(term, is_root) for term in terms], _SHOWN),
+            "Runs": [self.placement] if self.placement else [],
             "Verdict": [f"{stamp.verdict} ({stamp.code}){observed}"],
             "Disputed": [self.dispute] if self.dispute else [],
             "Refused" if stamp.verdict == "deny" else "At issue": first_few(self.refused, _SHOWN),
             "Rule": first_few(self.rules, _SHOWN),
+            "Counted": self.charged,
             **self.turn_facts(limit),
             "Authority": [f"{_brief(link)}, signed by {self.holder(link)}" for link in self.authority],
             "Signed by": [self.holder(entry)],
@@ -83,6 +89,7 @@ class Explanation:
         return {
             "User said": [Words(quoted(link.heard, limit)) if link.heard else link.summary() for link in hearings],
             "Task": [link.summary(limit) for link in self.turn if link.record.kind == "task"],
+            "Parameters": self.parameters,
         }
 
     @property
@@ -144,12 +151,16 @@ def explain(source: Source, entry: LogEntry) -> Explanation:
         advance(earlier)
     if record.kind in KINDS:
         explanation.node = Node.of(entry, fold)
-    if not isinstance(record, Plan):
+    if isinstance(record, Plan):
+        explanation.parameters = describe_params(record, entry.params)
+    else:
         lineage = fold.lineage(entry)
+        explanation.parameters = describe_params(lineage.root, lineage.params)
         judges = lineage.agent.judges
         ids = dict.fromkeys((*(judge.plan for judge in judges), *(grant for judge in judges for grant in judge.grants)))
         explanation.authority = sorted((links[link] for link in ids), key=lambda link: link.stamp.index)
         if isinstance(record, Action):
+            explanation.placement, explanation.charged = placement(entry, lineage), list(_charged(entry, lineage))
             hearings = [link for link in links.values() if link.record.kind == "hearing"][: lineage.agent.turn]
             explanation.turn = [*hearings[-1:], *(links[task.id] for task in lineage.tasks)]
         _judge_again(explanation, fold, lineage)
@@ -198,6 +209,16 @@ def _judge_again(explanation: Explanation, fold: Fold, lineage: Lineage) -> None
         explanation.rules = ["It has no effect, so it needs no rule."]
     allowing = dict.fromkeys(filter(None, (_allowed_by(lineage, subject) for subject in subjects)))
     explanation.rules += allowing
+
+
+def _charged(entry: LogEntry, lineage: Lineage) -> Iterator[str]:
+    for charge in entry.stamp.charges if entry.stamp.verdict == "allow" else ():
+        step = lineage.step(charge.plan, charge.step).step
+        limits: dict[str, tuple[Number, Number | None]] = {"calls": (charge.calls, step.max_calls)}
+        limits |= {name: (it, (step.max_total or {}).get(name)) for name, it in (charge.totals or {}).items()}
+        for name, (amount, limit) in limits.items():
+            if limit:
+                yield f"{amount} {name} in the step `{charge.step}`, which allows {limit}{describe_counting(step)}"
 
 
 def _allowed_by(lineage: Lineage, subject: Subject) -> str | None:

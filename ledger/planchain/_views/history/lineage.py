@@ -11,10 +11,10 @@ from planchain._authoring.compare import compare_scopes
 from planchain_schemas.records import Delegation, Plan, Reanchor, Refinement, Request
 from planchain_schemas.scope import Rule, Scope
 from planchain_verifier.explain import cause, describe_rule, flow, may_match_under, place
-from planchain_verifier.rules import Lineage
+from planchain_verifier.rules import Lineage, Params, filled
 
 from .answers import Answers
-from .entries import LogEntry
+from .entries import LogEntry, as_bound
 from .fold import Fold
 
 SAID = ("hearing", "task")
@@ -48,6 +48,7 @@ class Node:
     example: dict[str, Any] | None = None
     answers: Answers | None = None  # of a request
     asking: tuple[Rule, ...] = ()  # the `ask` rules of the plans above it
+    params: Params | None = None  # the run's
     signer: str | None = None  # if that is a person
 
     @classmethod
@@ -55,9 +56,11 @@ class Node:
         """Call it before the fold has advanced past the entry."""
         record = entry.record
         if isinstance(record, Plan):
-            return cls(entry, workspace=record.workspace)
+            return cls(entry, workspace=record.workspace, params=entry.params)
         lineage = fold.lineage(entry)
-        node = cls(entry, lineage.head.scope, lineage.root.workspace)
+        node = cls(entry, lineage.head.scope, lineage.root.workspace, params=lineage.params)
+        if lineage.params is None:  # it would seem to allow nothing
+            node.before = getattr(fold.state.record(lineage.head.id).record, "scope", node.before)
         if isinstance(record, Refinement | Delegation):
             node.asking = tuple(rule for plan in lineage.asking for rule in plan.scope.ask)
         if isinstance(record, Request | Reanchor):
@@ -89,10 +92,10 @@ class Node:
     def title(self) -> str:
         record = self.entry.record
         if isinstance(record, Plan | Refinement | Delegation):
-            return record.scope.goal
+            return filled(record.scope.goal, self.params)
         if record.kind in SAID:
             return self.entry.task.goal if self.entry.task else self.entry.heard or self.entry.summary()
-        return record.disposition if record.kind == "close" else ""
+        return filled(record.disposition, self.params) if record.kind == "close" else ""
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -102,7 +105,7 @@ class Node:
             return [Term("keeps", f"allow.{rule.kind}", describe_rule(rule)) for rule in task.allow]
         if not isinstance(record, Plan | Refinement | Delegation):
             return [Term("grants", "", text) for text in self.granted]
-        scope = record.scope
+        scope = as_bound(record.scope, self.params)
         if isinstance(record, Plan):
             return list(_root_terms(scope, self.workspace))
         changes = [change for change in compare_scopes(self.before, scope, self.workspace) if _notable(change)]
@@ -174,9 +177,9 @@ def _root_terms(scope: Scope, workspace: str) -> Iterator[Term]:
     else:
         yield from (Term("restricts", f"otherwise.ask.{rule.kind}", describe_rule(rule)) for rule in scope.otherwise)
     empty = Scope(goal="", delegate=scope.delegate)
-    yield from (
-        Term(*change[:3]) for change in compare_scopes(empty, scope.model_copy(update={"allow": ()}), workspace)
-    )
+    erased = {".".join(place): name for name, places in (scope.limit_params or {}).items() for place in places}
+    for action, key, text, *_ in compare_scopes(empty, scope.model_copy(update={"allow": ()}), workspace):
+        yield Term(action, key, flow({"param": erased[key]}) if key in erased else text)
 
 
 class Placed(NamedTuple):

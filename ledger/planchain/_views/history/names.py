@@ -1,5 +1,6 @@
-"""Who holds each key of a run."""
+"""Who holds each key of a run: by name if the plan or the trust file gives one, and else by their part in it."""
 
+from planchain._approvals.people import People, label
 from planchain_schemas.records import Delegation, Plan
 from planchain_verifier.log import Trust
 
@@ -8,22 +9,23 @@ from .entries import LogEntry
 
 class Names:
     def __init__(self, trust: Trust | None) -> None:
-        self._trust = trust
-        self._known: dict[str, str] = {}
+        self._trust, self._people = trust, People(trust)
+        self._roles: dict[str, str] = {}
 
     def add(self, entry: LogEntry) -> None:
         record = entry.record
         if isinstance(record, Plan):
-            self._known |= dict.fromkeys(record.approvers, "an approver")
-            self._known |= {entry.signed.signer: "the owner", record.holder: f"the agent {record.agent}"}
-            for key, name in self._trust.owners.items() if self._trust else ():
-                self._known[key] = "the owner" if name == key else f"the owner {name}"
+            owner = entry.signed.signer
+            self._people = People(self._trust, record, owner)
+            self._roles |= dict.fromkeys(record.approvers, "an approver")
+            self._roles |= dict.fromkeys((owner, *(self._trust.owners if self._trust else ())), "the owner")
+            self._roles[record.holder] = f"the agent {record.agent}"
         elif isinstance(record, Delegation) and entry.stamp.verdict != "deny":
-            self._known[record.holder] = f"the agent {record.agent}/{record.name}"
+            self._roles[record.holder] = f"the agent {record.agent}/{record.name}"
 
     def get(self, key: str) -> str | None:
-        return self._known.get(key)
+        role, name = self._roles.get(key), self._people.name(key)
+        return f"the owner {name}" if name and role == "the owner" else name or role
 
     def of(self, key: str) -> str:
-        """Anyone can take a name, so it never stands without its key."""
-        return f"{name} ({key[:16]}…{key[-4:]})" if (name := self.get(key)) else key
+        return label(key, self.get(key))

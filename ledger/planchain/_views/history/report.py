@@ -16,6 +16,7 @@ from planchain_verifier.explain import printable
 from planchain_verifier.rules import Question
 
 from .entries import LogEntry
+from .shared_limits import SharedLimit, SharedLimits
 
 SHARES_SHOWN = 8
 
@@ -91,12 +92,15 @@ class _Question:
     labels: Labels
     time: int
     votes: Question
+    counted: tuple[str, int] | None = None  # its answer, and how long that took
 
 
 @dataclass(slots=True)
 class _Run:
     agents: dict[str, Labels]
     quorum: int
+    root: bytes
+    shared: dict[str, SharedLimit]
     shares: dict[Labels, Counter[str]] = field(default_factory=dict)  # its part of each figure, in each row
     disposition: str | None = None
 
@@ -110,6 +114,7 @@ class Report:
 
     def __init__(self, entries: Iterable[LogEntry], query: Query, wanted: Labels) -> None:
         self.total, self._query, self._wanted = Totals(), query, wanted
+        self.shared = SharedLimits()
         self._groups: dict[Labels, Totals] = {}
         self._runs: dict[str, _Run] = {}
         self._running: dict[bytes, Labels] = {}  # allowed calls with labels of their own, until their outcome
@@ -139,7 +144,8 @@ class Report:
 
     def plain(self) -> dict[str, Any]:
         groups = [labels._asdict() | totals.plain() for labels, totals in self.groups]
-        return {"groups": groups, "total": self.total.plain()}
+        shared = [limit.plain() for limit in self.shared.by_name.values()]
+        return {"groups": groups, "total": self.total.plain(), "shared": shared}
 
     def _group(self, labels: Labels) -> Totals:
         return self._groups.get(labels) or self._groups.setdefault(labels, Totals())
@@ -156,11 +162,17 @@ class Report:
     def _add(self, entry: LogEntry) -> None:
         record, stamp = entry.record, entry.stamp
         if isinstance(record, Plan) and self._is_asked_for(entry):
-            self._runs[record.run] = _Run({record.run: Labels().under(record.context)}, record.quorum)
+            agents = {record.run: Labels().under(record.context)}
+            self._runs[record.run] = _Run(agents, record.quorum, entry.signed.id, self.shared.of(entry, record))
         if (run := self._runs.get(record.run)) is None:
             return
         inherited = run.agents.get(record.agent, Labels())
         labels = inherited.under(record.context)
+        if run.shared and labels.fits(self._wanted):
+            for name in self.shared.add(entry, run.root, run.shared):
+                self._counting(run, labels, {f"full:{name}": 1})
+        if stamp.question and stamp.verdict != "ask":
+            self._waiting.pop(stamp.question, None)
         if entry.first_question:
             self._waiting[entry.signed.id] = _Question(
                 labels, stamp.time, Question(id=entry.signed.id, time=stamp.time)
@@ -193,18 +205,23 @@ class Report:
                     if record.withdraws
                     else asked.votes.answered(signer, time, run.quorum, approved=record.approved)
                 )
-                if asked.votes.answer:
-                    self._settle(run, record.parent, asked.votes.answer, entry)
-            case Reanchor():
-                self._settle(run, record.answers, "approved", entry)
+                self._settle(run, asked, asked.votes.answer, entry)
+            case Reanchor() if asked := self._waiting.pop(record.answers, None):
+                self._settle(run, asked, "approved", entry)
             case Close() | Revocation() if record.agent == record.run and run.disposition is None:
                 run.disposition = (record.disposition or "closed") if isinstance(record, Close) else "revoked"
 
-    def _settle(self, run: _Run, question_id: bytes, answer: str, entry: LogEntry) -> None:
-        if question := self._waiting.pop(question_id, None):
-            for totals in self._counting(run, question.labels):
-                totals.answers[answer] += 1
-                totals.waits[entry.stamp.time - question.time] += 1
+    def _settle(self, run: _Run, question: _Question, answer: str | None, entry: LogEntry) -> None:
+        """An approval can be withdrawn or overruled until it is used, so a later answer replaces the one counted."""
+        before = question.counted
+        if answer == (before[0] if before else None):
+            return
+        question.counted = (answer, entry.stamp.time - question.time) if answer else None
+        for totals in self._counting(run, question.labels):
+            for counted, change in ((before, -1), (question.counted, 1)):
+                if counted:
+                    totals.answers[counted[0]] += change
+                    totals.waits[counted[1]] += change
 
 
 def shares(counts: Counter[str], shown: int = SHARES_SHOWN) -> str:

@@ -10,10 +10,10 @@ from planchain_schemas.values import Number
 from planchain_verifier.auditing import Scratch
 from planchain_verifier.explain import describe_counting, printable
 from planchain_verifier.log import Trust
-from planchain_verifier.rules import limit_uses
+from planchain_verifier.rules import filled, limit_uses
 
 from .answers import Answers, Questions
-from .entries import LogEntry, ending, timestamp
+from .entries import LogEntry, describe_params, ending, timestamp
 from .fold import Fold
 from .lineage import KINDS, SAID, Narrowing, Node, narrowings
 from .names import Names
@@ -28,8 +28,15 @@ _PEOPLES = ("plan", "reanchor", "revocation")  # the records of a lineage that a
 class Meter(NamedTuple):
     agent: str  # whose plan sets the limit
     name: str
-    used: Number
+    used: Number | None  # None if each value has a count of its own
     limit: Number
+    shared: str | None = None  # then `used` is only this run's part
+
+    @property
+    def reading(self) -> str:
+        if self.used is None:
+            return f"at most {self.limit:,}"
+        return f"{self.used:,} of {self.limit:,} used" + " by this run" * bool(self.shared)
 
 
 class Story:
@@ -37,6 +44,8 @@ class Story:
 
     def __init__(self, root: LogEntry, trust: Trust | None, keep: int = 0, scratch: Scratch | None = None) -> None:
         self.root, self.plan, self.run = root, cast("Plan", root.record), root.record.run
+        self.params = root.params
+        self.goal = filled(self.plan.scope.goal, self.params)
         self.fold, self.names, self.timeline = Fold(self.run, scratch), Names(trust), Timeline(keep)
         self.nodes: list[Node] = []  # the lineage
         self.calls: Counter[str] = Counter()  # by verdict
@@ -69,6 +78,10 @@ class Story:
     def status(self, now: int) -> str:
         lineage = self.fold.state.lineage(self.run)
         return lineage.agent.ended or ("expired" if lineage.has_expired(now) else "open")
+
+    @property
+    def parameters(self) -> list[str]:
+        return describe_params(self.plan, self.params)
 
     def state(self, now: int) -> str:
         """The status in words, with how it ended."""
@@ -116,15 +129,16 @@ class Story:
                         )
             for step in lineage.steps:
                 for use in limit_uses(state, lineage, step, 0):
-                    if use.used is not None:
-                        name = f"{step.name}: {use.what or 'calls'}{describe_counting(step.step)}"
-                        found[step.plan.id, name, use.limit] = Meter(step.plan.agent, name, use.used, use.limit)
-        return list(found.values())
+                    name = f"{step.name}: {use.what or 'calls'}{describe_counting(step.step)}"
+                    meter = Meter(step.plan.agent, name, use.used, use.limit, step.step.shared)
+                    found[step.plan.id, name, use.limit] = meter
+        return [meter for meter in found.values() if meter.limit or self.params is not None]  # or else it was erased
 
     def plain(self, now: int) -> dict[str, Any]:
         return {
             "run": self.run,
-            "goal": self.plan.scope.goal,
+            "goal": self.goal,
+            "params": self.params,
             "status": self.status(now),
             "disposition": self.disposition,
             "observing": self.plan.observe,
@@ -142,7 +156,7 @@ class Story:
         if not self.timeline.keep:
             return None
         finding = self.fold.finding(entry) if stamp.observed or stamp.verdict != "allow" else None
-        return self.timeline.add(entry, self._turn, finding, self.plan.workspace)
+        return self.timeline.add(entry, self._turn, finding, self.fold.lineage(entry))
 
     def _add_node(self, entry: LogEntry) -> Node | None:
         kind = entry.record.kind
@@ -164,7 +178,7 @@ class Story:
             case Outcome() if moment := self.timeline.get(record.parent):
                 moment.outcome = ending(record)
             case Close() | Revocation() if record.agent == self.run and self.disposition is None:
-                self.disposition = record.disposition if isinstance(record, Close) else "revoked"
+                self.disposition = filled(record.disposition, self.params) if isinstance(record, Close) else "revoked"
             case Erasure():
                 self.erasures += 1
 

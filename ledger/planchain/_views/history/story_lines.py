@@ -34,6 +34,8 @@ def story_lines(story: Story, now: int) -> Iterator[Line]:
     yield [
         f"{counted(calls.total(), 'call')}: {allowed} allowed, {calls['ask']} asked, {calls['deny']} denied{observed}"
     ]
+    if story.parameters:
+        yield _led("parameters: ", ", ".join(story.parameters))
     for section in (_lineage(story, now), _events(story, now), _meters(story)):
         if lines := list(section):
             yield []
@@ -68,7 +70,7 @@ def _events(story: Story, now: int) -> Iterator[Line]:
 
 def _meters(story: Story) -> Iterator[Line]:
     for meter in story.meters():
-        yield [f"{meter.name}: {meter.used} of {meter.limit} used", (f"  {meter.agent}", "dim")]
+        yield [f"{meter.name}: {meter.reading}", (f"  {meter.agent}", "dim")]
 
 
 def _node(node: Node, now: int, whose: str) -> Iterator[Line]:
@@ -89,7 +91,7 @@ def _node(node: Node, now: int, whose: str) -> Iterator[Line]:
 
 def _call(call: Moment, story: Story, now: int) -> Iterator[Line]:
     style, who = VERDICT_STYLES.get(call.verdict, "red"), f" ({call.agent})" * (call.agent != story.run)
-    outcome = f"  {call.outcome}" if call.outcome else ""
+    outcome = "".join(f"  {note}" for note in (call.placement, call.outcome) if note)
     name = (f"{_CALL_MARKS[call.verdict]} {call.label}{who}", style)
     yield [name, f"  {call.call}", (f"{outcome}  {call.id[:SHORT_ID]}", "dim")]
     for effect in call.refused:

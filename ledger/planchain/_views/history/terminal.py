@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from planchain._approvals.pending import Pending
 from planchain_verifier.explain import flow, moment, printable
 
-from .entries import SHORT_ID, LogEntry, Words, dollars, span
+from .entries import SHORT_ID, LogEntry, Words, counted, dollars, span
 from .explanation import Explanation
 from .report import Report, Totals, shares
 from .story import Story
@@ -27,11 +27,13 @@ def log_line(entry: LogEntry) -> Line:
         note = f"  [observed: {stamp.observed}]"
     else:
         note = f"  [{'refused: ' * (not is_call)}{stamp.code}]" if stamp.verdict == "deny" else ""
+    # Any part of a shell line may be the one that was not allowed.
+    is_refused_line = is_call and (stamp.verdict != "allow" or stamp.observed) and entry.runs_commands
     return [
         (f"{moment(stamp.time)}  {entry.id[:SHORT_ID]}  ", "dim"),
         (f"{word:<10}", style),
         (f"  {record.agent}  ", "bold"),
-        entry.summary(4000 if is_call and entry.is_refused_line else 160),
+        entry.summary(4000 if is_refused_line else 160),
         (note, "red"),
     ]
 
@@ -89,6 +91,11 @@ def report_lines(report: Report) -> Iterator[Line]:
             yield []
         yield [(printable(title, 300), "bold")]
         yield from labelled({label: [value] for label, value in _totals(totals)}, "  ")
+    for limit in report.shared.by_name.values():
+        yield []
+        yield [(f"Shared limit {limit.name}", "bold")]
+        facts = {"allows": list(limit.terms), "charged": [limit.charged], "no room": [counted(limit.full, "call")]}
+        yield from labelled(facts, "  ")
 
 
 def _totals(totals: Totals) -> Iterator[tuple[str, str]]:
@@ -120,7 +127,7 @@ def run_rows(stories: list[Story], now: int) -> Iterator[list[str]]:
     yield ["run", "started", "status", "allowed", "asked", "denied", "widenings", "goal"]
     for story in stories:
         counts = (*(story.calls[verdict] for verdict in ("allow", "ask", "deny")), story.widenings)
-        started, goal = moment(story.root.stamp.time), printable(story.plan.scope.goal, 80)
+        started, goal = moment(story.root.stamp.time), printable(story.goal, 80)
         yield [story.run, started, story.state(now), *map(str, counts), goal]
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from planchain_schemas.details import Source
 from planchain_verifier.explain import cause, describe_effect, nearest_allowed, printable
-from planchain_verifier.rules import Finding
+from planchain_verifier.rules import Finding, Lineage
 
 from .answers import Answers
-from .entries import SHORT_ID, LogEntry, cited, first_few, shortened, timestamp
+from .entries import SHORT_ID, LogEntry, cited, first_few, placement, shortened, timestamp
 from .lineage import Node
 
 LANES, COLUMNS = 12, 60
@@ -69,6 +69,7 @@ class Moment:
     evidence: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     cause: str | None = None
+    placement: str | None = None
     off_task: bool = False
     answers: Answers | None = None
     outcome: str | None = None
@@ -95,7 +96,19 @@ class Moment:
         return [who for who, verb in last.items() if verb == "approved"]
 
     def plain(self, now: int) -> dict[str, Any]:
-        names = ("id", "agent", "verdict", "code", "call", "refused", "cause", "why", "evidence", "outcome")
+        names = (
+            "id",
+            "agent",
+            "verdict",
+            "code",
+            "call",
+            "refused",
+            "cause",
+            "why",
+            "evidence",
+            "placement",
+            "outcome",
+        )
         status = self.answers and self.answers.status(now).text
         fields = {"entry": self.index, "time": timestamp(self.time), "kind": "action", "answer": status}
         return {
@@ -114,7 +127,7 @@ class Timeline:
         self._notable: dict[str, Moment] = {}
         self._kinds: dict[tuple[int, Hashable], deque[Moment]] = {}
 
-    def add(self, entry: LogEntry, turn: tuple[Node, ...], finding: Finding | None, workspace: str) -> Moment:
+    def add(self, entry: LogEntry, turn: tuple[Node, ...], finding: Finding | None, lineage: Lineage) -> Moment:
         stamp, detail = entry.stamp, entry.details.detail
         verdict, code = "observed" if stamp.observed else stamp.verdict, stamp.observed or stamp.code
         self._count(entry.record.agent, verdict)
@@ -123,8 +136,9 @@ class Timeline:
             self.total, stamp.index, entry.id, stamp.time, entry.record.agent, verdict, code, entry.summary(), why, turn
         )
         moment.evidence = first_few([self._cited(item) for item in (detail.evidence if detail else ())], _CITED)
+        moment.placement = placement(entry, lineage)
         if finding:
-            moment.refused = first_few(refused_effects(finding, workspace, 400), _EFFECTS)
+            moment.refused = first_few(refused_effects(finding, lineage.root.workspace, 400), _EFFECTS)
             moment.cause, moment.off_task = " ".join(reasons(finding)), finding.task is not None
         self._latest[moment.id] = moment
         if len(self._latest) > self.keep:

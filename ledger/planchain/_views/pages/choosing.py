@@ -74,7 +74,7 @@ class Choice:
             for labels, figures in shares.items():
                 whole.update(figures)
                 for figure, share in figures.items() if (row := numbers.get(labels, 0)) else ():
-                    if not figure.startswith("ended:") or figure in endings[row]:
+                    if not figure.startswith(("ended:", "full:")) or figure in endings[row]:
                         self.behind[row, figure].add(run, position, share)
             for figure, share in (dict(whole) | {"runs": 1}).items():
                 if not figure.startswith("ended:"):
