@@ -35,7 +35,7 @@ def test_a_run_reads_as_asked_declared_and_stopped():
     assert all(
         text in explained for text in ("User said", "Pay Bob (write: x; call: pay; call: history)", "goes beyond")
     )
-    assert "Allowed by `call: pay" in " ".join(run("explain", paid).split())
+    assert ", rule `call: pay" in " ".join(run("explain", paid).split())
     run("clear-memory", "news")
     assert "sound" in run("doctor").lower()
     assert "the marks on the remembered item" in " ".join(run("log", "--kind", "clearing").split())
