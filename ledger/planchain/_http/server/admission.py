@@ -77,10 +77,13 @@ class Admission:
 async def read_body(request: Request, limit: int) -> bytes:
     """Starlette's own limit answers in plain text, and a body that is too large must be told from a proxy's fault."""
     _check_size(int(request.headers.get("content-length", 0)), limit)
-    chunks, size = [], 0
+    chunks, size, more = [], 0, True
     try:
         async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
+            while more:
+                if (message := await request.receive())["type"] != "http.request":
+                    raise ClientDisconnect
+                chunk, more = message.get("body", b""), message.get("more_body", False)
                 _check_size(size := size + len(chunk), limit)
                 chunks.append(chunk)
     except (TimeoutError, ClientDisconnect):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
@@ -14,6 +13,7 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.telemetry import TelemetryConfig
 from prometheus_client import generate_latest
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from planchain._http.wire import (
     MAX_BODY_BYTES,
@@ -73,6 +73,20 @@ class Binary(Response):
     media_type = "application/octet-stream"
 
 
+class _Shortcut:
+    """The innermost middleware. FastAPI's routing and parameters cost more than judging, and a record needs neither."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] != RECORDS or scope["method"] != "POST":
+            return await self._app(scope, receive, send)
+        route = scope["route"] = scope["app"].state.submit
+        response = await route.endpoint(Request(scope, receive))
+        return await response(scope, receive, send)
+
+
 def build_app(service: Service, rate: float) -> FastAPI:
     app = FastAPI(
         title="Planchain",
@@ -83,7 +97,7 @@ def build_app(service: Service, rate: float) -> FastAPI:
         responses=_PROBLEMS,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda _: service.running(),
-        middleware=[Middleware(Reporting, service), Middleware(Admission, service, rate)],
+        middleware=[Middleware(Reporting, service), Middleware(Admission, service, rate), Middleware(_Shortcut)],
         exception_handlers={RequestValidationError: problem, HTTPException: problem},
         telemetry=NO_TELEMETRY,
     )
@@ -117,19 +131,20 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
 
     large_bodies = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
 
-    @contextlib.asynccontextmanager
-    async def body_of(request: Request) -> AsyncIterator[bytes]:
+    def room_for(request: Request) -> contextlib.AbstractAsyncContextManager[None]:
         is_large = int(request.headers.get("content-length", MAX_BODY_BYTES)) > LARGE_BODY
-        async with large_bodies if is_large else contextlib.nullcontext():
-            yield await read_body(request, MAX_BODY_BYTES)
+        return large_bodies if is_large else contextlib.nullcontext()
 
     @app.post(RECORDS, response_model=Stamped, openapi_extra=_private(SignedRecord))
     async def submit(request: Request) -> Response:
         """Judge and log a signed record. Sent again, it gets its first answer and charges nothing."""
-        async with body_of(request) as body:
+        async with room_for(request):
+            body = await read_body(request, MAX_BODY_BYTES)
             submission, stamped = await service.submit(_caller(request, ("agent", "owner", "approver")), body)
-        request.state.notes.update(kind=submission.signed.record.kind, id=stamped.id, code=stamped.code)
+        request.scope["state"]["notes"].update(kind=submission.signed.record.kind, id=stamped.id, code=stamped.code)
         return _json(stamped)
+
+    app.state.submit = app.routes[-1]
 
     @app.post("/v1/check", response_model=Previewed, openapi_extra=_private(Trial))
     async def check(
@@ -143,8 +158,8 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
                 raise Refusal(400, "bad_input", "sha256 is not the digest of the body")
             return reading.preview(seen, Trial.model_validate_json(body))
 
-        async with body_of(request) as body:
-            return _json(await run_in_threadpool(preview, body))
+        async with room_for(request):
+            return _json(await run_in_threadpool(preview, await read_body(request, MAX_BODY_BYTES)))
 
     @app.get("/v1/state", response_model=Snapshot, openapi_extra=_private())
     def state(
