@@ -1,5 +1,6 @@
 """What stands whole in a person's words."""
 
+import random
 from decimal import Decimal
 
 import pytest
@@ -55,3 +56,18 @@ CASES = [
 def test_a_value_stands_whole_or_not_at_all(text, whole, not_whole):
     words = Words(text, LATEST.unicode)
     assert [value for value in (*whole, *not_whole) if words.hold(value)] == whole
+
+
+def test_words_that_are_asked_often_answer_as_they_did_at_first():
+    chance, pieces = random.Random(1), ["a", "ab", "B", "1", "12", " ", " ", ", ", ".", "-", "@", "/", ":", "\u4e2d"]
+    answers = set()
+    for _ in range(20):
+        text = "".join(chance.choices(pieces, k=200))
+        often = Words(text, LATEST.unicode)
+        for _ in range(600):
+            start = chance.randrange(len(text))
+            value = text[start : start + chance.choice([1, 2, 3, 5, 8, 120])] + chance.choice(["", "", "a", " z"])
+            answers.add(answer := often.hold(value))
+            assert answer == Words(text, LATEST.unicode).hold(value), (text, value)
+        assert "_first_places" in vars(often)
+    assert answers == {True, False}

@@ -27,11 +27,12 @@ _MAX_HOST = 253
 _NUMBER = re.compile(r"-?(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?")
 _HAS_A_WORD = re.compile(rf"{_WORD}|[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]")
 _MOST_OVERLAP = 100  # occurrences of a value over one character, on average. It keeps a search linear
+_SEARCHES_BEFORE_INDEX = 256  # by then, searching has cost about what listing the words does
 
 
 class Words:
     def __init__(self, text: str, unicode: Unicode) -> None:
-        self.text, self._unicode = text, unicode
+        self.text, self._unicode, self._searches = text, unicode, 0
 
     def hold(self, value: object) -> bool:
         if isinstance(value, int | Decimal):
@@ -43,7 +44,8 @@ class Words:
         return (host := _as_typed(value)) is not None and self._find(host)
 
     def _find(self, wanted: str) -> bool:
-        start = 0
+        self._searches += 1
+        start = self._earliest(wanted) if self._searches > _SEARCHES_BEFORE_INDEX else 0
         for _ in range(_MOST_OVERLAP * len(self._lowered) // len(wanted)):
             if (start := self._lowered.find(wanted, start)) < 0:
                 break
@@ -52,6 +54,15 @@ class Words:
             word = _A_WORD.match(self._lowered, start)
             start = word.end() if word else start + 1  # nothing that starts inside a word is whole
         return False
+
+    def _earliest(self, wanted: str) -> int:
+        """No whole occurrence starts before this, since each of its words is then a whole word of the text."""
+        first, end = self._first_places, len(self._lowered)
+        start = max(
+            (first.get(word[0], end + word.start()) - word.start() for word in _A_WORD.finditer(wanted)), default=0
+        )
+        # The search for a long value can run out of tries, so where it starts could change the answer.
+        return max(0, start) if len(wanted) <= _MOST_OVERLAP or start >= end else 0
 
     def _is_whole(self, start: int, end: int) -> bool:
         text = self._lowered
@@ -71,6 +82,13 @@ class Words:
     @cached_property
     def _lowered(self) -> str:
         return self._lower(self.text)
+
+    @cached_property
+    def _first_places(self) -> dict[str, int]:
+        places: dict[str, int] = {}
+        for word in _A_WORD.finditer(self._lowered):
+            places.setdefault(word[0], word.start())
+        return places
 
     @cached_property
     def _numbers(self) -> set[Decimal]:
