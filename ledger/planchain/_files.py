@@ -42,11 +42,12 @@ def wait_for_lock(descriptor: int, seconds: float) -> bool:
     """False if it is still another's by then. A blocking `flock` would wait for ever on a stopped process."""
     pause, deadline = 0.00005, time.monotonic() + seconds
     while True:
-        with contextlib.suppress(BlockingIOError):
+        try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return True
-        if time.monotonic() > deadline:
-            return False
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                return False
         time.sleep(pause)
         pause = min(2 * pause, 0.002)
 

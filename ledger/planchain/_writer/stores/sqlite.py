@@ -33,6 +33,7 @@ class SqliteStore(SqlStore):
         self.path, self._durable = folder / "ledger.db", durable
         self.name = str(self.path)
         self._connection: sqlite3.Connection | None = None
+        self._cursor: sqlite3.Cursor | None = None  # for statements that are read to their end at once
         self._files: OpenFiles | None = None  # of this connection, or else of the last
         self._lock_file = -1
         self._version: int | None = None
@@ -43,7 +44,9 @@ class SqliteStore(SqlStore):
 
     def _run(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         try:
-            return (self._connection or self._connect()).execute(sql, values).fetchall()
+            if self._cursor is None:
+                self._cursor = (self._connection or self._connect()).cursor()
+            return self._cursor.execute(sql, values).fetchall()
         except (sqlite3.Error, OSError) as error:
             raise self._failure(error) from None
 
@@ -110,7 +113,7 @@ class SqliteStore(SqlStore):
 
     def disconnect(self) -> None:
         connection, lock_file = self._connection, self._lock_file
-        self._connection, self._lock_file, self._version = None, -1, None
+        self._connection, self._cursor, self._lock_file, self._version = None, None, -1, None
         self._reads_only = False
         if connection is not None:
             connection.close()

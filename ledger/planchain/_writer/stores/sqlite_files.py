@@ -2,10 +2,14 @@
 
 import errno
 import os
+from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
 
 from planchain._errors import LedgerError
 from planchain._files import exists
+
+_identity = attrgetter("st_dev", "st_ino")
 
 
 class OpenFiles:
@@ -15,17 +19,21 @@ class OpenFiles:
         self._database, self._shared = database, shared
         self._paths = [f"{database}{suffix}" for suffix in ("", "-wal", "-shm")]
         self._opened = [_status(path) for path in self._paths]
+        self._present = [os.fsencode(path) for path, then in zip(self._paths, self._opened, strict=True) if then]
+        self._identities = [_identity(then) for then in self._opened if then]
         self.size = self._opened[0].st_size if self._opened[0] else 0
 
     def check(self) -> int:
         """Returns the database's size."""
-        found = [_status(path) for path in self._paths]
-        for now, then in zip(found, self._opened, strict=True):
-            if then and not (now and os.path.samestat(now, then)):
-                raise replaced(self._database)
-            if not self._shared and (now and now.st_mtime_ns) != (then and then.st_mtime_ns):
-                raise LedgerError(f"{self._database} was written while it was being read; try again")
-        return found[0].st_size if found[0] else 0
+        try:
+            found = [*map(os.stat, self._present)]
+        except (FileNotFoundError, NotADirectoryError):
+            raise replaced(self._database) from None
+        if [*map(_identity, found)] != self._identities:
+            raise replaced(self._database)
+        if not self._shared and _written(map(_status, self._paths)) != _written(self._opened):
+            raise LedgerError(f"{self._database} was written while it was being read; try again")
+        return found[0].st_size if self._opened[0] else 0
 
     def check_same_database(self) -> None:
         """Before connecting again. The other two files come and go with connections."""
@@ -60,6 +68,10 @@ def read_only_options(database: Path) -> str:
     if not exists(Path(f"{database}-wal")):
         return "immutable=1"
     return "mode=ro" if exists(Path(f"{database}-shm")) else "mode=ro&vfs=unix-none"
+
+
+def _written(files: Iterable[os.stat_result | None]) -> list[int | None]:
+    return [file.st_mtime_ns if file else None for file in files]
 
 
 def _status(path: str) -> os.stat_result | None:
