@@ -35,6 +35,7 @@ class OpenLog:
     def __init__(self, store: SqlStore, seen: Seen | None = None) -> None:
         self.store, self.lock = store, threading.RLock()
         self._kept: Callable[[str], _KeptRun] = functools.lru_cache(_RUNS_KEPT)(lambda _: _KeptRun())
+        self._shared: dict[str, object] = {}  # the cells that runs share
         self._generation = 0
         self._trust: tuple[str, Trust] | None = None
         self._trust_generation = -1
@@ -123,6 +124,7 @@ class OpenLog:
         """Take nothing in the cache to be current."""
         self._generation += 1
         self._frontier = None
+        self._shared.clear()
 
     def close(self) -> None:
         with self.lock:
@@ -157,7 +159,7 @@ class OpenLog:
     def state(self, run: str) -> State:
         kept = self._kept(run)
         if kept.state is None:
-            kept.state = State(run, self.current_trust(), StoreStorage(self.store, run))
+            kept.state = State(run, self.current_trust(), StoreStorage(self.store, run), self._shared)
         elif kept.generation != self._generation:
             kept.state.trust = self.current_trust()
             kept.state.forget()

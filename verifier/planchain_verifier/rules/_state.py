@@ -34,6 +34,7 @@ from ._params import Params
 Cell = TypeVar("Cell", bound=Model)
 T = TypeVar("T")
 Changes: TypeAlias = dict[str, Model]
+Cells: TypeAlias = dict[str, Any]  # each a model, or None if it is known to be absent
 
 SCOPED_KINDS = frozenset(("plan", "refinement", "delegation", "request", "reanchor"))
 _NOTHING_SPENT, _UNUSED_STEP, _FIRST_TURN, _NO_MARKS = Spent(), StepUse(), Turn(), RunMarks()
@@ -91,11 +92,16 @@ class Storage:
 
 @final
 class State:
-    """What it has not seen itself, it reads from its storage. Whoever owns that storage writes to it."""
+    """What it has not seen itself, it reads from its storage. Whoever owns that storage writes to it.
 
-    def __init__(self, run: str, trust: Trust, storage: Storage | None = None) -> None:
+    Other runs change the cells that they share, so those are remembered only in `shared`, which every state of one
+    storage must then be given.
+    """
+
+    def __init__(self, run: str, trust: Trust, storage: Storage | None = None, shared: Cells | None = None) -> None:
         self.run, self.trust, self.storage = run, trust, storage or Storage()
-        self.cells: dict[str, Model | None] = {}
+        self.cells: Cells = {}
+        self._shared = shared
         self.pasts: dict[bytes, Past] = {}
         self.records: dict[bytes, Signed[Record]] = {}
         self.lineages: dict[str, Lineage] = {}  # by agent, as last asked for
@@ -133,7 +139,8 @@ class State:
     def advance(self, signed: Signed[Record], stamp: Stamp, changes: Changes, reading: bytes | None = None) -> None:
         """Take on what `apply` returned. A root plan's `reading` is the run's key."""
         self._last = stamp
-        self.cells.update(changes)
+        for key, cell in changes.items():
+            self._keep(key, cell)
         if signed.record.kind == "erasure" or len(self._read) > 2 * _MOST_HELD:
             self._read.clear()
         self.pasts[signed.id] = Past.of(signed.record, stamp)
@@ -153,6 +160,8 @@ class State:
         """Keep memory bounded, however long the run. The storage must be up to date."""
         if len(self.cells) + len(self.pasts) > _MOST_HELD:
             self.forget()
+        if self._shared and len(self._shared) > _MOST_HELD:
+            self._shared.clear()
 
     def read_as(self, version: RulesVersion) -> None:
         """Judge by a variant of the run's rules version from now on."""
@@ -165,11 +174,21 @@ class State:
         return self.pasts.get(record_id) or self.storage.past(record_id)
 
     def cell(self, key: str, kind: type[Cell]) -> Cell | None:
-        # Another run may have changed a cell that they share.
-        if key not in self.cells or cells.home_of(self.run, key) != self.run:
+        cell: Cell | None
+        if key in self.cells:
+            cell = self.cells[key]
+        elif self._shared and key in self._shared:
+            cell = self._shared[key]
+        else:
             stored = self.storage.cell(key)
-            self.cells[key] = None if stored is None else kind.from_bytes(stored)
-        return cast("Cell | None", self.cells[key])
+            self._keep(key, cell := None if stored is None else kind.from_bytes(stored))
+        return cell
+
+    def _keep(self, key: str, cell: Model | None) -> None:
+        if cells.home_of(self.run, key) == self.run:
+            self.cells[key] = cell
+        elif self._shared is not None:
+            self._shared[key] = cell
 
     def read_detail(self, ref: DetailRef, read: Callable[[Detail], T]) -> T | None:
         """What `read` makes of an earlier detail, which is worked out once. None if the run's owner has erased it."""
