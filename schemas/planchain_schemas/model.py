@@ -4,7 +4,7 @@ A field at its default is left out of the encoding, so a later version can add o
 """
 
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, ValidationError
@@ -41,7 +41,7 @@ class Model(BaseModel):
     def to_map(self) -> dict[str, Any]:
         """The fields as they are written."""
         fields, written = self.__dict__, {}
-        for name, default in _layout(type(self)):
+        for name, default in _layout(type(self), *self.__pydantic_fields_set__):
             value = fields[name]
             if value is not default and (type(value) is not type(default) or value != default):
                 written[name] = value if type(value) in LEAVES else cbor.ordered(value)
@@ -65,7 +65,7 @@ class Model(BaseModel):
         return model
 
 
-@cache
-def _layout(kind: type[Model]) -> tuple[tuple[str, object], ...]:
-    fields = kind.model_fields
-    return tuple((name, fields[name].default) for name in cbor.key_order(tuple(fields)))
+@lru_cache(maxsize=1024)
+def _layout(kind: type[Model], *given: str) -> tuple[tuple[str, object], ...]:
+    """The fields that were given, in the order of their encoding. Each has its default beside it."""
+    return tuple((name, kind.model_fields[name].default) for name in cbor.key_order(given))

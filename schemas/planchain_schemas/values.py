@@ -69,7 +69,7 @@ def add(left: Number, right: Number) -> Number:
 
 
 def subtract(left: Number, right: Number) -> Number:
-    return number(_EXACT.subtract(left, right))
+    return number(left - right if type(left) is int and type(right) is int else _EXACT.subtract(left, right))
 
 
 def normalise(value: object, hide: Callable[[Value], bytes] | None = None, named: Collection[str] = ()) -> Value:

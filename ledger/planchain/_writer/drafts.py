@@ -45,8 +45,9 @@ def draft_action(
 ) -> Submission:
     call = {"tool": attempt.tool, "args": attempt.args, "fault": attempt.fault}
     detail = {"call": call, "facts": attempt.facts, **reasons}
-    action = draft(Action, signer, detail, agent=lineage.agent.id, parent=lineage.agent.head, context=context)
-    return action._replace(reading=attempt.reading, revision=lineage.revision, unsent=True)
+    agent = lineage.agent
+    signed, opened, data, *_ = draft(Action, signer, detail, agent=agent.id, parent=agent.head, context=context)
+    return Submission(signed, opened, data, attempt.reading, lineage.revision, unsent=True)
 
 
 def _signed(record: Record, signer: Signer) -> Signed[Record]:

@@ -150,20 +150,21 @@ def attempt_of(details: Details) -> Attempt:
 
 def _stamp(state: State, verdict: Verdict, clock: int, index: int, reading: bytes | None) -> Stamp:
     now = run_time(state, clock)
-    return Stamp(
-        index=index,
-        seq=state.next_seq,
-        time=now,
-        verdict=verdict.name,
-        code=verdict.code,
-        clock=clock if now - clock > MAX_CLOCK_LAG else None,
-        observed=verdict.observed,
-        reading=reading,
-        charges=verdict.charges,
-        binding=verdict.binding,
-        question=verdict.question,
-        **verdict.traces,
-    )
+    fields = {
+        "index": index,
+        "seq": state.next_seq,
+        "time": now,
+        "verdict": verdict.name,
+        "code": verdict.code,
+        "clock": clock if now - clock > MAX_CLOCK_LAG else None,
+        "observed": verdict.observed,
+        "reading": reading,
+        "charges": verdict.charges or None,
+        "binding": verdict.binding,
+        "question": verdict.question,
+    }
+    # A field that is not given costs nothing to check or to encode.
+    return Stamp.checked({name: value for name, value in fields.items() if value is not None} | {**verdict.traces})
 
 
 def _objection(
