@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from planchain_schemas import Malformed
 from planchain_schemas.limits import MAX_SOURCE_VALUES
 from planchain_schemas.values import Value, normalise
-from planchain_verifier.rules import Lineage, offer, sources_fed_by
+from planchain_verifier.rules import Lineage, offer
 
 Unwrap = Callable[[Any], object]
 
@@ -25,7 +25,7 @@ class Wrapped(NamedTuple):
 
 def offered(lineage: Lineage, tool: str, result: object) -> dict[str, tuple[bytes, ...]] | None:
     """The outcome is logged whatever the result is. One that cannot be read gives no value, which allows less."""
-    if not (fed := sources_fed_by(lineage, tool)):
+    if not (fed := lineage.tool(tool).feeds):
         return None
     found, room, left_some = {}, MAX_SOURCE_VALUES, False
     try:

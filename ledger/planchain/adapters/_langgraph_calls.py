@@ -20,7 +20,6 @@ from planchain._plans.slips import RealTools
 from planchain._runtimes.arguments import declared_arguments, steady
 from planchain._runtimes.gate import Gate
 from planchain_schemas.errors import Malformed
-from planchain_verifier.rules import sources_fed_by
 
 from ._langchain_input import hear_input
 from ._langchain_results import Returned
@@ -95,7 +94,7 @@ class GraphCall:
                 return ToolMessage(text, name=self._tool, tool_call_id=self._id)
             self._gate.check_tools(real_tools([self._request.tool]))
             run = self._gate.run
-            if self._request.tool and sources_fed_by(run._backend.lineage(run.id, recent=True), self._tool):
+            if self._request.tool and run._backend.lineage(run.id, recent=True).tool(self._tool).feeds:
                 self._request = self._request.override(tool=self._returned.noting(self._request.tool))
             call = self._judge(steady(self._arguments))
         except GraphInterrupt:

@@ -16,7 +16,7 @@ from ..narrowing._opaque import at_least, at_most, opaque_keys
 from ..narrowing._search import NOTHING
 from ..narrowing._values import Goal, Values
 from ..narrowing._work import Undecided
-from ..patterns._constraints import CallEffect, Test, compile_constraint, compile_fields, fields_test
+from ..patterns._constraints import CallEffect, Fits, Test, compile_constraint, compile_fields, fields_test
 from ..patterns._globs import glob_matcher, literal_of
 from ..patterns._patterns import shown
 from ._kind import Example, Kind
@@ -53,8 +53,16 @@ class Calls(Kind[CallRule, CallEffect]):
                 return rule
         return None
 
+    def strict_test(self, tool: str) -> Fits:
+        """Whether `strict` finds a rule, for one tool's arguments. Most tools have one rule, whose own test it is."""
+        calls = self.for_tool(tool)
+        return calls[0].args.strict if len(calls) == 1 else lambda _, effect: self.strict(effect) is not None
+
     def loose(self, effect: CallEffect) -> CallRule | None:
-        return next((rule for rule, args, _, _ in self.for_tool(effect.tool) if args.loose(effect.args, effect)), None)
+        for rule, args, _, _ in self.for_tool(effect.tool):
+            if args.loose(effect.args, effect):
+                return rule
+        return None
 
     def widenings(self, within: Sequence[Self], comparison: Comparison) -> Iterator[Example]:
         search = _Search(within, comparison, self._unicode)

@@ -23,7 +23,7 @@ from ._judge import Details, attempt_of, judge, open_details
 from ._lineage import CONNECT_TOOL, OWN_CONTRACTS, REQUEST_TOOL, SHELL_TOOL, CompiledPlan, Lineage, amend
 from ._memory import item_digest
 from ._narrowing import Proof, allowed_throughout, limits, prove
-from ._origins import offer, sources_fed_by, with_origins
+from ._origins import offer, with_origins
 from ._params import (
     Params,
     Terms,
@@ -57,7 +57,7 @@ __all__ = [
     "bind_rule", "can_ever_run", "changes_nothing", "check_params", "covered_writes", "decide", "effect_objections",
     "exhausted_budgets", "fault_objection", "filled", "finished_key", "hide", "home_of", "item_digest", "judge",
     "limit_uses", "limits", "mark", "named_variables", "offer", "open_details", "owner_prefix", "plan_objections",
-    "prove", "questions_key", "runs_outside", "shares_state", "shown_tally", "sources_fed_by", "spent_key",
+    "prove", "questions_key", "runs_outside", "shares_state", "shown_tally", "spent_key",
     "steps_used", "stopped", "strictest", "subject_digest", "task_objections", "unused_approval", "verdict_name",
     "waiting_question", "with_constraints", "with_limit", "with_origins", "with_rules", "with_texts",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """A call that an agent attempts, and the effects by which plans judge it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ class Attempt(NamedTuple):
     @property
     def by_name(self) -> CallEffect:
         if (reading := self.reading) is None:
-            return CallEffect(self.tool, self.args, {}, {}, origins=self.origins)
+            return CallEffect(self.tool, self.args, {}, {}, None, None, self.origins)
         paths = reading.paths
         if paths and self._worktrees:
             paths = {text: twinned(path, self._worktrees) for text, path in paths.items()}
@@ -56,12 +56,15 @@ class Attempt(NamedTuple):
             return effects
         return tuple(twinned(effect, worktrees) if isinstance(effect, PathEffect) else effect for effect in effects)
 
-    def reached_by(self, effect: Subject) -> Iterator[Subject]:
+    def reached_by(self, effect: Subject) -> Iterable[Subject]:
         """A recursive effect counts for its path and for what exists beneath it."""
-        yield effect
         if not isinstance(effect, PathEffect) or effect.beneath is None:
-            return
-        names = self.facts.beneath.get(effect.beneath) if self.facts and self.facts.beneath else None
+            return (effect,)
+        return self._with_contents(effect, effect.beneath)
+
+    def _with_contents(self, effect: PathEffect, listing: str) -> Iterator[Subject]:
+        yield effect
+        names = self.facts.beneath.get(listing) if self.facts and self.facts.beneath else None
         if names is None:
             raise Invalid("missing_detail", "an effect counts for a folder's contents, which the facts do not list")
         for name in names:
@@ -69,8 +72,10 @@ class Attempt(NamedTuple):
 
     def count_reached(self, effect: Subject, fits: Callable[[Subject], object]) -> int:
         """How many of those fit. In a sample, one name stands for several."""
+        if not isinstance(effect, PathEffect):
+            return 1 if fits(effect) else 0
         counts = self.facts.counts if self.facts and self.facts.counts else {}
-        sample = counts.get(effect.beneath or "", ()) if isinstance(effect, PathEffect) else ()
+        sample = counts.get(effect.beneath or "", ())
         sizes = chain([1], sample, repeat(1))
         return sum(size for reached, size in zip(self.reached_by(effect), sizes, strict=False) if fits(reached))
 

@@ -27,6 +27,7 @@ _PRECEDENCE: tuple[Code, ...] = (
     "superseded", "too_large", "unreadable", "denied", "out_of_scope", "out_of_order", "closed", "over_limit",
     "no_task", "off_task", "needs_approval",
 )  # fmt: skip
+_ALLOWED = Verdict("ok")
 
 
 def decide(
@@ -46,22 +47,28 @@ def decide(
     attempt = with_origins(state, lineage, attempt)
     recalled = recalled_marks(state, lineage, attempt.tool, attempt.args, claimed)
     unread = fault_objection(lineage, attempt)
-    elsewhere = Elsewhere(recalled, claimed.full if claimed else ())
-    charges, step_objections, full = charge_steps(
-        state, lineage, attempt, elsewhere, clock, might_be_any=bool(unread and unread.asks)
-    )
     objections = [
         *filter(
             None, [superseded(lineage, parent), _outdated(state, lineage, attempt), too_many_values(lineage, attempt)]
         ),
         *plan_objections(lineage, attempt),
-        *filter(None, [unread]),
-        *step_objections,
-        *exhausted_budgets(state, lineage),
-        *task_objections(state, lineage, attempt),
     ]
+    if unread:
+        objections.append(unread)
+    charges: tuple[Charge, ...] = ()
+    full: tuple[str, ...] = ()
+    if lineage.steps:
+        elsewhere = Elsewhere(recalled, claimed.full if claimed else ())
+        charges, step_objections, full = charge_steps(
+            state, lineage, attempt, elsewhere, clock, might_be_any=bool(unread and unread.asks)
+        )
+        objections += step_objections
+    if lineage.budgeted:
+        objections += exhausted_budgets(state, lineage)
+    if lineage.tasks or lineage.needing_task:
+        objections += task_objections(state, lineage, attempt)
     if not objections:
-        verdict = Verdict("ok", charges=charges)
+        verdict = Verdict("ok", None, charges) if charges else _ALLOWED
     elif lineage.root.observe:
         verdict = _observed(objections, charges)
     elif (first := strictest(objections)).asks:
@@ -137,9 +144,8 @@ def _outdated(state: State, lineage: Lineage, attempt: Attempt) -> Finding | Non
     return None
 
 
-def _protection(lineage: Lineage, effect: Subject) -> Iterator[Finding]:
-    if rule := lineage.protected.loose(effect):
-        yield Finding("denied", rule=rule, subject=effect)
+def _protection(lineage: Lineage, effect: Subject) -> tuple[Finding, ...]:
+    return (Finding("denied", rule=rule, subject=effect),) if (rule := lineage.protected.loose(effect)) else ()
 
 
 def _observed(objections: list[Finding], charges: tuple[Charge, ...]) -> Verdict:

@@ -64,8 +64,9 @@ def secret_arguments(lineage: Lineage, tool: str, args: Mapping[str, Value]) -> 
 
 def _misdirected(lineage: Lineage, tool: str, args: Mapping[str, Value]) -> frozenset[str]:
     """Other tools' secrets in a call that the plan refuses, as when a model writes `Login` for `login`."""
-    named = lineage.secret_names.intersection(args) if lineage.version.suspects_secrets else frozenset()
-    if not named or lineage.contract(tool):
+    if not (lineage.secret_names and lineage.version.suspects_secrets):
+        return frozenset()
+    if not (named := lineage.secret_names.intersection(args)) or lineage.contract(tool):
         return frozenset()
     is_refused = any(not finding.asks for finding in plan_objections(lineage, Attempt(tool, dict(args))))
     return named - lineage.tool(tool).arguments_read if is_refused else frozenset()
@@ -81,7 +82,7 @@ def _lacks_secret(view: ToolView, args: Mapping[str, Value]) -> Malformed:
 
 def _need_not_be_kept(lineage: Lineage, value: Value) -> bool:
     """A source must be able to tell that the run has sent a short value, even beside a long one."""
-    return is_long(value) and not (lineage.root.sources and any(True for _ in plain_values(value, lineage.version)))
+    return is_long(value) and not (lineage.root.sources and any(True for _ in plain_values(value)))
 
 
 def _may_ask(lineage: Lineage, tool: str, args: dict[str, Value]) -> bool:

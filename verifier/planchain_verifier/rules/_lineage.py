@@ -17,6 +17,7 @@ from ..kinds._rule_set import RuleSet
 from ..log import Signed
 from ..narrowing._opaque import opaque_keys
 from ..patterns._constraints import PRESENT, READ_KINDS, texts_to_read
+from ..patterns._globs import glob_matcher
 from ._cells import Agent, Turn, step_key
 from ._params import Params, bind
 
@@ -138,6 +139,12 @@ class ToolView:
         self.fields_named = {
             name for test in tests for part in test.walk() if part.kind == "fields" for name in part.data.named
         }
+        self.allowed_by = [(plan, plan.allow.calls.strict_test(tool)) for plan in reversed(lineage.plans)]
+        fed = (
+            (name, [path for glob, paths in tools.items() if glob_matcher(glob)(tool) for path in paths])
+            for name, tools in sorted((lineage.root.sources or {}).items())
+        )
+        self.feeds = {name: paths for name, paths in fed if paths}  # by source: the paths into this tool's result
         # The arguments whose values can change the answer.
         self.arguments_read = {
             name for test in tests for name, inner in test.data.named.items() if inner.present is not PRESENT
@@ -230,6 +237,9 @@ class Lineage:
 
     def not_allowing(self, effect: Subject) -> list[CompiledPlan]:
         """The plans whose `allow` lacks the effect. The latest is first, as the one that the agent will recognise."""
+        if effect.kind == "call":
+            args = effect.args
+            return [plan for plan, fits in self.tool(effect.tool).allowed_by if not fits(args, effect)]
         return [plan for plan in reversed(self.plans) if not plan.allow.strict(effect)]
 
     @cached_property

@@ -21,7 +21,6 @@ from planchain_schemas.values import DIGEST_BYTES, Value
 
 from .._versions import RulesVersion
 from ..log import Absent
-from ..patterns._globs import glob_matcher
 from ..patterns._words import Words
 from ._attempt import Attempt
 from ._cells import DetailRef, hearing_key, sent_key, taken_key
@@ -94,26 +93,17 @@ def last_words(state: State, lineage: Lineage) -> str:
     return ""
 
 
-def sources_fed_by(lineage: Lineage, tool: str) -> dict[str, list[str]]:
-    """By source: the paths that it follows into this tool's result."""
-    fed = {
-        name: [path for glob, paths in tools.items() if glob_matcher(glob)(tool) for path in paths]
-        for name, tools in sorted((lineage.root.sources or {}).items())
-    }
-    return {name: paths for name, paths in fed.items() if paths}
-
-
-def plain_values(value: Value, version: RulesVersion) -> Iterator[Value]:
-    """Each text and number in a value that a source could take, at any depth and with map keys, in one spelling."""
+def plain_values(value: Value) -> Iterator[Value]:
+    """Each text and number in a value that a source could take, at any depth and with map keys, without spaces."""
     if isinstance(value, dict):
         value = [*value, *value.values()]
     if isinstance(value, list):
         for item in value:
-            yield from plain_values(item, version)
+            yield from plain_values(item)
     elif type(value) is str:
         for text in chain([value], _json_values(value)):
             if len(text := without_spaces(text)) <= MAX_SOURCE_VALUE:
-                yield _spelled(text, version)
+                yield text
     elif type(value) in (int, Decimal):
         yield value
 
@@ -136,7 +126,7 @@ def _spelled(value: Value, version: RulesVersion) -> Value:
 
 def sent_digests(state: State, lineage: Lineage, args: dict[str, Value]) -> tuple[bytes, ...]:
     """What a call sends, which no source will take afterwards. Only an observed call can be past the limit."""
-    values = islice(plain_values([*args.values()], lineage.version), MAX_SOURCE_VALUES)
+    values = islice(plain_values([*args.values()]), MAX_SOURCE_VALUES)
     return tuple(sorted({keyed(state.key, "sent", _blind(lineage, value)) for value in values}))
 
 
@@ -145,7 +135,7 @@ def offer(lineage: Lineage, values: Iterable[Value]) -> tuple[bytes, ...]:
     takeable = (
         it for it in values if type(it) in (int, Decimal) or (type(it) is str and 0 < len(it) <= MAX_SOURCE_VALUE)
     )
-    pairs = (_exact(lineage, it) + _blind(lineage, _spelled(it, lineage.version)) for it in takeable)
+    pairs = (_exact(lineage, it) + _blind(lineage, it) for it in takeable)
     return tuple(dict.fromkeys(pairs))
 
 
@@ -170,7 +160,8 @@ def _exact(lineage: Lineage, value: Value) -> bytes:
     return hmac.digest(lineage.plans[0].id, cbor.encode(("value", value)), "sha256")
 
 
-def _blind(lineage: Lineage, spelled: Value) -> bytes:
+def _blind(lineage: Lineage, value: Value) -> bytes:
+    spelled = _spelled(value, lineage.version)
     return hmac.digest(lineage.plans[0].id, cbor.encode(("spelling", spelled)), "sha256")
 
 

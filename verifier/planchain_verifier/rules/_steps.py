@@ -62,8 +62,6 @@ def charge_steps(
     """The charge to each step that the call matches, or with `might_be_any` to all; what the steps object to; and the
     names of the shared ones that have no room.
     """
-    if not lineage.steps:
-        return (), [], ()
     used, now = steps_used(lineage, attempt), run_time(state, clock)
     matched = (step for step in lineage.steps if step.key in used)
     checks = [_StepCheck(state, lineage, used, elsewhere, step, attempt.args, now) for step in matched]

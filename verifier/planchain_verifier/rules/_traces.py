@@ -8,7 +8,7 @@ from planchain_schemas.limits import MAX_SOURCE_VALUES
 from ._attempt import Attempt
 from ._lineage import Lineage
 from ._memory import stored_items
-from ._origins import plain_values, sent_digests, sources_fed_by
+from ._origins import plain_values, sent_digests
 from ._state import State
 from ._verdicts import Finding, Verdict
 
@@ -16,9 +16,9 @@ TRACES = ("files", "sent", "feeds", "taken", "stored", "recalled", "full")
 
 
 def too_many_values(lineage: Lineage, attempt: Attempt) -> Finding | None:
-    if lineage.root.sources and any(
-        True for _ in islice(plain_values([*attempt.args.values()], lineage.version), MAX_SOURCE_VALUES, None)
-    ):
+    if not lineage.root.sources:
+        return None
+    if next(islice(plain_values([*attempt.args.values()]), MAX_SOURCE_VALUES, None), None) is not None:
         return Finding("too_large", f"In a run with sources, a call may send {MAX_SOURCE_VALUES:,} values")
     return None
 
@@ -32,6 +32,6 @@ def with_traces(state: State, lineage: Lineage, attempt: Attempt, verdict: Verdi
         if lineage.root.sources:
             traces |= {
                 "sent": sent_digests(state, lineage, attempt.args),
-                "feeds": [*sources_fed_by(lineage, attempt.tool)],
+                "feeds": [*lineage.tool(attempt.tool).feeds],
             }
     return verdict._replace(traces=traces)

@@ -84,7 +84,8 @@ class _Shortcut:
             return await self._app(scope, receive, send)
         route = scope["route"] = scope["app"].state.submit
         response = await route.endpoint(Request(scope, receive))
-        return await response(scope, receive, send)
+        await response(scope, receive, send)
+        return None
 
 
 def build_app(service: Service, rate: float) -> FastAPI:
