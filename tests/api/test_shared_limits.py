@@ -257,3 +257,12 @@ def test_a_call_is_too_old_to_give_back_once_its_count_has_moved_on(monkeypatch,
     assert not run.check("refund")
     run.finish(decisions[1], ok=False, undone=True)
     assert run.check("refund")
+
+
+def test_a_count_that_one_handle_remembers_gives_way_to_anothers_charge(start, ledger, clock):
+    first, second = start(**DAILY), start(**DAILY)
+    with open_ledger(ledger._folder, clock) as other:
+        assert refund(first, 100) and refund(second, 100) and first.check("refund", {"customer": "ann", "amount": 100})
+        assert refund(other.resume(second.id), 1)
+    assert first.check("refund", {"customer": "ann", "amount": 100}).code == refund(first, 100).code == "over_limit"
+    assert refund(second, 99) and not refund(first, 1)
