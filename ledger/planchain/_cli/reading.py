@@ -21,7 +21,7 @@ from planchain_verifier.log import Invalid, Trust
 
 from .inputs import output_file, read_trust
 from .locations import Location, open_ledger
-from .output import emit, note, say, say_lines, wants_json, warn
+from .output import emit, note, progress_bar, say, say_lines, wants_json, warn
 
 PANEL = "Read a ledger"
 
@@ -155,6 +155,39 @@ def _raise_fault(source: Source) -> None:
         raise PlanchainError(fault.cause) if fault.code == "not_an_export" else fault
 
 
+def replay(
+    candidate: Annotated[Path, typer.Argument(metavar="PLAN", help="The plan file to try.")],
+    since: Since = None,
+    until: Until = None,
+    run: RunOption = None,
+    plan: Annotated[
+        str | None,
+        typer.Option(
+            metavar="GLOB", help="The goal or file name of the plans that it would replace. Default: its own."
+        ),
+    ] = None,
+    each: Annotated[int, typer.Option(metavar="N", min=0, help="How many calls to list for each rule.")] = 10,
+    location: Location = None,
+    export: ExportFile = None,
+    trust: TrustFile = None,
+) -> None:
+    """Judge logged calls again under a new plan, and list the verdicts that would change. Nothing is logged.
+
+    Example: planchain replay tighter.yaml --since 7d
+    """
+    from planchain._views.replay import replaying
+    from planchain._views.replay.candidate import Candidate
+    from planchain._views.replay.terminal import replay_lines
+
+    with _reading(location, export, trust) as source:
+        if run is not None:
+            source.root(run)
+        query = period(source, since, until)._replace(run=run)
+        changes = replaying.replay(source, Candidate(candidate, source.now()), query, plan, each, progress_bar)
+        emit(changes.plain() | {"assurance": source.assurance.status})
+        say_lines(replay_lines(changes))
+
+
 @contextmanager
 def _reading(
     location: str | None, export: Path | None, trust: Path | None, run: str | None = None, *, for_page: bool = False
@@ -199,4 +232,4 @@ def _source(
             yield ExportSource(copy, trust or ledger._backend.trust(), own_keys=trust is None)
 
 
-commands = [show, log, explain, report]
+commands = [show, log, explain, report, replay]

@@ -52,6 +52,7 @@ class Disk:
         self._crowded = set(facts.crowded)
         self._counts = facts.counts or {}
         self.confined = facts.confined
+        self.lacked_answer = False
         self._candidates = dict(facts.candidates or {})
         self._git_extras = dict(facts.git_extras or {})
 
@@ -106,9 +107,9 @@ class Disk:
             raise _unknown(key)
         return names
 
-    @staticmethod
-    def _answer(answers: Mapping[str, _Answer], key: str) -> _Answer:
+    def _answer(self, answers: Mapping[str, _Answer], key: str) -> _Answer:
         if key not in answers:
+            self.lacked_answer = True
             raise _unknown(key)
         return answers[key]
 

@@ -10,7 +10,7 @@ from planchain_verifier.rules import Finding, Lineage
 from .entries import LogEntry
 
 
-class _UnsafeTrust(Trust):
+class UnsafeTrust(Trust):
     """Takes any key for the owner's. Whether a signer had the right is for the audit to say."""
 
     def owner(self, key_id: str, index: int) -> str:
@@ -35,7 +35,7 @@ class _OwnPart:
 
 class Fold:
     def __init__(self, run: str, scratch: Scratch | None = None) -> None:
-        self._replay = Replay(_UnsafeTrust(), scratch and _OwnPart(scratch, run))
+        self._replay = Replay(UnsafeTrust(), scratch and _OwnPart(scratch, run))
         self.state = self._replay.state(run)
 
     def lineage(self, entry: LogEntry) -> Lineage:

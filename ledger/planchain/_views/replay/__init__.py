@@ -1,0 +1,1 @@
+"""Judging logged calls again under a candidate plan, with the verifier's own rules and state."""
