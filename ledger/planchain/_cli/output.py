@@ -1,6 +1,8 @@
 """Printing for people and for programs. Data goes to stdout, diagnostics to stderr, and users' text stays text."""
 
+import codecs
 import contextlib
+import csv
 import dataclasses
 import datetime
 import json
@@ -95,6 +97,12 @@ def print_file(content: str, /, **data: object) -> None:
     emit(data)
     if not wants_json():
         typer.echo(content.encode(), nl=False)
+
+
+def print_csv(rows: Iterable[Iterable[object]]) -> None:
+    """As UTF-8, whatever the terminal's encoding. Only numbers go without quotes."""
+    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(rows)
 
 
 def note(message: str) -> None:

@@ -1,35 +1,43 @@
 """Commands that read a ledger or an export."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from shutil import copyfileobj
-from tempfile import TemporaryFile
 from typing import Annotated
 
 import typer
 
 from planchain._errors import PlanchainError
+from planchain._scratch import Scratch
 from planchain._views.history import explanation
+from planchain._views.history.call_rows import csv_rows, table_rows
+from planchain._views.history.calls import TABLES, Search
+from planchain._views.history.conditions import Conditions
+from planchain._views.history.entries import counted
 from planchain._views.history.report import Labels, Report
 from planchain._views.history.selection import period, select
-from planchain._views.history.sources import ExportSource, LiveSource, Source
+from planchain._views.history.sources import ExportSource
 from planchain._views.history.story import Recent, told
 from planchain._views.history.story_lines import CALLS_SHOWN, story_lines
 from planchain._views.history.terminal import explanation_lines, log_line, report_lines, run_rows, table_lines
-from planchain_verifier.log import Invalid, Trust
+from planchain_verifier.log import Invalid
 
-from .inputs import output_file, read_trust
-from .locations import Location, open_ledger
-from .output import emit, note, progress_bar, say, say_lines, wants_json, warn
+from .inputs import output_file
+from .locations import Location
+from .output import emit, note, print_csv, say, say_lines, wants_json, warn
+from .sources import (
+    AgentOption,
+    Checkpoints,
+    During,
+    ExportFile,
+    RunOption,
+    Since,
+    TrustFile,
+    Until,
+    open_source,
+    raise_fault,
+)
 
 PANEL = "Read a ledger"
-
-ExportFile = Annotated[Path | None, typer.Option("--export", metavar="FILE", help="Read an export, not a ledger.")]
-TrustFile = Annotated[Path | None, typer.Option("--trust", metavar="FILE", help="Audit first, under these keys.")]
-RunOption = Annotated[str | None, typer.Option("--run", help="Only this run.")]
-Since = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2h, yesterday or 2030-01-31 14:00.")]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="A date alone includes that day.")]
 
 
 def show(
@@ -38,12 +46,13 @@ def show(
     location: Location = None,
     export: ExportFile = None,
     trust: TrustFile = None,
+    checkpoint: Checkpoints = None,
 ) -> None:
     """Tell a run's story: its plans, what the user asked, and what the agent did or was stopped from doing.
 
     Example: planchain show PR-42
     """
-    with _reading(location, export, trust) as source:
+    with open_source(location, export, trust, checkpoint) as source:
         now, assurance = source.now(), {"assurance": source.assurance.status}
         if run is not None:
             story = told(source, run.partition("/")[0], CALLS_SHOWN)
@@ -62,39 +71,112 @@ def show(
 
 
 def log(
+    named_run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run, or RUN/DELEGATE.")] = None,
     run: RunOption = None,
-    agent: Annotated[str | None, typer.Option(help="An agent's id, such as PR-42/tester, or its name.")] = None,
+    agent: AgentOption = None,
     tool: Annotated[str | None, typer.Option(help="Only calls of this tool.")] = None,
     verdict: Annotated[str | None, typer.Option(help="allow, ask or deny.")] = None,
     kind: Annotated[list[str] | None, typer.Option(help="A kind of record, such as action or refinement.")] = None,
     since: Since = None,
     until: Until = None,
+    during: During = None,
     last: Annotated[int | None, typer.Option("--last", "-n", min=0, max=10**9, help="Only the last N.")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new entries.")] = False,
     location: Location = None,
     export: ExportFile = None,
     trust: TrustFile = None,
+    checkpoint: Checkpoints = None,
 ) -> None:
     """Print the entries, oldest first. With --json, each is one line.
 
     Example: planchain log --verdict deny --since yesterday
     """
-    if follow and (export or trust or until):
-        raise PlanchainError("--follow reads a live ledger as it grows, so it takes no --export, --trust or --until")
-    with _reading(location, export, trust) as source:
+    if follow and (export or trust or checkpoint or until or during):
+        raise PlanchainError(
+            "--follow reads a live ledger as it grows, so it takes no --export, --trust, --checkpoint or --until"
+        )
+    if None not in (named_run, run):
+        raise PlanchainError("give RUN or --run, not both")
+    run = run if named_run is None else named_run
+    with open_source(location, export, trust, checkpoint) as source:
         chosen = select(
-            source, run=run, agent=agent, tool=tool, verdict=verdict, kinds=kind or [], since=since, until=until
+            source,
+            run=run,
+            agent=agent,
+            tool=tool,
+            verdict=verdict,
+            kinds=kind or [],
+            since=since,
+            until=until,
+            during=during,
         )
         if run and not follow:
             source.root(run.partition("/")[0])
         entry = None
         for entry in chosen.follow(source, last) if follow else chosen.read(source, last):
+            people = source.people(entry.record.run)
             if wants_json():
-                emit(entry.plain())
+                name = people.name(entry.signed.signer)
+                emit(entry.plain() | ({"signer_name": name} if name else {}))
             else:
-                say(*log_line(entry))
+                say(*log_line(entry, people))
         if entry is None:
             note("No entry matches.")
+
+
+def calls(
+    tool: Annotated[str, typer.Argument(metavar="[TOOL]", help="A tool's name, or a glob.")] = "*",
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION", help="Such as 'amount > 100', or ARG=CONSTRAINT as in a plan. Repeatable."),
+    ] = None,
+    verdict: Annotated[str, typer.Option(help="allow, ask, deny or any.")] = "allow",
+    run: RunOption = None,
+    agent: AgentOption = None,
+    since: Since = None,
+    until: Until = None,
+    during: During = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet.")] = False,
+    location: Location = None,
+    export: ExportFile = None,
+    trust: TrustFile = None,
+    checkpoint: Checkpoints = None,
+) -> None:
+    """Find calls by their arguments, with who approved each and how it ended. With --json, each is one line.
+
+    Example: planchain calls refund --where 'amount > 100' --during "last month" --csv
+    """
+    if as_csv and wants_json():
+        raise PlanchainError("give --csv or --json, not both")
+    conditions, wanted = Conditions(tool, where or []), None if verdict.lower() == "any" else verdict
+    with open_source(location, export, trust, checkpoint) as source, Scratch(*TABLES) as scratch:
+        chosen = select(
+            source,
+            run=run,
+            agent=agent,
+            tool=None,
+            verdict=wanted,
+            kinds=["action"],
+            since=since,
+            until=until,
+            during=during,
+        )
+        if run:
+            source.root(run.partition("/")[0])
+        search = Search(source, chosen, conditions, scratch)
+        if as_csv:
+            print_csv(csv_rows(search.found(), conditions.arguments))
+        elif wants_json():
+            for found in search.found():
+                emit(found.plain())
+        elif len(rows := list(table_rows(search.found()))) > 1:
+            say_lines(table_lines(rows))
+            if any(row[3].startswith("? ") for row in rows):
+                note("A call marked ? may meet the conditions: its value is hidden, or of another type or spelling.")
+        else:
+            note("No call matches.")
+        if search.erased:
+            warn(f"{counted(search.erased, 'erased call')} of this period could not be searched")
 
 
 def explain(
@@ -103,6 +185,7 @@ def explain(
     location: Location = None,
     export: ExportFile = None,
     trust: TrustFile = None,
+    checkpoint: Checkpoints = None,
 ) -> None:
     """Say what a call was, which rule decided it, under whose authority, why, and how it ended.
 
@@ -110,7 +193,7 @@ def explain(
     """
     if (id is None) == (entry is None):
         raise PlanchainError("give either an ID or --entry N; `planchain log` lists the ids")
-    with _reading(location, export, trust) as source:
+    with open_source(location, export, trust, checkpoint) as source:
         found = explanation.explain(source, source.find(id or "") if entry is None else source.at(entry))
         emit(found.plain() | {"assurance": source.assurance.status})
         say_lines(explanation_lines(found))
@@ -123,17 +206,19 @@ def report(
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Only this model.")] = None,
     since: Since = None,
     until: Until = None,
+    during: During = None,
     location: Location = None,
     export: ExportFile = None,
     trust: TrustFile = None,
+    checkpoint: Checkpoints = None,
 ) -> None:
     """Total the runs that started in a period, by task class and model, or draw them on a page.
 
     Example: planchain report --since "7 days ago" --html week.html
     """
     page = html and output_file(html, "page")
-    with _reading(location, export, trust, run, for_page=html is not None) as source:
-        query, labels = period(source, since, until)._replace(run=run), Labels(task_class, model)
+    with open_source(location, export, trust, checkpoint, run, for_page=html is not None) as source:
+        query, labels = period(source, since, until, during)._replace(run=run), Labels(task_class, model)
         if run is not None and not source.assurance.fault:
             with suppress(*[Invalid] if page else []):  # the page will show the damage
                 source.root(run)
@@ -142,7 +227,7 @@ def report(
 
             totals = write_report(page, source, query, labels)
             note(f"Wrote {html}.")
-            _raise_fault(source)
+            raise_fault(source)
         else:
             totals = Report(source.entries(query._replace(until=None)), query, labels)
         emit(totals.plain() | {"assurance": source.assurance.status})
@@ -150,86 +235,4 @@ def report(
             say_lines(report_lines(totals))
 
 
-def _raise_fault(source: Source) -> None:
-    if fault := source.assurance.fault:
-        raise PlanchainError(fault.cause) if fault.code == "not_an_export" else fault
-
-
-def replay(
-    candidate: Annotated[Path, typer.Argument(metavar="PLAN", help="The plan file to try.")],
-    since: Since = None,
-    until: Until = None,
-    run: RunOption = None,
-    plan: Annotated[
-        str | None,
-        typer.Option(
-            metavar="GLOB", help="The goal or file name of the plans that it would replace. Default: its own."
-        ),
-    ] = None,
-    each: Annotated[int, typer.Option(metavar="N", min=0, help="How many calls to list for each rule.")] = 10,
-    location: Location = None,
-    export: ExportFile = None,
-    trust: TrustFile = None,
-) -> None:
-    """Judge logged calls again under a new plan, and list the verdicts that would change. Nothing is logged.
-
-    Example: planchain replay tighter.yaml --since 7d
-    """
-    from planchain._views.replay import replaying
-    from planchain._views.replay.candidate import Candidate
-    from planchain._views.replay.terminal import replay_lines
-
-    with _reading(location, export, trust) as source:
-        if run is not None:
-            source.root(run)
-        query = period(source, since, until)._replace(run=run)
-        changes = replaying.replay(source, Candidate(candidate, source.now()), query, plan, each, progress_bar)
-        emit(changes.plain() | {"assurance": source.assurance.status})
-        say_lines(replay_lines(changes))
-
-
-@contextmanager
-def _reading(
-    location: str | None, export: Path | None, trust: Path | None, run: str | None = None, *, for_page: bool = False
-) -> Iterator[Source]:
-    """A page states the audit's result, so for one there is always an audit, and a failed one is no reason to stop."""
-    with _source(location, export, read_trust(trust) if trust else None, run, audited=for_page) as source:
-        assurance = source.assurance
-        if not for_page:
-            _raise_fault(source)
-        if assurance.status == "unverified":
-            warn(assurance.sentence)
-        elif assurance.audit:
-            note(f"Audit passed. {assurance.sentence}")
-            for caveat in assurance.audit.unchecked.values():
-                note(f"Not checked: {caveat}")
-        yield source
-
-
-@contextmanager
-def _source(
-    location: str | None, export: Path | None, trust: Trust | None, run: str | None, *, audited: bool
-) -> Iterator[Source]:
-    """What is audited is a private copy, so that nobody can change it between the audit and the reading."""
-
-    if export is not None:
-        if location is not None:
-            raise PlanchainError("give --ledger or --export, not both")
-        with export.open("rb") as file:
-            if trust is None and file.seekable():
-                yield ExportSource(file, None)
-                return
-            with TemporaryFile() as copy:
-                copyfileobj(file, copy)
-                yield ExportSource(copy, trust)
-        return
-    with open_ledger(location) as ledger:
-        if trust is None and not audited:
-            yield LiveSource(ledger._backend)
-            return
-        with TemporaryFile() as copy:
-            copy.writelines(ledger._backend.export(run))
-            yield ExportSource(copy, trust or ledger._backend.trust(), own_keys=trust is None)
-
-
-commands = [show, log, explain, report, replay]
+commands = [show, log, calls, explain, report]

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from planchain._cli.reading import _reading
+from planchain._cli.sources import open_source
 from planchain._writer.stores import Query
 from planchain_verifier.log import Export, export_chunks
 from support import stories
@@ -111,7 +111,7 @@ def test_another_ledgers_keys_fail_the_audit(drift, fleet, tmp_path):
 
 def test_an_export_that_changes_after_its_audit_is_read_as_it_was(drift, fleet, tmp_path):
     (export := tmp_path / "log.export").write_bytes(drift.export.read_bytes())
-    with _reading(None, export, drift.trust) as source:
+    with open_source(None, export, drift.trust, None) as source:
         export.write_bytes(fleet.export.read_bytes())
         assert {entry.record.run for entry in source.entries(Query())} == {"PR-42"}
 

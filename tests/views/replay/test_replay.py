@@ -186,6 +186,7 @@ def test_each_run_keeps_its_parameters(ledger, replay):
     for customer, total in (("kim-1041", 50), ("lee-2052", 500), ("max-3063", 50)):
         run = ledger.start(plan("any", total="number"), params={"customer": customer, "total": total}, subject=customer)
         calls.append(refund(run.delegate("helper"), 80, customer))
+    run.close()
     ledger.erase(subject="max-3063")
     result = replay(plan({"max": {"param": "total"}}, total="number"))
     assert (changed(result), result["judged"], result["unjudged"][0]["count"]) == ({calls[0].id: "deny"}, 2, 1)

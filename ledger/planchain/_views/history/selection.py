@@ -1,4 +1,4 @@
-"""Which entries `log` prints."""
+"""Which entries `log` and `calls` print."""
 
 import time
 from collections.abc import Iterator
@@ -51,6 +51,7 @@ def select(
     kinds: list[str],
     since: str | None,
     until: str | None,
+    during: str | None = None,
 ) -> Selection:
     if "" in (run, agent):
         raise PlanchainError("--run and --agent cannot be empty")
@@ -63,12 +64,19 @@ def select(
     if verdict == "allow" and not chosen:  # every outcome and report is stamped `allow` too
         chosen = ("action",)
     whole_id = agent if agent and "/" in agent else None
-    query = period(source, since, until)._replace(run=run, agent=whole_id, tool=tool, verdict=verdict, kinds=chosen)
+    query = period(source, since, until, during)._replace(
+        run=run, agent=whole_id, tool=tool, verdict=verdict, kinds=chosen
+    )
     return Selection(query, None if whole_id else agent)
 
 
-def period(source: Source, since: str | None, until: str | None) -> Query:
+def period(source: Source, since: str | None, until: str | None, during: str | None = None) -> Query:
     now = source.now()
+    if during is not None:
+        if since is not None or until is not None:
+            raise PlanchainError("--during takes the place of --since and --until")
+        first, last = read_time(during, now), read_time(during, now, end=True)
+        return Query(since=first, until=last if last > first else None)  # a duration runs until now
     start = None if since is None else read_time(since, now)
     end = None if until is None else read_time(until, now, end=True)
     if start is not None and end is not None and start > end:

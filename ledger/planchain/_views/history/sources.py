@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from time import time
-from typing import IO, Literal, NamedTuple
+from typing import IO, Literal, NamedTuple, cast
 
+from planchain._approvals.people import People
 from planchain._errors import LedgerError, PlanchainError
 from planchain._scratch import Scratch
 from planchain._writer.backend import Backend, check_id
 from planchain._writer.stores import Query
+from planchain_schemas.records import Plan
 from planchain_verifier.auditing import Audit, audit
 from planchain_verifier.log import Export, Invalid, Trust
 
@@ -69,6 +72,10 @@ class Source(ABC):
         cited = (entry for entry in self.entries(Query()) if entry.signed.id in ids)
         return {entry.signed.id: entry for entry in islice(cited, len(ids))}
 
+    @abstractmethod
+    def people(self, run: str) -> People:
+        """The names of a run of which an entry has been read."""
+
     def now(self) -> int:
         return int(time() * 1000)
 
@@ -88,6 +95,10 @@ class LiveSource(Source):
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self.trust, self.assurance = backend, backend.trust(), Assurance("live")
+        self._people = lru_cache(1024)(lambda run: _people_of(self.root(run), self.trust))
+
+    def people(self, run: str) -> People:
+        return self._people(run)
 
     def entries(self, query: Query) -> Iterator[LogEntry]:
         return (LogEntry(row.stored) for row in self.backend.rows(query))
@@ -116,7 +127,10 @@ class LiveSource(Source):
 class ExportSource(Source):
     """Each query is one pass over the file, so only one may be under way at a time."""
 
-    def __init__(self, file: IO[bytes], trust: Trust | None, *, own_keys: bool = False) -> None:
+    def __init__(
+        self, file: IO[bytes], trust: Trust | None, *, own_keys: bool = False, checkpoints: Sequence[str] = ()
+    ) -> None:
+        self._unnamed, self._named = People(trust), dict[str, People]()  # by run, where its plan has names
         self._file, self.trust, self.assurance = file, trust, Assurance("unverified")
         self.run: str | None = None  # if it is one run's export
         try:
@@ -128,7 +142,7 @@ class ExportSource(Source):
             file.seek(0)
             try:
                 with Scratch() as scratch:
-                    result = audit(file, trust, scratch=scratch)
+                    result = audit(file, trust, checkpoints=checkpoints, scratch=scratch)
                 self.assurance = Assurance("self_checked" if own_keys else "verified", result)
             except Invalid as error:
                 self.assurance = Assurance("failed", fault=error)
@@ -160,15 +174,24 @@ class ExportSource(Source):
                 entry = LogEntry(stored)
                 if ends and entry.stamp.index >= min(ends):
                     return
+                if isinstance(plan := entry.record, Plan) and (plan.names or plan.owner_name):
+                    self._named[plan.run] = _people_of(entry, self.trust)
                 if _matches(query, entry):
                     yield entry
         except Invalid:
             if fault is None:  # otherwise the audit has named the damage, and what precedes it is worth seeing
                 raise
 
+    def people(self, run: str) -> People:
+        return self._named.get(run, self._unnamed)
+
     def _rewound(self) -> Export:
         self._file.seek(0)
         return Export(self._file)
+
+
+def _people_of(root: LogEntry, trust: Trust | None) -> People:
+    return People(trust, cast("Plan", root.record), root.signed.signer)
 
 
 def _matches(query: Query, entry: LogEntry) -> bool:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from rich.cells import cell_len
 
 from planchain._approvals.pending import Pending
+from planchain._approvals.people import People
 from planchain_verifier.explain import flow, moment, printable
 
 from .entries import SHORT_ID, LogEntry, Words, counted, dollars, span
@@ -19,7 +20,7 @@ Line: TypeAlias = list[str | tuple[str, str]]
 VERDICT_STYLES = {"allow": "green", "ask": "yellow", "deny": "red"}
 
 
-def log_line(entry: LogEntry) -> Line:
+def log_line(entry: LogEntry, people: People) -> Line:
     record, stamp = entry.record, entry.stamp
     is_call = record.kind == "action"
     word, style = (stamp.verdict, VERDICT_STYLES[stamp.verdict]) if is_call else (record.kind, "cyan")
@@ -34,8 +35,17 @@ def log_line(entry: LogEntry) -> Line:
         (f"{word:<10}", style),
         (f"  {record.agent}  ", "bold"),
         entry.summary(4000 if is_refused_line else 160),
+        (_signature(entry, people), "dim"),
         (note, "red"),
     ]
+
+
+def _signature(entry: LogEntry, people: People) -> str:
+    """Who gave an answer, and who else signed if they have a name."""
+    signer = entry.signed.signer
+    if entry.record.kind not in ("approval", "reanchor") and not people.name(signer):
+        return ""
+    return f"  by {people.label(signer)}" + (f" for {flow(entry.by, 200)}" if entry.by else "")
 
 
 def explanation_lines(explanation: Explanation) -> Iterator[Line]:

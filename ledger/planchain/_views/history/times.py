@@ -7,8 +7,9 @@ from contextlib import suppress
 from planchain._errors import PlanchainError
 from planchain._plans.expiry import _duration
 
-_FORMS = "write 2h, 3 days ago, yesterday, 14:30, 2030-01-31, 31 Jan 2030 9pm or 2030-01-31T18:00:00Z"
+_FORMS = "write 2h, 3 days ago, yesterday, last month, 14:30, 2030-01-31, 31 Jan 2030 9pm or 2030-01-31T18:00:00Z"
 _DATES = ("%Y/%m/%d", "%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_MONTHS = ("%Y-%m", "%Y/%m", "%b %Y", "%B %Y")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I%p", "%I:%M%p", "%I:%M:%S%p")
 _CLOCK = re.compile(
     r"(?:^|\s|(?<=\d)t)(?:at\s)?(\d{1,2}(?::[\d:.]+\s?(?:[ap]m)?|\s?[ap]m))(?:\s?([+-]\d\d(?::?\d\d)?))?$"
@@ -17,13 +18,26 @@ _UTC = re.compile(r"(?:\s?(?:utc|gmt)|(?<=\d)\s?z)$")
 _DAY = datetime.timedelta(days=1)
 
 
+def _month(text: str, now: int) -> tuple[int, int] | None:
+    """When a month of the local calendar begins and ends, if the text names one."""
+    with suppress(ValueError, OverflowError, OSError):
+        is_recent = text in ("this month", "last month")
+        day = datetime.datetime.fromtimestamp(now / 1000) if is_recent else _parsed(text, _MONTHS)
+        first = day.year * 12 + day.month - 1 - (text == "last month")
+        start, end = (datetime.datetime(month // 12, month % 12 + 1, 1).timestamp() for month in (first, first + 1))
+        return max(0, round(start * 1000)), max(0, round(end * 1000))
+    return None
+
+
 def read_time(typed: str, now: int, *, end: bool = False) -> int:
-    """Milliseconds. With no zone it is local time. With `end`, a date alone means the end of that day."""
+    """Milliseconds. With no zone it is local time. With `end`, a date or a month alone means its end."""
     text = " ".join(typed.lower().split())
     if len(text) > 100:
         raise PlanchainError(f"that is too long for a time: {_FORMS}")
     if text == "now":
         return now + end
+    if month := _month(text, now):
+        return month[end]
     if re.fullmatch(r"@?\d{10}", text):
         return int(text.lstrip("@")) * 1000
     one = re.sub(r"^(an?|last|past) (?=[a-z])", "1 ", text)
