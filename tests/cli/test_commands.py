@@ -102,6 +102,22 @@ def test_pending_shows_what_an_approver_needs(started):
     assert run("pending", "--json") == []
 
 
+def test_a_refusal_says_what_could_be_asked_for(started):
+    refusal = run("authorize", "r", "refund", '{"amount": 900}', "--json", status=1)["message"]
+    allowed, asked = "refund {amount: {min: 0, max: 50}}", "refund {amount: {min: 51, max: 500}}"
+    assert f"{allowed}. With a person's approval, you may call: {asked}." in refusal
+    assert "approval, you may" not in run("authorize", "r", "mail", status=1)
+
+
+def test_a_ledger_is_empty_between_install_and_the_first_conversation(tmp_path):
+    assert "`planchain install`" in run("log", status=2)
+    run("init", "--template", "coding")
+    run("install", "claude-code", "--scope", "project")
+    assert (run("show"), run("pending", "--json"), run("log")) == ("No run has started.\n", [], "No entry matches.\n")
+    (Path(os.environ["PLANCHAIN_HOME"]) / "ledger.db").unlink()
+    assert "there is no ledger in" in run("log", status=2)
+
+
 def test_requests_and_grants(started):
     asked = run("request", "r", '{"allow": {"call": {"mail": "any"}}}', "--json", status=3)
     assert "allow call: mail" in run("approve", asked["id"])

@@ -7,19 +7,19 @@ EVERYTHING = {"read": "/**", "write": "/**", "shell": "*"}
 # The commands that only print, with each option that takes a value and writes nothing there.
 ONLY_PRINT = {
     "brief": "--ledger",
-    "check": "--heard --task --workspace",
+    "check": "--heard --param --task --workspace",
     "checkpoint": "--ledger",
     "demo": "",
-    "diff": "--workspace",
+    "diff": "--param --workspace",
     "explain": "--entry --export --ledger --trust",
     "learn": "--ledger",
     "lint": "--tools --workspace",
     "log": "--agent --export --kind --last -n --ledger --run --since --tool --trust --until --verdict",
     "pending": "--ledger",
-    "report": "--export --ledger --run --since --trust --until",
+    "report": "--class --export --ledger --model --run --since --trust --until",
     "show": "--export --last -n --ledger --trust",
     "status": "",
-    "test": "--workspace",
+    "test": "--param --workspace",
     "trust": "--ledger",
     "verify": "--checkpoint --jobs --trust",
 }

@@ -50,7 +50,7 @@ def init(
     path: Annotated[str, typer.Argument(metavar="FILE", help="Where to write it; - prints it.")] = "plan.yaml",
     template: Annotated[
         Literal["coding", "read-only"] | None,
-        typer.Option(case_sensitive=False, help="A starter plan for a coding agent."),
+        typer.Option(case_sensitive=False, help="A starter plan for a coding agent: coding or read-only."),
     ] = None,
     from_tools: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draft it from MCP, OpenAI or Anthropic tool schemas.")

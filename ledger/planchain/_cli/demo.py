@@ -12,7 +12,7 @@ from planchain_verifier.log import Export, export_chunks
 
 from .output import emit, say
 
-PANEL = "Start here"
+PANEL = "Write a plan"
 
 PLAN = """\
 goal: Look after the deployment

@@ -99,7 +99,7 @@ def decrypt(name: Name, ledger: Location = None) -> None:
 
 
 def rotate(
-    name: Annotated[Literal["owner", "log"], typer.Argument(help="Which key.")],
+    name: Annotated[Literal["owner", "log"], typer.Argument(help="Which key: owner or log.")],
     ledger: Annotated[
         list[str] | None,
         typer.Option("--ledger", "--db", metavar="LOCATION", help="Repeat it for each ledger that uses the key."),

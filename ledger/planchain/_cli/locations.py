@@ -4,17 +4,18 @@ import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planchain._api.ledger import Ledger
 from planchain._errors import PlanchainError
-from planchain._home import default_location, local_folder
-from planchain._keys.folder import KeyFolder, LocalKey
-from planchain._publishing.backend import LocalBackend
-from planchain._writer.stores.opening import open_store
-from planchain._writer.stores.sql import SqlStore
+from planchain._home import default_location, hooks_folder, local_folder
+
+if TYPE_CHECKING:  # a command that has these options may not need what they name, as when it reads an export
+    from planchain._api.ledger import Ledger
+    from planchain._keys.folder import KeyFolder, LocalKey
+    from planchain._publishing.backend import LocalBackend
+    from planchain._writer.stores.sql import SqlStore
 
 Location = Annotated[
     str | None,
@@ -37,19 +38,28 @@ KeyOption = Annotated[
 ]
 
 
-def open_ledger(location: str | None, key: str | None = None, *, create: bool = False) -> Ledger:
-    """Only a command that begins something makes a ledger, so that a mistyped folder is an error."""
+def open_ledger(location: str | None, key: str | None = None, *, create: bool = False) -> "Ledger":
+    """A mistyped folder is an error. One that hooks were installed for is a ledger that is still empty."""
+    from planchain._api.ledger import Ledger
+
     place = _place(location)
-    if not create and _is_absent(place):
-        raise PlanchainError(f"there is no ledger in {place}; `planchain start PLAN` makes one")
+    if not create and _is_absent(place) and not _awaits_first_run(place):
+        raise PlanchainError(
+            f"there is no ledger in {place}. The first run makes one: guard a coding agent with `planchain install`, "
+            "or start a run from your program or with `planchain start PLAN`"
+        )
     return Ledger(place, owner=None if key is None else load_key(key, place))
 
 
-def key_folder(location: str | None) -> KeyFolder:
+def key_folder(location: str | None) -> "KeyFolder":
+    from planchain._keys.folder import KeyFolder
+
     return KeyFolder(local_folder(_place(location)) / "keys")
 
 
-def load_key(key: str, location: str | None) -> LocalKey:
+def load_key(key: str, location: str | None) -> "LocalKey":
+    from planchain._keys.folder import LocalKey
+
     named = key_folder(location).path(key)
     return LocalKey.load(named if "/" not in key and named.exists() else Path(key))
 
@@ -68,7 +78,9 @@ def own_place(location: str | None) -> str:
 
 
 @contextlib.contextmanager
-def own_store(location: str | None, *, create: bool = False) -> Iterator[SqlStore]:
+def own_store(location: str | None, *, create: bool = False) -> Iterator["SqlStore"]:
+    from planchain._writer.stores.opening import open_store
+
     store = open_store(place := own_place(location))
     try:
         missing = _is_absent(place)
@@ -82,7 +94,9 @@ def own_store(location: str | None, *, create: bool = False) -> Iterator[SqlStor
 
 
 @contextlib.contextmanager
-def open_keeper(location: str | None) -> Iterator[LocalBackend]:
+def open_keeper(location: str | None) -> Iterator["LocalBackend"]:
+    from planchain._publishing.backend import LocalBackend
+
     with own_store(location) as store:
         yield LocalBackend(store, lambda create: key_folder(location).named("log", create=create), time.time)
 
@@ -96,3 +110,8 @@ def _place(location: str | None) -> str:
 
 def _is_absent(place: str) -> bool:
     return "://" not in place and not (local_folder(place) / "ledger.db").exists()
+
+
+def _awaits_first_run(place: str) -> bool:
+    """Keys with no database are what is left of a ledger that was lost, which must not pass for an empty one."""
+    return hooks_folder(place).is_dir() and not (local_folder(place) / "keys").exists()

@@ -169,7 +169,7 @@ def create(
     name: Annotated[str, typer.Argument(help="Whose it is.")],
     role: Annotated[
         Literal["auditor", "approver", "monitor"],
-        typer.Option(help="Read everything; read and answer one key's runs; or read metrics."),
+        typer.Option(help="auditor reads everything, approver answers one key's runs, and monitor reads metrics."),
     ],
     key: Annotated[str | None, typer.Option(metavar="DID", help="The approver's key, as plans name it.")] = None,
     days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Default: until it is revoked.")] = None,

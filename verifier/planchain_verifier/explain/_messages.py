@@ -202,17 +202,22 @@ def _alternatives(lineage: Lineage, finding: Finding, subject: Subject) -> str:
     kind, wanted = subject.kind, _as_pattern(subject, lineage.root.workspace)
     # An ancestor's later refinement may be narrower than the agent's own plan.
     later = lineage.plans[lineage.plans.index(lineage.head) :]
-    plan = finding.plan if finding.code == "out_of_scope" and finding.plan in later else lineage.head
-    rules = [rule for rule in (plan or lineage.head).scope.allow if rule.kind == kind]
+    outside = finding.code == "out_of_scope"
+    plan = finding.plan if outside and finding.plan and finding.plan in later else lineage.head
+    rules = [rule for rule in plan.scope.allow if rule.kind == kind]
+    asked = [rule for rule in (*plan.ask.rules, *plan.otherwise.rules) if rule.kind == kind and outside]
+    if isinstance(subject, CallEffect):
+        asked = [*rules_for_tool(asked, subject.tool)]
+    approved = f" With a person's approval, you may {KINDS[kind].verb}: {_nearest(asked, wanted)}." if asked else ""
     if isinstance(subject, CallEffect) and (same_tool := rules_for_tool(rules, subject.tool)):
-        if finding.code == "out_of_scope":
-            return f"You may call it like this, with no other arguments: {_nearest(same_tool, wanted)}."
+        if outside:
+            return f"You may call it like this, with no other arguments: {_nearest(same_tool, wanted)}.{approved}"
     elif isinstance(subject, CallEffect):
         rules = [rule.model_copy(update={"args": None}) for rule in rules]
     if not rules:
-        return f"This plan lets you {KINDS[kind].verb} nothing."
+        return approved.lstrip() or f"This plan lets you {KINDS[kind].verb} nothing."
     but = f", but not {describe_rule(finding.rule)}" if finding.rule and lineage.head.allow.strict(subject) else ""
-    return f"You may {KINDS[kind].verb}: {_nearest(rules, wanted)}{but}."
+    return f"You may {KINDS[kind].verb}: {_nearest(rules, wanted)}{but}.{approved}"
 
 
 def rules_for_tool(rules: Sequence[Rule], tool: str) -> list[CallRule]:
