@@ -229,7 +229,8 @@ def report(
             note(f"Wrote {html}.")
             raise_fault(source)
         else:
-            totals = Report(source.entries(query._replace(until=None)), query, labels)
+            with Scratch() as scratch:
+                totals = Report(source.entries(query._replace(until=None)), query, labels, scratch)
         emit(totals.plain() | {"assurance": source.assurance.status})
         if not html:
             say_lines(report_lines(totals))

@@ -2,6 +2,8 @@ from decimal import Decimal
 
 import pytest
 
+from planchain import Ledger
+from planchain._views.history import spilling
 from planchain._views.history.report import Durations
 from support.stories import answer, cli
 
@@ -80,3 +82,19 @@ def test_lines_for_people(fleet):
 def test_percentiles_are_by_nearest_rank():
     assert Durations(range(1, 101)).plain() == {"count": 100, "p50": 50, "p95": 95}
     assert Durations([0] * 19 + [9]).plain() == {"count": 20, "p50": 0, "p95": 0}
+
+
+def test_runs_that_overlap_are_counted_alike_when_few_fit_in_memory(tmp_path, monkeypatch):
+    step = {"call": ["pay"], "max_total": {"amount": 100}, "shared": "payments"}
+    plan = {"goal": "Pay", "allow": {"call": ["pay"]}, "ask": {"call": ["mail"]}, "steps": {"daily": step}}
+    with Ledger(durability="process") as ledger:
+        runs = [ledger.start(plan, workspace=tmp_path) for _ in range(4)]
+        paid = [run.authorize("pay", {"amount": 30}, context={"model": "small"}) for run in runs]
+        asked = [run.authorize("mail") for run in runs]
+        runs[0].finish(paid[0], ok=False, undone=True)
+        ledger.approve(asked[1].id)
+    (whole,) = answer("report")
+    assert [(it["calls"], it["totals"], it["full"]) for it in whole["shared"]] == [(2, {"amount": 60}, 1)]
+    assert [(it["failures"], it["approved"]) for it in whole["groups"]] == [(1, 0), (0, 1)]
+    monkeypatch.setattr(spilling, "IN_MEMORY", 1)
+    assert answer("report") == [whole]

@@ -9,6 +9,7 @@ import pytest
 
 from planchain import Ledger
 from planchain._keys.folder import LocalKey
+from planchain._views.history import spilling
 from planchain._views.history.timeline import LANES
 from planchain._views.pages import drawing
 from planchain_verifier.log import Export, export_chunks
@@ -259,7 +260,8 @@ def test_a_call_that_ran_only_because_its_run_observes_is_counted_as_that(report
         assert texts(page, "[data-name='Ran outside']") == ["1"]
 
 
-def test_totals_lead_to_their_runs_however_old(report, start):
+def test_totals_lead_to_their_runs_however_old(report, start, monkeypatch):
+    monkeypatch.setattr(spilling, "IN_MEMORY", 2)
     plan = {"allow": {"call": {"lookup": "any"}}, "deny": {"call": {"wire": "any"}}}
 
     def ticket(name, tool, model="large", task_class="refunds"):
@@ -275,9 +277,10 @@ def test_totals_lead_to_their_runs_however_old(report, start):
         assert page.locator("table").bounding_box()["y"] < page.locator(".run").first.bounding_box()["y"]
         assert texts(page, ".run-name")[0] == "wired"
         assert "50 of 59 runs are drawn" in page.inner_text(".chosen")
-        assert "Of the 9 left out, 9 had a call that was denied" in texts(page, ".chosen")[0]
+        assert "Of the 9 left out, 9 had a denial" in texts(page, ".chosen")[0]
         page.click("tr:has-text('small') [data-name=Denied] a")
         assert texts(page, ".behind:visible a") == ["bad-2", "bad-1"]
+        assert texts(page, ".behind:visible li") == ["bad-2 1", "bad-1 1"]
         page.click(".behind:visible a >> nth=1")
         assert texts(page, ".run[open] .run-name") == ["wired", "bad-1"]
         page.click(".figures div:has-text('Calls denied')")

@@ -3,7 +3,6 @@
 A record's labels are its own `context`, then those of its agent's delegation, and so on up to the root plan.
 """
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,11 +11,13 @@ from typing import Any, NamedTuple
 from planchain._writer.stores import Query
 from planchain_schemas.records import Action, Approval, Close, Delegation, Outcome, Plan, Reanchor, Revocation, Usage
 from planchain_schemas.values import Number, add
+from planchain_verifier.auditing import Scratch
 from planchain_verifier.explain import printable
 from planchain_verifier.rules import Question
 
 from .entries import LogEntry
-from .shared_limits import SharedLimit, SharedLimits
+from .shared_limits import SharedLimits, SharedSteps
+from .spilling import RunTable
 
 SHARES_SHOWN = 8
 
@@ -99,9 +100,10 @@ class _Question:
 class _Run:
     agents: dict[str, Labels]
     quorum: int
-    root: bytes
-    shared: dict[str, SharedLimit]
+    shared: SharedSteps
     shares: dict[Labels, Counter[str]] = field(default_factory=dict)  # its part of each figure, in each row
+    running: dict[bytes, Labels] = field(default_factory=dict)  # allowed calls with labels of their own
+    waiting: dict[bytes, _Question] = field(default_factory=dict)
     disposition: str | None = None
 
     @property
@@ -112,13 +114,11 @@ class _Run:
 class Report:
     """Of the runs whose root plan is among the entries and fits the query, and of what they did under `wanted`."""
 
-    def __init__(self, entries: Iterable[LogEntry], query: Query, wanted: Labels) -> None:
+    def __init__(self, entries: Iterable[LogEntry], query: Query, wanted: Labels, scratch: Scratch) -> None:
         self.total, self._query, self._wanted = Totals(), query, wanted
         self.shared = SharedLimits()
         self._groups: dict[Labels, Totals] = {}
-        self._runs: dict[str, _Run] = {}
-        self._running: dict[bytes, Labels] = {}  # allowed calls with labels of their own, until their outcome
-        self._waiting: dict[bytes, _Question] = {}
+        self._runs = RunTable[_Run](scratch)
         for entry in entries:
             self._add(entry)
         for name, run in self._runs.items():
@@ -163,25 +163,23 @@ class Report:
         record, stamp = entry.record, entry.stamp
         if isinstance(record, Plan) and self._is_asked_for(entry):
             agents = {record.run: Labels().under(record.context)}
-            self._runs[record.run] = _Run(agents, record.quorum, entry.signed.id, self.shared.of(entry, record))
+            self._runs.add(record.run, _Run(agents, record.quorum, self.shared.of(entry, record)))
         if (run := self._runs.get(record.run)) is None:
             return
         inherited = run.agents.get(record.agent, Labels())
         labels = inherited.under(record.context)
-        if run.shared and labels.fits(self._wanted):
-            for name in self.shared.add(entry, run.root, run.shared):
+        if run.shared.names and labels.fits(self._wanted):
+            for name in self.shared.add(entry, run.shared):
                 self._counting(run, labels, {f"full:{name}": 1})
         if stamp.question and stamp.verdict != "ask":
-            self._waiting.pop(stamp.question, None)
+            run.waiting.pop(stamp.question, None)
         if entry.first_question:
-            self._waiting[entry.signed.id] = _Question(
-                labels, stamp.time, Question(id=entry.signed.id, time=stamp.time)
-            )
+            run.waiting[entry.signed.id] = _Question(labels, stamp.time, Question(id=entry.signed.id, time=stamp.time))
         if isinstance(record, Action) or entry.first_question or stamp.code == "widens":
             for totals in self._counting(run, labels, _figures(entry)):
                 _count_attempt(totals, entry)
             if stamp.verdict == "allow" and labels != inherited:
-                self._running[entry.signed.id] = labels
+                run.running[entry.signed.id] = labels
         elif stamp.verdict == "allow":
             self._add_accepted(entry, run, labels)
 
@@ -190,15 +188,14 @@ class Report:
             case Delegation():
                 run.agents[f"{record.agent}/{record.name}"] = labels
             case Outcome():
-                for totals in self._counting(
-                    run, self._running.pop(record.parent, labels), {"failures": int(record.ok is False)}
-                ):
-                    totals.failures += record.ok is False
+                labels, failures = run.running.pop(record.parent, labels), int(record.ok is False)
+                for totals in self._counting(run, labels, {"failures": failures}):
+                    totals.failures += failures
                     totals.latency.update([] if record.duration is None else [record.duration])
             case Usage():
                 for totals in self._counting(run, labels, {"tokens": record.tokens, "usd": record.usd}):
                     totals.tokens, totals.usd = totals.tokens + record.tokens, add(totals.usd, record.usd)
-            case Approval() if asked := self._waiting.get(record.parent):
+            case Approval() if asked := run.waiting.get(record.parent):
                 signer, time = entry.signed.signer, entry.stamp.time
                 asked.votes = (
                     asked.votes.withdrawn(signer)
@@ -206,7 +203,7 @@ class Report:
                     else asked.votes.answered(signer, time, run.quorum, approved=record.approved)
                 )
                 self._settle(run, asked, asked.votes.answer, entry)
-            case Reanchor() if asked := self._waiting.pop(record.answers, None):
+            case Reanchor() if asked := run.waiting.pop(record.answers, None):
                 self._settle(run, asked, "approved", entry)
             case Close() | Revocation() if record.agent == record.run and run.disposition is None:
                 run.disposition = (record.disposition or "closed") if isinstance(record, Close) else "revoked"
@@ -236,7 +233,7 @@ def _figures(entry: LogEntry) -> dict[str, int]:
     names = ["questions"] * entry.first_question + ["widenings"] * (stamp.code == "widens")
     if isinstance(entry.record, Action):
         names += ["calls", "observed" if stamp.observed else stamp.verdict]
-        names += [sys.intern(f"code:{stamp.code}")] * (stamp.verdict == "deny")
+        names += [f"code:{stamp.code}"] * (stamp.verdict == "deny")
     return dict.fromkeys(names, 1)
 
 

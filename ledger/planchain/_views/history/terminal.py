@@ -104,7 +104,7 @@ def report_lines(report: Report) -> Iterator[Line]:
     for limit in report.shared.by_name.values():
         yield []
         yield [(f"Shared limit {limit.name}", "bold")]
-        facts = {"allows": list(limit.terms), "charged": [limit.charged], "no room": [counted(limit.full, "call")]}
+        facts = {"allows": limit.terms, "charged": [limit.charged], "no room": [counted(limit.full, "call")]}
         yield from labelled(facts, "  ")
 
 

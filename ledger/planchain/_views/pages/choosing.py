@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from heapq import heappush, heappushpop
-from itertools import chain, islice
+from itertools import chain, groupby, islice, zip_longest
 
 from planchain._views.history.report import SHARES_SHOWN, Labels, Report, Totals
 from planchain._views.history.timeline import CODES, gravity
@@ -82,12 +82,13 @@ class Choice:
 
     def _by_need(self) -> Iterator[str]:
         ranked = sorted(self.behind.items(), key=lambda item: (_rank(item[0][1]), item[1].runs))
-        troubles = [list(behind.most) for (row, figure), behind in ranked if row and figure in _TROUBLES]
+        troubles = [(figure, list(behind.most)) for (row, figure), behind in ranked if row and figure in _TROUBLES]
         endings = [list(behind.most) for (_, figure), behind in ranked if figure.startswith("ended:")]
         for place in range(_FIRST_FEW):
-            yield from (runs[place] for runs in troubles if place < len(runs))
+            yield from (runs[place] for _, runs in troubles if place < len(runs))
         yield from (runs[0] for runs in endings)
-        yield from chain.from_iterable(troubles)
+        for _, equally_grave in groupby(troubles, lambda trouble: trouble[0]):
+            yield from filter(None, chain.from_iterable(zip_longest(*(runs for _, runs in equally_grave))))
         yield from self.behind[0, "runs"].most
 
 

@@ -39,7 +39,8 @@ def write_report(path: Path, source: ExportSource, query: Query, labels: Labels)
     """Whatever is wrong with the export, a page is written: an older one would go on saying that all is well."""
     while True:
         try:
-            report, page = _draw(source, query, labels)
+            with Scratch() as scratch:
+                report, page = _draw(source, query, labels, scratch)
             break
         except Invalid as fault:  # with no audit, damage is met only in the reading
             source.fail(fault)
@@ -50,9 +51,9 @@ def write_report(path: Path, source: ExportSource, query: Query, labels: Labels)
     return report
 
 
-def _draw(source: ExportSource, query: Query, labels: Labels) -> tuple[Report, bytes]:
+def _draw(source: ExportSource, query: Query, labels: Labels, scratch: Scratch) -> tuple[Report, bytes]:
     coverage = Coverage()
-    report = Report(coverage.over(source.entries(Query())), query, labels)
+    report = Report(coverage.over(source.entries(Query())), query, labels, scratch)
     faulty = source.at_fault()
     near = faulty or (coverage.last if source.assurance.fault else None)
     choice = Choice(report, first=(fault_run := near.record.run if near else None))
@@ -68,13 +69,12 @@ def _draw(source: ExportSource, query: Query, labels: Labels) -> tuple[Report, b
         "report": report,
         "choice": choice,
     }
-    with Scratch() as scratch:
-        stories: dict[str, Story | None] = dict.fromkeys(choice.runs)
-        for entry in source.entries(Query()):
-            if (run := entry.record.run) in stories:
-                story = stories[run] = stories[run] or Story(entry, source.trust, drawing.CALLS, scratch)
-                story.add(entry)
-        return report, _page([story for story in stories.values() if story], values)
+    stories: dict[str, Story | None] = dict.fromkeys(choice.runs)
+    for entry in source.entries(Query()):
+        if (run := entry.record.run) in stories:
+            story = stories[run] = stories[run] or Story(entry, source.trust, drawing.CALLS, scratch)
+            story.add(entry)
+    return report, _page([story for story in stories.values() if story], values)
 
 
 def _page(stories: list[Story], values: dict[str, Any]) -> bytes:
