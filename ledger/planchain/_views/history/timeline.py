@@ -139,7 +139,9 @@ class Timeline:
         moment.placement = placement(entry, lineage)
         if finding:
             moment.refused = first_few(refused_effects(finding, lineage.root.workspace, 400), _EFFECTS)
-            moment.cause, moment.off_task = " ".join(reasons(finding)), finding.task is not None
+            moment.off_task = finding.task is not None
+            is_told = moment.off_task and finding.code != "rejected"  # the user's words already stand above it
+            moment.cause = " ".join(reasons(finding._replace(note="") if is_told else finding))
         self._latest[moment.id] = moment
         if len(self._latest) > self.keep:
             del self._latest[next(iter(self._latest))]
