@@ -317,6 +317,16 @@ def test_a_run_too_large_to_draw_does_not_crowd_out_the_others(report, start, mo
         assert page.locator(".run >> nth=1").locator(".node").count() == 1
 
 
+def test_rows_give_way_to_the_pages_limit_and_the_worst_stays(report, start, monkeypatch):
+    monkeypatch.setattr(drawing, "PAGE_BYTES", 80_000)
+    run = start({"allow": {"call": ["lookup"]}, "deny": {"call": ["wire"]}})
+    for number in range(60):
+        run.authorize("wire" if number == 59 else "lookup", context={"model": f"model-{number}"})
+    with report() as page:
+        assert re.search(r"\d+ of 60 rows, chosen by what went wrong", page.inner_text("main"))
+        assert "model-59" in texts(page, "[data-name=Model]")
+
+
 @pytest.mark.parametrize(("scheme", "background"), [("light", "rgb(245, 246, 248)"), ("dark", "rgb(14, 17, 23)")])
 def test_it_fits_a_phone_in_either_colour_scheme(report, errand, scheme, background):
     with report(*errand.live, viewport=PHONE, color_scheme=scheme) as page:

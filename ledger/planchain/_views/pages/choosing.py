@@ -49,6 +49,7 @@ class Choice:
         worst = dict(sorted(groups, key=lambda group: _gravest(group[1]))[: drawing.GROUPS])
         self.rows = dict(enumerate((group for group in groups if group[0] in worst), 1))
         self.behind: dict[tuple[int, str], Behind] = defaultdict(lambda: Behind(len(self.behind)))
+        self.limits = sorted(report.shared.by_name.values(), key=lambda limit: -limit.full)[: drawing.METERS]
         self._gather(report)
         chosen = set(islice(dict.fromkeys(chain([first] if first else [], self._by_need())), drawing.RUNS))
         self.labels: dict[str, list[Labels]] = {}
@@ -62,8 +63,15 @@ class Choice:
                 self.troubled_left_out += rank < len(_TROUBLES)
         self.runs = sorted(order, key=order.__getitem__)
 
+    def halve(self) -> None:
+        """Leave out the milder half of the rows."""
+        kept = sorted(self.rows, key=lambda row: _gravest(self.rows[row][1]))[: len(self.rows) // 2]
+        self.rows = {row: self.rows[row] for row in sorted(kept)}
+        self.behind = {key: runs for key, runs in self.behind.items() if key[0] == 0 or key[0] in self.rows}
+
     def _gather(self, report: Report) -> None:
         numbers = {labels: number for number, (labels, _) in self.rows.items()}
+        full = {f"full:{limit.name}" for limit in self.limits}
         # A disposition is free text, so only those that a row names are followed.
         endings = {
             number: {f"ended:{name}" for name, _ in totals.dispositions.most_common(SHARES_SHOWN)} | {"ended:revoked"}
@@ -77,7 +85,7 @@ class Choice:
                     if not figure.startswith(("ended:", "full:")) or figure in endings[row]:
                         self.behind[row, figure].add(run, position, share)
             for figure, share in (dict(whole) | {"runs": 1}).items():
-                if not figure.startswith("ended:"):
+                if not figure.startswith(("ended:", "full:")) or figure in full:
                     self.behind[0, figure].add(run, position, share)
 
     def _by_need(self) -> Iterator[str]:

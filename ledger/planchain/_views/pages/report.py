@@ -79,12 +79,15 @@ def _draw(source: ExportSource, query: Query, labels: Labels, scratch: Scratch) 
 
 def _page(stories: list[Story], values: dict[str, Any]) -> bytes:
     """A run that would take the page past its limit keeps only its heading, and those after it are still drawn."""
-    pages, filters = environment(), drawing.filters(labels for labels, _ in values["choice"].rows.values())
+    pages, choice = environment(), values["choice"]
+    filters = drawing.filters(labels for labels, _ in choice.rows.values())
     style = asset(__package__, "page.css") + asset(__package__, "report.css") + drawing.filter_rules(filters)
     values |= {"stories": stories, "filters": filters, "style": style}
     values["policy"] = content_policy(style, "form-action 'none'")
     outline, draw = pages.get_template("report.html"), pages.get_template("parts.html").make_module(values).run_body  # type: ignore[attr-defined]
-    room, bodies = drawing.PAGE_BYTES - len(outline.render(values, bodies={}).encode()), {}
+    while (used := len(outline.render(values, bodies={}).encode())) > drawing.PAGE_BYTES / 2 and len(choice.rows) > 1:
+        choice.halve()
+    room, bodies = drawing.PAGE_BYTES - used, {}
     for story in stories:
         if (size := len((body := draw(story)).encode())) <= room:
             bodies[story.run], room = body, room - size
