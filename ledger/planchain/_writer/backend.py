@@ -42,6 +42,7 @@ class Answer(NamedTuple):
     message: str | None = None
     example: dict[str, Any] | None = None
     replayed: bool = False
+    stamp_bytes: bytes = b""  # from a keeper, which has them at hand
 
 
 def check_id(record_id: str) -> str:

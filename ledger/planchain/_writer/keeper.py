@@ -133,7 +133,9 @@ class Keeper(OpenLog):
         submission, details = prepared.submission, prepared.details
         signed, record = submission.signed, submission.signed.record
         if not submission.unsent and (first := self.store.row(signed.id)):
-            return Answer(signed.id, Stamp.from_bytes(first.stamp), first.message, replayed=True)
+            return Answer(
+                signed.id, Stamp.from_bytes(first.stamp), first.message, replayed=True, stamp_bytes=first.stamp
+            )
         state, frontier = self.state(record.run), self.current_frontier()
         try:
             if submission.revision is not None and submission.revision != state.lineage(record.agent).revision:
@@ -169,7 +171,7 @@ class Keeper(OpenLog):
             had_params = bool(state.lineage(state.run).root.params)
             self.store.erase(state.run, record.before, key=record.key, params=had_params)
             state.key, self._unscrubbed = None if record.key else state.key, True
-        return Answer(signed.id, stamp, message, finding.example if finding else None)
+        return Answer(signed.id, stamp, message, finding.example if finding else None, stamp_bytes=stamp_bytes)
 
     def signed_head(self) -> tuple[int, str]:
         return signed_head(self, self._log_key)

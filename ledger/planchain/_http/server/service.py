@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import os
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,17 +18,21 @@ from planchain._writer.forks import Seen
 from planchain._writer.keeper import Prepared
 from planchain._writer.stores.opening import open_store
 from planchain_schemas import cbor
+from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
-from planchain_verifier.log import Invalid, open_record
+from planchain_verifier.log import Invalid, open_record, unsafe_reopen
 from planchain_verifier.rules import SCOPED_KINDS, open_details
 
 from .access import Access, Caller, View, may_submit, not_theirs
+from .signatures import SignatureChecker
 from .telemetry import Metrics
 from .webhooks import Webhooks
 from .writer import Writer
 
 _READERS, _PUBLISHERS = 4, 32
 _SMALL = 8192  # bytes of a request that is read on the event loop, and prepared by the writer
+_CORES = os.cpu_count() or 1
+_BUSY = 4  # records under way. With fewer, asking another process would take longer than checking a signature
 
 
 class _Head(NamedTuple):
@@ -56,6 +61,7 @@ class Service:
         self._writer = Writer(self.keeper, store.foresee, self.metrics.committed)
         self._signing, self._publishers = asyncio.Lock(), ThreadPoolExecutor(_PUBLISHERS, "planchain-publisher")
         self._head: _Head | None = None
+        self._checker, self._under_way = SignatureChecker(), 0
         self.keeper.signed_head()  # a replica with the wrong log key stops here
         self.access = Access(self.keeper.trust().origin, self.reader)
 
@@ -70,6 +76,7 @@ class Service:
         try:
             yield
         finally:
+            await self._checker.close()
             await self._writer.close()
             await asyncio.to_thread(self._publishers.shutdown, cancel_futures=True)
             if self._webhooks:
@@ -113,8 +120,19 @@ class Service:
             return await asyncio.shield(head.note)
 
     async def submit(self, caller: Caller, body: bytes) -> tuple[Submission, Stamped]:
+        self._under_way += 1
+        try:
+            return await self._submit(caller, body)
+        finally:
+            self._under_way -= 1
+
+    async def _submit(self, caller: Caller, body: bytes) -> tuple[Submission, Stamped]:
         prepared: Prepared | None = None
-        submission = _opened(caller, body) if len(body) <= _SMALL else await asyncio.to_thread(_opened, caller, body)
+        if len(body) > _SMALL:
+            submission = await asyncio.to_thread(lambda: _opened(caller, SignedRecord.model_validate_json(body)))
+        else:
+            sent, is_busy = SignedRecord.model_validate_json(body), self._under_way >= _BUSY and _CORES > 1
+            submission = _opened(caller, sent, is_checked=is_busy and await self._checker.vouches_for(sent.record))
         record = submission.signed.record
         is_confined = caller.role != "agent" and record.kind != "plan"
         if is_confined and not await asyncio.to_thread(lambda: self.view(caller).sees_run(record.run)):
@@ -135,20 +153,21 @@ class Service:
             id=record_id,
             verdict=stamp.verdict,
             code=stamp.code,
-            stamp=stamp.to_bytes(),
+            stamp=answer.stamp_bytes,
             message=answer.message,
             example=cbor.encode(answer.example) if answer.example else None,
             replayed=answer.replayed,
         )
 
 
-def _opened(caller: Caller, body: bytes) -> Submission:
-    sent = SignedRecord.model_validate_json(body)
+def _opened(caller: Caller, sent: SignedRecord, *, is_checked: bool = False) -> Submission:
     try:
-        signed = open_record(sent.record)
+        signed = unsafe_reopen(sent.record) if is_checked else open_record(sent.record)
         if not may_submit(caller, signed):
             raise not_theirs(caller, signed)
         detail = open_details(signed.record, sent.detail, None).detail
     except Invalid as error:
         raise Refused(error.code, error.cause) from None
+    except Malformed as error:
+        raise Refused("malformed", str(error)) from None
     return Submission(signed, detail, sent.detail, revision=sent.lineage)
