@@ -29,6 +29,14 @@ class _Record(Model):
         return self.agent.partition("/")[0]
 
 
+class Issued(Model):
+    """Names the issued plan that a run was started from."""
+
+    name: Name
+    id: Digest
+    owner: Key  # who signed it
+
+
 class Plan(_Record):
     kind: Literal["plan"]
     agent: Name
@@ -51,6 +59,14 @@ class Plan(_Record):
     observe: bool = False
     sources: dict[Name, dict[str, Many[str]]] | None = None  # by name and then by a tool's glob: RFC 9535 paths
     params: Annotated[dict[Name, ParamType], Field(max_length=MAX_PARAMS)] | None = None  # its detail has their values
+    starters: Many[Key] = ()  # with any, it is an issued plan: it makes no calls, and these keys start runs from it
+    issued: Issued | None = None  # of such a run, which its starter signs
+
+    def owner(self, signer: str) -> str:
+        return self.issued.owner if self.issued else signer
+
+    def as_issued(self, record_id: bytes, signer: str) -> Issued:
+        return Issued(name=self.agent, id=record_id, owner=signer)
 
 
 class _Child(_Record):

@@ -89,6 +89,9 @@ class AsyncLedger:
 
     __init__ = _opening(Ledger)
     start = _awaited_run(Ledger.start)
+    issue = _awaited(Ledger.issue)
+    start_from = _awaited_run(Ledger.start_from)
+    withdraw = _awaited(Ledger.withdraw)
     resume = _awaited_run(Ledger.resume)
     pending = _awaited(Ledger.pending)
     approve = _awaited(Ledger.approve)

@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -13,13 +12,12 @@ from planchain._approvals.answered import Answered
 from planchain._approvals.answers import give_answer
 from planchain._approvals.pending import Pending, list_pending
 from planchain._approvals.similar import offer_grant
-from planchain._errors import PlanchainError, PlanError, Refused
+from planchain._errors import PlanchainError, Refused
 from planchain._files import write_whole
-from planchain._home import default_location, full_path, local_folder
+from planchain._home import default_location, local_folder
 from planchain._keys.folder import KeyFolder
 from planchain._plans import PlanSource, RootPlan, load_root
 from planchain._plans.masks import Masks
-from planchain._plans.mistakes import on_disk, refuse
 from planchain._plans.params import check_values, run_params
 from planchain._publishing.backend import LocalBackend, reported, sizes_of
 from planchain._writer.backend import Backend
@@ -27,15 +25,15 @@ from planchain._writer.drafts import Context, Evidence, check_name, labels, reas
 from planchain._writer.stores import Query
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
-from planchain_schemas.records import RULES_VERSION, Clearing, Plan, Revocation
-from planchain_verifier.rules import item_digest
+from planchain_schemas.records import Clearing, Close, Plan, Revocation
+from planchain_verifier.rules import Lineage, Params, item_digest
 
+from .agent_keys import AgentKeys
 from .locations import open_backend
 from .outbox import Outbox
-from .protected import protected_rules
 from .run import Run
 from .session import Session
-from .starting import new_run_id
+from .starting import check_starters, for_many_runs, new_run_id, repeated_fields, root_fields
 
 
 class Ledger:
@@ -72,6 +70,7 @@ class Ledger:
             set(),
             weakref.WeakValueDictionary(),
             {},
+            AgentKeys(self._backend, self._keys),
         )
 
     def start(
@@ -92,53 +91,60 @@ class Ledger:
         """
         root = plan if isinstance(plan, RootPlan) else load_root(plan, self._backend.now())
         types, values = run_params(root.params, params, subject, root.scope.source)
-        masks = Masks(values)
-        run_id = new_run_id(id, masks)
-        folder = full_path(workspace or ".")
-        if not folder.is_dir():
-            raise PlanchainError(f"the workspace {folder} is not a folder")
-        refuse(on_disk(root.scope, str(folder), str(root.path) if root.path else None))
-        for path in filter(None, (folder, root.path)):
-            if found := masks.spelled_in(str(path), certainly=True):
-                raise PlanError(f"the path {path} spells out {found}, which could then never be erased; rename it")
         check_values(root.scope, values)
-        scope, context = masks.terms(root.scope), masks.labels(labels(context))
-        detail = reasons(why, evidence) | ({"params": values} if values else {})
-        roles = {argument.role for contract in root.contracts.values() for argument in contract.arguments}
-        if roles - {"fetch"} and self._folder.is_relative_to(folder):
-            warnings.warn(
-                f"the ledger's folder {self._folder} lies in the workspace, where code that the agent runs can "
-                "reach it; keep it elsewhere",
-                stacklevel=2,
-            )
-        owner = self._enrolled_owner()
-        with self._session.new_key() as key:
-            send(
-                self._backend,
-                Plan,
-                owner,
-                detail,
-                agent=run_id,
-                context=context,
-                scope=scope,
-                params=types or None,
-                holder=key.key_id,
-                log=self._backend.trust().origin,
-                rules=RULES_VERSION,
-                workspace=str(folder),
-                home=str(Path.home()),
-                contracts=root.contracts or None,
-                protected=protected_rules(self._folder, folder, root.path, root.protected),
-                approvers=root.approvers,
-                quorum=root.quorum,
-                names=root.names,
-                owner_name=root.owner_name,
-                wait=root.wait,
-                ask_unreadable=root.ask_unreadable,
-                observe=root.observe,
-                sources=root.sources or None,
-            )
-        return Run(self._session, run_id, key)
+        fields = root_fields(root, workspace, self._folder, Masks(values)) | {"params": types or None}
+        detail, context, owner = reasons(why, evidence), labels(context), self._enrolled_owner()
+        return self._begin(owner, fields | {"log": self._backend.trust().origin}, id, values, detail, context)
+
+    def issue(
+        self,
+        plan: PlanSource,
+        *,
+        name: str,
+        starters: Iterable[str],
+        workspace: str | os.PathLike[str] | None = None,
+        why: str | None = None,
+    ) -> None:
+        """Sign a plan once, as the owner. The `starters`, each a `did:key`, can then `start_from` its name.
+
+        A duration under `expires` counts from the start of each run, and is a day unless the plan says otherwise.
+        """
+        root, name = load_root(plan, self._backend.now()), check_name(name, "an issued plan")
+        fields = root_fields(root, workspace, self._folder, Masks({})) | {"scope": for_many_runs(root.scope)}
+        owner, trust = self._enrolled_owner(), self._backend.trust()
+        fields |= {"params": root.params or None, "starters": check_starters(starters, trust), "log": trust.origin}
+        send(self._backend, Plan, owner, reasons(why, None), agent=name, holder=owner.key_id, **fields)
+
+    def start_from(
+        self,
+        name: str,
+        *,
+        id: str | None = None,
+        params: Mapping[str, object] | None = None,
+        subject: str | int | None = None,
+        key: Signer | None = None,
+        why: str | None = None,
+        evidence: Evidence | None = None,
+        context: Context | None = None,
+    ) -> Run:
+        """Start a run from an issued plan. `key` is one of its starters, if that is not among this machine's keys."""
+        plan = (issued := self._issued(name, key)).root
+        types, values = run_params(plan.params or {}, params, subject, name)
+        check_values(plan.scope, values)
+        if (starter := key or self._keys.among(plan.starters)) is None:
+            raise Refused("wrong_signer", f"this machine has none of the keys that may start runs from {name}")
+        self._backend.hold(name, starter)
+        fields = {**repeated_fields(issued, self._folder, self._backend.now()), "params": types or None}
+        return self._begin(starter, fields, id, values, reasons(why, evidence), labels(context))
+
+    def withdraw(self, name: str, *, stop_runs: bool = False, why: str | None = None) -> None:
+        """Let no more runs start from an issued plan. With `stop_runs`, those under way can make no more calls."""
+        self._issued(name)
+        if stop_runs:
+            self.revoke(name, why=why)
+        elif not (agent := self._backend.lineage(name).agent).ended:
+            fields = {"agent": name, "parent": agent.first, "disposition": "withdrawn"}
+            send(self._backend, Close, self._owner(), reasons(why, None), **fields)
 
     def resume(self, id: str, *, key: Signer | None = None) -> Run:
         """The run or delegate with this id. `key` is its signer, if that is not among this machine's keys."""
@@ -199,8 +205,12 @@ class Ledger:
 
     def revoke(self, run_id: str, *, why: str | None = None) -> None:
         """End an agent and everything delegated from it."""
-        first = Run(self._session, run_id)._lineage().agent.first
-        send_once(self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=first)
+        lineage = Run(self._session, run_id)._lineage()
+        send_once(
+            self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=lineage.agent.first
+        )
+        if run_id == lineage.root.run:
+            self._session.agent_keys.sweep_soon(lineage.root)
 
     def erase(
         self,
@@ -279,6 +289,30 @@ class Ledger:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _issued(self, name: str, starter: Signer | None = None) -> Lineage:
+        if starter is not None:
+            self._backend.hold(name, starter)
+        lineage = self._backend.lineage(check_name(name, "an issued plan"), recent=True)
+        if not lineage.root.starters:
+            raise PlanchainError(f"{name} is a run, and not a plan from `planchain issue`")
+        return lineage
+
+    def _begin(
+        self,
+        signer: Signer,
+        fields: dict[str, Any],
+        id: str | None,
+        params: Params,
+        detail: dict[str, Any],
+        context: Mapping[str, str] | None,
+    ) -> Run:
+        run_id, keys = new_run_id(id, masks := Masks(params)), self._session.agent_keys
+        with keys.new(run_id, fields["log"], fields["scope"].expires, fields.get("issued")) as key:
+            own = {"agent": run_id, "holder": key.key_id, "context": masks.labels(context)}
+            send(self._backend, Plan, signer, detail | ({"params": params} if params else {}), **fields | own)
+        keys.sweep(fields["log"])
+        return Run(self._session, run_id, key)
 
     def _write(self, path: Path, chunks: Iterable[bytes]) -> None:
         real = Path(os.path.realpath(path))

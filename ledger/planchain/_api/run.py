@@ -36,7 +36,7 @@ from planchain_schemas.limits import MAX_HEARD
 from planchain_schemas.records import Close, Delegation, Hearing, Record, Refinement, Request, Revocation, Task, Usage
 from planchain_schemas.values import Number, number
 from planchain_verifier.explain import brief, describe_rule
-from planchain_verifier.rules import Attempt, Lineage, Question, State, beyond_lineage, waiting_question
+from planchain_verifier.rules import Attempt, Lineage, Question, State, beyond_lineage, stopped, waiting_question
 
 from .call import Call, warn_on_failure
 from .guard import POLL_SECONDS, Guard
@@ -51,6 +51,10 @@ Arguments = Mapping[str, Any] | None
 Folder = str | os.PathLike[str] | None
 
 _TRIES = 3  # when another handle refines between signing and judging
+
+
+class _Over(Refused):
+    """The agent is stopped, and can sign nothing more."""
 
 
 class Run:
@@ -253,7 +257,10 @@ class Run:
         scope, _ = load_child(plan, lineage, self._backend.now(), delegation=True)
         name = Masks.of(lineage).text(check_name(name, "a delegate"))
         fields = {"context": labels(context), "scope": scope, "name": name}
-        with self._session.new_key() if to is None else contextlib.nullcontext() as key:
+        new_key = self._session.agent_keys.new(
+            f"{self._id}/{name}", lineage.root.log, lineage.deadline, lineage.root.issued
+        )
+        with new_key if to is None else contextlib.nullcontext() as key:
             self._send(Delegation, lineage, detail, holder=key.key_id if key else to, **fields)
         return Run(self._session, f"{self._id}/{name}", key)
 
@@ -290,7 +297,9 @@ class Run:
     def close(self, disposition: str = "done") -> None:
         """End this agent and its delegates, saying how the work ended."""
         self._session.outbox.flush()
-        self._send(Close, self._lineage(), None, disposition=disposition)
+        self._send(Close, lineage := self._lineage(), None, disposition=disposition)
+        if self._id == lineage.root.run:  # until then, a delegate's last calls may still report their outcomes
+            self._session.agent_keys.discard_run(lineage.root)
 
     def brief(self) -> str:
         """Text for the model: the original goal, what it may do now, what is done and what is left."""
@@ -334,10 +343,17 @@ class Run:
         if self._key is None:
             holder = self._lineage().agent.key
             if (key := self._session.keys.agent(holder)) is None:
+                self._check_not_stopped()
                 raise PlanchainError(f"the key of {self._id}, {holder}, is not on this machine")
             self._key = key
         self._backend.hold(self._id, self._key)
         return self._key
+
+    def _check_not_stopped(self) -> None:
+        """The key of a run that is over has been deleted, and that is no fault."""
+        now = self._backend.now()
+        if stop := self._backend.inspect(self._id, lambda state: stopped(state, state.lineage(self._id), now)):
+            raise _Over(stop.code, f"{stop.note}, and its key is gone. Start a new run.")
 
     def _act(
         self,
@@ -399,6 +415,8 @@ class Run:
 
 def unavailable(error: Exception) -> Decision:
     """Any failure denies."""
+    if isinstance(error, _Over):
+        return Decision("deny", error.code, f"Not run: {error} Nothing was executed.")
     cause = str(error) if isinstance(error, PlanchainError) else repr(error)
     message = f"Not run: the ledger could not decide: {cause}. Nothing was executed. Try again, or report this."
     return Decision("deny", "unavailable", message)

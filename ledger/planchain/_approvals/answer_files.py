@@ -16,7 +16,7 @@ from planchain._writer.backend import Backend, Submission
 from planchain_schemas.records import Action, Approval, Delegation, Plan, Reanchor, Record, Refinement, Request
 from planchain_verifier.explain import flow
 from planchain_verifier.log import Invalid, Signed, open_record
-from planchain_verifier.rules import State, attempt_of, open_details
+from planchain_verifier.rules import State, attempt_of, open_details, repeats
 
 from .answered import answered_id
 from .pending import Pending
@@ -32,8 +32,10 @@ def question_file(backend: Backend, pending: Pending) -> bytes:
     def links_of(state: State) -> list[str]:
         return [_text(state.record(plan.id).envelope) for plan in state.lineage(row.agent).plans]
 
+    issued = backend.lineage(row.agent).root.issued
     return _file(
         _QUESTION,
+        issued=issued and _text(backend.find(issued.id.hex()).envelope),
         record=_text(row.envelope),
         detail=row.detail and _text(row.detail),
         lineage=backend.inspect(row.agent, links_of),
@@ -52,14 +54,16 @@ def open_question(path: Path) -> tuple[Signed[Record], Pending]:
         details = open_details(record, fields["detail"] and base64.b64decode(fields["detail"]), None)
         links = [open_record(base64.b64decode(link)) for link in fields["lineage"]]
         goals, root = _goals(links, record), cast("Plan", links[0].record)
-        people = People(None, root, links[0].signer)
+        if root.issued and not repeats(root, cast("Signed[Plan]", open_record(base64.b64decode(fields["issued"])))):
+            raise ValueError("its run's plan is not the one that was issued")
+        people = People(None, root, owner := root.owner(links[0].signer))
         shown = Pending(
             id=asked.id.hex(),
             kind="call" if isinstance(record, Action) else "request",
             agent=record.agent,
             lapses=datetime.datetime.fromisoformat(fields["lapses"]).astimezone(datetime.UTC),
             lineage=goals,
-            owner=people.label(links[0].signer),
+            owner=people.label(owner),
             approvers=tuple(map(people.label, root.approvers)),
             why=details.detail.why if details.detail else None,
             spent=tuple(map(str, fields["spent"])),
@@ -74,7 +78,7 @@ def open_question(path: Path) -> tuple[Signed[Record], Pending]:
         call = attempt_of(details)
         directory = call.facts.directory if call.facts else None
         return asked, dataclasses.replace(shown, tool=call.tool, args=call.args, directory=directory)
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError, Invalid) as error:
+    except (ValueError, AttributeError, LookupError, TypeError, OverflowError, RecursionError, Invalid) as error:
         raise PlanchainError(f"{path} is not a whole question from `planchain pending --save`: {error}") from None
 
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,7 +12,7 @@ from planchain._plans.params import typed
 from planchain._views.history.terminal import VERDICT_STYLES, pending_lines
 
 from .inputs import Params, Subject, json_object, labels, param_texts, plan_source
-from .locations import KeyOption, Location, open_ledger
+from .locations import KeyOption, Location, load_key, open_ledger
 from .output import NEEDS_APPROVAL, STATUS, done, emit, say, say_lines
 
 PANEL = "Run an agent"
@@ -25,34 +25,49 @@ Context = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A
 
 
 def start(
-    plan: PlanFile,
+    plan: Annotated[
+        str | None, typer.Argument(metavar="PLAN", help="A YAML or JSON file, or the plan itself as JSON.")
+    ] = None,
+    issued: Annotated[
+        str | None, typer.Option("--from", metavar="NAME", help="An issued plan. A starter's key then signs.")
+    ] = None,
     id: Annotated[str | None, typer.Option(help="The run's id. Default: a random one.")] = None,
     param: Params = None,
     subject: Subject = None,
-    workspace: Annotated[Path, typer.Option(help="Where the plan's relative paths start.")] = Path(),
+    workspace: Annotated[
+        Path | None, typer.Option(help="Where the plan's relative paths start. Default: here.")
+    ] = None,
     why: Why = None,
     evidence: Evidence = None,
     context: Context = None,
     key: KeyOption = None,
     ledger: Location = None,
 ) -> None:
-    """Sign a plan as its owner, and print the new run's id.
+    """Sign a plan as its owner, or start from one that was issued, and print the new run's id.
 
     Example: planchain start plan.yaml --id PR-42
     """
-    with open_ledger(ledger, key, create=True) as opened:
-        root = load_root(plan_source(plan), opened._backend.now())
-        params = typed(root.params, param_texts(param))
-        run = opened.start(
-            root,
-            id=id,
-            params=params,
-            subject=subject,
-            workspace=workspace,
-            why=why,
-            evidence=evidence,
-            context=labels(context),
-        )
+    if (plan is None) == (issued is None):
+        raise PlanchainError("give either a PLAN, to sign it as its owner, or --from NAME, for one that was issued")
+    if issued is not None and workspace is not None:
+        raise PlanchainError("the owner chose the workspace when the plan was issued; leave --workspace out")
+    texts = param_texts(param)
+    run_fields: dict[str, Any] = {
+        "id": id,
+        "subject": subject,
+        "why": why,
+        "evidence": evidence,
+        "context": labels(context),
+    }
+    if issued is None:
+        with open_ledger(ledger, key, create=True) as opened:
+            root = load_root(plan_source(plan or ""), opened._backend.now())
+            run = opened.start(root, params=typed(root.params, texts), workspace=workspace, **run_fields)
+    else:
+        with open_ledger(ledger) as opened:
+            starter = None if key is None else load_key(key, ledger)
+            declared = opened._issued(issued, starter).root.params or {}
+            run = opened.start_from(issued, params=typed(declared, texts), key=starter, **run_fields)
     done(run.id, run=run.id)
 
 

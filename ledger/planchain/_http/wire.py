@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from planchain_schemas.keys import Signer, public_key
 from planchain_schemas.limits import MAX_DETAIL_BYTES
 from planchain_schemas.model import AgentId, Count
+from planchain_schemas.records import Plan, Record
 from planchain_schemas.stamps import VerdictName
 from planchain_verifier.log import signature_holds
 
@@ -135,6 +136,11 @@ class Pass(NamedTuple):
     def _message(self, log: str, method: str, target: str) -> bytes:
         """What a record's signature covers starts with the byte 0x84, so neither can stand for the other."""
         return f"planchain request 1\n{log}\n{method} {target}\n{self.expires}\n{self.agent}".encode()
+
+
+def submitter_of(record: Record) -> str:
+    """The agent that a pass must name. A run has no key of its own in the log until it has been started."""
+    return record.issued.name if isinstance(record, Plan) and record.issued else record.agent
 
 
 def body_digest(body: bytes) -> str:

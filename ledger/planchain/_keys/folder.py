@@ -5,8 +5,10 @@ An encrypted file names its public half on a line before the PEM block, so that 
 
 import contextlib
 import functools
+import hashlib
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -53,6 +55,11 @@ class LocalKey:
 
             content = f"Public key: {self.key_id}\n".encode() + encrypted_pem(content, passphrase)
         write_whole(path, [content], replace=replace, sync=sync)
+
+
+def short_digest(name: str) -> str:
+    """Any text, as the name of a file."""
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:32]
 
 
 def is_encrypted(path: Path) -> bool:
@@ -126,9 +133,12 @@ class KeyFolder:
                 self.save(LocalKey(), self.path(name))
         return LocalKey.load(self.path(name))
 
-    def new_agent(self) -> LocalKey:
-        self.save(key := LocalKey(), self._agent_path(key.key_id))
-        return key
+    def save_agent(self, key: LocalKey) -> None:
+        self.save(key, self._agent_path(key.key_id))
+
+    def holder_path(self, log: str, agent: str) -> Path:
+        """Of the file that says which key to show a server for this agent."""
+        return self.folder / "holders" / short_digest(log) / short_digest(agent)
 
     def discard_agent(self, key_id: str) -> None:
         self._agent_path(key_id).unlink(missing_ok=True)
@@ -137,10 +147,14 @@ class KeyFolder:
         """An agent's key is one that a run made, or a named one whose public half was given to `delegate(to=…)`."""
         if _exists(path := self._agent_path(key_id)):
             return LocalKey.load(path)
+        return self.among([key_id])
+
+    def among(self, key_ids: Container[str]) -> LocalKey | None:
+        """The first named key that is one of these, other than the owner's and the log's."""
         for path in sorted(self.folder.glob("*.pem")):
             if path.stem not in ("owner", "log"):
                 with contextlib.suppress(PlanchainError):
-                    if public_half(path) == key_id:
+                    if (public_half(path) or "") in key_ids:
                         break
         else:
             return None

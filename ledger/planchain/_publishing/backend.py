@@ -1,13 +1,14 @@
 """`LocalBackend`: the `Backend` of a log that this process keeps."""
 
 import functools
+import heapq
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._writer.backend import Backend
 from planchain._writer.keeper import Keeper
-from planchain._writer.stores import Query
+from planchain._writer.stores import Query, Row
 from planchain_verifier.log import MAX_EXTENSIONS, Hashes, Invalid, export_chunks, run_export_chunks
 
 
@@ -37,17 +38,18 @@ class LocalBackend(Keeper):
         """`since` are the sizes of earlier checkpoints. One run needs a proof for each; a whole log is its own."""
         if run is not None and after:
             raise PlanchainError("a run is exported whole; only the whole log can be exported after an entry")
-        if run is not None:
-            self.lineage(run)  # first, so that the checkpoint includes its root plan
+        issued = None if run is None else self.lineage(run).root.issued  # first, so that the checkpoint has the run
         if len(set(since)) > MAX_EXTENSIONS:
             raise PlanchainError(f"an export has room for {MAX_EXTENSIONS} earlier checkpoints")
         size, note = self._cosigned_head()
         if (largest := max(*since, 0, after)) > size:
             raise Refused("rolled_back", f"the log has {size} entries, but it once signed a checkpoint of {largest}")
-        rows = self.rows(Query(run=run, start=after, stop=size))
+        rows: Iterable[Row] = self.rows(Query(run=run, start=after, stop=size))
         if run is None:
             yield from export_chunks(self.trust().origin, (row.stored for row in rows), note, start=after)
         else:
+            if issued:
+                rows = heapq.merge(self.rows(Query(run=issued.name, stop=size)), rows, key=lambda row: row.number)
             entries = ((row.number, row.stored) for row in rows)
             yield from run_export_chunks(run, entries, note, self._hashes(), since=since)
         if any(self.rows(Query(run=run, start=size, kinds=("erasure",)))):
@@ -64,7 +66,8 @@ class LocalBackend(Keeper):
         """The plans and re-anchorings of an agent and of those above it, found without reading other entries."""
         names = itertools.accumulate(agent.split("/"), "{}/{}".format)
         judges = (judge for name in names for judge in self.lineage(name).agent.judges)
-        return {link for judge in judges for link in (judge.plan, *judge.grants)}
+        links = {link for judge in judges for link in (judge.plan, *judge.grants)}
+        return links | {issued.id} if (issued := self.lineage(agent).root.issued) else links
 
     def _hashes(self) -> Hashes:
         """The proofs of neighbouring entries share nearly all their hashes."""

@@ -22,6 +22,7 @@ from planchain_schemas.stamps import Stamp, entry_bytes
 from planchain_verifier.explain import explain_call, explain_refusal
 from planchain_verifier.log import Invalid, leaf_hash
 from planchain_verifier.rules import (
+    ISSUING_KEY,
     Attempt,
     Details,
     Lineage,
@@ -76,6 +77,10 @@ class Keeper(OpenLog):
     def enrol(self, owner: str) -> None:
         """Whoever can write the store decides whom it trusts. Auditors hold their own copy of the trust file."""
         if self.trust().name_of(owner) is None:
+            with self.lock:
+                if self.store.cell(home_of("", ISSUING_KEY), ISSUING_KEY) is not None:  # this may be one of its workers
+                    advice = f"start from an issued plan, or have an owner run `planchain keys trust {owner}`"
+                    raise Refused("untrusted_owner", f"this ledger issues plans, so it takes no new owner; {advice}")
             amend_trust(self, lambda trust: f"owner {owner}" if trust.name_of(owner) is None else "")
 
     def hold(self, agent: str, signer: Signer) -> None:

@@ -24,6 +24,7 @@ _UNCHECKED = {
 _NO_EARLIER = "No earlier checkpoint was given, so a log that its keeper rolled back or rewrote would pass too."
 _SAVED = "The first {} entries were not judged again: this audit began from the state saved at their checkpoint."
 _ONE_RUN = "Only an audit of the whole log shows that the ledger gave no two entries of this run the same number."
+_WITHDRAWAL = "Only an audit of the whole log shows that no withdrawal of the issued plan was left out."
 _OPEN_RUN = "The run has not ended, so its latest entries could have been left out."
 _ENDED_RUN = "Entries after the run's end could have been left out. None of them can allow a call."
 
@@ -85,8 +86,11 @@ def conclude(
     if not first.has_earlier:
         unchecked["rollback"] = _NO_EARLIER
     if first.run is not None:
+        if not counts["begun"]:
+            raise Invalid("missing_entry", "the export holds no entry of its run")
         unchecked |= {"after_end": _ENDED_RUN} if counts["ended"] else {"open_run": _OPEN_RUN}
         unchecked["other_runs"] = _ONE_RUN
+        unchecked |= {"withdrawal": _WITHDRAWAL} if counts["from_issued"] else {}
     passed = Audit(
         origin=first.checkpoint.origin,
         size=first.checkpoint.size,

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 from planchain_schemas.details import Detail
 from planchain_schemas.effects import Fault, Reading
 from planchain_schemas.errors import Malformed, TooLarge
-from planchain_schemas.records import Delegation, Reanchor, Record
+from planchain_schemas.model import Model
+from planchain_schemas.records import Delegation, Plan, Reanchor, Record
 from planchain_schemas.stamps import Code, VerdictName
 from planchain_schemas.values import MAX_INT
 
@@ -55,19 +56,22 @@ class ChainCheck:
 
 
 class _Shown(Storage):
-    def __init__(self, root_detail: Detail) -> None:
-        self._root_detail = root_detail
+    def __init__(self, root_detail: Detail, shared: Mapping[str, Model | None]) -> None:
+        self._root_detail, self._shared = root_detail, shared
+
+    def cell(self, key: str) -> bytes | None:
+        return cell.to_bytes() if key.startswith("owner/") and (cell := self._shared.get(key)) else None
 
     def detail(self, record_id: bytes) -> Detail:
         return self._root_detail
 
 
-def without_history(run: str, trust: Trust, root_detail: Detail | None = None) -> State:
+def without_history(run: str, trust: Trust, root_detail: Detail | None = None, issued: State | None = None) -> State:
     """The state of a run of which nothing will be known but one agent's plans.
 
-    Without the root plan's detail, its parameters count as erased.
+    Without the root plan's detail, its parameters count as erased. `issued` has followed the plan that it repeats.
     """
-    state = State(run, trust, _Shown(root_detail or Detail(salt=bytes(16))))
+    state = State(run, trust, _Shown(root_detail or Detail(salt=bytes(16)), issued.cells if issued else {}))
     state.key = bytes(RUN_KEY_BYTES)  # a digest is compared with nothing
     return state
 
@@ -94,21 +98,27 @@ def check_chain(
 ) -> ChainCheck:
     """Judge a call by the last delegate of a chain of envelopes, root plan first. `now` is in Unix seconds.
 
+    A run that was started from an issued plan has that plan before its own.
     Raises `Invalid`, with the record's position, unless each is rightly signed and narrows those before it.
     A run in `mode: observe` is held to its plans like any other, unless `accept_observed` is true.
     """
     tool, given = split_call(call)
-    state, agent = None, ""
+    state, issued, agent, clock = None, None, "", 0
     for position, envelope in enumerate(chain):
         with at_entry(position):
             signed = open_record(envelope)
-            state = state or without_history(signed.record.run, trust)
+            if isinstance(plan := signed.record, Plan) and plan.starters and position == 0:
+                follow(issued := without_history(plan.run, trust), signed, clock=0, index=MAX_INT)
+                continue
+            if isinstance(plan, Plan) and plan.issued:  # the earliest that it can have begun
+                clock = max(0, (plan.scope.expires or 0) - (plan.scope.lifetime or MAX_INT))
+            state = state or without_history(signed.record.run, trust, issued=issued)
             # Nothing says when a record was made: expiry is left to the call, and a key that was ever distrusted fails.
-            follow(state, signed, clock=0, index=MAX_INT)
+            follow(state, signed, clock=clock, index=MAX_INT)
         record = signed.record
         agent = f"{record.agent}/{record.name}" if isinstance(record, Delegation) else agent or record.run
     if state is None:
-        raise Invalid("missing_parent", "the chain is empty")
+        raise Invalid("missing_parent", "the chain has no run" if issued else "the chain is empty")
     lineage = state.lineage(agent)
     attempt, blind = _attempt(lineage, tool, given)
     verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=milliseconds(now))

@@ -8,9 +8,11 @@ from planchain_schemas.stamps import Stamp
 
 from .._versions import VERSIONS
 from ..log import Absent, Invalid, Signed
+from ..rules._cells import Issue, issue_key
 from ..rules._judge import Details, attempt_of, clock_of, judge, judge_unseen, judge_unseen_outcome
 from ..rules._narrowing import Proof
 from ..rules._state import State
+from ..rules._stops import STOPPED_WITH_PLAN
 from ..rules._verdicts import Finding
 from ._entry import Entry
 
@@ -48,7 +50,10 @@ def judge_again(state: State, entry: Entry, *, alone: bool = False) -> JudgedAga
     ours = _judged(state, entry, alone)
     if vars(ours.stamp) == vars(entry.stamp) or entry.signed.record.kind == "plan":
         return ours
-    usual = VERSIONS[state.lineage(state.run).root.rules]
+    root = state.lineage(state.run).root
+    if root.issued and entry.stamp.code == "revoked" and state.cell(issue_key(root.issued.id), Issue) is None:
+        return JudgedAgain(entry.stamp, STOPPED_WITH_PLAN, "issued")  # a view of one run; no audit admits its start so
+    usual = VERSIONS[root.rules]
     for variant in usual.variants:
         state.read_as(variant)
         if vars((theirs := _judged(state, entry, alone)).stamp) == vars(entry.stamp):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from planchain_schemas.errors import Malformed
-from planchain_schemas.records import Plan
+from planchain_schemas.records import Plan, Record
 
 from ..log import Checkpoint, Export, Invalid, Readable, Trust, check_signature, unsafe_glance
 from ..rules._counting import shares_state
@@ -130,7 +130,7 @@ class _Checker:
         missing, first = self._gaps.unexplained()
         self._counts.update(erased=self._gaps.erased, missing=missing)
         if self._run is not None and (agent := self._replay.state(self._run).agent(self._run)):
-            self._counts["ended"] = bool(agent.ended)
+            self._counts.update(ended=int(bool(agent.ended)), begun=1)
         return self._counts, first
 
     def _take_share(self, entry: Entry) -> None:
@@ -156,7 +156,7 @@ class _Checker:
 
     def _judge(self, entry: Entry) -> None:
         record, stamp, counts = entry.signed.record, entry.stamp, self._counts
-        if self._run is not None and self._run != record.run:
+        if self._run not in (None, record.run) and not self._is_of_issued_plan(record):
             raise Invalid("wrong_run", f"the entry is of the run {record.run!r}")
         ours = judge_again(self._replay.state_before(entry), entry, alone=self._run is not None)
         if vars(ours.stamp) != vars(stamp):
@@ -169,8 +169,15 @@ class _Checker:
             counts[stamp.verdict] += 1
             counts["effects"] += stamp.reading is not None
         elif record.kind == "plan":
-            counts.update(runs=1, observed=int(record.observe))
+            if not record.starters:
+                counts.update(runs=1, observed=int(record.observe), from_issued=int(bool(record.issued)))
             self._note_sharing(entry)
+
+    def _is_of_issued_plan(self, record: Record) -> bool:
+        """One run's export has the entries of the plan that it was started from, which ask nothing of other runs."""
+        state = self._replay.state(record.run)
+        plan = state.lineage(record.run).root if state.last else record
+        return isinstance(plan, Plan) and bool(plan.starters)
 
     def _note_sharing(self, entry: Entry) -> bool:
         if not (isinstance(plan := entry.signed.record, Plan) and shares_state(plan)):

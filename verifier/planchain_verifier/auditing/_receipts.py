@@ -55,10 +55,12 @@ class Receipt(Model):
     reading: bytes | None = None
     checkpoint: str
     root_detail: bytes | None = None  # of a root plan that has parameters
+    issued: Proved | None = None  # the plan that the run was started from
 
 
 def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hashes: Hashes) -> bytes:
-    """`plans` are entries in the log's order, among them all the plans and re-anchorings of the action's run.
+    """`plans` are entries in the log's order, among them all the plans and re-anchorings of the action's run,
+    and the issued plan that it was started from.
 
     Those that are not of the action's lineage are left out, as is every detail but the action's own and the one
     that has the run's parameters.
@@ -74,11 +76,13 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
         proof = prove_inclusion(hashes, index=index, size=size)
         return Proved(envelope=stored.envelope, stamp=stored.stamp, proof=tuple(proof))
 
-    lineage, root_detail = [], None
+    lineage, root_detail, issued = [], None, None
     for stored in plans:
         earlier = Entry(stored).stamp
         accepted = earlier.index < stamp.index and earlier.verdict == "allow"
-        if accepted and _leads_to(link := unsafe_reopen(stored.envelope).record, record.agent):
+        if isinstance(link := unsafe_reopen(stored.envelope).record, Plan) and link.starters:
+            issued = proved(stored, earlier.index)
+        elif accepted and _leads_to(link, record.agent):
             if isinstance(link, Plan) and link.params and (root_detail := stored.detail) is None:
                 raise Invalid(
                     "missing_detail", "the run's parameters are gone, so nothing can judge its call", stamp.index
@@ -94,6 +98,7 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
         reading=action.reading,
         checkpoint=checkpoint,
         root_detail=root_detail,
+        issued=issued,
     ).to_bytes()
 
 
@@ -152,7 +157,13 @@ def _included(proved: Proved, checkpoint: Checkpoint, *beside: bytes | None) -> 
 
 def _followed(contents: Receipt, action: Action, last: Stamp, checkpoint: Checkpoint, trust: Trust) -> State:
     root = _included(contents.lineage[0], checkpoint, contents.root_detail)
-    state, previous = without_history(action.run, trust, root.details.detail), -1
+    issued, previous = None, -1
+    if contents.issued:
+        entry = _included(contents.issued, checkpoint)
+        issued, previous = without_history(entry.signed.record.run, trust), entry.stamp.index
+        with at_entry(previous):
+            follow(issued, entry.signed, clock=entry.stamp.time, index=previous)
+    state = without_history(action.run, trust, root.details.detail, issued)
     state.trusts_history = True
     for proved in contents.lineage:
         entry = _included(proved, checkpoint)

@@ -4,6 +4,7 @@ from ._admission import admit, admit_lineage
 from ._apply import apply
 from ._attempt import Attempt
 from ._cells import (
+    ISSUING_KEY,
     MARKS_KEY,
     TURN_KEY,
     Agent,
@@ -14,11 +15,13 @@ from ._cells import (
     owner_prefix,
     questions_key,
     spent_key,
+    stopped_key,
 )
 from ._confinement import named_variables, runs_outside
 from ._counting import LimitUse, limit_uses, shares_state, shown_tally
 from ._decide import decide, effect_objections, fault_objection, plan_objections, strictest
 from ._hiding import LONG_TEXT, argument_values, hide
+from ._issued import repeats
 from ._judge import Details, attempt_of, judge, open_details
 from ._lineage import CONNECT_TOOL, OWN_CONTRACTS, REQUEST_TOOL, SHELL_TOOL, CompiledPlan, Lineage, amend
 from ._memory import item_digest
@@ -45,19 +48,20 @@ from ._reach import can_ever_run
 from ._samples import alike
 from ._state import SCOPED_KINDS, Past, State, Storage
 from ._steps import exhausted_budgets, steps_used
-from ._stops import stopped
+from ._stops import is_stopped_with_plan, stopped
 from ._tasks import beyond_lineage, covered_writes, task_objections
 from ._verdicts import Finding, verdict_name
 
 __all__ = [
-    "CONNECT_TOOL", "LONG_TEXT", "MARKS_KEY", "OWN_CONTRACTS", "REQUEST_TOOL", "SCOPED_KINDS", "SHELL_TOOL", "TURN_KEY",
-    "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage", "Params", "Past", "Proof",
-    "Question", "State", "Storage", "Terms", "admit", "admit_lineage", "agent_key", "alike", "allowed_throughout",
-    "amend", "apply", "approves_alone", "argument_values", "as_text", "attempt_of", "beneath", "beyond_lineage", "bind",
-    "bind_rule", "can_ever_run", "changes_nothing", "check_params", "covered_writes", "decide", "effect_objections",
-    "exhausted_budgets", "fault_objection", "filled", "finished_key", "hide", "home_of", "item_digest", "judge",
-    "limit_uses", "limits", "mark", "named_variables", "offer", "open_details", "owner_prefix", "plan_objections",
-    "prove", "questions_key", "runs_outside", "shares_state", "shown_tally", "spent_key",
-    "steps_used", "stopped", "strictest", "subject_digest", "task_objections", "unused_approval", "verdict_name",
-    "waiting_question", "with_constraints", "with_limit", "with_origins", "with_rules", "with_texts",
+    "CONNECT_TOOL", "ISSUING_KEY", "LONG_TEXT", "MARKS_KEY", "OWN_CONTRACTS", "REQUEST_TOOL", "SCOPED_KINDS",
+    "SHELL_TOOL", "TURN_KEY", "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage", "Params",
+    "Past", "Proof", "Question", "State", "Storage", "Terms", "admit", "admit_lineage", "agent_key", "alike",
+    "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "as_text", "attempt_of", "beneath",
+    "beyond_lineage", "bind", "bind_rule", "can_ever_run", "changes_nothing", "check_params", "covered_writes",
+    "decide", "effect_objections", "exhausted_budgets", "fault_objection", "filled", "finished_key", "hide", "home_of",
+    "is_stopped_with_plan", "item_digest", "judge", "limit_uses", "limits", "mark", "named_variables", "offer",
+    "open_details", "owner_prefix", "plan_objections", "prove", "questions_key", "repeats", "runs_outside",
+    "shares_state", "shown_tally", "spent_key", "steps_used", "stopped", "stopped_key", "strictest", "subject_digest",
+    "task_objections", "unused_approval", "verdict_name", "waiting_question", "with_constraints", "with_limit",
+    "with_origins", "with_rules", "with_texts",
 ]  # fmt: skip

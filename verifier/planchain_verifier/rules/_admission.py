@@ -12,20 +12,25 @@ from ..kinds._rule_set import RuleSet
 from ..log import Invalid, Signed
 from ..patterns._globs import parse_glob
 from ._counting import is_tallied
+from ._issued import admit_issue, admit_issuer, admit_start
 from ._lineage import Lineage, granting
 from ._params import Params, bind, check_params
 from ._questions import is_owner, may_answer_call
 from ._state import SCOPED_KINDS, Past, State
 
 
-def admit_plan(state: State, signed: Signed[Record], plan: Plan, detail: Detail | None, index: int) -> None:
-    if state.trust.owner(signed.signer, index) is None:
+def admit_plan(state: State, signed: Signed[Record], plan: Plan, detail: Detail | None, clock: int, index: int) -> None:
+    if plan.issued:
+        admit_start(state, signed.signer, plan, clock, index)
+    elif state.trust.owner(signed.signer, index) is None:
         raise Invalid("untrusted_owner", f"the plan is signed by {signed.signer}, who is not a trusted owner")
     if plan.log != state.trust.origin:
         raise Invalid("wrong_log", f"the plan belongs to the log {plan.log!r}")
     if state.last is not None:
         raise Invalid("name_taken", f"there is already a run {plan.agent!r}")
-    if plan.holder in plan.approvers or state.trust.name_of(plan.holder) is not None:
+    if plan.starters:
+        admit_issue(plan)
+    elif plan.holder in plan.approvers or state.trust.name_of(plan.holder) is not None:
         raise Invalid("malformed", "the agent's key is an owner's or an approver's, so it could approve its own calls")
     if plan.quorum > max(1, len(set(plan.approvers))):
         raise Invalid("malformed", "the quorum is larger than the number of approvers")
@@ -33,8 +38,8 @@ def admit_plan(state: State, signed: Signed[Record], plan: Plan, detail: Detail 
 
 
 def _given_params(plan: Plan, detail: Detail | None) -> Params | None:
-    """None if the detail that has them is absent."""
-    if plan.params and plan.detail and detail is None:
+    """None if the detail that has them is absent, or the plan is an issued one."""
+    if plan.params and (plan.starters or (plan.detail and detail is None)):
         return None
     given = (detail and detail.params) or {}
     try:
@@ -53,7 +58,11 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
         raise Invalid(
             "malformed", f"a run under rules version {lineage.version.number} has no {record.kind}; start a new run"
         )
+    if lineage.root.starters and record.kind not in ("close", "revocation", "erasure", "clearing"):
+        raise Invalid("malformed", f"{agent.id!r} is an issued plan, which has no {record.kind}; start a run from it")
     match record.kind:
+        case "close" if lineage.root.starters:
+            rightful, linked = by_owner, record.parent == agent.first
         case "hearing":  # a sub-agent's prompt is a model's words
             rightful, linked = signer == agent.key and agent.id == state.run, record.parent in lineage.own
         case "clearing":
@@ -100,6 +109,7 @@ def admit_lineage(state: State, agent_id: str) -> None:
     """A key can be distrusted from an earlier entry. What it signed since fails an audit, and grants nothing."""
     if not state.trust.distrusted:
         return
+    admit_issuer(state, state.lineage(agent_id).root)
     links = {link for ref in state.lineage(agent_id).agent.judges for link in (ref.plan, *ref.grants)}
     for link in links - state.trusted_links:
         signed, index = state.record(link), state.storage.index(link)
@@ -137,8 +147,8 @@ def _check_root(plan: Plan, version: RulesVersion) -> None:
         raise Malformed(f"rules version {version.number} has no sources and no memory")
     if not version.has_people and (plan.names or plan.owner_name or plan.wait != DEFAULT_WAIT):
         raise Malformed(f"rules version {version.number} has no names and no `wait`")
-    if plan.params and not version.has_tasks:
-        raise Malformed(f"rules version {version.number} has no parameters")
+    if (plan.params or plan.starters) and not version.has_tasks:
+        raise Malformed(f"rules version {version.number} has no parameters and no issued plans")
     if USER in (plan.sources or ()):
         raise Malformed(f"`{USER}` cannot name a source")
     for glob in (glob for tools in (plan.sources or {}).values() for glob in tools):

@@ -23,6 +23,7 @@ from ..log import Invalid, Signed
 from . import _cells as cells
 from ._cells import USED, Agent, Declarations, Delegate, DetailRef, PlanRef, Question, Questions, StepUse
 from ._counting import counted
+from ._issued import issued, withdrawn
 from ._lineage import Lineage
 from ._memory import clear, remember
 from ._state import Changes, State
@@ -32,7 +33,8 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
     """Pass the result to `State.advance`, once a store has it."""
     record = signed.record
     if record.kind == "plan":
-        return _begin(record.agent, record.holder, signed.id, (), None)
+        begun = _begin(record.agent, record.holder, signed.id, (), None)
+        return begun | issued(signed, record, stamp) if record.starters else begun
     lineage = state.lineage(record.agent)
     if record.kind == "action":
         return _act(state, lineage, signed.id, stamp)
@@ -75,7 +77,10 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
         case Close() | Revocation():
             ended = "closed" if isinstance(record, Close) else "revoked"
             live = (member for member in state.branch(agent) if not member.ended)
-            return {key: cell for member in live for key, cell in _amended(member, ended=ended).items()}
+            changes = {key: cell for member in live for key, cell in _amended(member, ended=ended).items()}
+            if lineage.root.starters:
+                changes |= withdrawn(state, agent.first, stops_runs=ended == "revoked")
+            return changes
     return {}
 
 

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from planchain_schemas.limits import DEFAULT_WAIT
 from planchain_schemas.model import Amount, Count, Digest, Many, Millis, Model
+from planchain_schemas.records import Issued
 
 NAMED_OPEN_CALLS = 8
 
@@ -143,6 +144,17 @@ class MarkCounts(Model):
     items: dict[str, Count] | None = None  # by mark: how many of an owner's items have it
 
 
+class Issue(Model):
+    """What admitting a run needs to know of the issued plan that it names."""
+
+    plan: Issued
+    index: Count
+    starters: Many[str]
+    protected: Count  # how many such rules it has
+    terms: Digest
+    withdrawn: bool = False
+
+
 class Used(Model):
     """Marks something that can happen once."""
 
@@ -152,6 +164,7 @@ class Used(Model):
 USED, GIVEN_BACK = Used(), Used(given_back=True)
 CALLS = "calls"
 TURN_KEY, MARKS_KEY = "turn", "marks"
+ISSUING_KEY = "owner/issuing"  # set once the log has an issued plan
 EVERY_STEP = "/"  # a mark that no step's name can be
 SHARED = "/"  # in place of a run, for cells that belong to an owner. No run has this name
 
@@ -224,6 +237,14 @@ def sent_key(digest: bytes) -> str:
 
 def taken_key(digest: bytes) -> str:
     return f"taken/{digest.hex()}"
+
+
+def issue_key(plan: bytes) -> str:
+    return f"owner/issued/{plan.hex()}"
+
+
+def stopped_key(plan: bytes) -> str:
+    return f"owner/stopped/{plan.hex()}"
 
 
 def owner_prefix(owner: str) -> str:

@@ -84,7 +84,7 @@ def judge(
     """Raises `Invalid` for a record that has no place in the log at all."""
     record = signed.record
     if record.kind == "plan":
-        admit_plan(state, signed, record, details.detail, index)
+        admit_plan(state, signed, record, details.detail, clock, index)
         verdict = Verdict("ok")
     else:
         lineage = state.lineage(record.agent)

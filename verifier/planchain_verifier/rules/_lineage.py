@@ -179,7 +179,7 @@ class Lineage:
         # The values are None once erased. If they are absent and not erased yet, no call can be judged.
         self.params, self.lacks_params = plans[0].params, lacks_params
         self.version, self.turn, self.tasks = version, turn, tasks
-        self.agent, self.root, self.owner, self.plans = agent, root.record, root.signer, plans
+        self.agent, self.root, self.owner, self.plans = agent, root.record, root.record.owner(root.signer), plans
         self.own = {plan.id: plan for plan in plans if plan.agent == agent.id}
         self.head = self.own[agent.head]
         self.deadline = min((plan.scope.expires for plan in plans if plan.scope.expires is not None), default=None)

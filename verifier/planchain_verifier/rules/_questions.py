@@ -13,7 +13,7 @@ from ._cells import Question
 from ._digests import keyed
 from ._lineage import Lineage
 from ._state import State
-from ._stops import run_time, stopped, superseded
+from ._stops import is_stopped_with_plan, run_time, stopped, superseded
 from ._verdicts import Finding, Verdict, refusal
 
 
@@ -67,7 +67,7 @@ def too_many_waiting(state: State, lineage: Lineage, now: int) -> Finding | None
 def waiting_question(state: State, agent: str, question_id: bytes, clock: int) -> Question | None:
     """The question, if a person's yes could still have an effect."""
     now, lineage = run_time(state, clock), state.lineage(agent)
-    question = state.question(agent, question_id, now)
+    question = None if is_stopped_with_plan(state, lineage) else state.question(agent, question_id, now)
     # A request may be for more time, so it outlives the plan. A call does not.
     if question and question.waits(lineage.agent, now) and (question.head or not lineage.has_expired(now)):
         return question

@@ -245,6 +245,8 @@ class State:
         """The values, and whether they are absent with no erasure so far."""
         if not root.record.params:
             return {}, False
+        if root.record.starters:  # each of its runs has values of its own
+            return None, False
         try:
             return self.read_detail(DetailRef(id=root.id, seq=0), lambda detail: detail.params), False
         except Absent:

@@ -23,6 +23,7 @@ from planchain._http.wire import (
     Stamped,
     Trial,
     body_digest,
+    submitter_of,
 )
 from planchain._keys.folder import KeyFolder
 from planchain._writer.backend import Answer, Stale, Submission, T, check_id
@@ -104,7 +105,7 @@ class RemoteBackend:
         if isinstance(record, Refinement | Reanchor):
             self._seen(record.agent).lineage = None
         with self._minding_lineage(record.agent):
-            writers = self._credentials.for_writing(log, record.agent, signed.signer)
+            writers = self._credentials.for_writing(log, submitter_of(record), signed.signer)
             reply, _ = self._client.call(RECORDS, writers, body=body.encoded())
         stamped = self._client.parse(Stamped, reply)
         try:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import os
 import re
 from collections import deque
@@ -57,14 +56,14 @@ class Credentials:
         """The server has accepted this key as this agent's."""
         if holder not in self._held(holder.agent):
             self.hold(holder.agent, holder.signer)
-            if self._noted(self._note_path(log, holder.agent)) is None:
+            if self._noted(self._keys.holder_path(log, holder.agent)) is None:
                 self.note(log, holder.agent, holder.key_id)
 
     def note(self, log: str, agent: str, key_id: str) -> None:
         """A later process cannot ask the server whose key to use, since only that key may ask."""
         if self._keys.agent(key_id) is not None:
             with contextlib.suppress(OSError):  # without the note, the newest keys are tried
-                (path := self._note_path(log, agent)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (path := self._keys.holder_path(log, agent)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 write_whole(path, [f"{key_id} {agent}".encode()], sync=False)
 
     def for_reading(self, log: str, agent: str | None, sight: Sight) -> Iterator[Credential]:
@@ -94,7 +93,7 @@ class Credentials:
         """The keys of the agent and of those above it."""
         while agent:
             yield from self._held(agent)
-            if holder := self._noted(self._note_path(log, agent)):
+            if holder := self._noted(self._keys.holder_path(log, agent)):
                 yield holder
             agent = agent.rpartition("/")[0]
 
@@ -103,7 +102,7 @@ class Credentials:
         in_run = [holder for holder in self._in_order.copy() if run in (None, holder.agent.partition("/")[0])]
         yield from reversed(in_run[-_GUESSES:])
         if agent is None:
-            yield from filter(None, map(self._noted, _newest(self._note_path(log, "").parent, "*")))
+            yield from filter(None, map(self._noted, _newest(self._keys.holder_path(log, "").parent, "*")))
             return
         named = [path for path in _newest(self._keys.folder, "*.pem") if path.stem not in ("owner", "log")]
         for path in (*named, *_newest(self._keys.folder / "agents", "*.pem")[:_UNNOTED_GUESSES]):
@@ -118,10 +117,6 @@ class Credentials:
             return None
         key = self._keys.agent(key_id)
         return None if key is None else _holder(key, agent)
-
-    def _note_path(self, log: str, agent: str) -> Path:
-        folder, name = (hashlib.sha256(part.encode(errors="replace")).hexdigest()[:32] for part in (log, agent))
-        return self._keys.folder / "holders" / folder / name
 
 
 def _newest(folder: Path, pattern: str) -> list[Path]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple, cast
 
-from planchain._http.wire import PASS_LIFETIME, Pass
+from planchain._http.wire import PASS_LIFETIME, Pass, submitter_of
 from planchain._publishing.backend import LocalBackend
 from planchain._writer.keeper import Keeper
 from planchain._writer.stores import Row
@@ -37,6 +37,7 @@ class Caller(NamedTuple):
 class _Parties(NamedTuple):
     owner: str
     approvers: tuple[str, ...]
+    starters: tuple[str, ...]
 
 
 class Access:
@@ -76,7 +77,11 @@ class Access:
         if (root := find_agent(keeper := self._reader(), run)) is None:
             raise KeyError(run)  # which is not cached: the run may yet start
         plan = cast("Signed[Plan]", unsafe_reopen(keeper.find(root.first.hex()).envelope))
-        return _Parties(plan.signer, plan.record.approvers)
+        return _Parties(plan.record.owner(plan.signer), plan.record.approvers, plan.record.starters)
+
+    def _holds(self, key: str, agent: Agent) -> bool:
+        """A key that starts runs from an issued plan goes as that plan's agent, which has no calls to see or make."""
+        return agent.key == key or ("/" not in agent.id and key in self._parties(agent.id).starters)
 
     def _key_holder(self, keeper: Keeper, credential: str, method: str, target: str) -> Caller:
         try:
@@ -90,7 +95,7 @@ class Access:
             raise Refusal(401, "expired_pass", "the pass has expired, or lasts too long")
         trust, caller = keeper.trust(), None
         if shown.agent:
-            if (agent := find_agent(keeper, shown.agent)) and agent.key == shown.key:
+            if (agent := find_agent(keeper, shown.agent)) and self._holds(shown.key, agent):
                 caller = Caller("agent", shown.agent, shown.key, shown.expires)
         elif (name := trust.name_of(shown.key)) is not None:
             caller = Caller("owner", name, shown.key, shown.expires)
@@ -148,7 +153,7 @@ def may_submit(caller: Caller, signed: Signed[Record]) -> bool:
     Even a refusal tells whether an agent exists, so owners and approvers must also be able to see the record's run.
     """
     if caller.role == "agent":
-        return signed.signer == caller.key and in_branch(signed.record.agent, caller.name)
+        return signed.signer == caller.key and in_branch(submitter_of(signed.record), caller.name)
     if caller.role in ("owner", "approver") and isinstance(signed.record, Approval | Reanchor):
         return True  # an answer may have been signed on a machine with no network
     return caller.role == "owner" and signed.signer == caller.key

@@ -56,7 +56,7 @@ class Admission:
         if scope["type"] == "http" and scope["path"] not in _PUBLIC:
             scope["user"] = caller = await self._identify(scope)
             scope["state"]["notes"].update(role=caller.role, caller=caller.name)
-            self._callers((caller.role, caller.name)).take()
+            self._callers((caller.role, caller.name, caller.key if caller.role == "agent" else None)).take()
         elif scope["type"] == "http" and scope["path"] not in _FREE:
             self._addresses(scope["state"]["notes"]["address"]).take()
         await self._app(scope, receive, send)

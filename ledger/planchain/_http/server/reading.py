@@ -11,7 +11,16 @@ from planchain._writer.drafts import check_name
 from planchain._writer.stores import Query, Row
 from planchain_schemas.details import Detail
 from planchain_schemas.stamps import Stamp
-from planchain_verifier.rules import MARKS_KEY, TURN_KEY, Attempt, State, agent_key, questions_key, spent_key
+from planchain_verifier.rules import (
+    MARKS_KEY,
+    TURN_KEY,
+    Attempt,
+    State,
+    agent_key,
+    questions_key,
+    spent_key,
+    stopped_key,
+)
 
 from .access import Refusal, View, find_agent, shown_tallies
 
@@ -29,6 +38,7 @@ def snapshot(view: View, agent: str, cell: str | None, *, records: bool) -> Snap
         keys = [agent_key(agent), questions_key(agent), *(step.key for step in lineage.steps)]
         keys += (spent_key(plan.id) for plan in lineage.budgeted)
         keys += shown_tallies(state, agent)
+        keys += [stopped_key(lineage.root.issued.id)] if lineage.root.issued else []
         if lineage.version.has_tasks:
             keys += (TURN_KEY, MARKS_KEY, *state.task_keys(lineage.agent).values())
         links = dict.fromkeys(link for judge in lineage.agent.judges for link in (judge.plan, *judge.grants))
