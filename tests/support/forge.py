@@ -134,8 +134,10 @@ class Forge:
         key = self.salt() + self.salt()
         return Agent(self, run, self.write(Plan, run, signer, scope=plan, reading=key, lie=lie, **fields))
 
-    def write(self, model, agent, signer, *, reading=None, lie=None, **fields):
-        parts = {name: value for name in Detail.model_fields if (value := fields.pop(name, None)) is not None}
+    def write(self, model, agent, signer, *, reading=None, lie=None, values=None, **fields):
+        names = Detail.model_fields.keys() - {"params"}  # a plan has that field too, for their types
+        parts = {name: value for name in names if (value := fields.pop(name, None)) is not None}
+        parts |= {"params": values} if values else {}
         detail = Detail(salt=self.salt(), **parts).to_bytes() if parts else None
         fields = {"kind": model.__name__.lower(), "detail": detail and commitment(detail), **fields}
         record = model(version=1, nonce=self.salt(), agent=agent, **fields)

@@ -123,8 +123,4 @@ def _pinned(lineage: Lineage, step: CompiledStep) -> Value:
 def shares_state(plan: Plan) -> bool:
     """Whether the run can change cells that other runs read. One that was started from an issued plan only reads."""
     remembers = any(contract.stores or contract.loads for contract in (plan.contracts or {}).values())
-    return (
-        remembers
-        or bool(plan.starters)
-        or any(step.shared for step in (plan.scope.steps or {}).values())
-    )
+    return remembers or bool(plan.starters) or any(step.shared for step in (plan.scope.steps or {}).values())
