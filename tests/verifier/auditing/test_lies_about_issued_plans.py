@@ -53,14 +53,14 @@ def test_a_run_from_a_withdrawn_plan(forge):
 
 def test_a_call_after_the_runs_were_stopped(forge):
     agent = forge.begin()
-    assert agent.act("pay", to="ann").stamp.code == "ok"
+    assert agent.act("pay", {"to": "ann"}).stamp.code == "ok"
     forge.withdraw(Revocation)
-    agent.act("pay", to="ann", lie=ALLOW)
+    agent.act("pay", {"to": "ann"}, lie=ALLOW)
     forge.fails("wrong_verdict", "revoked")
 
 
 def test_a_call_for_another_value(forge):
-    forge.begin().act("pay", to="bob", lie=ALLOW)
+    forge.begin().act("pay", {"to": "bob"}, lie=ALLOW)
     forge.fails("wrong_verdict", "outside the plan")
 
 
@@ -75,7 +75,7 @@ def test_one_runs_export_needs_both_the_issued_plan_and_the_run(forge):
 
 
 def test_values_that_are_withheld_with_no_erasure(forge):
-    forge.begin().act("pay", to="bob", lie=ALLOW)
+    forge.begin().act("pay", {"to": "bob"}, lie=ALLOW)
     forge.remove(1, "detail")
     with invalid("missing_detail", 1):
         audit(forge.export(), forge.trust)
