@@ -11,6 +11,7 @@ import cbor2
 
 from planchain_schemas.effects import PathEffect, Reading, ShellEffect
 from planchain_schemas.envelope import seal, split
+from planchain_schemas.records import Close, Issued
 from planchain_schemas.scope import Argument, Budget, Contract, Grant, PathRule, ShellRule
 from planchain_verifier.auditing import build_receipt
 from planchain_verifier.auditing._receipts import Receipt
@@ -182,12 +183,27 @@ def changed_exports():
     yield case("checkpoint-of-a-stranger", forge.export(), "bad_checkpoint")
 
 
+def start_after_withdrawal(forge):
+    worker = Key("worker")
+    issued = forge.start("fleet", scope("note"), holder=OWNER.key_id, starters=(worker.key_id,), rules=2).first.id
+    forge.write(Close, "fleet", OWNER, parent=issued, disposition="withdrawn")
+    forge.start(
+        "b",
+        scope("note"),
+        rules=2,
+        signer=worker,
+        issued=Issued(name="fleet", id=issued, owner=OWNER.key_id),
+        lie=ALLOW,
+    )
+
+
 def dishonest_exports():
     """By a ledger that holds the log's key. In each of the first, the last entry is at fault."""
     wire = Grant(allow=(rule("wire"),))
     for name, code, plan, *steps in [
         ("untrusted-owner", "untrusted_owner", None, lambda a: a.forge.start("b", scope(), signer=STRANGER, lie=ALLOW)),
         ("plan-of-another-log", "wrong_log", None, lambda a: a.forge.start("b", scope(), log="another", lie=ALLOW)),
+        ("started-from-a-withdrawn-plan", "withdrawn", None, lambda a: start_after_withdrawal(a.forge)),
         ("run-begun-twice", "name_taken", None, lambda a: a.forge.start("a", scope("wire"), lie=ALLOW)),
         ("action-signed-by-the-log", "wrong_signer", None, lambda a: a.act("note", signer=LOG_KEY, lie=ALLOW)),
         ("self-granted", "wrong_signer", None, lambda a: a.reanchor(a.request(wire), wire, signer=a.key, lie=ALLOW)),

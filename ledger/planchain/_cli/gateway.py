@@ -11,6 +11,7 @@ import typer
 from planchain._api.ledger import Ledger
 from planchain._errors import PlanchainError
 from planchain._plans import load_root
+from planchain._plans.params import typed
 from planchain._runtimes.costs import Costs
 from planchain._runtimes.gate import Gate
 from planchain._runtimes.mcp.gateway import Gateway
@@ -19,7 +20,7 @@ from planchain._runtimes.mcp.subjects import FILE_CONTRACT, READ_FILE
 from planchain._runtimes.mcp.unheard import check_unheard
 from planchain._writer.stores.opening import needs_extra
 
-from .inputs import plan_source
+from .inputs import Params, Subject, param_texts, plan_source
 from .locations import KeyOption, Location, open_ledger
 from .output import NO, done, fail, note, warn
 
@@ -37,6 +38,8 @@ def mcp(
     workspace: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Where the plan's paths start. Default: this folder.")
     ] = None,
+    param: Params = None,
+    subject: Subject = None,
     url: Annotated[str | None, typer.Option(help="A streamable HTTP server, in place of a command.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="With --url, on loopback. 0 takes any free port.")] = 0,
     elicit: Annotated[
@@ -58,6 +61,8 @@ def mcp(
         raise PlanchainError("give either the server's command, after `--`, or its --url")
     if run is not None and workspace is not None:
         raise PlanchainError("a run keeps the workspace that it began with; leave --workspace out")
+    if run is not None and (param or subject is not None):
+        raise PlanchainError("a run keeps the parameters and the subject that it began with; leave them out")
     if usage_reported and run is None:
         raise PlanchainError("--usage-reported goes with --run, since no other program knows a run that starts here")
     costs = Costs("reported" if usage_reported else None, reports=())
@@ -67,7 +72,7 @@ def mcp(
     def opened() -> Iterator[Gateway]:
         with (
             open_ledger(ledger, key, create=run is None) as book,
-            _gateway(book, plan, run, workspace, costs, elicit) as made,
+            _gateway(book, plan, run, workspace, costs, elicit, param_texts(param), subject) as made,
         ):
             yield made
 
@@ -79,7 +84,14 @@ def mcp(
 
 @contextlib.contextmanager
 def _gateway(
-    ledger: Ledger, plan: str | None, run_id: str | None, workspace: str | None, costs: Costs, elicit: bool
+    ledger: Ledger,
+    plan: str | None,
+    run_id: str | None,
+    workspace: str | None,
+    costs: Costs,
+    elicit: bool,
+    params: dict[str, str],
+    subject: str | None,
 ) -> Iterator[Gateway]:
 
     if plan is None:
@@ -87,7 +99,9 @@ def _gateway(
         run._signer()  # without the agent's key every call would be refused
     else:
         root = load_root(plan_source(plan), ledger._backend.now(), own={READ_FILE: FILE_CONTRACT})
-        run = ledger.start(root, workspace=workspace, context={"runtime": "mcp"})
+        run = ledger.start(
+            root, params=typed(root.params, params), subject=subject, workspace=workspace, context={"runtime": "mcp"}
+        )
     try:
         (gate := Gate(run, "mcp", costs=costs)).check_budget()
         if warning := check_unheard(run._lineage(), joined=plan is None):

@@ -14,8 +14,8 @@ from .output import done, say
 
 PANEL = "Audit"
 _GUESSES = (
-    "Whoever holds the ledger can still test a guess at a value that a `per` limit counts, at a memory key, and at the "
-    "subject of a run that has not ended."
+    "Whoever holds the log can still test a guess at a value that a shared step counts, and at the subject of a run "
+    "that has not ended."
 )
 
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from planchain._files import write_whole
+
 from .folder import KeyFolder, short_digest
 
 
@@ -35,7 +37,7 @@ class RunKeys:
         run = short_digest(agent.partition("/")[0])
         self._keys.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (path := self._folder / _name(run, due, key_id)).write_text(agent, encoding="utf-8", errors="replace")
+        write_whole(path := self._folder / _name(run, due, key_id), [agent.encode(errors="replace")], sync=False)
         return Note(path, run, due, key_id)
 
     def notes(self, run: str | None = None) -> Iterator[Note]:

@@ -7,6 +7,7 @@ import pytest
 
 from planchain import Ledger, PlanchainError, PlanError
 from planchain._runtimes.gate import Gate
+from planchain_verifier.rules import item_digest
 from support.commands import run as command
 from support.ledgers import Clock, audited, open_ledger
 from support.postgres import files_with
@@ -115,3 +116,31 @@ def test_a_value_that_the_plan_uses_as_a_word_stops_nothing(tmp_path):
         for _ in range(2):  # the second finds the delegate that the first made
             clerk = Gate(run, "test").delegate("mail-clerk").run
             assert clerk.id != run.id and clerk.authorize("load", {"path": "files/a"})
+
+
+def test_a_subjects_memory_keys_leave_no_digest_and_their_marks_outlast_erasure(tmp_path):
+    plan = {
+        "goal": "Remember",
+        "tools": {"remember": {"stores": "key"}, "recall": {"loads": "key"}},
+        "allow": {"call": ["browse", "remember", "recall", "mail"]},
+        "steps": {"web": {"call": "browse"}, "out": {"call": "mail", "until": "web"}},
+    }
+    with open_ledger(tmp_path) as ledger:
+        run, later = ledger.start(plan, subject=GONE[0]), ledger.start(plan)
+        assert run.authorize("browse") and run.authorize("remember", {"key": GONE[1]})
+        run.close()
+        ledger.erase(subject=GONE[0])
+        assert item_digest(later._lineage(), GONE[1]) not in b"".join(ledger._backend.export())
+        assert later.authorize("recall", {"key": GONE[1]}) and later.authorize("mail").code == "closed"
+        assert audited(ledger)
+
+
+def test_a_shared_limit_keeps_its_count(tmp_path):
+    daily = {"call": "refund", "max_total": {"amount": 300}, "per": "customer", "window": "24h", "shared": "refunds"}
+    plan = {"goal": "Refund", "allow": {"call": "refund"}, "steps": {"daily": daily}}
+    with open_ledger(tmp_path) as ledger:
+        for code in ("ok", "over_limit"):
+            run = ledger.start(plan, subject=GONE[0])
+            assert run.authorize("refund", {"customer": GONE[0], "amount": 200}).code == code
+            run.close()
+            assert ledger.erase(subject=GONE[0]) and not files_with(GONE[0], str(tmp_path)) and audited(ledger)

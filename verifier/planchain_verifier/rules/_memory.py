@@ -11,6 +11,7 @@ from typing import Any
 from planchain_schemas import cbor
 from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import MAX_MARKS, MAX_MEMORY_KEYS
+from planchain_schemas.scope import SUBJECT
 from planchain_schemas.stamps import Stamp
 from planchain_schemas.values import Value
 
@@ -30,7 +31,9 @@ def item_digest(lineage: Lineage, key: Value) -> bytes:
 def stored_items(lineage: Lineage, tool: str, args: dict[str, Any]) -> tuple[bytes, ...]:
     if (contract := lineage.contract(tool)) is None or contract.stores is None:
         return ()
-    return tuple(sorted({item_digest(lineage, key) for key in _keys(args.get(contract.stores)) or [None]}))
+    # A key may name the subject, and its digest would confirm a guess at them for ever.
+    keys = [] if SUBJECT in (lineage.root.params or ()) else _keys(args.get(contract.stores))
+    return tuple(sorted({item_digest(lineage, key) for key in keys or [None]}))
 
 
 def recalled_marks(

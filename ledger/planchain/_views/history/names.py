@@ -15,11 +15,13 @@ class Names:
     def add(self, entry: LogEntry) -> None:
         record = entry.record
         if isinstance(record, Plan):
-            owner = entry.signed.signer
+            owner = record.owner(entry.signed.signer)
+            self._roles |= {entry.signed.signer: f"a starter of {record.issued.name}"} if record.issued else {}
             self._people = People(self._trust, record, owner)
             self._roles |= dict.fromkeys(record.approvers, "an approver")
             self._roles |= dict.fromkeys((owner, *(self._trust.owners if self._trust else ())), "the owner")
-            self._roles[record.holder] = f"the agent {record.agent}"
+            if not record.starters:
+                self._roles[record.holder] = f"the agent {record.agent}"
         elif isinstance(record, Delegation) and entry.stamp.verdict != "deny":
             self._roles[record.holder] = f"the agent {record.agent}/{record.name}"
 

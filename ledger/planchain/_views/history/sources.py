@@ -191,7 +191,8 @@ class ExportSource(Source):
 
 
 def _people_of(root: LogEntry, trust: Trust | None) -> People:
-    return People(trust, cast("Plan", root.record), root.signed.signer)
+    plan = cast("Plan", root.record)
+    return People(trust, plan, plan.owner(root.signed.signer))
 
 
 def _matches(query: Query, entry: LogEntry) -> bool:

@@ -29,7 +29,7 @@ class Candidate:
         stated = {name: getattr(root, name) for name in _FROM_THE_FILE}
         params = (old.params or {}) | root.params  # its child plans may refer to any that it had
         return old.model_copy(
-            update=stated | {"scope": scope, "params": params, "observe": False, "rules": RULES_VERSION}
+            update=stated | {"scope": scope, "params": params, "observe": False, "issued": None, "rules": RULES_VERSION}
         )
 
     def resembles(self, old: Plan) -> bool:

@@ -82,7 +82,8 @@ class Shadow:
             root = cast("bytes", self._note(b"root", run))
             logged = cast("Signed[Plan]", state.record(root[:32]))
             candidate = self._candidate.in_place_of(logged.record, started=int.from_bytes(root[32:]))
-            state.records[logged.id] = logged._replace(record=candidate, signer=self._trust.first_key(logged.signer))
+            owner = self._trust.first_key(logged.record.owner(logged.signer))
+            state.records[logged.id] = logged._replace(record=candidate, signer=owner)
             self._logged_plans[state] = logged.record
         return state, self._logged_plans[state]
 
