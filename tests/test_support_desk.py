@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -25,7 +26,6 @@ def test_a_thousand_tickets(tmp_path):
     }
     story = subprocess.run([EXAMPLE / "story.sh"], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert story.returncode == 0, story.stdout + story.stderr
-    print(story.stdout)
 
     done = [json.loads(line) for path in tmp_path.glob("done-*.jsonl") for line in path.read_text().splitlines()]
     mails, refunded = [it for it in done if "to" in it], Counter()
@@ -37,7 +37,12 @@ def test_a_thousand_tickets(tmp_path):
     assert any(it.get("amount") == 180 for it in done)
 
     _, calls, replay, erasure, audit = story.stdout.split("\n== ")[1:]
-    assert "Ada Park" in calls and "over_limit" in replay and "in 50 runs" in erasure and "1,000 runs" in audit
+    assert (
+        "Ada Park" in calls
+        and "allow → deny" in replay
+        and "in 50 runs" in erasure
+        and re.search("Verified: .* 1,?000 runs", audit)
+    )
     export = (tmp_path / "day.export").read_bytes()
     for name in ("c-1000", "person1000@"):
         assert name.encode() not in export and not files_with(name, database)
