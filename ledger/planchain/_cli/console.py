@@ -28,6 +28,7 @@ def console_(
     """
     with needs_extra("server"):
         from planchain._http.server.serve import address_of, configure, listen
+        from planchain._runtimes.hooks import always
         from planchain._views.console.app import build_console
         from planchain._views.console.session import Session
 
@@ -36,7 +37,7 @@ def console_(
     with open_ledger(ledger, key) as opened, listen(host, port) as listener:
         local = address_of(listener, host)
         signer = opened._owner()
-        app, link = build_console(Session(opened, signer), url or local)
+        app, link = build_console(Session(opened, signer, always), url or local)
         if not wants_json():
             note(f"Listening on {local} and signing as {signer.key_id}. This link logs one browser in, once:")
         done(link, link=link, listening=local, signer=signer.key_id)

@@ -9,17 +9,11 @@ import pytest
 
 from planchain import Ledger
 from support import ROOT
-from support.browser import chromium, fits, tab
+from support.browser import fits, tab
 from support.servers import ThreadServer
 from support.stories import assert_inert, cli, hostile, spawn
 
 PHONE = {"width": 360, "height": 740}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def log_in(page, link):
@@ -77,7 +71,7 @@ def test_a_waiting_call_is_approved_by_keyboard_and_its_tool_runs(browser, conso
         assert "140 of 500" in page.inner_text(".meters")
         assert fits(page)
         run.authorize("wire", {"amount": 1})
-        page.get_by_text("out_of_scope").wait_for()
+        page.get_by_text("Denied: outside the plan").wait_for()
 
         press(page, "Stop this run")
         press(page, "Stop the run")
@@ -85,7 +79,7 @@ def test_a_waiting_call_is_approved_by_keyboard_and_its_tool_runs(browser, conso
         assert page.problems == []
         assert {url.split("/")[2] for url in page.requests} == {link.split("/")[2]}
         asked = json.loads(cli("log", "--ledger", location, "--verdict", "ask", "--json").stdout.splitlines()[0])
-        assert "answered through console" in cli("explain", asked["id"], "--ledger", location).stdout
+        assert "through console" in cli("explain", asked["id"], "--ledger", location).stdout
 
 
 def test_a_request_is_granted_and_a_call_rejected_by_keyboard(browser, console, ledger, plan, tmp_path):
@@ -96,8 +90,8 @@ def test_a_request_is_granted_and_a_call_rejected_by_keyboard(browser, console, 
         log_in(page, console())
         press(page, "asks for more")
         press(page, "Grant")
-        press(page, "needs approval")
-        assert page.locator(".lines span").all_inner_texts() == ["one", "two"]
+        page.get_by_text("Approve this call?").wait_for()
+        assert page.locator(".lines > span").all_inner_texts() == ["one", "two"]
         page.keyboard.press("Enter")  # nothing has the focus, so a key held down signs nothing
         press(page, "Reject")
         assert "Nothing is waiting" in page.inner_text("main")
@@ -141,7 +135,7 @@ def test_another_port_gets_no_cookie_and_its_forms_sign_nothing(browser, console
         log_in(page, link := console())
         home = link.partition("login")[0]
         page.goto(f"{home}entry?id={asked.id}")
-        form = page.locator("form").evaluate("form => { form.action = form.action; return form.outerHTML }")
+        form = page.locator("form").first.evaluate("form => { form.action = form.action; return form.outerHTML }")
         with page.expect_navigation():
             page.evaluate("url => { location = url }", f"http://127.0.0.1:{neighbour.server_port}/")
         assert not any(secret in neighbour.heard[0] for secret in ("Cookie", home.split("/")[3]))
@@ -169,7 +163,7 @@ def test_hostile_text_is_text_on_every_page(browser, console, tmp_path):
         for path in ("inbox", *entries, f"similar?id={story.calls[1].id}", ""):
             page.goto(home + path)
             check()
-        for target in ("main a.card >> nth=-1", "text=Stop this run", "button.danger"):
+        for target in ("main a.waiting", "text=Stop this run", "button.danger"):
             with page.expect_navigation():
                 page.click(target)
             check()

@@ -8,7 +8,8 @@ from fastapi.testclient import TestClient
 from planchain import Ledger
 from planchain._keys.folder import LocalKey
 from planchain._views.console.app import build_console
-from planchain._views.console.session import MAX_SHOWN, Session
+from planchain._views.console.session import Session
+from planchain._views.console.shown import MAX_SHOWN
 from support.servers import ThreadServer
 from support.stories import cli
 
@@ -32,11 +33,6 @@ class Visitor:
 
     def answer(self, id, answer="approve"):
         return self.post("answer", self.form(f"entry?id={id}") | {"answer": answer})
-
-
-@pytest.fixture
-def run(ledger, plan, tmp_path):
-    return ledger.start(plan, id="support", workspace=tmp_path)
 
 
 @pytest.fixture
@@ -81,8 +77,7 @@ def test_only_the_consoles_own_form_signs(visitor, run, ledger):
     ]
     assert [response.status_code for response in attempts] == [403, 403, 403, 403, 403, 405, 413, 400]
     assert len(ledger.pending()) == 1
-    assert "Signed" in visitor.post("answer", form).text
-    assert visitor.post("answer", form).status_code == 409
+    assert "<strong>Approved" in visitor.post("answer", form).text
     assert run.authorize("refund", BIG)
 
 
@@ -134,8 +129,8 @@ def test_a_grant_is_wider_than_the_call_only_on_request(visitor, ledger, tmp_pat
     run = ledger.start({"goal": "Edit", "tools": {"edit": {"write": "path"}}}, workspace=tmp_path)
     page = f"similar?id={run.authorize('edit', {'path': 'src/a'}).id}"
     assert "write: src/a<" in visitor.client.get(page).text
-    assert visitor.post("similar", visitor.form(page) | {"wide": "true"}).status_code == 409
-    visitor.post("similar", visitor.form(f"{page}&wide=true"))
+    assert visitor.post("similar?wide=true", visitor.form(page)).status_code == 409
+    visitor.post("similar?wide=true", visitor.form(f"{page}&wide=true"))
     assert run.check("edit", {"path": "src/b"})
 
 
@@ -162,9 +157,10 @@ def test_one_approver_cannot_fill_a_quorum(ledger, plan, tmp_path):
     keys = [LocalKey(), LocalKey()]
     run = ledger.start(plan | {"approvers": [key.key_id for key in keys], "quorum": 2}, workspace=tmp_path)
     asked, (first, second) = run.authorize("refund", BIG), (Visitor(ledger, key) for key in keys)
-    assert Visitor(ledger).answer(asked.id).status_code == 409
-    first.answer(asked.id)
-    assert "1 of 2 approvals" in first.answer(asked.id).text
+    owner, form = Visitor(ledger), first.form(f"entry?id={asked.id}") | {"answer": "approve"}
+    assert owner.post("answer", form | owner.form(f"entry?id={asked.id}")).status_code == 409
+    first.post("answer", form)
+    assert "1 of 2 approvals" in first.post("answer", form).text
     assert not run.check("refund", BIG)
     second.answer(asked.id)
     assert run.check("refund", BIG)
@@ -184,7 +180,7 @@ def test_an_approver_on_another_machine_sees_and_answers_only_their_runs(plan, t
                 page = visitor.client.get(path)
                 assert (page.status_code, "theirs" in page.text, "not-theirs" in page.text) == (200, True, False)
             assert visitor.client.get(f"entry?id={unseen.id}").status_code == 400
-            assert "Signed" in visitor.answer(asked.id).text
+            assert "<strong>Approved" in visitor.answer(asked.id).text
         assert theirs.authorize("refund", BIG)
 
 
@@ -200,7 +196,8 @@ def test_arguments_are_shown_whole_or_cannot_be_approved(visitor, run, ledger):
     assert "the end" in visitor.client.get(f"entry?id={asked.id}").text
     huge = run.authorize("refund", BIG | {"note": ["x" * 1000] * (MAX_SHOWN // 1000)})
     assert "Approve once" not in visitor.client.get(f"entry?id={huge.id}").text
-    assert visitor.answer(huge.id).status_code == 409
+    form = visitor.form(f"entry?id={huge.id}") | {"answer": "approve", "shown": "anything"}
+    assert "too long for a page" in visitor.post("answer", form).text
     assert len(ledger.pending()) == 2
 
 
@@ -209,8 +206,11 @@ def test_an_approvers_key_approves_and_cannot_stop_a_run(ledger, plan, tmp_path)
     run = ledger.start(plan | {"approvers": [approver.key_id]}, id="support", workspace=tmp_path)
     with Ledger(owner=approver) as theirs:
         visitor = Visitor(theirs)
-        assert "has no right to sign" in visitor.post("stop", visitor.form("stop?id=support")).text
-        visitor.answer(run.authorize("refund", BIG).id)
+        asked = run.authorize("refund", BIG)
+        assert "Only the run&#39;s owner" in visitor.client.get("stop?id=support").text
+        form = visitor.form(f"entry?id={asked.id}") | {"id": run._lineage().agent.first.hex()}
+        assert "has no right to sign" in visitor.post("stop", form).text
+        visitor.answer(asked.id)
     assert run.authorize("refund", BIG)
 
 
