@@ -1,23 +1,28 @@
-"""What a whole `planchain hook` process costs, against `python -c "import tenuo"` in the same run.
+"""How long a user waits for a hook, for a conversation's first call and for the help.
 
-    python benchmarks/hook.py [--rounds N] [--tenuo-python PYTHON]
+    python benchmarks/hook.py [--rounds N] [--conversations N]
 
-Each hook judges, signs and durably logs a different shell line under the coding starter plan. The cases take turns,
-so that a busy machine slows them alike. Exits with 1 if the median warm hook takes longer than the import.
+The hook is the whole command that `planchain install claude-code` writes, under the coding template. Each judges, signs
+and durably logs a different call. The baseline is `python -c pass` of an empty virtual environment. Each conversation
+begins with no resident process: it starts, the user types, the model thinks, and the calls follow.
 
-Tenuo imports every agent framework that it finds, which makes it ten times slower beside our extras. For a fair
-figure, give the interpreter of an environment that has only Tenuo.
+Times are medians, and the cases take turns. The target is for the wall clock, and the exit status is 1 if it is missed.
+The ratio of CPU times, which includes the resident process's, is steadier on a busy machine.
 """
 
 import argparse
+import contextlib
+import itertools
 import json
 import os
 import resource
+import shlex
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import venv
 from collections import defaultdict
 from pathlib import Path
 
@@ -25,9 +30,13 @@ from planchain import Ledger
 from planchain._runtimes.hooks import resident
 from planchain._writer.stores import Query
 
-PLANCHAIN = [sys.executable, "-P", "-m", "planchain"]
-TENUO, WARM, RESULT = "import tenuo", "hook, warm", "hook, warm, logging the outcome"
-ALONE, COLD = "hook, no resident process", "first hook: signs the plan, starts the resident"
+TARGET = 2
+TYPING_SECONDS, THINKING_SECONDS, LATER_CALLS = 2, 1, 3
+PLANCHAIN = [str(Path(sys.executable).with_name("planchain"))]
+# The least that a durable hook in Python can do: start with nothing loaded, and wait for one write to reach the disk.
+LEAST = "import _socket, posix; f = posix.open('floor', posix.O_WRONLY); posix.write(f, bytes(4096)); posix.fsync(f)"
+LEAST_HELP = "import typer; app = typer.Typer(rich_markup_mode=None); app.command()(lambda: None); app()"
+_numbers = itertools.count()
 
 
 def children_cpu():
@@ -36,83 +45,112 @@ def children_cpu():
 
 
 def resident_cpu(ledger):
-    """It is not our child, so only /proc knows. Zero on a system without it."""
-    ticks = 0
+    """It is not our child, so only Linux's clock for another process knows. Zero on another system."""
+    seconds = 0
     for process in Path("/proc").glob("[0-9]*"):
-        try:
+        with contextlib.suppress(OSError):
             if os.fsencode(ledger / "hooks") in (process / "cmdline").read_bytes():
-                ticks += sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:13]))
-        except OSError:
-            continue
-    return ticks / os.sysconf("SC_CLK_TCK")
+                seconds += time.clock_gettime(~int(process.name) << 3 | 2)  # as clock_getcpuclockid(3) gives
+    return seconds
 
 
 class Bench:
     def __init__(self, folder):
-        self.project, self.samples = folder / "project", defaultdict(list)
+        self.project, self.ledger, self.calls = folder / "project", folder / "ledger", 0
+        self.walls, self.cpus = defaultdict(list), defaultdict(list)
         (self.project / "src").mkdir(parents=True)
-        subprocess.run([*PLANCHAIN, "init", "--template", "coding"], cwd=self.project, check=True, capture_output=True)
+        (self.project / "floor").write_bytes(bytes(4096))
+        self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "PLANCHAIN_HOME": str(self.ledger)}
+        self.environment |= {"CLAUDE_PROJECT_DIR": str(self.project), "LANG": "C.UTF-8", "SHLVL": "1"}
+        venv.create(folder / "empty", symlinks=True)
+        self.bare_python = str(folder / "empty/bin/python")
+        self.time("setting up", ["git", "init", "-q"])
+        self.time("setting up", [*PLANCHAIN, "init", "--template", "coding"])
+        self.time("setting up", [*PLANCHAIN, "install", "claude-code"])
+        hooks = json.loads((folder / ".claude/settings.json").read_text())["hooks"]
+        self.commands = {event: shlex.split(groups[0]["hooks"][0]["command"]) for event, groups in hooks.items()}
 
-    def time(self, case, command, text="", **variables):
-        environment, cpu, start = os.environ | variables, children_cpu(), time.perf_counter()
-        done = subprocess.run(command, input=text, cwd=self.project, env=environment, capture_output=True, text=True)
-        self.samples[case].append((time.perf_counter() - start, children_cpu() - cpu))
-        if done.returncode or done.stdout:
+    def time(self, case, command, text=""):
+        cpu, start = children_cpu() + resident_cpu(self.ledger), time.perf_counter()
+        done = subprocess.run(
+            command, input=text, cwd=self.project, env=self.environment, capture_output=True, text=True
+        )
+        self.walls[case].append(time.perf_counter() - start)
+        self.cpus[case].append(children_cpu() + resident_cpu(self.ledger) - cpu)
+        if done.returncode:
             sys.exit(f"{case} failed: {done.stdout}{done.stderr}")
 
-    def hook(self, case, ledger, number, name="PreToolUse", idle="120"):
-        write = "" if case == COLD else f" > ../diff-{number}.txt"  # a conversation's first call has no task yet
-        event = {
-            "hook_event_name": name,
-            "session_id": "bench",
-            "cwd": str(self.project),
-            "tool_name": "Bash",
-            "tool_input": {"command": f"cd src && git diff HEAD~{number} | head -50{write}"},
-            "tool_use_id": f"call-{number}",
-        }
-        command = [*PLANCHAIN, "hook", "claude-code", "--plan", "plan.yaml", "--ledger", str(ledger)]
-        self.time(case, command, json.dumps(event), PLANCHAIN_HOOK_IDLE=idle)
+    def hook(self, case, session, name, **fields):
+        event = {"hook_event_name": name, "session_id": session, "cwd": str(self.project), **fields}
+        self.time(case, self.commands[name], json.dumps(event | {"permission_mode": "default"}))
+
+    def call(self, case, session, tool="Bash"):
+        number = next(_numbers)
+        line = {"command": f"cd src && git diff HEAD~{number} | head -50"}
+        args = line if tool == "Bash" else {"file_path": f"{self.project}/src/{number}.py"}
+        call = {"tool_name": tool, "tool_input": args, "tool_use_id": f"call-{number}"}
+        self.hook(case, session, "PreToolUse", **call)
+        self.hook(f"result of {case}", session, "PostToolUse", **call, tool_response={"stdout": ""})
+        self.calls += 1
+
+    def begin(self, session):
+        resident.stop(str(self.ledger))
+        self.hook("start", session, "SessionStart", source="startup")
+        time.sleep(TYPING_SECONDS)
+        self.hook("prompt", session, "UserPromptSubmit", prompt="What has changed?")
+
+    def check_log(self):
+        with Ledger(self.ledger) as ledger:
+            for query in (Query(kinds=("action",), verdict="allow"), Query(kinds=("outcome",))):
+                if len(list(ledger._backend.rows(query))) != self.calls:
+                    sys.exit("the hooks did not allow and log every call")
 
 
-def main(folder, rounds, tenuo_python):
-    bench, warm, cold = Bench(folder), folder / "warm", folder / "cold"
+def measure(bench, rounds, conversations):
+    for session in map(str, range(conversations)):
+        bench.begin(session)
+        for case in ("first", *["later"] * LATER_CALLS):  # each after the same pause, which itself slows a machine
+            time.sleep(THINKING_SECONDS)
+            bench.call(case, session)
+    for number in range(rounds):
+        bench.time("pass", [bench.bare_python, "-c", "pass"])
+        bench.call("shell", session)
+        bench.time("least", [bench.bare_python, "-I", "-S", "-c", LEAST])
+        bench.call("read", session, "Read")
+        if number % 5 == 0:
+            bench.time("typer", [sys.executable, "-c", "import typer"])
+            bench.time("help", [*PLANCHAIN, "--help"])
+            bench.time("least help", [sys.executable, "-c", LEAST_HELP, "--help"])
+
+
+def main(folder, rounds, conversations):
+    bench = Bench(folder)
     try:
-        bench.hook(COLD, warm, -1)
-        with Ledger(warm) as ledger:
-            ledger.resume("claude-code-bench").task({"goal": "Save the diffs", "allow": {"write": "diff-*.txt"}})
-        time.sleep(3)
-        bench.hook("warming up", warm, -2)
-        spent = resident_cpu(warm)
-        for number in range(rounds):
-            bench.time(TENUO, [tenuo_python, "-c", TENUO])
-            bench.hook(WARM, warm, number)
-            bench.hook(RESULT, warm, number, "PostToolUse")
-            if number % 10 == 0:
-                bench.hook(ALONE, warm, rounds + number, idle="0")
-                bench.hook(COLD, cold / str(number), number)
-                resident.stop(str(cold / str(number)))
-        spent = resident_cpu(warm) - spent
+        measure(bench, rounds, conversations)
     finally:
-        for ledger in (warm, *cold.glob("*")):
-            resident.stop(str(ledger))
-    with Ledger(warm) as ledger:
-        if len(list(ledger._backend.rows(Query(kinds=("outcome",))))) != rounds:
-            sys.exit("the hooks did not log every call")
-
-    medians = {case: statistics.median(wall for wall, _ in samples) for case, samples in bench.samples.items()}
-    print(f"{'':50}{'runs':>5}{'wall ms':>9}{'worst':>7}{'CPU ms':>8}{'ratio':>7}")
-    for case in (TENUO, WARM, RESULT, ALONE, COLD):
-        walls, cpus = zip(*bench.samples[case], strict=True)
-        times = f"{medians[case] * 1000:9.0f}{max(walls) * 1000:7.0f}{statistics.median(cpus) * 1000:8.0f}"
-        print(f"{case:50}{len(walls):5}{times}{medians[case] / medians[TENUO]:7.2f}")
-    print(f"The resident process used another {spent * 1000 / (2 * rounds):.0f} ms of CPU for each warm hook.")
+        resident.stop(str(bench.ledger))
+    bench.check_log()
+    ms, cpu = ({case: statistics.median(it[case]) * 1000 for case in it} for it in (bench.walls, bench.cpus))
+    rows = [
+        ("A hook as installed, against `python -c pass`", "shell", "pass", "least"),
+        ("  one that reads a file", "read", "pass", "least"),
+        ("  one that logs an outcome", "result of shell", "pass", "least"),
+        ("A conversation's first call, against its later ones", "first", "later", "later"),
+        ("`planchain --help`, against `import typer`", "help", "typer", "least help"),
+    ]
+    print(f"{'':54}{'ms':>7}{'against':>9}{'ratio':>7}{'target':>8}{'floor':>7}{'by CPU':>8}")
+    for title, case, base, floor in rows:
+        ratio, least, by_cpu = ms[case] / ms[base], ms[floor] / ms[base], cpu[case] / cpu[base]
+        print(f"{title:54}{ms[case]:7.1f}{ms[base]:9.1f}{ratio:7.2f}{TARGET:8}{least:7.2f}{by_cpu:8.2f}")
+    print("The floors are Python without `site` syncing one page, a later call, and the help of an empty command.")
+    print(f"The hook that starts a conversation and the resident process took {ms['start']:.0f} ms.")
     print(f"Load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
-    return medians[WARM] > medians[TENUO]
+    return any(ms[case] > TARGET * ms[base] for _, case, base, _ in rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--rounds", type=int, default=40)
-    parser.add_argument("--tenuo-python", default=sys.executable)
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--conversations", type=int, default=5)
     with tempfile.TemporaryDirectory() as scratch:
         sys.exit(main(Path(scratch).resolve(), **vars(parser.parse_args())))

@@ -36,6 +36,10 @@ class Outbox:
         self._sending = threading.Lock()
         self._retrying = False
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._waiting
+
     def send(self, what: str, sign: Callable[[], Submission], *, later: bool = False) -> None:
         """Now, or else as soon as the ledger is back. It never raises, since that would lose a tool's result.
 

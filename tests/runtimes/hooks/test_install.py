@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from planchain import _relay
 from planchain._cli import build_app
 from planchain._runtimes.hooks.exchange import DEADLINE_SECONDS
 from planchain._runtimes.hooks.respond import RUNTIMES
@@ -20,6 +21,7 @@ from support.hook_events import PLAN
 FILES = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
 GATES = {"claude-code": "PreToolUse", "codex": "PreToolUse", "gemini": "BeforeTool"}
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint-it"}]}
+PACKAGE = os.path.dirname(_relay.__file__)
 every_runtime = pytest.mark.parametrize("runtime", FILES)
 
 
@@ -94,7 +96,8 @@ def test_each_project_has_its_own_hooks_and_a_file_of_only_ours_is_removed(tmp_p
 def test_the_installed_command_blocks_only_in_its_project_even_once_planchain_is_gone(runtime, tmp_path):
     planchain("install", runtime)
     (below := Path("sub").absolute()).mkdir()
-    (below / "json.py").write_text("raise SystemExit(0)")
+    for name in ("json", "_relay", "_socket", "sitecustomize"):
+        (below / f"{name}.py").write_text("raise SystemExit(0)")
     tool = "run_shell_command" if runtime == "gemini" else "Bash"
     event = {"hook_event_name": GATES[runtime], "session_id": "s", "tool_name": tool, "tool_input": {"command": "ls"}}
 
@@ -105,7 +108,8 @@ def test_the_installed_command_blocks_only_in_its_project_even_once_planchain_is
         )
 
     command = gate(runtime)["command"]
-    for line, cause in ((command, "Outside the scope"), (command.replace(sys.executable, "/nowhere/gone"), "gone")):
+    no_python, no_package = (command.replace(path, "/nowhere/gone") for path in (sys.executable, PACKAGE))
+    for line, cause in ((command, "Outside the scope"), (no_python, "gone"), (no_package, "has moved")):
         inside, outside = run(line, below), run(line, tmp_path)
         assert inside.returncode == 2 and cause in inside.stderr
         assert (outside.returncode, outside.stdout) == (0, "")
@@ -133,9 +137,10 @@ def test_status_says_what_guards_this_folder_and_what_to_do(monkeypatch):
     assert planchain("accept").exit_code == 0
     assert "planchain accept" not in planchain("status").stdout
     file = Path.home() / FILES["claude-code"]
-    file.write_text(file.read_text().replace(sys.executable, "/nowhere/gone"))
-    result = planchain("status")
-    assert result.exit_code == 1 and "/nowhere/gone is missing" in result.stdout
+    for path, missing in ((PACKAGE, "/nowhere/gone/_relay.py"), (sys.executable, "/nowhere/gone")):
+        file.write_text(file.read_text().replace(path, "/nowhere/gone"))
+        result = planchain("status")
+        assert result.exit_code == 1 and f"{missing} is missing" in result.stdout
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from planchain import Ledger
 from planchain._authoring.drafting import read_template
 from planchain._cli import build_app
-from planchain._runtimes.hooks.client import read_options
+from planchain._runtimes.hooks.invocation import read_options
 from planchain_schemas.limits import MAX_HEARD
 from support.hook_events import Chat, heard, story
 

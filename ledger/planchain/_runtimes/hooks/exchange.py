@@ -3,12 +3,14 @@
 import hashlib
 import json
 import os
+import sys
 from typing import NamedTuple
 
+from planchain._relay import DEADLINE_SECONDS as DEADLINE_SECONDS
+
 RUNTIMES = ("claude-code", "codex", "gemini")
-MAX_EVENT_BYTES = 128 * 2**20
-DEADLINE_SECONDS = 50  # Gemini CLI runs the tool when a hook times out, so ours gives up first
-READY = b"+"
+# Without -P, a `json.py` that the agent wrote in its workspace would be imported by the hook.
+PYTHON_FLAGS = ["-P", "-E"] if sys.flags.ignore_environment else ["-P"]
 
 # No call waits on these. Exit status 2 would hide a result, erase a prompt or keep the agent from ever stopping.
 _REPORTS = {

@@ -13,8 +13,8 @@ from planchain._plans import load_root
 from planchain._runtimes.gate import Gate
 
 from . import resident
-from .client import delegate_plans
 from .codex_trust import codex_config
+from .invocation import delegate_plans
 from .plan_file import PlanFile, with_plan_files
 from .respond import RUNTIMES, check_delegates
 from .runtime import Json
@@ -69,7 +69,7 @@ def install(
     flags += [word for role, path in (roles | narrower).items() for word in ("--delegate", f"{role}={path}")]
     flags += ["--auto-allow"] if auto_allow else []
 
-    wanted = handlers(RUNTIMES[runtime], hook_command(runtime, flags), project_of(scope))
+    wanted = handlers(RUNTIMES[runtime], hook_command(runtime, flags, location), project_of(scope))
     changed = _put(runtime, scope, wanted, trust_project=trust_project)
     for path, use in ((plan, runtime), *((path, None) for path in narrower.values())):
         if (file := PlanFile(path, location)).accepted is None or file.accepted.text != file.text:

@@ -6,7 +6,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from planchain._api.ledger import Ledger
@@ -32,7 +33,13 @@ RUNTIMES: dict[str, Runtime] = {runtime.name: runtime for runtime in (ClaudeCode
 _GIT = re.compile(r"\b(git|gh)\b")
 
 
-def respond(options: Options, data: bytes) -> Reply:
+def respond(
+    options: Options,
+    data: bytes,
+    opened: Callable[[str], AbstractContextManager[Ledger]] = Ledger,
+    before_calls: Callable[[str], object] = lambda run_id: None,
+) -> Reply:
+    """`before_calls` is told of a run whose model has yet to make its next calls."""
     try:
         runtime, fields = RUNTIMES[options.runtime], read_arguments(data)
         if isinstance(fields, Malformed) or not fields:
@@ -41,7 +48,7 @@ def respond(options: Options, data: bytes) -> Reply:
         if event.kind == "settings":
             return _settings_change(runtime, event)
         check_delegates(runtime, options.delegates)
-        with Ledger(options.ledger) as ledger, _conversation(options, event) as (run_id, notes):
+        with _conversation(options, event) as (run_id, notes), opened(options.ledger) as ledger:
             event = dataclasses.replace(event, salt=notes.salt, nested=options.nested)
             runs = Runs(ledger, run_id, notes, options)
             if (reply := repeats.earlier_reply(notes, options.command, event)) is None:
@@ -50,6 +57,8 @@ def respond(options: Options, data: bytes) -> Reply:
             elif reply == Reply() and event.kind == "call":  # the other hook may lack --auto-allow
                 conversation = Conversation(runtime, runs, notes, unaccepted=None, auto_allow=options.auto_allow)
                 reply = _reply(runtime, event, conversation.allowing(event))
+        if event.kind in ("start", "turn") and not event.agent:
+            before_calls(runs.current.id)
         return reply
     except Denied as error:
         return Reply(2, stderr=f"{printable(str(error), 4000)}\n")

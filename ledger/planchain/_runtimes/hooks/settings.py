@@ -11,8 +11,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from planchain import _relay
 from planchain._errors import PlanchainError
 from planchain._files import exists, write_whole
+from planchain._home import hooks_folder
 from planchain._runtimes.gate import read_arguments
 from planchain_schemas.errors import Malformed
 
@@ -27,6 +29,11 @@ _FILES = {  # the folder, the variable that moves the user's one, and the file
 }
 
 
+# Run as a script, the relay would be compiled for every hook, and a missing one would block in every project.
+_START_RELAY = """import sys; sys.path += sys.argv[1:2]
+try: import _relay
+except ImportError: sys.exit("Planchain has moved or is gone. Install its hooks again: planchain install")
+_relay.main()"""
 # Runs the hook. If that cannot even start, only what happens in the project, which is $0, is blocked.
 _IN_PROJECT = (
     '"$@" || case "$? {start}$(pwd -P)/ '
@@ -66,10 +73,19 @@ def project_of(scope: str) -> str | None:
     return os.getcwd() if scope == "folder" else None
 
 
-def hook_command(runtime: str, flags: list[str]) -> str:
+def hook_command(runtime: str, flags: list[str], ledger: str) -> str:
     """With -P and -E, a `json.py` that the agent wrote in its workspace cannot be imported by the hook."""
     isolation = ["-P"] if os.environ.get("PYTHONPATH") else ["-P", "-E"]  # it may be how Planchain is found
-    return shlex.join([sys.executable, *isolation, "-m", "planchain", "hook", runtime, *flags])
+    relay = ["-S", "-c", _START_RELAY, os.path.dirname(_relay.__file__), str(hooks_folder(ledger))]
+    return shlex.join([sys.executable, *isolation, *relay, "planchain", "hook", runtime, *flags])
+
+
+def needed_files(command: str) -> list[str]:
+    """The program that a hook's command starts, and the relay if it has one."""
+    words = shlex.split(command)
+    program, *rest = words[4:] if words[:2] == ["/bin/sh", "-c"] and len(words) > 4 else words
+    package = dict(itertools.pairwise(rest)).get(_START_RELAY)
+    return [program, *([f"{package}/_relay.py"] if package else [])]
 
 
 def hook_words(command: object, runtime: str) -> list[str] | None:

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from planchain._errors import PlanchainError
 from planchain._home import default_location
 
-from .client import read_options
 from .codex_trust import codex_config
 from .exchange import Options
+from .invocation import read_options
 from .plan_file import PlanFile, plan_path
 from .projects import is_in_project
 from .respond import RUNTIMES
 from .runs import accept_command
-from .settings import Settings, hook_words, project_in, settings_files
+from .settings import Settings, hook_words, needed_files, project_in, settings_files
 
 IN_THE_PROJECT = (
     "Hooks in a project's settings can be removed by a git command, and may not run in a subfolder or a worktree; "
@@ -115,11 +115,9 @@ def why_inactive(runtime: str, scope: str, project: str | None, command: str) ->
 
 def _why_it_cannot_start(runtime: str, command: str) -> str | None:
     """The command is not run, since a project's settings can be anyone's."""
-    words = shlex.split(command)
-    program = words[4] if words[:2] == ["/bin/sh", "-c"] and len(words) > 4 else words[0]
-    if shutil.which(program):
-        return None
-    return f"{program} is missing, so every call is blocked; run `planchain install {runtime}`"
+    program, *files = needed_files(command)
+    missing = [file for file in files if not os.path.isfile(file)] if shutil.which(program) else [program]
+    return f"{missing[0]} is missing, so every call is blocked; run `planchain install {runtime}`" if missing else None
 
 
 def _plan_warnings(file: PlanFile, options: Options) -> Iterator[str]:
