@@ -17,7 +17,6 @@ from planchain_schemas.details import commitment
 from planchain_schemas.effects import Fault, Reading
 from planchain_schemas.keys import Signer
 from planchain_schemas.limits import MAX_DETAIL_BYTES
-from planchain_schemas.records import Action, Delegation, Plan, Refinement
 from planchain_schemas.stamps import Stamp, entry_bytes
 from planchain_verifier.explain import explain_call, explain_refusal
 from planchain_verifier.log import Invalid, leaf_hash
@@ -115,15 +114,15 @@ class Keeper(OpenLog):
             raise Refused("missing_detail", "a record must come with the detail that it commits to")
         if submission.unsent and submission.reading is None:  # whoever gathered its facts found nothing to read
             return Prepared(submission, Details(detail))
-        if isinstance(record, Plan):
+        if record.kind == "plan":
             key = os.urandom(32)
             return Prepared(submission, Details(detail, None, commitment(key)), key)
-        if isinstance(record, Refinement | Delegation):
+        if record.kind == "refinement" or record.kind == "delegation":
             with self.lock:
                 lineage = self._admitted(submission)
                 child = self.state(record.run).candidate(submission.signed, lineage)
             return Prepared(submission, Details(detail), proof=prove(lineage, record, child))
-        if not isinstance(record, Action) or detail is None or detail.call is None:
+        if record.kind != "action" or detail is None or detail.call is None:
             return Prepared(submission, Details(detail))
         reading = submission.reading or derive(self._admitted(submission), detail.call, Disk(detail.facts))
         if reading is None:

@@ -140,10 +140,10 @@ def fields_test(named: dict[str, Test], *, open: bool) -> Test:
         for name, fits, _ in checks:
             if not fits(value.get(name), call):
                 return False
-        return open or names.issuperset(value)
+        return open or value.keys() <= names
 
     def loose(value: Any, call: CallEffect) -> bool:
-        return type(value) is not dict or all(fits(value.get(name), call) for name, _, fits in checks)
+        return type(value) is not dict or not checks or all(fits(value.get(name), call) for name, _, fits in checks)
 
     return Test("fields", strict, loose, Fields(named, open), tuple(named.values()))
 

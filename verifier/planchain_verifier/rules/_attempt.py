@@ -58,7 +58,7 @@ class Attempt(NamedTuple):
 
     def reached_by(self, effect: Subject) -> Iterable[Subject]:
         """A recursive effect counts for its path and for what exists beneath it."""
-        if not isinstance(effect, PathEffect) or effect.beneath is None:
+        if (effect.kind != "read" and effect.kind != "write") or effect.beneath is None:
             return (effect,)
         return self._with_contents(effect, effect.beneath)
 
@@ -72,7 +72,7 @@ class Attempt(NamedTuple):
 
     def count_reached(self, effect: Subject, fits: Callable[[Subject], object]) -> int:
         """How many of those fit. In a sample, one name stands for several."""
-        if not isinstance(effect, PathEffect):
+        if effect.kind != "read" and effect.kind != "write":
             return 1 if fits(effect) else 0
         counts = self.facts.counts if self.facts and self.facts.counts else {}
         sample = counts.get(effect.beneath or "", ())

@@ -32,7 +32,10 @@ def argument_values(lineage: Lineage, tool: str, args: Mapping[str, object]) -> 
 
 def hide(lineage: Lineage, tool: str, args: dict[str, Value]) -> dict[str, Value]:
     """The arguments as they are stored. Raises `Malformed` for a call that can be neither stored nor shown."""
-    view, stored, secret = lineage.tool(tool), args, secret_arguments(lineage, tool, args)
+    view = lineage.tool(tool)
+    if not (view.secret or lineage.secret_names) and args.keys() <= view.arguments_read:
+        return args
+    stored, secret = args, secret_arguments(lineage, tool, args)
     suspects = secret.difference(view.secret) if view.secret else ()
     # No source may take a value that the run has sent, and nothing could tell that of a hidden one.
     if len(suspects) > (0 if lineage.root.sources else MAX_SUSPECTS):

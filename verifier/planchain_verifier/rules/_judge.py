@@ -12,7 +12,6 @@ from planchain_schemas.records import (
     Close,
     Delegation,
     Outcome,
-    Plan,
     Reanchor,
     Record,
     Refinement,
@@ -59,7 +58,7 @@ def open_details(record: Record, detail: bytes | None, reading: bytes | None) ->
         raise Invalid("too_large", f"a detail is larger than {MAX_DETAIL_BYTES // 2**20} MiB")
     if detail is not None and commitment(detail) != record.detail:
         raise Invalid("wrong_detail", "the detail is not the one that its record commits to")
-    if reading is not None and not isinstance(record, Plan | Action):
+    if reading is not None and record.kind not in ("plan", "action"):
         raise Invalid("wrong_detail", f"a {record.kind} has no reading")
     try:
         return Details(

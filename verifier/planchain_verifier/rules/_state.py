@@ -212,13 +212,11 @@ class State:
 
     def lineage(self, agent_id: str) -> Lineage:
         key, lineage = cells.agent_key(agent_id), self.lineages.get(agent_id)
-        if (
-            lineage is not None
-            and lineage.turn is not None
-            and lineage.turn is not (turn := self.turn())
-            and lineage.turn != turn
-        ):
-            lineage = None
+        if lineage is not None and lineage.turn is not None and lineage.turn is not (turn := self.turn()):
+            if lineage.turn == turn:
+                lineage.turn = turn  # it was only read again, and the next comparison is the quick one
+            else:
+                lineage = None
         if lineage is not None and lineage.agent is self.cells.get(key):
             return lineage
         if (agent := self.cell(key, Agent)) is None:

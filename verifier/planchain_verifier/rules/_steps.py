@@ -63,12 +63,17 @@ def charge_steps(
     names of the shared ones that have no room.
     """
     used, now = steps_used(lineage, attempt), run_time(state, clock)
-    matched = (step for step in lineage.steps if step.key in used)
-    checks = [_StepCheck(state, lineage, used, elsewhere, step, attempt.args, now) for step in matched]
-    unseen = (step for step in lineage.steps if might_be_any and step.key not in used)
-    charges = (*(check.charge for check in checks), *(Charge(plan=it.plan.id, step=it.name, calls=1) for it in unseen))
-    full = tuple(check.step.name for check in checks if check.lacks and check.step.step.shared)
-    return charges, [objection for check in checks for objection in check.objections], full
+    charges, unseen, objections, full = [], [], [], []
+    for step in lineage.steps:
+        if step.key in used:
+            check = _StepCheck(state, lineage, used, elsewhere, step, attempt.args, now)
+            charges.append(check.charge)
+            objections += check.objections
+            if check.lacks and step.step.shared:
+                full.append(step.name)
+        elif might_be_any:
+            unseen.append(Charge(plan=step.plan.id, step=step.name, calls=1))
+    return (*charges, *unseen), objections, tuple(full)
 
 
 def is_done(state: State, step: Referred) -> bool:
