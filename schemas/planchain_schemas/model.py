@@ -41,9 +41,9 @@ class Model(BaseModel):
     def to_map(self) -> dict[str, Any]:
         """The fields as they are written."""
         fields, written = self.__dict__, {}
-        for name, default in _layout(type(self), *self.__pydantic_fields_set__):
+        for name, default, can_equal in _layout(type(self), *self.__pydantic_fields_set__):
             value = fields[name]
-            if value is not default and (type(value) is not type(default) or value != default):
+            if value is not default and not (can_equal and type(value) is type(default) and value == default):
                 written[name] = value if type(value) in LEAVES else cbor.ordered(value)
         return written
 
@@ -66,6 +66,7 @@ class Model(BaseModel):
 
 
 @lru_cache(maxsize=1024)
-def _layout(kind: type[Model], *given: str) -> tuple[tuple[str, object], ...]:
-    """The fields that were given, in the order of their encoding. Each has its default beside it."""
-    return tuple((name, kind.model_fields[name].default) for name in cbor.key_order(given))
+def _layout(kind: type[Model], *given: str) -> tuple[tuple[str, object, bool], ...]:
+    """The given fields in the order of their encoding, each with its default, and whether another can equal that."""
+    fields = ((name, kind.model_fields[name]) for name in cbor.key_order(given))
+    return tuple((name, it.default, not it.is_required() and it.default is not None) for name, it in fields)

@@ -1,6 +1,7 @@
 """Constraints on argument values, compiled into a tree of tests. Containment reads the same tree."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -27,7 +28,8 @@ class Origins(Protocol):
     def possibly(self, origin: str, value: Any) -> bool: ...
 
 
-class CallEffect(NamedTuple):
+@dataclass(slots=True)
+class CallEffect:
     """A call as it is judged by name and arguments, with the readings of its texts for constraints that need one."""
 
     tool: str

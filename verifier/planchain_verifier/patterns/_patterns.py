@@ -136,7 +136,7 @@ def _quick(pattern: Pattern) -> Matcher | None:
     least = skip + keep
     if middle in ((STAR,), (STARS,)):
         if not end:
-            return lambda text: text.startswith(start)
+            return lambda text: text[:skip] == start
         return lambda text: text.startswith(start) and text.endswith(end) and len(text) >= least
     if middle == (SEGMENTS,) and not end:
         folder = start + "/"

@@ -158,12 +158,12 @@ def _stamp(state: State, verdict: Verdict, clock: int, index: int, reading: byte
         "clock": clock if now - clock > MAX_CLOCK_LAG else None,
         "observed": verdict.observed,
         "reading": reading,
-        "charges": verdict.charges or None,
+        "charges": verdict.charges,
         "binding": verdict.binding,
         "question": verdict.question,
+        **verdict.traces,
     }
-    # A field that is not given costs nothing to check or to encode.
-    return Stamp.checked({name: value for name, value in fields.items() if value is not None} | {**verdict.traces})
+    return Stamp.checked(fields)
 
 
 def _objection(

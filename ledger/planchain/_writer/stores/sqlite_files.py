@@ -2,14 +2,14 @@
 
 import errno
 import os
+import stat
 from collections.abc import Iterable
-from operator import attrgetter
 from pathlib import Path
 
 from planchain._errors import LedgerError
 from planchain._files import exists
 
-_identity = attrgetter("st_dev", "st_ino")
+_IDENTITY = slice(stat.ST_INO, stat.ST_DEV + 1)
 
 
 class OpenFiles:
@@ -19,21 +19,22 @@ class OpenFiles:
         self._database, self._shared = database, shared
         self._paths = [f"{database}{suffix}" for suffix in ("", "-wal", "-shm")]
         self._opened = [_status(path) for path in self._paths]
-        self._present = [os.fsencode(path) for path, then in zip(self._paths, self._opened, strict=True) if then]
-        self._identities = [_identity(then) for then in self._opened if then]
+        present = ((path, then) for path, then in zip(self._paths, self._opened, strict=True) if then)
+        self._identities = [(os.fsencode(path), then[_IDENTITY]) for path, then in present][::-1]  # the database last
         self.size = self._opened[0].st_size if self._opened[0] else 0
 
     def check(self) -> int:
         """Returns the database's size."""
+        now = None
         try:
-            found = [*map(os.stat, self._present)]
+            for path, identity in self._identities:
+                if (now := os.stat(path))[_IDENTITY] != identity:
+                    raise replaced(self._database)
         except (FileNotFoundError, NotADirectoryError):
             raise replaced(self._database) from None
-        if [*map(_identity, found)] != self._identities:
-            raise replaced(self._database)
         if not self._shared and _written(map(_status, self._paths)) != _written(self._opened):
             raise LedgerError(f"{self._database} was written while it was being read; try again")
-        return found[0].st_size if self._opened[0] else 0
+        return now.st_size if now and self._opened[0] else 0
 
     def check_same_database(self) -> None:
         """Before connecting again. The other two files come and go with connections."""
