@@ -6,8 +6,6 @@ Times are CPU time, except where a row waits for the disk or uses more than one 
 """
 
 import argparse
-import itertools
-import os
 import sqlite3
 import statistics
 import tempfile
@@ -18,11 +16,10 @@ import cedarpy
 import tenuo_core as tenuo
 from nacl import bindings as sodium
 from timing import HEADER, compare
-from workload import TOOL, agent, calls, ceiling, folder, micros, proven
+from workload import TOOL, agent, calls, ceiling, folder, micros, proven, signed_and_stored
 
 from planchain import Ledger
 from planchain._writer.stores import Query
-from planchain._writer.stores.opening import open_store
 from planchain_verifier import Trust, audit, check_chain
 
 MESSAGE = bytes(300)
@@ -87,20 +84,6 @@ def synced_commit_and_signature(path):
     return lambda args: database.execute("INSERT INTO log VALUES (?)", (sodium.crypto_sign(MESSAGE, SECRET),))
 
 
-def signed_and_stored(path, row):
-    """What `authorize` must do if judging and encoding cost nothing: one signature, and our store's transaction."""
-    store, numbers = open_store(str(path), durable=False), itertools.count()
-
-    def write(args):
-        signature = sodium.crypto_sign(MESSAGE, SECRET)
-        with store.writing():
-            store.changed()
-            store.append(row._replace(number=next(numbers), id=os.urandom(32)), ())
-        return signature
-
-    return write
-
-
 def asking(run, method="authorize"):
     ask = getattr(run, method)
     return proven(lambda args: ask(TOOL, args))
@@ -116,13 +99,17 @@ def decisions(scratch, rounds):
         compare(
             "check, depth 4 / Cedar", batches(asking(run, "check"), 200), batches(proven(cedar(4)), 100), rounds, 0.5
         )
+        store = ledger._backend.store
+        pair = batches(lambda _: not store.changed(), 200), batches(cedar(4), 100)
+        compare("floor: only asking the store whether it has changed or moved / Cedar", *pair, rounds // 4)
+        row = next(ledger._backend.rows(Query(newest_first=True)))
+        floor = signed_and_stored(scratch / "floor", row, durable=False)
         for name, ours, theirs, target in (("4", run, peer, 0.6), ("16", deep, Tenuo(16), 0.3)):
-            pair = batches(asking(ours), 25), batches(proven(theirs.warm), 25)
-            compare(f"authorize, depth {name} / Tenuo warm, signing", *pair, rounds, target)
-        floor = signed_and_stored(scratch / "floor", next(ledger._backend.rows(Query(newest_first=True))))
-        compare(
-            "its signature and transaction alone / Tenuo, depth 4", batches(floor, 25), batches(peer.warm, 25), rounds
-        )
+            against = batches(proven(theirs.warm), 25)
+            compare(
+                f"authorize, depth {name} / Tenuo warm, signing", batches(asking(ours), 25), against, rounds, target
+            )
+            compare("floor: only its signature and transaction / the same", batches(floor, 25), against, rounds // 4)
         pair = (batches(allows, 2000, time.perf_counter) for allows in (asking(run), peer.warm))
         compare("authorize, depth 4, sustained: wall clock, WAL checkpoints included", *pair, max(3, rounds // 20))
 
@@ -132,10 +119,13 @@ def decisions(scratch, rounds):
         compare("depth-4 chain from bytes / Tenuo cold", batches(cold, 8), lambda: peer.cold(8), rounds, 2)
     with Ledger(scratch / "full") as ledger:
         sides = asking(agent(ledger, 4)), synced_commit_and_signature(scratch / "floor.db")
-        for side in sides:  # a WAL that is still growing syncs more slowly
+        floor = signed_and_stored(scratch / "synced", row, durable=True)
+        for side in (*sides, floor):  # a WAL that is still growing syncs more slowly
             micros(side, 1200)
         pair = (batches(side, 1, time.perf_counter) for side in sides)
         compare("authorize, full durability / synced commit and signature, wall clock", *pair, 10 * rounds, 1.5)
+        pair = (batches(side, 1, time.perf_counter) for side in (floor, sides[1]))
+        compare("floor: only its signature and transaction / the same", *pair, 5 * rounds)
 
 
 def audits(scratch, rounds, entries=20_000):

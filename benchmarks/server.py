@@ -2,13 +2,15 @@
 
     python benchmarks/server.py [--clients 32] [--requests 3000] [--rounds 5]
 
-Everything is on loopback. Each server is one process under the same uvicorn settings, and gets the same requests from
-the same light client. Records are signed beforehand, as agents do that on their own machines. Rounds are interleaved,
-and the ratio is the median of each round's own. Every decision is charged to one budget and one total.
+Everything is on loopback. Each server runs under the same uvicorn settings, and gets the same requests from the same
+light client. Ours starts a second process to check signatures. Records are signed beforehand, as agents do that on
+their own machines. Rounds are interleaved, and the ratio is the median of each round's own. Every decision is charged
+to one budget and one total.
 """
 
 import argparse
 import contextlib
+import logging
 import multiprocessing
 import os
 import selectors
@@ -46,6 +48,7 @@ TARGET = 0.30
 
 
 def serve_empty(listener):
+    logging.getLogger("server").propagate = False  # the tests' helpers send the log there, and a warning would loop
     app = FastAPI(telemetry=NO_TELEMETRY)
 
     @app.post("/v1/records")
@@ -78,7 +81,7 @@ class Fleet:
                 queue.append(f"{head}Content-Length: {len(body := record.encoded())}\r\n\r\n".encode() + body)
             yield queue
 
-    def costs(self):
+    def costs(self, empty_rate):
         """What limits one log: the time for which each decision holds its lock, and the room that it takes."""
         token = planchain("token", "create", "benchmark", "--role", "monitor", "--db", self.place).stdout.strip()
         text = httpx.get(f"{self.url}/metrics", headers={"Authorization": f"Bearer {token}"}, trust_env=False).text
@@ -87,9 +90,11 @@ class Fleet:
         size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         ((stored,),) = store.execute("SELECT pg_total_relation_size('entries')" if "://" in self.place else size)
         store.disconnect()
+        held = value["planchain_commit_seconds_sum"] / records
         return (
             f"{records / value['planchain_commit_records_count']:.0f} decisions a commit, each holding the lock for "
-            f"{value['planchain_commit_seconds_sum'] / records * 1000:.2f} ms and taking {stored / records:,.0f} bytes"
+            f"{held * 1000:.2f} ms and taking {stored / records:,.0f} bytes. "
+            f"Floor: if nothing else took time, the lock would allow {1 / held / empty_rate:.0%} of the empty route."
         )
 
 
@@ -140,7 +145,7 @@ def measure(fleets, empty_port, clients, count, rounds):
             f"{name:<14}{statistics.median(rates[name]):>12,.0f}{shares[name]:>10.0%}{spread:>12}"
             f"{cuts[49] * 1000:>11.2f}{cuts[98] * 1000:>9.2f}"
         )
-    return shares
+    return shares, statistics.median(rates["empty route"])
 
 
 def main():
@@ -162,9 +167,9 @@ def main():
         }
         port = listener.getsockname()[1]
         print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
-        shares = measure(fleets, port, options.clients, options.requests, options.rounds)
+        shares, empty_rate = measure(fleets, port, options.clients, options.requests, options.rounds)
         for name, fleet in fleets.items():
-            print(f"{name}: {fleet.costs()}")
+            print(f"{name}: {fleet.costs(empty_rate)}")
         measure(fleets, port, 1, options.requests // 10, options.rounds)
     missed = [name for name in fleets if shares[name] < TARGET]
     print(f"\nThe target of {TARGET:.0%} at {options.clients} clients is", f"missed on {missed}" if missed else "met")

@@ -1,9 +1,12 @@
 """One workload for us and our peers: read_file(path, limit), with a glob and a range that narrow at each link."""
 
 import itertools
+import os
 import time
 
 from planchain import Ledger
+from planchain._keys.folder import LocalKey
+from planchain._writer.stores.opening import open_store
 
 TOOL, DEEPEST = "read_file", 16
 REFUSED = ({"path": "/other/a", "limit": 100}, {"path": "/data" + "/d" * DEEPEST + "/a", "limit": 5000})
@@ -40,6 +43,21 @@ def proven(allows):
     """An authorizer is timed only once it has been seen to allow and to refuse."""
     assert allows(calls(1)[0]) and not any(allows(args) for args in REFUSED)
     return allows
+
+
+def signed_and_stored(path, row, *, durable, also=lambda store: None):
+    """What `authorize` must do if judging and encoding cost nothing: one signature, and our store's transaction."""
+    store, key, numbers = open_store(str(path), durable=durable), LocalKey(), itertools.count()
+
+    def write(args):
+        signature = key.sign(row.envelope)
+        with store.writing():
+            store.changed()
+            store.append(row._replace(number=next(numbers), id=os.urandom(32)), ())
+            also(store)
+        return signature
+
+    return write
 
 
 def micros(allows, count, clock=time.process_time):
