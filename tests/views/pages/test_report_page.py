@@ -228,6 +228,32 @@ def test_parameters_and_shared_limits(report, ledger, start):
         assert texts(page, ".behind:visible a") == ["c"]
 
 
+def test_a_plan_that_was_signed_once_is_no_run_and_can_stop_its_runs(report, ledger, tmp_path):
+    plan = {"goal": "Help", "owner": "Ada", "params": {"total": "number"}, "budget": {"usd": {"param": "total"}}}
+    worker = LocalKey()
+    ledger.issue(plan | {"ask": {"call": ["pay"]}}, name="support", starters=[worker.key_id], workspace=tmp_path)
+    done, cut = (ledger.start_from("support", id=name, params={"total": 5}, key=worker) for name in ("done", "cut"))
+    done.close("done")
+    asked = cut.authorize("pay")
+    ledger.withdraw("support", stop_runs=True, why="It pays too much")
+    cut.authorize("pay")
+    with report() as page:
+        assert texts(page, "[data-name='How runs ended']") == ["1 done, 1 revoked"]
+        assert texts(page, ".run .badges") == ["2 calls 1 denied revoked", "0 calls closed: done"]
+        assert texts(page, ".run[open] .calls .kind") == ["Asked", "Revoked", "Denied: after a stop"]
+        assert texts(page, ".status") == ["Lapsed unanswered"]
+        assert "It pays too much" in page.inner_text(".event.revocation")
+        assert "Started from the plan support, which the owner Ada (did:key:" in page.inner_text(".started")
+        unfold(page)
+        assert texts(page, ".issued summary") == ["support Help withdrawn, and its runs stopped 2 runs"]
+        assert "budget usd {param: total}" in texts(page, ".issued .plan")[0]
+    assert [run["status"] for run in answer("show")[0]["runs"]] == ["revoked", "closed", "revoked"]
+    assert answer("show", "cut")[0]["status"] == "revoked"
+    assert answer("explain", asked.id)[0]["status"] == "lapsed unanswered"
+    with report("--run", "done") as page:
+        assert (texts(page, ".run .run-name"), texts(page, ".issued .run-name")) == (["done"], ["support"])
+
+
 def test_ordinary_text_is_readable_and_cannot_change_places(report, start):
     run, hello, world = start({}), "שלום", "עולם"
     ordinary = "👩\u200d👩\u200d👧 ❤\ufe0f 5\u00a0€ می\u200cشود a   b"

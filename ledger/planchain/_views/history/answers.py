@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from planchain_schemas.records import Approval, Reanchor
 from planchain_verifier.explain import moment
-from planchain_verifier.rules import State, stopped, waiting_question
+from planchain_verifier.rules import stopped, waiting_question
 
 from .entries import LogEntry, Words, quoted
+from .fold import Fold
 from .names import Names
 
 _SWEPT_EVERY = 256  # questions
@@ -44,10 +45,10 @@ class Status(NamedTuple):
 class Answers:
     """Of one question. Whether it still waits is for the rules to say, from the run's state."""
 
-    def __init__(self, asked: LogEntry, state: State) -> None:
-        self.id, self._agent, self._state = asked.signed.id, asked.record.agent, state
+    def __init__(self, asked: LogEntry, fold: Fold) -> None:
+        self.id, self._agent, self._fold, self._state = asked.signed.id, asked.record.agent, fold, fold.state
         self._is_call = asked.record.kind == "action"
-        self._question = state.question(self._agent, self.id, asked.stamp.time)
+        self._question = fold.state.question(self._agent, self.id, asked.stamp.time)
         self.given: list[Answer] = []
         self._granted = self._used = False
 
@@ -74,13 +75,13 @@ class Answers:
             approved = f"approved by {votes} of {quorum}" if quorum > 1 else "approved"
             if self._used:
                 return Status("approved", f"{approved}, and used")
-            if self.is_open(now) and not stopped(self._state, lineage, now):
+            if self.is_open(now) and not (self._fold.plan_stop or stopped(self._state, lineage, now)):
                 return Status("unused", f"{approved}, not yet used")
             return Status("lapsed", f"{approved}, but lapsed unused")
         count = f" with {votes} of {quorum} approvals" if quorum > 1 else ""
         is_withdrawn = any(it.verb == "withdrawn" and it.entry.stamp.verdict == "allow" for it in self.given)
         count += ", after an approval was withdrawn" * is_withdrawn
-        if waiting_question(self._state, self._agent, self.id, now):
+        if waiting_question(self._state, self._agent, self.id, now) and not self._fold.plan_stop:
             return Status("waiting", f"waiting{count}")
         return Status("lapsed", f"lapsed{count or ' unanswered'}")
 
@@ -88,8 +89,8 @@ class Answers:
 class Questions:
     """Follows a run, and forgets the questions that are over."""
 
-    def __init__(self, state: State, names: Names) -> None:
-        self._state, self._names, self._asked = state, names, 0
+    def __init__(self, fold: Fold, names: Names) -> None:
+        self._fold, self._names, self._asked = fold, names, 0
         self._open: dict[bytes, Answers] = {}
 
     def add(self, entry: LogEntry) -> Answers | None:
@@ -98,7 +99,7 @@ class Questions:
             self._asked += 1
             if self._asked % _SWEPT_EVERY == 0:
                 self._open = {key: item for key, item in self._open.items() if item.is_open(entry.stamp.time)}
-            return self._open.setdefault(entry.signed.id, Answers(entry, self._state))
+            return self._open.setdefault(entry.signed.id, Answers(entry, self._fold))
         if answers := self.get(question_of(entry)):
             answers.add(entry, self._names)
         return answers

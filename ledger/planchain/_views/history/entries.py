@@ -23,6 +23,7 @@ from planchain_schemas.records import (
     Reanchor,
     Refinement,
     Request,
+    Revocation,
     Task,
     Usage,
 )
@@ -82,7 +83,9 @@ class LogEntry(Entry):
 
     @property
     def params(self) -> Params | None:
-        """Of a root plan. None once they are erased."""
+        """Of a root plan. None once they are erased, and in an issued plan, whose runs each have their own."""
+        if isinstance(self.record, Plan) and self.record.starters:
+            return None
         return None if self.lacks_detail else (self.details.detail and self.details.detail.params) or {}
 
     @property
@@ -113,6 +116,11 @@ class LogEntry(Entry):
     def summary(self, limit: int = 160) -> str:
         """One line that is safe to print."""
         return printable(self._summary(limit), limit)
+
+    def stops(self, plan: Plan) -> bool:
+        """Whether it withdraws the issued plan that a run with this root was started from, and stops its runs."""
+        is_revocation = isinstance(self.record, Revocation) and self.stamp.verdict == "allow"
+        return is_revocation and plan.issued is not None and plan.issued.name == self.record.agent
 
     def safe_summary(self) -> str:
         """Of an entry that failed an audit, whose details may not be its own."""
@@ -207,6 +215,8 @@ def as_bound(scope: Scope, params: Params | None) -> Scope:
 
 
 def describe_params(plan: Plan, params: Params | None) -> list[str]:
+    if plan.starters:
+        return [f"{printable(name)}: {kind}" for name, kind in (plan.params or {}).items()]
     values = {name: f"({ERASED})" if params is None else flow(params.get(name), 200) for name in plan.params or ()}
     return [f"{'subject' if name == SUBJECT else printable(name)}: {value}" for name, value in values.items()]
 

@@ -138,7 +138,7 @@ class Explanation:
 def explain(source: Source, entry: LogEntry) -> Explanation:
     record, stamp = entry.record, entry.stamp
     explanation, fold, links = Explanation(entry, Names(source.trust), source.now()), Fold(record.run), {}
-    questions = Questions(fold.state, explanation.names)
+    questions = Questions(fold, explanation.names)
 
     def advance(past: LogEntry) -> Answers | None:
         explanation.names.add(past)
@@ -166,7 +166,7 @@ def explain(source: Source, entry: LogEntry) -> Explanation:
         _judge_again(explanation, fold, lineage)
     explanation.names.add(entry)
     if question_of(entry) and (answers := advance(entry)):
-        explanation.answers = answers
+        explanation.answers, fold.plan_stop = answers, source.plan_stop(fold.lineage(entry).root)
         for later in source.entries(Query(run=record.run, start=stamp.index + 1)):
             if not answers.is_open(later.stamp.time):
                 break

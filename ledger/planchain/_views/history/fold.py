@@ -37,6 +37,7 @@ class Fold:
     def __init__(self, run: str, scratch: Scratch | None = None) -> None:
         self._replay = Replay(UnsafeTrust(), scratch and _OwnPart(scratch, run))
         self.state = self._replay.state(run)
+        self.plan_stop: LogEntry | None = None  # of the issued plan that the run came from, so not among its entries
 
     def lineage(self, entry: LogEntry) -> Lineage:
         with at_entry(entry.stamp.index):

@@ -101,6 +101,7 @@ class _Run:
     agents: dict[str, Labels]
     quorum: int
     shared: SharedSteps
+    issued: str | None  # the name of the plan that it was started from
     shares: dict[Labels, Counter[str]] = field(default_factory=dict)  # its part of each figure, in each row
     running: dict[bytes, Labels] = field(default_factory=dict)  # allowed calls with labels of their own
     waiting: dict[bytes, _Question] = field(default_factory=dict)
@@ -117,11 +118,14 @@ class Report:
     def __init__(self, entries: Iterable[LogEntry], query: Query, wanted: Labels, scratch: Scratch) -> None:
         self.total, self._query, self._wanted = Totals(), query, wanted
         self.shared = SharedLimits()
+        self.issued: Counter[str] = Counter()  # the plans that were signed once, and how many runs each has here
+        self._stopped: set[str] = set()  # those of them that were withdrawn with their runs
         self._groups: dict[Labels, Totals] = {}
         self._runs = RunTable[_Run](scratch)
         for entry in entries:
             self._add(entry)
         for name, run in self._runs.items():
+            run.disposition = run.disposition or ("revoked" if run.issued in self._stopped else None)
             # A root that names no model, with every call naming one, is no row of its own.
             if (root := run.agents[name]).model or not run.shares:
                 self._counting(run, root)
@@ -162,9 +166,10 @@ class Report:
     def _add(self, entry: LogEntry) -> None:
         record, stamp = entry.record, entry.stamp
         if isinstance(record, Plan) and self._is_asked_for(entry):
-            agents = {record.run: Labels().under(record.context)}
-            self._runs.add(record.run, _Run(agents, record.quorum, self.shared.of(entry, record)))
+            self._begin(entry, record)
         if (run := self._runs.get(record.run)) is None:
+            if isinstance(record, Revocation) and stamp.verdict == "allow" and record.run in self.issued:
+                self._stopped.add(record.run)
             return
         inherited = run.agents.get(record.agent, Labels())
         labels = inherited.under(record.context)
@@ -182,6 +187,15 @@ class Report:
                 run.running[entry.signed.id] = labels
         elif stamp.verdict == "allow":
             self._add_accepted(entry, run, labels)
+
+    def _begin(self, root: LogEntry, plan: Plan) -> None:
+        if plan.starters:
+            self.issued[plan.run] = 0
+            return
+        issued = plan.issued.name if plan.issued else None
+        self.issued.update(filter(None, [issued]))
+        agents = {plan.run: Labels().under(plan.context)}
+        self._runs.add(plan.run, _Run(agents, plan.quorum, self.shared.of(root, plan), issued))
 
     def _add_accepted(self, entry: LogEntry, run: _Run, labels: Labels) -> None:
         match record := entry.record:

@@ -84,6 +84,11 @@ class Source(ABC):
             return entry
         raise PlanchainError(f"there is no entry {number} here")
 
+    def plan_stop(self, plan: Plan) -> LogEntry | None:
+        """The revocation of the issued plan that a run was started from, which stops the run too."""
+        found = self.entries(Query(run=plan.issued.name, kinds=("revocation",))) if plan.issued else ()
+        return next((entry for entry in found if entry.stops(plan)), None)
+
     def root(self, run: str) -> LogEntry:
         if run and (entry := next(self.entries(Query(run=run, kinds=("plan",))), None)):  # a store reads "" as any run
             return entry

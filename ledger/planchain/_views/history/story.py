@@ -1,7 +1,6 @@
 """A run, gathered entry by entry: what was asked, declared, done and denied, and under which plans."""
 
 from collections import Counter, deque
-from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from planchain._writer.stores import Query
@@ -13,14 +12,14 @@ from planchain_verifier.log import Trust
 from planchain_verifier.rules import filled, limit_uses
 
 from .answers import Answers, Questions
-from .entries import LogEntry, describe_params, ending, timestamp
+from .entries import LogEntry, describe_params, ending, first_few, timestamp
 from .fold import Fold
 from .lineage import KINDS, SAID, Narrowing, Node, narrowings
 from .names import Names
 from .sources import Source
 from .timeline import Moment, Timeline
 
-_STOPS = 20
+_STOPS = _STARTERS = 20
 _TASKS = 8  # of one turn
 _PEOPLES = ("plan", "reanchor", "revocation")  # the records of a lineage that a person signs
 
@@ -54,7 +53,7 @@ class Story:
         self.disposition: str | None = None
         self.last_time, self.next_index = root.stamp.time, root.stamp.index
         self.erasures = 0
-        self._questions = Questions(self.fold.state, self.names)
+        self._questions = Questions(self.fold, self.names)
         self._said: deque[Node] = deque(maxlen=keep)
         self._turn: tuple[Node, ...] = ()
 
@@ -73,19 +72,38 @@ class Story:
     def catch_up(self, source: Source) -> "Story":
         for entry in source.entries(Query(run=self.run, start=self.next_index)):
             self.add(entry)
+        if not self.fold.plan_stop and (stop := source.plan_stop(self.plan)):
+            self.overhear(stop)
         return self
+
+    def overhear(self, entry: LogEntry) -> None:
+        """Of other runs' entries, only one can end this run."""
+        if entry.stops(self.plan) and not self.fold.plan_stop:
+            self.fold.plan_stop = entry
 
     def status(self, now: int) -> str:
         lineage = self.fold.state.lineage(self.run)
-        return lineage.agent.ended or ("expired" if lineage.has_expired(now) else "open")
+        return lineage.agent.ended or (
+            "revoked" if self.fold.plan_stop else "expired" if lineage.has_expired(now) else "open"
+        )
 
     @property
     def parameters(self) -> list[str]:
         return describe_params(self.plan, self.params)
 
+    @property
+    def origin(self) -> str | None:
+        """Of an issued plan, and of a run that was started from one."""
+        if issued := self.plan.issued:
+            return f"Started from the plan {issued.name}, which {self.names.of(issued.owner)} signed."
+        starters = ", ".join(first_few([*map(self.names.of, self.plan.starters)], _STARTERS))
+        return f"Runs may be started from it by {starters}." if starters else None
+
     def state(self, now: int) -> str:
         """The status in words, with how it ended."""
         status = self.status(now)
+        if self.plan.starters:
+            return {"closed": "withdrawn", "revoked": "withdrawn, and its runs stopped"}.get(status, "issued")
         status += f" ({printable(self.disposition, 40)})" if status == "closed" and self.disposition else ""
         return status + ", observing" * self.plan.observe
 
@@ -100,8 +118,10 @@ class Story:
     def events(self) -> list[Moment | Node]:
         """In order: the calls that were kept, the words and tasks around them, and who stopped an agent."""
         moments = self.timeline.moments()
-        stops = (node for node in self.nodes if node.entry.record.kind == "revocation")
-        nodes = (*(node for moment in moments for node in moment.turn), *self._said, *islice(stops, _STOPS))
+        stops = [node for node in self.nodes if node.entry.record.kind == "revocation"][:_STOPS]
+        if (stop := self.fold.plan_stop) and not self.fold.state.lineage(self.run).agent.ended:
+            stops.append(Node(stop, signer=self.names.of(stop.signed.signer)))
+        nodes = (*(node for moment in moments for node in moment.turn), *self._said, *stops)
         events: dict[int, Moment | Node] = {node.entry.stamp.index: node for node in nodes}
         events.update((moment.index, moment) for moment in moments)
         return [events[index] for index in sorted(events)]
@@ -139,6 +159,8 @@ class Story:
             "run": self.run,
             "goal": self.goal,
             "params": self.params,
+            "issued": self.plan.issued and self.plan.issued.name,
+            "starters": self.plan.starters,
             "status": self.status(now),
             "disposition": self.disposition,
             "observing": self.plan.observe,
@@ -204,5 +226,7 @@ class Recent:
                     del self._stories[next(iter(self._stories))]
             if story := self._stories.get(entry.record.run):
                 story.add(entry)
+            for story in self._stories.values() if entry.record.kind == "revocation" else ():
+                story.overhear(entry)
             self._next = entry.stamp.index + 1
         return list(reversed(self._stories.values()))

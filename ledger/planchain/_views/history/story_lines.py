@@ -34,6 +34,8 @@ def story_lines(story: Story, now: int) -> Iterator[Line]:
     yield [
         f"{counted(calls.total(), 'call')}: {allowed} allowed, {calls['ask']} asked, {calls['deny']} denied{observed}"
     ]
+    if story.origin:
+        yield [story.origin]
     if story.parameters:
         yield _led("parameters: ", ", ".join(story.parameters))
     for section in (_lineage(story, now), _events(story, now), _meters(story)):

@@ -49,6 +49,7 @@ class Choice:
         worst = dict(sorted(groups, key=lambda group: _gravest(group[1]))[: drawing.GROUPS])
         self.rows = dict(enumerate((group for group in groups if group[0] in worst), 1))
         self.behind: dict[tuple[int, str], Behind] = defaultdict(lambda: Behind(len(self.behind)))
+        self.issued = dict(report.issued.most_common(drawing.ISSUED))
         self.limits = sorted(report.shared.by_name.values(), key=lambda limit: -limit.full)[: drawing.METERS]
         self._gather(report)
         chosen = set(islice(dict.fromkeys(chain([first] if first else [], self._by_need())), drawing.RUNS))

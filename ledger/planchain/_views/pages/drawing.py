@@ -13,6 +13,7 @@ from planchain._views.history.story import Story
 
 PAGE_BYTES = 10_000_000  # of a report, whatever its runs hold
 RUNS = 50  # drawn in a report, and listed in the console
+ISSUED = 20  # plans that runs were started from
 GROUPS = 200  # of task class and model
 NAMED = 10  # runs behind one figure of one row
 CALLS = 100  # the latest of a run, and as many again that went wrong

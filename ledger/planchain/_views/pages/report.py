@@ -69,11 +69,13 @@ def _draw(source: ExportSource, query: Query, labels: Labels, scratch: Scratch) 
         "report": report,
         "choice": choice,
     }
-    stories: dict[str, Story | None] = dict.fromkeys(choice.runs)
+    stories: dict[str, Story | None] = dict.fromkeys((*choice.runs, *choice.issued))
     for entry in source.entries(Query()):
         if (run := entry.record.run) in stories:
             story = stories[run] = stories[run] or Story(entry, source.trust, drawing.CALLS, scratch)
             story.add(entry)
+        for story in filter(None, stories.values()) if entry.record.kind == "revocation" else ():
+            story.overhear(entry)
     return report, _page([story for story in stories.values() if story], values)
 
 
