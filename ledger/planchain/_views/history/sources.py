@@ -136,6 +136,7 @@ class ExportSource(Source):
         self, file: IO[bytes], trust: Trust | None, *, own_keys: bool = False, checkpoints: Sequence[str] = ()
     ) -> None:
         self._unnamed, self._named = People(trust), dict[str, People]()  # by run, where its plan has names
+        self._alike: dict[object, People] = {}  # a fleet's runs share one
         self._file, self.trust, self.assurance = file, trust, Assurance("unverified")
         self.run: str | None = None  # if it is one run's export
         try:
@@ -180,7 +181,8 @@ class ExportSource(Source):
                 if ends and entry.stamp.index >= min(ends):
                     return
                 if isinstance(plan := entry.record, Plan) and (plan.names or plan.owner_name):
-                    self._named[plan.run] = _people_of(entry, self.trust)
+                    named = (plan.owner(entry.signed.signer), plan.owner_name, *(plan.names or {}).items())
+                    self._named[plan.run] = self._alike.setdefault(named, _people_of(entry, self.trust))
                 if _matches(query, entry):
                     yield entry
         except Invalid:
