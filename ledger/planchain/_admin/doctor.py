@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from planchain._errors import LedgerError
 from planchain._scratch import Scratch
 from planchain._writer.stores import Query, Row, repair
+from planchain._writer.stores.inbox import QUESTIONS, Listed, listed_in
 from planchain._writer.stores.sql import SqlStore
 from planchain_schemas.errors import Malformed
 from planchain_verifier.auditing import Entry
@@ -189,6 +190,8 @@ class _Doctor:
             scratch.run("INSERT OR IGNORE INTO seen VALUES (?, ?)", run, key)
             if (right := scratch.run("SELECT value FROM cells WHERE run = ? AND key = ?", run, key)) != [(value,)]:
                 self._wrong_cell(run, key, "is not what the log gives" if right else "has no entry behind it")
+            elif key.startswith(QUESTIONS) and not _covers(self._store.listed(run, key), listed_in(value)):
+                self._wrong_cell(run, key, "has a question that the inbox does not list")
         unseen = (
             "SELECT run, key FROM cells WHERE NOT EXISTS (SELECT 1 FROM seen WHERE (run, key) = (cells.run, cells.key))"
         )
@@ -204,6 +207,11 @@ class _Doctor:
 
     def _note(self, code: str, fault: str) -> None:
         self.problems.setdefault(code, Problem(code, fault, 0)).count += 1
+
+
+def _covers(listed: list[Listed], open_questions: list[Listed]) -> bool:
+    lapses = {item[:2]: item.lapses for item in sorted(listed)}
+    return all(lapses.get(item[:2], 0) >= item.lapses for item in open_questions)
 
 
 def _mended(row: Row, hashes: bytes) -> Row:

@@ -1,13 +1,14 @@
 """What waits for a person, with all that they need in order to decide."""
 
 import datetime
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
-from planchain._writer.backend import Backend
+from planchain._writer.backend import Backend, T
 from planchain._writer.stores import Query, Row
-from planchain_schemas.limits import MAX_WAIT
 from planchain_schemas.records import Request
 from planchain_schemas.scope import Grant
 from planchain_verifier.explain import cause, describe_effect, describe_rule, moment, printable, spending
@@ -57,8 +58,25 @@ class Pending:
 
 
 def list_pending(backend: Backend, *, approved: bool = False) -> list[Pending]:
-    asked = backend.rows(Query(verdict="ask", since=backend.now() - 2 * MAX_WAIT))
-    return [pending for row in asked if (pending := describe_pending(backend, row, approved=approved))]
+    return each_open(backend, describe_question, approved=approved)
+
+
+def each_open(backend: Backend, look: Callable[[State, Row, Question, int], T], *, approved: bool = False) -> list[T]:
+    """What `look` makes of each question that waits, or of each that is `approved` and unused. Oldest first."""
+    now, by_agent, found = backend.now(), defaultdict[str, list[Row]](list), dict[int, T]()
+    for row in backend.rows(
+        Query(verdict="ask", approved_at=now) if approved else Query(verdict="ask", waiting_at=now)
+    ):
+        by_agent[row.agent].append(row)
+
+    def look_at_each(rows: list[Row], state: State) -> None:
+        for row in rows:
+            if question := (unused_approval if approved else waiting_question)(state, row.agent, row.id, now):
+                found[row.number] = look(state, row, question, now)
+
+    for agent, rows in by_agent.items():
+        backend.inspect(agent, partial(look_at_each, rows))
+    return [found[number] for number in sorted(found)]
 
 
 def describe_pending(backend: Backend, row: Row, *, approved: bool = False) -> Pending | None:

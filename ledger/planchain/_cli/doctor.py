@@ -1,7 +1,7 @@
 """The command that checks a ledger's store against its log."""
 
 import contextlib
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -10,13 +10,17 @@ from planchain._errors import LedgerError, PlanchainError
 from planchain._home import local_folder
 from planchain._writer.stores.opening import open_store
 
-from .locations import Database, own_place
+from .locations import Database, is_server, open_ledger, own_place, stated_place
 from .output import NO, emit, progress_bar, say
+
+if TYPE_CHECKING:
+    from planchain._http.client.backend import RemoteBackend
 
 PANEL = "Audit"
 
 
 def doctor(
+    url: Annotated[str | None, typer.Argument(metavar="[URL]", help="Ask this server to check its own store.")] = None,
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Put right whatever follows from the log.")] = False,
     db: Database = None,
 ) -> None:
@@ -24,7 +28,27 @@ def doctor(
 
     Example: planchain doctor --rebuild
     """
-    place = own_place(db)
+    place = stated_place(db if url is None else url)
+    found = _ask_server(place) if is_server(place) and not rebuild else _examine_store(own_place(place), rebuild)
+    emit({"ok": not found.problems, **vars(found)})
+    _show(found)
+    if found.problems:
+        raise typer.Exit(NO)
+
+
+def _ask_server(url: str) -> Diagnosis:
+    with open_ledger(url) as ledger, progress_bar("Examining", None) as bar:
+        server, problems = cast("RemoteBackend", ledger._backend), []
+        found = server.examine(bar and (lambda entries: bar(entries, entries)))
+        try:
+            server.check_ready()
+        except LedgerError as error:
+            problems.append(Problem("not_ready", f"the server takes no records: {error}"))
+    problems += (Problem(**dict(flaw)) for flaw in found.problems)
+    return Diagnosis(found.entries, problems, [], found.repairable)
+
+
+def _examine_store(place: str, rebuild: bool) -> Diagnosis:
     file = None if "://" in place else local_folder(place) / "ledger.db"
     if file and not file.exists():
         raise PlanchainError(f"there is no ledger in {place}")
@@ -37,13 +61,9 @@ def doctor(
             if not size and store.setting("trust") is None:
                 raise PlanchainError("there is no ledger in that place")
         with progress_bar("Examining", size) as bar:
-            found = examine(store, rebuild=rebuild, progress=bar and (lambda entries: bar(entries, entries)))
+            return examine(store, rebuild=rebuild, progress=bar and (lambda entries: bar(entries, entries)))
     finally:
         store.disconnect()
-    emit({"ok": not found.problems, **vars(found)})
-    _show(found)
-    if found.problems:
-        raise typer.Exit(NO)
 
 
 def _show(found: Diagnosis) -> None:
@@ -55,7 +75,7 @@ def _show(found: Diagnosis) -> None:
     if not codes:
         say(("Sound: ", "bold green"), f"all that is stored agrees with the log's {found.entries} entries.")
     if found.repairable:
-        say("The log is whole. Run `planchain doctor --rebuild`.")
+        say("The log is whole. Run `planchain doctor --rebuild` where its store is.")
     if codes & {"log", "trust"}:
         say("This cannot be rebuilt, and nothing was changed. Keep a copy, then `planchain restore` a backup.")
     elif "detail" in codes:

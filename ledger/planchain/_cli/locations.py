@@ -42,7 +42,7 @@ def open_ledger(location: str | None, key: str | None = None, *, create: bool = 
     """A mistyped folder is an error. One that hooks were installed for is a ledger that is still empty."""
     from planchain._api.ledger import Ledger
 
-    place = _place(location)
+    place = stated_place(location)
     if not create and _is_absent(place) and not _awaits_first_run(place):
         raise PlanchainError(
             f"there is no ledger in {place}. The first run makes one: guard a coding agent with `planchain install`, "
@@ -54,7 +54,7 @@ def open_ledger(location: str | None, key: str | None = None, *, create: bool = 
 def key_folder(location: str | None) -> "KeyFolder":
     from planchain._keys.folder import KeyFolder
 
-    return KeyFolder(local_folder(_place(location)) / "keys")
+    return KeyFolder(local_folder(stated_place(location)) / "keys")
 
 
 def load_key(key: str, location: str | None) -> "LocalKey":
@@ -69,7 +69,7 @@ def is_server(location: str) -> bool:
 
 
 def own_place(location: str | None) -> str:
-    if is_server(place := _place(location)):
+    if is_server(place := stated_place(location)):
         raise PlanchainError(
             "this needs the store itself, so only its operator can do it: on the server, give --db FOLDER or "
             "postgresql://…"
@@ -101,7 +101,7 @@ def open_keeper(location: str | None) -> Iterator["LocalBackend"]:
         yield LocalBackend(store, lambda create: key_folder(location).named("log", create=create), time.time)
 
 
-def _place(location: str | None) -> str:
+def stated_place(location: str | None) -> str:
     """An unset variable in a script must not turn a command on the default ledger."""
     if location == "":
         raise PlanchainError("the ledger's location is empty; name one, or leave the option out")

@@ -109,6 +109,21 @@ class Page(Body):
     last: Annotated[int | None, Field(description="Where the search stopped, if more may follow.")] = None
 
 
+class Flaw(Body):
+    code: str
+    first: str
+    count: Count
+
+
+class Examined(Body):
+    """One line of an examination. Only the last is `done`."""
+
+    entries: Count = 0
+    done: bool = False
+    problems: list[Flaw] = []
+    repairable: bool = False
+
+
 class Pass(NamedTuple):
     """A key's short-lived signature on one request to one log."""
 

@@ -84,9 +84,13 @@ def counted(state: State, lineage: Lineage, charges: Iterable[Charge], time: int
     return changes
 
 
-def limit_uses(state: State, lineage: Lineage, step: CompiledStep, clock: int) -> Iterator[LimitUse]:
-    now, window, value = run_time(state, clock), step.step.window, _pinned(lineage, step)
-    count = Count(state, key) if (key := shown_tally(state, lineage, step)) else None
+def limit_uses(
+    state: State, lineage: Lineage, step: CompiledStep, clock: int, per: bytes | None = None
+) -> Iterator[LimitUse]:
+    """`per` is the digest of a value, as a charge has it, in place of the one that the plans name."""
+    now, window, value = run_time(state, clock), step.step.window, None if per else _pinned(lineage, step)
+    key = tally_key(state, lineage, step, per) if per else shown_tally(state, lineage, step)
+    count = Count(state, key) if key else None
     own = state.step_use(step.key)
     used = count.used(now, window) if count else sums_of(own.calls, own.totals)
     for what, name, limit in numbers(step.step):

@@ -15,6 +15,7 @@ from planchain._http.wire import (
     RECORDS,
     STALE,
     Entry,
+    Examined,
     Page,
     Previewed,
     Scrubbed,
@@ -164,6 +165,22 @@ class RemoteBackend:
         except LedgerError as error:
             raise LedgerError(f"the details are deleted, but may still be in files: {error}; erase again") from None
         return printable(self._client.parse(Scrubbed, reply).remains, 1000)
+
+    def examine(self, progress: Callable[[int], object] | None) -> Examined:
+        """What the server finds when it holds its store against its log."""
+        reply, _ = self._client.call("/v1/doctor", self._credentials.wide(), stream=True)
+        unread = b""
+        for chunk in reply.rest:
+            *lines, unread = (unread + chunk).split(b"\n")
+            for line in lines:
+                if (so_far := self._client.parse(Examined, reply._replace(body=line))).done:
+                    return so_far
+                if progress:
+                    progress(so_far.entries)
+        raise LedgerError(f"{self._client.name} could not finish examining its store; its log says why")
+
+    def check_ready(self) -> None:
+        self._client.public("/readyz")
 
     def close(self) -> None:
         self._client.close()

@@ -117,10 +117,15 @@ def export(view: View, run: str | None, since: Sequence[int], after: int) -> Ite
         _require_agent(view, check_name(run, "a run"))
     chunks = view.keeper.export(run, since, after)
     first = next(chunks)  # this fixes the export's size, so that no run can start between the check and the export
-    plans = view.keeper.rows(Query(kinds=("plan",)))
-    if run is None and view.caller.role != "auditor" and not all(view.sees_run(row.run) for row in plans):
-        raise Refusal(403, "forbidden", "the log holds runs of other owners: export one run, or use an auditor's token")
+    if run is None:
+        require_whole_log(view, "export one run, or use an auditor's token")
     return _gathered(itertools.chain([first], chunks))
+
+
+def require_whole_log(view: View, advice: str = "use an auditor's token") -> None:
+    plans = view.keeper.rows(Query(kinds=("plan",)))
+    if view.caller.role != "auditor" and not all(view.sees_run(row.run) for row in plans):
+        raise Refusal(403, "forbidden", f"the log holds runs of other owners: {advice}")
 
 
 def _gathered(chunks: Iterator[bytes]) -> Iterator[bytes]:

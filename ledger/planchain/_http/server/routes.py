@@ -38,6 +38,7 @@ from planchain_verifier.log import MAX_EXTENSIONS
 from . import reading
 from .access import Caller, Refusal, Role, View
 from .admission import Admission, read_body
+from .examining import examination
 from .responses import Reporting, problem
 from .service import Service
 
@@ -182,10 +183,16 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
         since: Annotated[int | None, Query(ge=-MAX_INT, le=MAX_INT)] = None,
         until: Annotated[int | None, Query(ge=-MAX_INT, le=MAX_INT)] = None,
         newest_first: bool = False,
+        waiting_at: Annotated[
+            int | None, Query(ge=0, le=MAX_INT, description="Only questions that may wait then.")
+        ] = None,
+        approved_at: Annotated[
+            int | None, Query(ge=0, le=MAX_INT, description="Or may have an unused approval.")
+        ] = None,
     ) -> Response:
         """The entries that the caller may see, numbered from `start` and below `stop`. Times are Unix milliseconds."""
         query = _stores.Query(start or 0, stop, run, agent, kind or (), verdict, tool, since, until, newest_first)
-        return _json(reading.page(view(request), query))
+        return _json(reading.page(view(request), query._replace(waiting_at=waiting_at, approved_at=approved_at)))
 
     @app.get("/v1/records/{id}", response_model=Entry, openapi_extra=_private())
     def entry(request: Request, id: RecordId) -> Response:
@@ -219,6 +226,12 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
         """After erasures, clear what they deleted out of the store's files."""
         _caller(request, ("owner",))
         return _json(Scrubbed(remains=await service.scrub()))
+
+    @app.get("/v1/doctor", response_class=PlainTextResponse, openapi_extra=_private())
+    def doctor(request: Request) -> Response:
+        """Hold the store against its log. Lines of JSON tell the progress, and the last has the diagnosis."""
+        reading.require_whole_log(seen := view(request, ("owner", "auditor")))
+        return StreamingResponse(examination(seen.keeper.store, service.examining), media_type="application/jsonl")
 
     @app.get("/metrics", response_class=PlainTextResponse, openapi_extra=_private())
     def metrics(request: Request) -> Response:

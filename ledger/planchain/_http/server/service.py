@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from planchain_verifier.log import Invalid, open_record, unsafe_reopen
 from planchain_verifier.rules import SCOPED_KINDS, open_details
 
 from .access import Access, Caller, View, may_submit, not_theirs
+from .gauges import SharedLimits, WaitingQuestions
 from .signatures import SignatureChecker
 from .telemetry import Metrics
 from .webhooks import Webhooks
@@ -62,6 +64,9 @@ class Service:
         self._signing, self._publishers = asyncio.Lock(), ThreadPoolExecutor(_PUBLISHERS, "planchain-publisher")
         self._head: _Head | None = None
         self._checker, self._under_way = SignatureChecker(), 0
+        self._shared_limits, self.examining = SharedLimits(self.reader), threading.Lock()
+        self.metrics.registry.register(WaitingQuestions(self.reader))
+        self.metrics.registry.register(self._shared_limits)
         self.keeper.signed_head()  # a replica with the wrong log key stops here
         self.access = Access(self.keeper.trust().origin, self.reader)
 
@@ -144,6 +149,10 @@ class Service:
         if not answer.replayed:
             verdict = "observed" if stamp.observed else stamp.verdict
             self.metrics.records(record.kind, verdict, stamp.observed or stamp.code).inc()
+            if stamp.observed:
+                self.metrics.observed.labels(stamp.observed).inc()
+            if stamp.charges:
+                self._shared_limits.note(stamp.charges)
         # A replay is announced too: the replica that logged the question may have died before it could.
         if self._webhooks and stamp.verdict == "ask" and stamp.question is None:
             kind = "call" if record.kind == "action" else "request"

@@ -7,8 +7,11 @@ import logging
 import sys
 import time
 import traceback
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from planchain_schemas.stamps import Code
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 
@@ -32,6 +35,18 @@ class Metrics:
         )
         self.size = Gauge("planchain_log_entries", "Entries in the log.", registry=registry)
         self.webhooks = Counter("planchain_webhooks", "Tries to deliver a webhook.", ("result",), registry=registry)
+        self.observed = Counter(
+            "planchain_observed_denials",
+            "Calls that ran only because their run observes.",
+            ("code",),
+            registry=registry,
+        )
+        # Prometheus sees no increase in a series that begins with its first event.
+        for code in get_args(Code):
+            if code != "ok":
+                self.observed.labels(code)
+        for result in ("delivered", "failed", "dropped"):
+            self.webhooks.labels(result)
 
     def committed(self, records: int, seconds: float) -> None:
         self._groups.observe(records)

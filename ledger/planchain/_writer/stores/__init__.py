@@ -50,3 +50,6 @@ class Query(NamedTuple):
     since: int | None = None
     until: int | None = None
     newest_first: bool = False
+    # Only questions that, at this time, may still wait for an answer; or may have an approval that is not yet used.
+    waiting_at: int | None = None
+    approved_at: int | None = None

@@ -6,6 +6,8 @@ import psycopg
 
 from planchain._errors import LedgerError
 
+from .inbox import OF_FIRST_RELEASE
+
 SCHEMA: LiteralString = "planchain"
 
 MIGRATIONS: tuple[LiteralString, ...] = (
@@ -32,6 +34,16 @@ MIGRATIONS: tuple[LiteralString, ...] = (
     CREATE FUNCTION append_only() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''the log is append-only''; END';
     CREATE TRIGGER entries_stay BEFORE DELETE OR TRUNCATE OR UPDATE OF number, id, envelope, stamp, hashes ON entries
         EXECUTE FUNCTION append_only();
+    """,
+    f"""
+    CREATE TABLE inbox (
+        run text COLLATE "C" NOT NULL, cell text COLLATE "C" NOT NULL, id bytea NOT NULL, approved integer NOT NULL,
+        lapses bigint NOT NULL
+    );
+    CREATE INDEX inbox_by_run ON inbox (run, id);
+    CREATE INDEX inbox_by_time ON inbox (approved, lapses);
+    ALTER TABLE inbox REPLICA IDENTITY FULL;
+    INSERT INTO inbox {OF_FIRST_RELEASE};
     """,
 )
 

@@ -9,6 +9,7 @@ from typing import Any
 from planchain._errors import damaged
 
 from . import Query, Row, is_storable
+from .inbox import QUESTIONS, Listed, listed_in
 
 COLUMNS = ", ".join(Row._fields)
 INSERT = f"INSERT INTO entries ({COLUMNS}) VALUES {{}}"
@@ -125,6 +126,8 @@ class SqlStore(ABC):
     def set_cells(self, run: str, cells: Iterable[tuple[str, bytes]]) -> None:
         held = self._held
         for key, value in cells:
+            if key.startswith(QUESTIONS):
+                self._set_listed(run, key, listed_in(value))
             if held is None:
                 self._run(_SET_CELL, (run, key, value))
             else:
@@ -132,6 +135,24 @@ class SqlStore(ABC):
                 held.size += len(key) + len(value)
         if held is not None and held.size > _HELD_BYTES:
             self._send_held()
+
+    def listed(self, run: str, cell: str) -> list[Listed]:
+        found = self._run("SELECT id, approved, lapses FROM inbox WHERE run = ? AND cell = ?", (run, cell))
+        return [Listed(*fields) for fields in found]
+
+    def _set_listed(self, run: str, cell: str, listed: list[Listed]) -> None:
+        before = set(self.listed(run, cell))
+        for gone in before.difference(listed):
+            self._run("DELETE FROM inbox WHERE run = ? AND id = ? AND approved = ? AND lapses = ?", (run, *gone))
+        for new in set(listed) - before:
+            self._run("INSERT INTO inbox (run, cell, id, approved, lapses) VALUES (?, ?, ?, ?, ?)", (run, cell, *new))
+
+    def _in_inbox(self, approved: int, time: int) -> str:
+        """A condition on entries. It lists their numbers, since a planner might answer a join by reading them all."""
+        its_number = "(SELECT number FROM entries WHERE entries.id = inbox.id)"
+        sql = f"SELECT {its_number} FROM inbox WHERE approved = ? AND lapses > ?"
+        numbers = (number for (number,) in self.execute(sql, (approved, time)) if number is not None)
+        return f"number IN ({', '.join(map(str, (-1, *numbers)))})"
 
     def erase(self, run: str, before: int, *, key: bool, params: bool = False) -> None:
         """Delete what can be erased of a run's entries with a lower `seq`, and with `key` its root plan's reading."""
@@ -188,6 +209,8 @@ class SqlStore(ABC):
         where = [*used, *[f"kind IN ({', '.join('?' * len(query.kinds))})"] * bool(query.kinds)]
         # A partial index serves only a query that repeats its condition word for word.
         where += ["verdict = 'ask'"] * (query.verdict == "ask") + ["kind = 'plan'"] * (tuple(query.kinds) == ("plan",))
+        times = enumerate((query.waiting_at, query.approved_at))
+        where += (self._in_inbox(approved, time) for approved, time in times if time is not None)
         order = "DESC" if query.newest_first else "ASC"
         sql = f"SELECT {COLUMNS} FROM entries WHERE {' AND '.join(where)} ORDER BY number {order} LIMIT ?"
         return self.page(sql, (*used.values(), *query.kinds, limit), order)

@@ -16,11 +16,12 @@ from planchain._errors import LedgerError, damaged
 from planchain._files import exists, wait_for_lock
 
 from . import Row
+from .inbox import OF_FIRST_RELEASE
 from .sql import INSERT, SET_CELLS, SqlStore
 from .sqlite_causes import cause, why_read_only
 from .sqlite_files import OpenFiles, is_read_only, read_only_options, replaced
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 LOCK_TIMEOUT = 30.0
 _SCRUB_MILLIS = 5000  # writers wait meanwhile
 _ROWS_A_STATEMENT = 32  # the connection keeps 128 statements compiled, and each length is another
@@ -168,7 +169,8 @@ class SqliteStore(SqlStore):
         connection = self._open(options)
         if "unix-none" in options:
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in this process's memory
-        self._schema_version(connection)
+        if self._schema_version(connection) == 1:  # it cannot be migrated here
+            connection.execute(f"CREATE TEMP VIEW inbox AS {OF_FIRST_RELEASE}")
         return connection
 
     def _open_to_write(self) -> sqlite3.Connection:

@@ -4,6 +4,8 @@ import sqlite3
 
 from sqlite_utils import Database, Migrations
 
+from .inbox import OF_FIRST_RELEASE
+
 migrations = Migrations("planchain")
 
 
@@ -26,6 +28,20 @@ def m001_log(db: Database) -> None:
         """CREATE TRIGGER entries_hold BEFORE UPDATE OF number, id, envelope, stamp, hashes ON entries
             BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END""",
         "PRAGMA user_version = 1",
+    ):
+        db.execute(statement)
+
+
+@migrations()
+def m002_inbox(db: Database) -> None:
+    for statement in (
+        """CREATE TABLE inbox (
+            run TEXT NOT NULL, cell TEXT NOT NULL, id BLOB NOT NULL, approved INTEGER NOT NULL, lapses INTEGER NOT NULL
+        )""",
+        "CREATE INDEX inbox_by_run ON inbox (run, id)",
+        "CREATE INDEX inbox_by_time ON inbox (approved, lapses)",
+        f"INSERT INTO inbox {OF_FIRST_RELEASE}",
+        "PRAGMA user_version = 2",
     ):
         db.execute(statement)
 
