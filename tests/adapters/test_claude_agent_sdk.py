@@ -14,7 +14,7 @@ import claude_agent_sdk as sdk
 from claude_agent_sdk import HookMatcher, PermissionResultAllow, PermissionResultDeny
 
 from adapters.test_mcp_sources import START
-from planchain import PlanchainError
+from planchain import PlanchainError, answered_by
 from planchain._runtimes.gate import Gate
 from planchain.adapters import _claude_hooks
 from planchain.adapters.claude_agent_sdk import guard, plan_server
@@ -97,6 +97,16 @@ def test_neither_allowed_tools_nor_another_hooks_allow_skips_a_denial_or_a_quest
     assert "Not run" in denied
     assert "rejected" in rejected and "Offer a voucher." in rejected
     assert claude.stage.ran() == []
+
+
+def test_the_callback_can_name_who_answered(claude):
+    async def refuse(*_):
+        with answered_by("Dana"):
+            return PermissionResultDeny(message="Too much")
+
+    play(claude, refunds(80), can_use_tool=refuse, allowed_tools=[])
+    given = claude.stage.ledger.reject(claude.stage.records("approval")[0].parent.hex())
+    assert (given.by, given.why) == ("Dana", "Too much")
 
 
 def test_a_no_can_interrupt(claude):

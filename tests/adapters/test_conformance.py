@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from planchain import LedgerError, PlanchainError, Run
+from planchain import LedgerError, PlanchainError, Run, answered_by
 from planchain._keys.folder import LocalKey
 from planchain_schemas.stamps import Stamp
 from support.stage import MODEL, NARROW, PLAN, TOKENS, WIDE, Clerk
@@ -126,6 +126,15 @@ def test_a_no_in_the_runtime_is_logged_and_the_call_never_runs(start):
     assert refunds(stage, "allow") == []
     assert [(approval.approved, bool(approval.via)) for approval in stage.records("approval")] == [(False, True)]
     assert stage.ledger.pending() == []
+
+
+@runtimes("pause", "wake")
+def test_whoever_resumes_can_name_who_answered(start):
+    stage, driver = start()
+    pending = ask(stage, driver)
+    with answered_by("Dana"):
+        driver.answer(True)
+    assert stage.ledger.approve(pending.id).by == "Dana"
 
 
 @runtimes("pause", "wake")

@@ -10,7 +10,7 @@ import pytest
 pytest.importorskip("openai", reason="needs openai")
 pytest.importorskip("anthropic", reason="needs anthropic")
 
-from planchain import PlanchainError
+from planchain import PlanchainError, answered_by
 from planchain.adapters.loop import guard
 from support import ROOT
 from support.mock_clients import ChatCompletions, Messages, Responses
@@ -95,6 +95,20 @@ def test_confirm_sees_the_question_and_must_answer_with_a_bool(stage):
     assert ask(lambda pending: pending.args == {"amount": 80}) == ["refunded 80"]
     assert "rejected" in ask(lambda pending: False)[0]
     assert stage.ran() == [80]
+
+
+def test_confirm_can_name_who_answered_for_that_answer_alone(stage):
+    def confirm(pending):
+        asked.append(pending.id)
+        if pending.args["amount"] == 90:
+            return False
+        with answered_by("Dana", why="Too much"):
+            return False
+
+    asked, tools = [], guard([stage.refund], stage.run, confirm=confirm)
+    texts = play(ChatCompletions, tools, ("refund", {"amount": 80}), ("refund", {"amount": 90}))
+    assert ["Too much" in text for text in texts] == [True, False]
+    assert [stage.ledger.reject(question).by for question in asked] == ["Dana", None]
 
 
 def test_the_plan_tools_need_no_rule_and_act_on_the_agent_that_has_them(stage):

@@ -22,6 +22,7 @@ from claude_agent_sdk import (
 
 from planchain._api.call import Call, warn_on_failure
 from planchain._api.run import unavailable
+from planchain._approvals.answering import one_answer
 from planchain._runtimes.gate import Gate
 from planchain._runtimes.hooks import subagents
 from planchain._runtimes.hooks.claude_code import ClaudeCode
@@ -78,7 +79,8 @@ class Hooks:
             call = await run_sync(self._judge, event)
             may_ask = self._can_use_tool if event.text("permission_mode") != "dontAsk" else None
             if call.waits and may_ask and await run_sync(self._root.can_approve):
-                return await self._put_question(event, call, may_ask)
+                with one_answer():
+                    return await self._put_question(event, call, may_ask)
         except Exception as error:
             return _CLAUDE.verdict(event, "deny", unavailable(error).message)
         return {} if call else _CLAUDE.verdict(event, "deny", call.message)

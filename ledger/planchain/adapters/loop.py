@@ -14,6 +14,7 @@ from planchain._api.guard import bind, parameter_names
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run
 from planchain._api.threads import in_thread
+from planchain._approvals.answering import one_answer
 from planchain._approvals.pending import Pending, describe_pending
 from planchain._errors import PlanchainError
 from planchain._runtimes.costs import Costs, Prices
@@ -100,7 +101,8 @@ class GuardedTools:
     def _answer(self, asked: ToolCall) -> Result:
         call = self._ask(asked)
         if isinstance(call, Call) and self._confirm and (pending := self._question(call)):
-            call = self._apply_answer(asked, self._confirm(pending))
+            with one_answer():
+                call = self._apply_answer(asked, self._confirm(pending))
         if isinstance(call, Result) or not call:
             return _without_running(call)
         try:
@@ -111,8 +113,9 @@ class GuardedTools:
     async def _answer_async(self, asked: ToolCall) -> Result:
         call = await in_thread(self._ask, asked)
         if isinstance(call, Call) and self._confirm and (pending := await in_thread(self._question, call)):
-            answer = await _awaited(functools.partial(self._confirm, pending))
-            call = await in_thread(self._apply_answer, asked, answer)
+            with one_answer():
+                answer = await _awaited(functools.partial(self._confirm, pending))
+                call = await in_thread(self._apply_answer, asked, answer)
         if isinstance(call, Result) or not call:
             return _without_running(call)
         try:

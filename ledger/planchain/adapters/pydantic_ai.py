@@ -15,6 +15,7 @@ from planchain._api.guard import parameter_names
 from planchain._api.plan_tools import PlanTool
 from planchain._api.run import Run, unavailable
 from planchain._api.threads import in_thread
+from planchain._approvals.answering import answered_by
 from planchain._runtimes.arguments import declared_arguments
 from planchain._runtimes.costs import Costs, Prices, Tokens
 from planchain._runtimes.delegates import Delegates
@@ -122,7 +123,8 @@ class PlanCapability(AbstractCapability[Any]):
             for part in message.parts:
                 if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                     via = _via(part.answered_by)
-                    await in_thread(self._gate.reject, part.tool_name, call_id=part.tool_call_id, via=via)
+                    with answered_by(part.answered_by):
+                        await in_thread(self._gate.reject, part.tool_name, call_id=part.tool_call_id, via=via)
         return request_context
 
     async def after_model_request(
@@ -185,7 +187,8 @@ class _Judged(WrapperToolset[Any]):
         call_id, shown = ctx.tool_call_id or "", _shown(ctx)
         # With no entry, the yes was to the tool's own `requires_approval`, and the plan's question is still to come.
         if ctx.tool_call_approved and any(self.gate._entries(name, call_id)):
-            return self.gate.resume(name, args, call_id=call_id, via=_via(ctx._answered_by), shown=shown), False
+            with answered_by(ctx._answered_by):
+                return self.gate.resume(name, args, call_id=call_id, via=_via(ctx._answered_by), shown=shown), False
         call = self.gate.ask(name, args, call_id=call_id, shown=shown)
         return call, call.waits and _can_defer(ctx)
 

@@ -47,6 +47,7 @@ class Signature(NamedTuple):
     def plain(self) -> dict[str, Any]:
         entry = self.entry
         stated = {"id": entry.id, "kind": entry.record.kind, "time": timestamp(entry.stamp.time)}
+        stated |= {"via": entry.record.via} if isinstance(entry.record, Approval) and entry.record.via else {}
         return stated | {"key": entry.signed.signer, "name": self.name, "by": entry.by, "why": entry.why}
 
 
