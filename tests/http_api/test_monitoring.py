@@ -59,6 +59,8 @@ def test_questions_limits_and_observed_denials_are_measured(server, ledger, cloc
     clock.now += 100
     run.authorize("wire", {"n": 2}), run.authorize("wire", {"n": 2}), run.request({"allow": {"call": ["mail"]}})
     ledger.approve(answered.id)
+    ledger.issue(FLEET, name="support", starters=[(worker := LocalKey()).key_id])
+    assert ledger.start_from("support", key=worker).check("wire").verdict == "ask"
     for who, amount in (("kim@example.com", 100), ("lee@example.com", 150), ("kim@example.com", 170)):
         assert ledger.start(FLEET).authorize("refund", {"who": who, "amount": amount})
     ledger.start({"goal": "Watch", "mode": "observe"}).authorize("rm")

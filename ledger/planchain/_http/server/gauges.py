@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -15,7 +15,7 @@ from planchain._publishing.backend import LocalBackend
 from planchain._writer.stores import Query, Row
 from planchain_schemas.records import Plan
 from planchain_schemas.stamps import Charge
-from planchain_verifier.log import unsafe_reopen
+from planchain_verifier.log import Signed, unsafe_reopen
 from planchain_verifier.rules import LimitUse, State, limit_uses
 
 _OLD_PLANS_A_SCRAPE = 1000
@@ -92,10 +92,11 @@ class SharedLimits(Collector):
         self._read = range(older[-1].number if len(older) == _OLD_PLANS_A_SCRAPE else 0, size)
 
     def _take_limits(self, row: Row, owner_of: Callable[[str], str]) -> None:
-        signed = unsafe_reopen(row.envelope)
-        for name, step in (signed.record.scope.steps or {}).items() if isinstance(signed.record, Plan) else ():
+        signed = cast("Signed[Plan]", unsafe_reopen(row.envelope))
+        for name, step in (signed.record.scope.steps or {}).items():
             if step.shared:
-                limit, stated = _Limit(owner_of(signed.signer), step.shared), _Stated(row.number, row.run, name)
+                limit = _Limit(owner_of(signed.record.owner(signed.signer)), step.shared)
+                stated = _Stated(row.number, row.run, name)
                 self._limits[limit] = max(stated, self._limits.get(limit, stated))
 
     def _uses(self, limit: _Limit, charged: set[bytes], now: int, state: State) -> list[LimitUse]:

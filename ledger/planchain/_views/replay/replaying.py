@@ -29,7 +29,7 @@ def replay(
 ) -> Changes:
     """`period` has the times and the run whose calls are reported. Other calls are judged if they bear on those.
 
-    `plan` is a glob of the goals or file names of the plans that the candidate would replace.
+    `plan` is a glob of the goals, file names or issued names of the plans that the candidate would replace.
     """
     changes = Changes(candidate, keep)
     with Scratch("runs (name PRIMARY KEY, reported, root) WITHOUT ROWID") as scratch:
@@ -80,7 +80,8 @@ def _chosen_plans(source: Source, candidate: Candidate, glob: str | None) -> Cal
     """By default those that have the candidate's goal or file name or, if none has, all."""
 
     def is_named(plan: Plan) -> bool:
-        return any(fnmatchcase(name or "", glob or "*") for name in (plan.scope.goal, plan.scope.source))
+        names = (plan.scope.goal, plan.scope.source, plan.issued.name if plan.issued else None)
+        return any(fnmatchcase(name or "", glob or "*") for name in names)
 
     if glob is None:
         return candidate.resembles if any(candidate.resembles(plan) for _, plan in _roots(source)) else is_named
