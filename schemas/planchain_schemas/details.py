@@ -61,6 +61,9 @@ class Detail(Model):
     evidence: Many[Digest | Source] = ()  # earlier actions by id, and outside sources
     result: Digest | None = None  # of an outcome
     offered: dict[Name, Many[Offered]] | None = None  # of an outcome: by source, the values that its paths selected
+    changed: Many[
+        Annotated[str, Field(pattern="^/[^\\x00]+$")]
+    ] = ()  # of an outcome: the real paths of files that it changed
     heard: Annotated[str, Field(max_length=MAX_HEARD)] | None = None
     task: TaskScope | None = None
     by: Annotated[str, Field(max_length=MAX_NAME)] | None = None  # of an answer: the person for whom its key signed

@@ -122,6 +122,7 @@ class Outcome(_Child):
     kind: Literal["outcome"]
     ok: bool | None = None  # None: unknown, which is not success
     duration: Millis | None = None
+    changed: bool = False  # its detail lists files that a confined line changed, and had not named
     undone: bool = False  # the call failed and had no effect, so its steps have its charges back
 
 

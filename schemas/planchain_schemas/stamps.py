@@ -58,6 +58,8 @@ class Stamp(Model):
     feeds: Many[Name] = ()  # and the sources that take from its result
     taken: Many[Digest] = ()  # of an outcome: keyed digests of the values that those sources took
     stored: Many[Digest] = ()  # the items that an allowed call remembers
+    strays: Many[Count] = ()  # of an outcome: the places of the first few changed files that nobody had allowed
+    settles: bool = False  # a person approved this call knowing of such files, so they make no later call ask
     recalled: Many[str] = ()  # the marks on the items that a call would load
     full: Many[Name] = ()  # the shared steps that had no room for a call
 

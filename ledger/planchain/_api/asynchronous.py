@@ -1,6 +1,7 @@
 """`AsyncLedger` and `AsyncRun`: the same calls, awaited. Each runs in a thread, so the event loop never blocks."""
 
 import functools
+import subprocess
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -9,7 +10,7 @@ from planchain._decision import Decision
 
 from .guard import wait_async
 from .ledger import Ledger
-from .run import Run
+from .run import Folder, Run
 from .threads import if_cancelled, in_thread
 
 P = ParamSpec("P")
@@ -76,6 +77,32 @@ class AsyncRun:
     spend = _awaited(Run.spend)
     close = _awaited(Run.close)
     brief = _awaited(Run.brief)
+
+    async def shell(
+        self,
+        line: str,
+        *,
+        directory: Folder = None,
+        input: str | None = None,
+        timeout: float | None = None,
+        wait: float = 0,
+        why: str | None = None,
+    ) -> subprocess.CompletedProcess[str]:
+        """As `Run.shell`. Cancelling it kills the line, whose outcome is then a failure."""
+        import asyncio
+
+        from .shell import Stop, run_shell
+
+        stop = Stop()
+        running = asyncio.ensure_future(
+            in_thread(run_shell, self.sync, line, directory, input, timeout, wait, why, stop)
+        )
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            stop.set()
+            await asyncio.gather(running, return_exceptions=True)
+            raise
 
     async def wait(self, waiting: Decision | Pending | str, timeout: float) -> bool:
         """As `Run.wait`. It holds no thread while it waits, and can be cancelled."""

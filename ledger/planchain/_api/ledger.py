@@ -71,6 +71,7 @@ class Ledger:
             weakref.WeakValueDictionary(),
             {},
             AgentKeys(self._backend, self._keys),
+            {},
         )
 
     def start(
@@ -281,6 +282,7 @@ class Ledger:
         return self._backend.checkpoint()
 
     def close(self) -> None:
+        self._session.close_sandboxes()
         self._session.outbox.close()
         self._backend.close()
 

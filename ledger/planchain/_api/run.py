@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -144,17 +145,43 @@ class Run:
             return unavailable(error)
 
     def finish(
-        self, decision: Decision | str, ok: bool | None = True, result: object = None, *, undone: bool = False
+        self,
+        decision: Decision | str,
+        ok: bool | None = True,
+        result: object = None,
+        *,
+        undone: bool = False,
+        changed: Sequence[str] = (),
     ) -> None:
         """Log how an allowed call ended. `ok=None` is unknown, which is not success. `result` is kept as a digest.
 
         `undone` is your word that a failed call had no effect, and gives its charges back to its steps.
+        `changed` has the real paths of files that a confined line changed, which count as writes.
         """
         try:
-            outcome = draft_outcome(self._backend, self._id, self._signer, decision, ok, result, undone)
+            outcome = draft_outcome(self._backend, self._id, self._signer, decision, ok, result, undone, changed)
         except Malformed as error:
             raise PlanchainError(str(error)) from None
         accepted(self._backend.submit(outcome))
+
+    def shell(
+        self,
+        line: str,
+        *,
+        directory: Folder = None,
+        input: str | None = None,
+        timeout: float | None = None,
+        wait: float = 0,
+        why: str | None = None,
+    ) -> subprocess.CompletedProcess[str]:
+        """Judge a line, run it in the sandbox or outside as the plan says, and log its outcome.
+
+        It raises as a guard does, and `subprocess.TimeoutExpired` after `timeout` seconds. What the sandbox blocked is
+        told at the end of `stderr`.
+        """
+        from .shell import Stop, run_shell  # most programs never need it
+
+        return run_shell(self, line, directory, input, timeout, wait, why, Stop())
 
     def receipt(self, decision: Decision | str) -> bytes:
         """Proof of an allowed call, which the tool's host checks with `planchain_verifier.check_receipt`."""
@@ -300,6 +327,7 @@ class Run:
         self._send(Close, lineage := self._lineage(), None, disposition=disposition)
         if self._id == lineage.root.run:  # until then, a delegate's last calls may still report their outcomes
             self._session.agent_keys.discard_run(lineage.root)
+        self._session.close_sandboxes(self._id)
 
     def brief(self) -> str:
         """Text for the model: the original goal, what it may do now, what is done and what is left."""
@@ -312,9 +340,17 @@ class Run:
         """
         return plan_tools(self, with_task=bool(self._backend.lineage(self._id, recent=True).needing_task))
 
-    def _report(self, tool: str, decision: Decision, ok: bool | None, result: object, later: bool = False) -> None:
+    def _report(
+        self,
+        tool: str,
+        decision: Decision,
+        ok: bool | None,
+        result: object,
+        later: bool = False,
+        changed: Sequence[str] = (),
+    ) -> None:
         """As `finish`, but it never raises, and outlasts a ledger that is away."""
-        sign = partial(draft_outcome, self._backend, self._id, self._signer, decision, ok, result)
+        sign = partial(draft_outcome, self._backend, self._id, self._signer, decision, ok, result, changed=changed)
         self._session.outbox.send(f"the outcome of {tool}", sign, later=later)
 
     def _report_use(self, tokens: int, usd: Number, context: Context) -> None:

@@ -11,7 +11,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-_ORDER = ("demo", "authoring", "hooks", "gateway", "agent", "approvals", "reading", "auditing")  # the others follow
+_ORDER = (
+    "demo",
+    "authoring",
+    "hooks",
+    "gateway",
+    "agent",
+    "confining",
+    "approvals",
+    "reading",
+    "auditing",
+)  # the others follow
 
 
 class Listed(NamedTuple):

@@ -18,7 +18,7 @@ from .contents import Listed, command_name
 from .help_pages import Command, Group
 from .output import AS_JSON, BAD_INPUT, NO, fail
 
-_WITHOUT_JSON = ("hook", "serve")
+_WITHOUT_JSON = ("exec_", "hook", "serve")
 _JSON_OPTION = inspect.Parameter(
     "as_json",
     inspect.Parameter.KEYWORD_ONLY,

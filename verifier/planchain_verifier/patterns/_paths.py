@@ -1,6 +1,10 @@
 """Globs over file paths."""
 
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import product
+from math import prod
+from typing import NamedTuple
 
 from planchain_schemas.effects import PathEffect
 from planchain_schemas.errors import Malformed
@@ -12,6 +16,7 @@ from ._patterns import (
     SEGMENTS,
     STAR,
     STARS,
+    Choice,
     Matcher,
     Pattern,
     either,
@@ -35,6 +40,13 @@ class Twinned(PathEffect):
     granted_as: PathEffect | None = None  # the twin whose grants hold too
 
 
+class Route(NamedTuple):
+    """One spelling of a glob, for whoever must find on a disk where it leads."""
+
+    start: tuple[str | Matcher, ...]  # a name or a test of one for each segment, up to the first `**`
+    rest: tuple[str | Matcher, ...]  # the same for those after it. With none, it treats all beneath `start` alike
+
+
 class PathGlob:
     """Its patterns match absolute paths, with the root folder written as no text."""
 
@@ -56,6 +68,19 @@ class PathGlob:
         if self._resembles(name_of(effect.path)):
             return True
         return bool(effect.written) and any(self._resembles(name_of(path)) for path in effect.written)
+
+    @cached_property
+    def routes(self) -> list[Route]:
+        routes = []
+        for layout in self._layouts:
+            spelled = [spellings(segment, _MOST_SPELLINGS) or [segment] for segment in layout]
+            if prod(map(len, spelled)) > _MOST_SPELLINGS:
+                spelled = [[segment] for segment in layout]
+            for segments in product(*spelled):
+                end = next((place for place, it in enumerate(segments) if _has_stars(it)), len(segments))
+                rest = [segment for segment in segments[end:] if segment != (STARS,)]
+                routes.append(Route(_tests(segments[:end]), () if rest == [(STAR,)] else _tests(rest)))
+        return routes
 
     def marks(self, folder: str) -> list[str]:
         """Lower-case texts. It treats alike all ASCII names beneath the folder that hold none of them."""
@@ -97,6 +122,14 @@ class PathGlob:
 
 
 path_glob = lru_cache(maxsize=4096)(PathGlob)
+
+
+def _has_stars(pattern: Pattern) -> bool:
+    return any(node == STARS or (isinstance(node, Choice) and any(map(_has_stars, node.options))) for node in pattern)
+
+
+def _tests(segments: Sequence[Pattern]) -> tuple[str | Matcher, ...]:
+    return tuple(literal(segment) or matcher(segment) for segment in segments)
 
 
 def granted_places(effect: PathEffect) -> tuple[PathEffect, ...]:

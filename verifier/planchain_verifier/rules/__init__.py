@@ -1,5 +1,6 @@
 """The rules. `judge` gives a record its stamp, `decide` answers a call, and `apply` changes a run's state."""
 
+from ._access import Access
 from ._admission import admit, admit_lineage
 from ._apply import apply
 from ._attempt import Attempt
@@ -18,6 +19,7 @@ from ._cells import (
     spent_key,
     stopped_key,
 )
+from ._changes import judge_changes
 from ._confinement import named_variables, runs_outside
 from ._counting import LimitUse, limit_uses, shares_state, shown_tally
 from ._decide import decide, effect_objections, fault_objection, plan_objections, strictest
@@ -55,12 +57,12 @@ from ._verdicts import Finding, verdict_name
 
 __all__ = [
     "CONNECT_TOOL", "ISSUING_KEY", "LONG_TEXT", "MARKS_KEY", "OWN_CONTRACTS", "REQUEST_TOOL", "SCOPED_KINDS",
-    "SHELL_TOOL", "TURN_KEY", "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage", "Params",
-    "Past", "Proof", "Question", "Questions", "State", "Storage", "Terms", "admit", "admit_lineage", "agent_key",
-    "alike", "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "as_text", "attempt_of",
-    "beneath", "beyond_lineage", "bind", "bind_rule", "can_ever_run", "changes_nothing", "check_params",
+    "SHELL_TOOL", "TURN_KEY", "Access", "Agent", "Attempt", "CompiledPlan", "Details", "Finding", "LimitUse", "Lineage",
+    "Params", "Past", "Proof", "Question", "Questions", "State", "Storage", "Terms", "admit", "admit_lineage",
+    "agent_key", "alike", "allowed_throughout", "amend", "apply", "approves_alone", "argument_values", "as_text",
+    "attempt_of", "beneath", "beyond_lineage", "bind", "bind_rule", "can_ever_run", "changes_nothing", "check_params",
     "covered_writes", "decide", "effect_objections", "exhausted_budgets", "fault_objection", "filled", "finished_key",
-    "hide", "home_of", "is_stopped_with_plan", "item_digest", "judge", "limit_uses", "limits", "mark",
+    "hide", "home_of", "is_stopped_with_plan", "item_digest", "judge", "judge_changes", "limit_uses", "limits", "mark",
     "named_variables", "offer", "open_details", "owner_prefix", "plan_objections", "prove", "questions_key", "repeats",
     "runs_outside", "shares_state", "shown_tally", "spent_key", "steps_used", "stopped", "stopped_key", "strictest",
     "subject_digest", "task_objections", "unused_approval", "verdict_name", "waiting_question", "with_constraints",

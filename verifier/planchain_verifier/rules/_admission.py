@@ -60,6 +60,10 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
         )
     if lineage.root.starters and record.kind not in ("close", "revocation", "erasure", "clearing"):
         raise Invalid("malformed", f"{agent.id!r} is an issued plan, which has no {record.kind}; start a run from it")
+    if record.kind == "outcome" and record.changed and not (lineage.version.has_sandbox and record.detail):
+        raise Invalid("malformed", "an outcome's changed files need a detail, and a run that can have a sandbox")
+    if record.kind == "outcome" and record.changed and record.undone:
+        raise Invalid("malformed", "a call that changed files cannot be undone")
     match record.kind:
         case "close" if lineage.root.starters:
             rightful, linked = by_owner, record.parent == agent.first

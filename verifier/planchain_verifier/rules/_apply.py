@@ -1,5 +1,7 @@
 """`apply`: the cells that an entry changes. It reads no detail, so the fold survives erasure."""
 
+from typing import cast
+
 from planchain_schemas.records import (
     Approval,
     Clearing,
@@ -21,7 +23,7 @@ from planchain_schemas.values import Number, add, subtract
 
 from ..log import Invalid, Signed
 from . import _cells as cells
-from ._cells import USED, Agent, Declarations, Delegate, DetailRef, PlanRef, Question, Questions, StepUse
+from ._cells import USED, Agent, Declarations, Delegate, DetailRef, PlanRef, Question, Questions, StepUse, Strays
 from ._counting import counted
 from ._issued import issued, withdrawn
 from ._lineage import Lineage
@@ -60,7 +62,8 @@ def apply(state: State, signed: Signed[Record], stamp: Stamp) -> Changes:
         case Approval():
             return _answer(state, lineage, signed, record, stamp)
         case Outcome():
-            return _finish(state, lineage, record) | {cells.taken_key(digest): USED for digest in stamp.taken}
+            changes = _finish(state, lineage, record) | {cells.taken_key(digest): USED for digest in stamp.taken}
+            return changes | _changed(state, lineage, signed.id, stamp, changes) if record.changed else changes
         case Hearing():
             number = state.turn().number + 1
             return _turn(state, number=number) | {cells.hearing_key(number): DetailRef(id=signed.id, seq=stamp.seq)}
@@ -124,6 +127,8 @@ def _act(state: State, lineage: Lineage, action: bytes, stamp: Stamp) -> Changes
     if stamp.verdict == "allow":
         changes |= {cells.sent_key(digest): USED for digest in stamp.sent}
         changes |= remember(state, lineage, stamp) if lineage.remembers else {}
+    if stamp.settles:
+        changes |= _turn(state, has_strays=False)
     if stamp.verdict == "ask" and stamp.question is None:
         question = Question(
             id=action, time=stamp.time, binding=stamp.binding, files=stamp.files, wait=lineage.root.wait
@@ -152,6 +157,18 @@ def _finish(state: State, lineage: Lineage, outcome: Outcome) -> Changes:
     if action and outcome.undone:
         changes |= counted(state, lineage, action.charges, action.time, undone=True)
     return changes
+
+
+def _changed(state: State, lineage: Lineage, outcome: bytes, stamp: Stamp, finished: Changes) -> Changes:
+    """The files that a confined line changed are uses that have already ended."""
+    changes = counted(state, lineage, stamp.charges, stamp.time)
+    for charge in stamp.charges:
+        use = cast("StepUse", finished.get(key := cells.step_key(charge.plan, charge.step)) or state.step_use(key))
+        changes[key] = use.model_copy(update={"calls": use.calls + charge.calls})
+    if stamp.strays:
+        changes[cells.STRAYS_KEY] = Strays(outcome=DetailRef(id=outcome, seq=stamp.seq), places=stamp.strays)
+        changes |= _turn(state, has_strays=True)
+    return changes | remember(state, lineage, stamp) if lineage.remembers else changes
 
 
 def _spend(state: State, lineage: Lineage, **amounts: Number) -> Changes:

@@ -121,6 +121,14 @@ class Turn(Model):
     number: Count = 0  # how often the user has spoken
     declared: Digest | None = None  # the run's latest task, so that a cached lineage is seen to be out of date
     erased: Count = 0  # words and tasks with a lower `seq` have been erased
+    has_strays: bool = False  # kept here too, so that other runs' calls need not look for them
+
+
+class Strays(Model):
+    """The latest outcome that changed files which nobody allowed."""
+
+    outcome: DetailRef
+    places: Many[Count]  # of the first few, among its changed files
 
 
 class Declarations(Model):
@@ -165,6 +173,7 @@ USED, GIVEN_BACK = Used(), Used(given_back=True)
 CALLS = "calls"
 TURN_KEY, MARKS_KEY = "turn", "marks"
 ISSUING_KEY = "owner/issuing"  # set once the log has an issued plan
+STRAYS_KEY = "strays"
 EVERY_STEP = "/"  # a mark that no step's name can be
 SHARED = "/"  # in place of a run, for cells that belong to an owner. No run has this name
 

@@ -19,6 +19,7 @@ from ._questions import ask_a_person
 from ._state import State
 from ._steps import Elsewhere, charge_steps, exhausted_budgets
 from ._stops import stopped, superseded
+from ._strays import STRAYS, stray_objection
 from ._tasks import task_objections
 from ._traces import too_many_values, with_traces
 from ._verdicts import Finding, Verdict, refusal
@@ -67,6 +68,8 @@ def decide(
         objections += exhausted_budgets(state, lineage)
     if lineage.tasks or lineage.needing_task:
         objections += task_objections(state, lineage, attempt)
+    if lineage.turn and lineage.turn.has_strays:
+        objections += stray_objection(state, lineage, attempt)
     if not objections:
         verdict = Verdict("ok", None, charges) if charges else _ALLOWED
     elif lineage.root.observe:
@@ -75,6 +78,8 @@ def decide(
         verdict = ask_a_person(state, lineage, attempt, objections, charges, clock)
     else:
         verdict = refusal(first)
+    if objections and verdict.code == "ok" and (objections[-1].asks or b"").startswith(STRAYS):
+        verdict = verdict._replace(traces={**verdict.traces, "settles": True})
     if full:
         verdict = verdict._replace(traces={**verdict.traces, "full": full})
     return with_traces(state, lineage, attempt, verdict, recalled)

@@ -26,6 +26,7 @@ from ..log import Absent, Invalid, Signed
 from ._admission import admit, admit_plan, admit_task
 from ._attempt import Attempt
 from ._cells import finished_key, holder_key
+from ._changes import judge_changes
 from ._decide import decide, denial_whatever_the_history
 from ._lineage import Lineage
 from ._narrowing import Proof, prove
@@ -37,6 +38,8 @@ from ._stops import MAX_CLOCK_LAG, run_time, stopped, superseded
 from ._tasks import MAX_DECLARATIONS
 from ._traces import TRACES
 from ._verdicts import Finding, Verdict, refusal
+
+_NAMED_STRAYS = 8
 
 
 class Details(NamedTuple):
@@ -96,6 +99,8 @@ def judge(
             verdict = refusal(finding)
         elif record.kind == "outcome":
             verdict = _taking(state, record, details.detail)
+            if record.changed and verdict.code == "ok":
+                verdict = _with_changes(state, lineage, verdict, details.detail, clock)
         else:
             verdict = Verdict("needs_approval" if isinstance(record, Request) else "ok")
     return Stamped(_stamp(state, verdict, clock, index, details.reading_digest), verdict.finding)
@@ -132,7 +137,10 @@ def judge_unseen(
 
 def judge_unseen_outcome(state: State, claimed: Stamp, *, index: int) -> Stamped:
     """For an outcome that `judge` accepts but for its values, which are gone: take the ledger's word on those."""
-    verdict = Verdict("too_large") if claimed.code == "too_large" else Verdict("ok", traces={"taken": claimed.taken})
+    traces = {"taken": claimed.taken, "strays": claimed.strays}
+    verdict = (
+        Verdict("too_large") if claimed.code == "too_large" else Verdict("ok", None, claimed.charges, traces=traces)
+    )
     return Stamped(_stamp(state, verdict, clock_of(claimed), index, None), None)
 
 
@@ -216,6 +224,16 @@ def _taking(state: State, outcome: Outcome, detail: Detail | None) -> Verdict:
     if sum(map(len, (detail.offered or {}).values())) > MAX_SOURCE_VALUES:
         return refusal(Finding("too_large", f"Sources may take {MAX_SOURCE_VALUES:,} values from one result"))
     return Verdict("ok", traces={"taken": taken_digests(state, action.feeds, detail)})
+
+
+def _with_changes(state: State, lineage: Lineage, verdict: Verdict, detail: Detail | None, clock: int) -> Verdict:
+    if detail is None:
+        raise Absent("the outcome's detail is missing")
+    if lineage.agent.ended and state.key is None:  # erased, so nothing can be judged and nothing will be asked
+        return verdict
+    changed = judge_changes(state, lineage, detail.changed, detail.facts.worktrees if detail.facts else (), clock)
+    places = [place for place, path in enumerate(detail.changed) if path in changed.strays]
+    return verdict._replace(charges=changed.charges, traces={**verdict.traces, "strays": places[:_NAMED_STRAYS]})
 
 
 def _full(lineage: Lineage) -> Finding | None:

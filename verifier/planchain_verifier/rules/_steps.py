@@ -76,6 +76,13 @@ def charge_steps(
     return (*charges, *unseen), objections, tuple(full)
 
 
+def next_use_objection(state: State, lineage: Lineage, step: CompiledStep, clock: int) -> Finding | None:
+    """What the step would say to one more use, by a call that has no arguments."""
+    used = {step.key: Uses(1, repeats=False, completes=False)}
+    check = _StepCheck(state, lineage, used, Elsewhere((), ()), step, {}, run_time(state, clock))
+    return next(iter(check.objections), None)
+
+
 def is_done(state: State, step: Referred) -> bool:
     return state.step_use(step.key).done == sum(state.step_use(reset).calls for reset in step.reset_by)
 

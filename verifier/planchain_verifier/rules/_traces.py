@@ -12,7 +12,7 @@ from ._origins import plain_values, sent_digests
 from ._state import State
 from ._verdicts import Finding, Verdict
 
-TRACES = ("files", "sent", "feeds", "taken", "stored", "recalled", "full")
+TRACES = ("files", "sent", "feeds", "taken", "stored", "recalled", "full", "settles")
 
 
 def too_many_values(lineage: Lineage, attempt: Attempt) -> Finding | None:

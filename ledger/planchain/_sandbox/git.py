@@ -1,0 +1,148 @@
+"""Keeps git working in the sandbox, where some files are hidden and git's own settings cannot be changed."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from planchain._effects.worktrees import git_folder, repository_of, upwards
+
+from .availability import system_program
+
+# What makes git, run later and outside, start a program; and `exclude`, which would hide a change from the comparison.
+_SETTING = re.compile(r"/(hooks(/.*)?|config|config\.worktree|commondir|info/exclude)\Z", re.DOTALL)
+_INERT_KEY = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)"
+    r"|user\.(name|email)|remote\..+\.(url|fetch|tagopt)|branch\..+\.(remote|merge)|extensions\.(objectformat|refstorage)"
+)
+_HARMLESS = r"^(user\.(name|email)|init\.defaultbranch|safe\.directory|core\.(autocrlf|excludesfile)|pull\.|alias\.)"
+
+
+class Repository(NamedTuple):
+    top: str
+    own_files: str  # `.git`, or where that leads in a linked worktree
+    shared: str
+
+    @property
+    def folders(self) -> set[str]:
+        return {self.own_files, self.shared}
+
+
+def repository_around(folder: str) -> Repository | None:
+    top = next((above for above in upwards(folder) if os.path.lexists(f"{above}/.git")), None)
+    if top is None or (own_files := git_folder(top)) is None:
+        return None
+    if own_files == f"{top}/.git":
+        return Repository(top, own_files, own_files)  # whatever a `commondir` in it says
+    # A `.git` file could name any folder, so that folder must name this one in turn, as git arranges it.
+    named = _text(f"{own_files}/gitdir").strip() == f"{top}/.git"
+    if named and (shared := repository_of(top)) == os.path.dirname(os.path.dirname(own_files)):
+        return Repository(top, own_files, shared)
+    back = re.search(r"^\s*worktree = (.+)$", _text(f"{own_files}/config"), re.MULTILINE)
+    is_submodule = back and os.path.realpath(os.path.join(own_files, back[1])) == top
+    return Repository(top, own_files, own_files) if is_submodule else None
+
+
+def is_setting(path: str, git_folders: Iterable[str] = ()) -> bool:
+    if path.endswith("/.git"):  # a file that says where the repository is
+        return True
+    inside = [path.removeprefix(folder) for folder in git_folders if path.startswith(f"{folder}/")]
+    if "/.git/" in path:
+        inside.append("/" + path.partition("/.git/")[2])
+    return any(map(_SETTING.search, inside))
+
+
+def could_run(path: str, git_folders: Iterable[str]) -> bool:
+    """Whether a new file of git's could make it start a program, as those of `git init` and `git clone` cannot."""
+    if not is_setting(path, git_folders) or path.endswith((".sample", "/info/exclude")):
+        return False
+    if os.path.islink(path):
+        return True
+    if path.endswith("/.git"):
+        return "/.git/" not in (git_folder(os.path.dirname(path)) or "/.git/")
+    if path.endswith("/commondir"):
+        return _text(path).strip() != "../.." or os.path.basename(os.path.dirname(os.path.dirname(path))) != "worktrees"
+    if "/hooks/" in path:
+        return True
+    keys = run_git(["config", "--file", path, "--no-includes", "--name-only", "--list"], {}) if _text(path) else None
+    return keys is None or not all(map(_INERT_KEY.fullmatch, os.fsdecode(keys).splitlines()))
+
+
+def run_git(
+    arguments: Sequence[str], environment: Mapping[str, str], given: bytes = b"", files: Sequence[int] = ()
+) -> bytes | None:
+    """Outside the sandbox, so never in a repository that a command could write. None if it fails."""
+    if (git := system_program("git")) is None:
+        return None
+    done = subprocess.run([git, *arguments], input=given, capture_output=True, cwd="/", env=environment, pass_fds=files)
+    return done.stdout if done.returncode in (0, 1) else None
+
+
+class UserSettings(NamedTuple):
+    """The user's own file may hold a token, so a command gets only these."""
+
+    text: str
+    ignored: str
+
+
+def user_settings(repository: Repository | None) -> UserSettings:
+    environment = {name: value for name, value in os.environ.items() if name in ("HOME", "XDG_CONFIG_HOME")}
+    environment |= {"GIT_DIR": repository.own_files} if repository else {}  # for `includeIf`
+    listed = run_git(["config", "--global", "--includes", "-z", "--get-regexp", _HARMLESS], environment) or b""
+    lines, ignores = [], os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
+    for item in filter(None, os.fsdecode(listed).split("\0")):
+        key, _, value = item.partition("\n")
+        section, _, name = key.partition(".")
+        if key == "core.excludesfile":
+            ignores = value
+        elif "." not in name:
+            lines.append(f"[{section}]\n{name} = {_quoted(value)}\n")
+    return UserSettings("".join(lines), _text(os.path.expanduser(ignores)))
+
+
+def git_environment(
+    folder: Path, settings: UserSettings, repository: Repository | None, unseen: Iterable[str], path: str
+) -> dict[str, str]:
+    """Variables under which git leaves the `unseen` paths alone. The files that they name are written to `folder`."""
+    top = repository.top if repository else None
+    names = sorted(it.removeprefix(f"{top}/") for it in unseen if top and it.startswith(f"{top}/") and "\n" not in it)
+    own = folder / hashlib.sha256(repr((settings, repository, names)).encode()).hexdigest()[:16]
+    if not (own / "config").exists():
+        (own / "bin").mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(Path(__file__).with_name("git.sh"), own / "bin/git")
+        (own / "bin/git").chmod(0o755)
+        patterns = "".join("\n/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in names)
+        config = f"{settings.text}[core]\nexcludesFile = {_quoted(f'{own}/ignored')}\n"
+        if repository:
+            condition = "gitdir:" + re.sub(r"[\\*?\[]", r"\\\g<0>", repository.own_files)
+            config += f"[includeIf {_quoted(condition)}]\npath = here\n"
+        files = {
+            "ignored": settings.ignored,
+            "ignored-here": settings.ignored + patterns,
+            "here": f"[core]\nexcludesFile = {_quoted(f'{own}/ignored-here')}\n",
+            "unseen": "".join(f"{name}\0" for name in names),
+            "config": config,
+        }
+        for name, text in files.items():
+            (own / name).write_bytes(os.fsencode(text))
+    variables = {"GIT_CONFIG_GLOBAL": f"{own}/config"}
+    if repository and names and (git := shutil.which("git", path=path)):
+        variables |= {"PATH": f"{own}/bin:{path}", "PLANCHAIN_GIT": git, "PLANCHAIN_GIT_TOP": repository.top}
+        variables |= {"PLANCHAIN_GIT_UNSEEN": f"{own}/unseen", "PLANCHAIN_GIT_FOLDER": repository.own_files}
+    return variables
+
+
+def _quoted(value: str) -> str:
+    return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def _text(path: str) -> str:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            return os.fsdecode(Path(path).read_bytes())
+    return ""
