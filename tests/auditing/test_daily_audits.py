@@ -159,7 +159,12 @@ def test_the_first_fault_is_reported_whichever_process_meets_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("words", "verb"),
-    [("export again", "Exporting"), ("verify log --trust trust", "Verifying")],
+    [
+        ("export again", "Exporting"),
+        ("verify log --trust trust", "Verifying"),
+        ("report --html page", "Verifying"),
+        ("report", "Reading: entry"),
+    ],
 )
 def test_long_work_shows_progress_at_a_terminal_and_nowhere_else(tmp_path, monkeypatch, words, verb):
     with open_ledger("ledger") as ledger:

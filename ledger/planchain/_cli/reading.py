@@ -35,6 +35,7 @@ from .sources import (
     Until,
     open_source,
     raise_fault,
+    showing_progress,
 )
 
 PANEL = "Read a ledger"
@@ -225,11 +226,12 @@ def report(
         if page and isinstance(source, ExportSource):
             from planchain._views.pages.report import write_report
 
-            totals = write_report(page, source, query, labels)
+            with showing_progress(source):
+                totals = write_report(page, source, query, labels)
             note(f"Wrote {html}.")
             raise_fault(source)
         else:
-            with Scratch() as scratch:
+            with Scratch() as scratch, showing_progress(source):
                 totals = Report(source.entries(query._replace(until=None)), query, labels, scratch)
         emit(totals.plain() | {"assurance": source.assurance.status})
         if not html:

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryFile
-from typing import Annotated
+from typing import IO, Annotated
 
 import typer
 
 from planchain._errors import PlanchainError
-from planchain._publishing.backend import sizes_of
+from planchain._publishing.backend import reported, sizes_of
 from planchain._views.history.sources import ExportSource, LiveSource, Source
 from planchain_verifier.log import Trust
 
 from .inputs import read_checkpoints, read_trust
 from .locations import open_ledger
-from .output import note, warn
+from .output import note, progress_bar, warn
 
 ExportFile = Annotated[Path | None, typer.Option("--export", metavar="FILE", help="Read an export, not a ledger.")]
 TrustFile = Annotated[Path | None, typer.Option("--trust", metavar="FILE", help="Audit first, under these keys.")]
@@ -73,15 +74,30 @@ def _source(
                 return
             with TemporaryFile() as copy:
                 copyfileobj(file, copy)
-                yield ExportSource(copy, trust, checkpoints=notes)
+                yield _audited(copy, trust, notes, own_keys=False)
         return
     with open_ledger(location) as ledger:
         if trust is None and not audited:
             yield LiveSource(ledger._backend)
             return
         with TemporaryFile() as copy:
-            copy.writelines(ledger._backend.export(run, sizes_of(notes, ledger._backend) if run else ()))
-            yield ExportSource(copy, trust or ledger._backend.trust(), own_keys=trust is None, checkpoints=notes)
+            chunks = ledger._backend.export(run, sizes_of(notes, ledger._backend) if run else ())
+            with progress_bar("Exporting", None) as bar:
+                copy.writelines(reported(chunks, partial(bar, None)) if bar else chunks)
+            yield _audited(copy, trust or ledger._backend.trust(), notes, own_keys=trust is None)
+
+
+def _audited(copy: IO[bytes], trust: Trust | None, notes: list[str], *, own_keys: bool) -> ExportSource:
+    with progress_bar("Verifying", copy.tell()) as bar:
+        return ExportSource(copy, trust, own_keys=own_keys, checkpoints=notes, verifying=bar)
+
+
+@contextmanager
+def showing_progress(source: Source) -> Iterator[None]:
+    """For a command that prints nothing until it has read everything."""
+    with progress_bar("Reading", source.assurance.audit.size if source.assurance.audit else None) as bar:
+        source.progress = bar and (lambda index: bar(index, index))
+        yield
 
 
 def raise_fault(source: Source) -> None:

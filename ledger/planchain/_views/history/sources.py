@@ -20,6 +20,7 @@ from planchain_verifier.log import Export, Invalid, Trust
 
 from .entries import LogEntry
 
+_PROGRESS_EVERY = 256  # entries
 _BROKEN = ("damaged", "cut_off")  # the reading itself stops at these
 
 
@@ -50,6 +51,11 @@ class Assurance(NamedTuple):
 class Source(ABC):
     assurance: Assurance
     trust: Trust | None
+    progress: Callable[[int], object] | None = None  # hears now and then which entry is being read
+
+    def _passing(self, index: int) -> None:
+        if self.progress and index % _PROGRESS_EVERY == 0:
+            self.progress(index)
 
     @abstractmethod
     def entries(self, query: Query) -> Iterator[LogEntry]:
@@ -106,7 +112,9 @@ class LiveSource(Source):
         return self._people(run)
 
     def entries(self, query: Query) -> Iterator[LogEntry]:
-        return (LogEntry(row.stored) for row in self.backend.rows(query))
+        for row in self.backend.rows(query):
+            self._passing(row.number)
+            yield LogEntry(row.stored)
 
     def newest(self, query: Query, count: int, wanted: Callable[[LogEntry], bool] = bool) -> list[LogEntry]:
         return list(islice(filter(wanted, self.entries(query._replace(newest_first=True))), count))[::-1]
@@ -133,7 +141,13 @@ class ExportSource(Source):
     """Each query is one pass over the file, so only one may be under way at a time."""
 
     def __init__(
-        self, file: IO[bytes], trust: Trust | None, *, own_keys: bool = False, checkpoints: Sequence[str] = ()
+        self,
+        file: IO[bytes],
+        trust: Trust | None,
+        *,
+        own_keys: bool = False,
+        checkpoints: Sequence[str] = (),
+        verifying: Callable[[int, int], object] | None = None,
     ) -> None:
         self._unnamed, self._named = People(trust), dict[str, People]()  # by run, where its plan has names
         self._alike: dict[object, People] = {}  # a fleet's runs share one
@@ -148,7 +162,7 @@ class ExportSource(Source):
             file.seek(0)
             try:
                 with Scratch() as scratch:
-                    result = audit(file, trust, checkpoints=checkpoints, scratch=scratch)
+                    result = audit(file, trust, checkpoints=checkpoints, progress=verifying, scratch=scratch)
                 self.assurance = Assurance("self_checked" if own_keys else "verified", result)
             except Invalid as error:
                 self.assurance = Assurance("failed", fault=error)
@@ -178,6 +192,7 @@ class ExportSource(Source):
         try:
             for stored, _ in self._rewound().entries():
                 entry = LogEntry(stored)
+                self._passing(entry.stamp.index)
                 if ends and entry.stamp.index >= min(ends):
                     return
                 if isinstance(plan := entry.record, Plan) and (plan.names or plan.owner_name):
