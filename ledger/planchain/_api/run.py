@@ -324,7 +324,8 @@ class Run:
     def close(self, disposition: str = "done") -> None:
         """End this agent and its delegates, saying how the work ended."""
         self._session.outbox.flush()
-        self._send(Close, lineage := self._lineage(), None, disposition=disposition)
+        lineage = self._backend.lineage(self._id, recent=True)
+        self._send(Close, lineage, None, disposition=disposition)
         if self._id == lineage.root.run:  # until then, a delegate's last calls may still report their outcomes
             self._session.agent_keys.discard_run(lineage.root)
         self._session.close_sandboxes(self._id)
@@ -357,9 +358,8 @@ class Run:
         """The same for `spend`."""
 
         def sign() -> Submission:
-            fields = masked_fields(
-                lineage := self._lineage(), {"context": labels(context), "tokens": tokens, "usd": usd}
-            )
+            lineage = self._backend.lineage(self._id, recent=True)  # any of the agent's own plans can be its parent
+            fields = masked_fields(lineage, {"context": labels(context), "tokens": tokens, "usd": usd})
             return draft(Usage, self._signer(), agent=self._id, parent=lineage.agent.head, **fields)
 
         self._session.outbox.send("model use", sign)
