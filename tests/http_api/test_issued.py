@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 
@@ -80,6 +81,8 @@ def test_a_worker_runs_the_plan_and_the_owner_answers_for_it(fleet, tmp_path):
     assert fleet.start().authorize(*CALL).code == "over_limit"
     with pytest.raises(PlanError, match="missing"):
         fleet.worker.start_from("support")
+    with pytest.raises(PlanchainError, match="no plan was issued"):
+        fleet.worker.start_from("suport")
     with pytest.raises(PlanchainError, match="is a run"):
         fleet.worker.start_from(run.id)
     run.close()
@@ -220,4 +223,7 @@ def test_a_plan_outlasts_a_rotation_of_the_owners_key_but_not_its_theft(tmp_path
     assert "support" in command("keys", "distrust", owner, "--from", "0")
     assert "no longer trusted" in command(*start, status=1) + command("authorize", "one", "note", status=1)
     command("withdraw", "support", "--stop-runs")
+    assert re.search(r"one .* revoked .*\nsupport .* withdrawn", command("show")) and "revoked" in command(
+        "show", "one"
+    )
     assert "give either" in command(*start, plan, status=2)

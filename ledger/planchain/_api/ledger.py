@@ -12,7 +12,7 @@ from planchain._approvals.answered import Answered
 from planchain._approvals.answers import give_answer
 from planchain._approvals.pending import Pending, list_pending
 from planchain._approvals.similar import offer_grant
-from planchain._errors import PlanchainError, Refused
+from planchain._errors import LedgerError, PlanchainError, Refused
 from planchain._files import write_whole
 from planchain._home import default_location, local_folder
 from planchain._keys.folder import KeyFolder
@@ -295,7 +295,13 @@ class Ledger:
     def _issued(self, name: str, starter: Signer | None = None) -> Lineage:
         if starter is not None:
             self._backend.hold(name, starter)
-        lineage = self._backend.lineage(check_name(name, "an issued plan"), recent=True)
+        try:
+            lineage = self._backend.lineage(check_name(name, "an issued plan"), recent=True)
+        except LedgerError:
+            raise
+        except PlanchainError as error:  # a server does not say which
+            problem = f"no plan was issued as {name!r}, or this machine has no key that it names"
+            raise PlanchainError(f"{problem} ({error})") from None
         if not lineage.root.starters:
             raise PlanchainError(f"{name} is a run, and not a plan from `planchain issue`")
         return lineage

@@ -377,7 +377,9 @@ class Run:
 
     def _signer(self) -> Signer:
         if self._key is None:
-            holder = self._lineage().agent.key
+            holder = (lineage := self._lineage()).agent.key
+            if lineage.root.starters:
+                raise PlanchainError(f"{self._id} is an issued plan: start a run from it, or withdraw it")
             if (key := self._session.keys.agent(holder)) is None:
                 self._check_not_stopped()
                 raise PlanchainError(f"the key of {self._id}, {holder}, is not on this machine")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from planchain._errors import LedgerError, PlanchainError, Refused
+from planchain._plans.masks import Masks
 from planchain._writer.backend import Backend, Submission
 from planchain._writer.drafts import accepted, draft, reasons
 from planchain._writer.stores import Row
@@ -51,7 +52,8 @@ def give_answer(
 ) -> Answered:
     """With `once`, a rejection is used up by the next retry, as every rejection is under rules version 1."""
     row = question_row(backend, record_id)
-    version = backend.lineage(row.agent).version
+    version = (lineage := backend.lineage(row.agent)).version
+    via = via and Masks(lineage.params or {}).text(via)  # a runtime may name the person who answered
     if not version.has_people:  # the first release must still be able to read the run
         choice = "rejected" if choice == "withdrawn" else choice
         by, via = None, ", ".join(filter(None, (by, via))) or None

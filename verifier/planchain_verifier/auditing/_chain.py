@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 from planchain_schemas.details import Detail
 from planchain_schemas.effects import Fault, Reading
 from planchain_schemas.errors import Malformed, TooLarge
-from planchain_schemas.model import Model
 from planchain_schemas.records import Delegation, Plan, Reanchor, Record
 from planchain_schemas.stamps import Code, VerdictName
 from planchain_schemas.values import MAX_INT
@@ -56,22 +55,19 @@ class ChainCheck:
 
 
 class _Shown(Storage):
-    def __init__(self, root_detail: Detail, shared: Mapping[str, Model | None]) -> None:
-        self._root_detail, self._shared = root_detail, shared
-
-    def cell(self, key: str) -> bytes | None:
-        return cell.to_bytes() if key.startswith("owner/") and (cell := self._shared.get(key)) else None
+    def __init__(self, root_detail: Detail) -> None:
+        self._root_detail = root_detail
 
     def detail(self, record_id: bytes) -> Detail:
         return self._root_detail
 
 
-def without_history(run: str, trust: Trust, root_detail: Detail | None = None, issued: State | None = None) -> State:
-    """The state of a run of which nothing will be known but one agent's plans.
+def without_history(run: str, trust: Trust, shared: dict[str, Any], root_detail: Detail | None = None) -> State:
+    """The state of a run of which nothing will be known but one agent's plans, and an issued plan in `shared`.
 
-    Without the root plan's detail, its parameters count as erased. `issued` has followed the plan that it repeats.
+    Without the root plan's detail, its parameters count as erased.
     """
-    state = State(run, trust, _Shown(root_detail or Detail(salt=bytes(16)), issued.cells if issued else {}))
+    state = State(run, trust, _Shown(root_detail or Detail(salt=bytes(16))), shared)
     state.key = bytes(RUN_KEY_BYTES)  # a digest is compared with nothing
     return state
 
@@ -103,22 +99,23 @@ def check_chain(
     A run in `mode: observe` is held to its plans like any other, unless `accept_observed` is true.
     """
     tool, given = split_call(call)
-    state, issued, agent, clock = None, None, "", 0
+    state, agent, clock = None, "", 0
+    shared: dict[str, Any] = {}
     for position, envelope in enumerate(chain):
         with at_entry(position):
             signed = open_record(envelope)
             if isinstance(plan := signed.record, Plan) and plan.starters and position == 0:
-                follow(issued := without_history(plan.run, trust), signed, clock=0, index=MAX_INT)
+                follow(without_history(plan.run, trust, shared), signed, clock=0, index=MAX_INT)
                 continue
             if isinstance(plan, Plan) and plan.issued:  # the earliest that it can have begun
                 clock = max(0, (plan.scope.expires or 0) - (plan.scope.lifetime or MAX_INT))
-            state = state or without_history(signed.record.run, trust, issued=issued)
+            state = state or without_history(signed.record.run, trust, shared)
             # Nothing says when a record was made: expiry is left to the call, and a key that was ever distrusted fails.
             follow(state, signed, clock=clock, index=MAX_INT)
         record = signed.record
         agent = f"{record.agent}/{record.name}" if isinstance(record, Delegation) else agent or record.run
     if state is None:
-        raise Invalid("missing_parent", "the chain has no run" if issued else "the chain is empty")
+        raise Invalid("missing_parent", "the chain has no run" if shared else "the chain is empty")
     lineage = state.lineage(agent)
     attempt, blind = _attempt(lineage, tool, given)
     verdict = decide(state, lineage, attempt, parent=lineage.agent.head, clock=milliseconds(now))

@@ -157,13 +157,14 @@ def _included(proved: Proved, checkpoint: Checkpoint, *beside: bytes | None) -> 
 
 def _followed(contents: Receipt, action: Action, last: Stamp, checkpoint: Checkpoint, trust: Trust) -> State:
     root = _included(contents.lineage[0], checkpoint, contents.root_detail)
-    issued, previous = None, -1
+    shared: dict[str, Any] = {}
+    previous = -1
     if contents.issued:
         entry = _included(contents.issued, checkpoint)
-        issued, previous = without_history(entry.signed.record.run, trust), entry.stamp.index
+        issued, previous = without_history(entry.signed.record.run, trust, shared), entry.stamp.index
         with at_entry(previous):
             follow(issued, entry.signed, clock=entry.stamp.time, index=previous)
-    state = without_history(action.run, trust, root.details.detail, issued)
+    state = without_history(action.run, trust, shared, root.details.detail)
     state.trusts_history = True
     for proved in contents.lineage:
         entry = _included(proved, checkpoint)

@@ -27,7 +27,8 @@ def admit_plan(state: State, signed: Signed[Record], plan: Plan, detail: Detail 
     if plan.log != state.trust.origin:
         raise Invalid("wrong_log", f"the plan belongs to the log {plan.log!r}")
     if state.last is not None:
-        raise Invalid("name_taken", f"there is already a run {plan.agent!r}")
+        what = "an issued plan or a run" if plan.starters else "a run"
+        raise Invalid("name_taken", f"there is already {what} {plan.agent!r}")
     if plan.starters:
         admit_issue(plan)
     elif plan.holder in plan.approvers or state.trust.name_of(plan.holder) is not None:
