@@ -279,6 +279,19 @@ def test_hostile_text_is_text(report, hostile):
         assert fits(page)
 
 
+def test_files_that_a_command_should_not_have_changed_are_marked(report, start, tmp_path):
+    run = start({"tools": TOOLS, "allow": {"shell": [{"confined": "*"}], "read": "**", "write": "src/**"}})
+    made = run.authorize("bash", {"line": "make"}, can_confine=True)
+    run.finish(made, changed=[str(tmp_path / name) for name in ("src/a.o", "deploy/main.tf")])
+    with report() as page:
+        page.get_by_label("Hide allowed calls").check()
+        assert texts(page, ".changed:visible") == ["Changed, not allowed deploy/main.tf", "Changed src/a.o"]
+        assert "Changed files not allowed 1" in texts(page, ".figures div")
+    assert f"{tmp_path}/deploy/main.tf (not allowed)" in cli("explain", made.id).stdout
+    assert "changed, not allowed: deploy/main.tf" in cli("show", run.id).stdout
+    assert "changed what was not allowed" in cli("log").stdout
+
+
 def test_a_call_that_ran_only_because_its_run_observes_is_counted_as_that(report, fleet):
     with report(*fleet.audited, "--run", "wednesday") as page:
         assert texts(page, ".call .kind") == ["Ran only because the run observes: hit a deny rule"]

@@ -94,6 +94,17 @@ class LogEntry(Entry):
         return bool((detail := self.details.detail) and detail.facts and detail.facts.confined)
 
     @property
+    def changed(self) -> Sequence[str]:
+        """Of an outcome: the files that a confined line changed."""
+        return self.details.detail.changed if self.details.detail else ()
+
+    @property
+    def strays(self) -> list[str]:
+        """The first few of those that the plan or the task did not allow."""
+        changed = self.changed
+        return [changed[place] if place < len(changed) else f"({ERASED})" for place in self.stamp.strays]
+
+    @property
     def runs_commands(self) -> bool:
         reading = self.details.reading
         return self.confined or bool(reading and any(effect.kind == "shell" for effect in reading.effects))
@@ -140,7 +151,8 @@ class LogEntry(Entry):
             case Request() | Reanchor():
                 return "; ".join(grant_terms(record.grant))
             case Outcome():
-                return f"{record.parent.hex()[:SHORT_ID]} {ending(record)}"
+                strays = f"; changed what was not allowed: {', '.join(self.strays)}" if self.strays else ""
+                return f"{record.parent.hex()[:SHORT_ID]} {ending(record)}{strays}"
             case Usage():
                 return f"{record.tokens:,} tokens, {dollars(record.usd)}"
             case Close():
@@ -191,6 +203,8 @@ class LogEntry(Entry):
             "answer": record.answer if isinstance(record, Approval) else None,
             "by": self.by,
             "confined": self.confined or None,
+            "changed": self.changed or None,
+            "strays": self.strays or None,
             "undone": getattr(record, "undone", False) or None,
             "params": (isinstance(record, Plan) and self.params) or None,
             "why": self.why,
@@ -219,6 +233,17 @@ def describe_params(plan: Plan, params: Params | None) -> list[str]:
         return [f"{printable(name)}: {kind}" for name, kind in (plan.params or {}).items()]
     values = {name: f"({ERASED})" if params is None else flow(params.get(name), 200) for name in plan.params or ()}
     return [f"{'subject' if name == SUBJECT else printable(name)}: {value}" for name, value in values.items()]
+
+
+def changed_files(outcome: LogEntry, workspace: str, shown: int) -> dict[str, list[str]]:
+    """Under labels, with those that were not allowed first."""
+    strays = outcome.strays
+    listed = {"Changed, not allowed": strays, "Changed": [path for path in outcome.changed if path not in strays]}
+    return {
+        label: first_few([shortened(path.removeprefix(f"{workspace}/"), 300) for path in paths], shown)
+        for label, paths in listed.items()
+        if paths
+    }
 
 
 def placement(entry: LogEntry, lineage: Lineage) -> str | None:

@@ -77,6 +77,7 @@ class Explanation:
             "Answered": [answer.sentence(limit) for answer in self._given],
             "Retried": [f"{retry.id[:SHORT_ID]} at {moment(retry.stamp.time)}: {retry.stamp.verdict}"] if retry else [],
             "Outcome": self._outcome(),
+            "Changed": self._changed(),
             "Context": [f"{name}: {value}" for name, value in (entry.record.context or {}).items()],
         }
         return {label: lines for label, lines in facts.items() if lines}
@@ -124,6 +125,12 @@ class Explanation:
                 yield f"({ERASED}){about}"
             elif entry.why:
                 yield Words(f"the {whose}'s words{about}, unverified: {quoted(entry.why, limit)}")
+
+    def _changed(self) -> list[str]:
+        entry = self.outcome or self.entry
+        strays = entry.strays
+        others = (path for path in entry.changed if path not in strays)
+        return first_few([*(f"{path} (not allowed)" for path in strays), *others], _SHOWN)
 
     def _outcome(self) -> list[str]:
         if self.outcome and isinstance(record := self.outcome.record, Outcome):

@@ -56,6 +56,7 @@ class Totals:
     calls: Counter[str] = field(default_factory=Counter)  # by verdict
     denials: Counter[str] = field(default_factory=Counter)  # by code
     observed: int = 0  # allowed only because the run observes
+    strayed: int = 0  # commands that changed files which were not allowed
     widenings: int = 0
     questions: int = 0
     answers: Counter[str] = field(default_factory=Counter)
@@ -76,6 +77,7 @@ class Totals:
             "calls": {verdict: self.calls[verdict] for verdict in ("allow", "ask", "deny")},
             "denials": dict(self.denials.most_common()),
             "observed": self.observed,
+            "strayed": self.strayed,
             "widenings": self.widenings,
             "questions": self.questions,
             "approved": self.answers["approved"],
@@ -202,8 +204,10 @@ class Report:
             case Delegation():
                 run.agents[f"{record.agent}/{record.name}"] = labels
             case Outcome():
+                strayed = int(bool(entry.stamp.strays))
                 labels, failures = run.running.pop(record.parent, labels), int(record.ok is False)
-                for totals in self._counting(run, labels, {"failures": failures}):
+                for totals in self._counting(run, labels, {"failures": failures, "strayed": strayed}):
+                    totals.strayed += strayed
                     totals.failures += failures
                     totals.latency.update([] if record.duration is None else [record.duration])
             case Usage():

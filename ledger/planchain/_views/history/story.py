@@ -12,7 +12,7 @@ from planchain_verifier.log import Trust
 from planchain_verifier.rules import filled, limit_uses
 
 from .answers import Answers, Questions
-from .entries import LogEntry, describe_params, ending, first_few, timestamp
+from .entries import LogEntry, describe_params, first_few, timestamp
 from .fold import Fold
 from .lineage import KINDS, SAID, Narrowing, Node, narrowings
 from .names import Names
@@ -49,6 +49,7 @@ class Story:
         self.nodes: list[Node] = []  # the lineage
         self.calls: Counter[str] = Counter()  # by verdict
         self.observed = 0  # allowed only because the run observes
+        self.strayed = 0  # commands that changed files which were not allowed
         self.first_words: str | None = None
         self.disposition: str | None = None
         self.last_time, self.next_index = root.stamp.time, root.stamp.index
@@ -168,6 +169,7 @@ class Story:
             "latest": timestamp(self.last_time),
             "calls": {verdict: self.calls[verdict] for verdict in ("allow", "ask", "deny")},
             "observed": self.observed,
+            "strayed": self.strayed,
             "widenings": self.widenings,
         }
 
@@ -197,8 +199,10 @@ class Story:
 
     def _note(self, entry: LogEntry) -> None:
         match record := entry.record:
-            case Outcome() if moment := self.timeline.get(record.parent):
-                moment.outcome = ending(record)
+            case Outcome():
+                self.strayed += bool(entry.stamp.strays)
+                if moment := self.timeline.get(record.parent):
+                    self.timeline.finish(moment, entry, self.plan.workspace)
             case Close() | Revocation() if record.agent == self.run and self.disposition is None:
                 self.disposition = filled(record.disposition, self.params) if isinstance(record, Close) else "revoked"
             case Erasure():

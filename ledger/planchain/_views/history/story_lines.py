@@ -100,6 +100,7 @@ def _call(call: Moment, story: Story, now: int) -> Iterator[Line]:
         yield [(effect, "bold")]
     if call.cause:
         yield [call.cause]
+    yield from (_led(f"{label.lower()}: ", ", ".join(paths)) for label, paths in call.changed.items())
     yield from _why(call.why)
     yield from (_led("evidence: ", item) for item in call.evidence)
     yield from _answers(call.answers, now) if call.answers and call.asks_first else ()

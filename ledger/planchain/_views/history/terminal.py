@@ -118,6 +118,8 @@ def _totals(totals: Totals) -> Iterator[tuple[str, str]]:
     yield "denials", f"{calls['deny']:,}{_shares(totals.denials)}"
     if totals.observed:
         yield "observed", f"{totals.observed:,} allowed only because their run observes"
+    if totals.strayed:
+        yield "strayed", f"{counted(totals.strayed, 'command')} changed files that were not allowed"
     yield "widenings", f"{totals.widenings:,} refused"
     wait = totals.waits.percentile(50)
     yield (

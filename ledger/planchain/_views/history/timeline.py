@@ -3,19 +3,20 @@
 from collections import Counter, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from planchain_schemas.details import Source
+from planchain_schemas.records import Outcome
 from planchain_verifier.explain import cause, describe_effect, nearest_allowed, printable
 from planchain_verifier.rules import Finding, Lineage
 
 from .answers import Answers
-from .entries import SHORT_ID, LogEntry, cited, first_few, placement, shortened, timestamp
+from .entries import SHORT_ID, LogEntry, changed_files, cited, ending, first_few, placement, shortened, timestamp
 from .lineage import Node
 
 LANES, COLUMNS = 12, 60
 
-_EFFECTS, _CITED = 5, 10
+_EFFECTS, _CITED, _CHANGED = 5, 10, 10
 # What went wrong, the gravest first. Any other code comes after these.
 CODES = {
     "denied": "hit a deny rule",
@@ -73,6 +74,8 @@ class Moment:
     off_task: bool = False
     answers: Answers | None = None
     outcome: str | None = None
+    changed: dict[str, list[str]] = field(default_factory=dict)  # see `changed_files`
+    strayed: bool = False
 
     @property
     def label(self) -> str:
@@ -83,7 +86,8 @@ class Moment:
             return ("asked" if self.asks_first else "asked again") + f": {trouble}" * self.off_task
         if self.verdict == "deny":
             return f"denied: {trouble}"
-        return "allowed with approval" if self.answers else "allowed"
+        allowed = "allowed with approval" if self.answers else "allowed"
+        return allowed + ", but changed files that were not" * self.strayed
 
     @property
     def asks_first(self) -> bool:
@@ -96,19 +100,8 @@ class Moment:
         return [who for who, verb in last.items() if verb == "approved"]
 
     def plain(self, now: int) -> dict[str, Any]:
-        names = (
-            "id",
-            "agent",
-            "verdict",
-            "code",
-            "call",
-            "refused",
-            "cause",
-            "why",
-            "evidence",
-            "placement",
-            "outcome",
-        )
+        names: tuple[str, ...] = ("id", "agent", "verdict", "code", "call", "refused", "cause", "why", "evidence")
+        names += ("placement", "outcome", "changed")
         status = self.answers and self.answers.status(now).text
         fields = {"entry": self.index, "time": timestamp(self.time), "kind": "action", "answer": status}
         return {
@@ -147,10 +140,16 @@ class Timeline:
             del self._latest[next(iter(self._latest))]
         if verdict != "allow" or stamp.question:
             rule = finding and (finding.rule.identity() if finding.rule else finding.step and finding.step.key)
-            self.note(moment, "off_task" if moment.off_task else code, (verdict, rule, stamp.question is None))
+            self._note(moment, "off_task" if moment.off_task else code, (verdict, rule, stamp.question is None))
         return moment
 
-    def note(self, moment: Moment, code: str, kind: Hashable) -> None:
+    def finish(self, moment: Moment, outcome: LogEntry, workspace: str) -> None:
+        moment.outcome = ending(cast("Outcome", outcome.record))
+        moment.changed, moment.strayed = changed_files(outcome, workspace, _CHANGED), bool(outcome.stamp.strays)
+        if moment.strayed:
+            self._note(moment, "denied", "strayed")
+
+    def _note(self, moment: Moment, code: str, kind: Hashable) -> None:
         """Keep it. The commonest kind of trouble makes room, so that routine refusals push out no rare one."""
         if moment.id in self._notable:
             return

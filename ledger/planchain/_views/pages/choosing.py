@@ -14,7 +14,7 @@ from . import drawing
 
 _FIRST_FEW = 3  # runs of each figure of each row, before any figure has more
 # The figures that count something that went wrong, the gravest first.
-_TROUBLES = ("code:denied", "widenings", "observed", *(f"code:{code}" for code in CODES if gravity(code)))
+_TROUBLES = ("code:denied", "strayed", "widenings", "observed", *(f"code:{code}" for code in CODES if gravity(code)))
 _TROUBLES += ("ended:revoked", "questions", "failures")
 
 
@@ -106,6 +106,6 @@ def _rank(figure: str) -> int:
 
 
 def _gravest(totals: Totals) -> int:
-    counts = {"widenings": totals.widenings, "observed": totals.observed, "questions": totals.questions}
-    figures = (*(name for name, count in counts.items() if count), *(f"code:{code}" for code in totals.denials))
+    counts = ("strayed", "widenings", "observed", "questions")
+    figures = (*(name for name in counts if getattr(totals, name)), *(f"code:{code}" for code in totals.denials))
     return min(map(_rank, figures), default=len(_TROUBLES))
