@@ -18,6 +18,7 @@ def test_the_figures_by_task_class_and_model(place):
         "calls": {"allow": 5, "ask": 3, "deny": 2},
         "denials": {"denied": 1, "rejected": 1},
         "observed": 0,
+        "strayed": 0,
         "widenings": 0,
         "questions": 3,  # two calls and a request; the retry of a waiting call is no new question
         "approved": 2,
