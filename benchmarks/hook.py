@@ -28,6 +28,7 @@ from pathlib import Path
 
 from planchain import Ledger
 from planchain._runtimes.hooks import resident
+from planchain._sandbox import tickets
 from planchain._writer.stores import Query
 
 TARGET = 2
@@ -93,8 +94,12 @@ class Bench:
         self.hook(f"result of {case}", session, "PostToolUse", **call, tool_response={"stdout": ""})
         self.calls += 1
 
-    def begin(self, session):
+    def stop(self):
         resident.stop(str(self.ledger))
+        tickets.stop(str(self.ledger))
+
+    def begin(self, session):
+        self.stop()
         self.hook("start", session, "SessionStart", source="startup")
         time.sleep(TYPING_SECONDS)
         self.hook("prompt", session, "UserPromptSubmit", prompt="What has changed?")
@@ -128,7 +133,7 @@ def main(folder, rounds, conversations):
     try:
         measure(bench, rounds, conversations)
     finally:
-        resident.stop(str(bench.ledger))
+        bench.stop()
     bench.check_log()
     ms, cpu = ({case: statistics.median(it[case]) * 1000 for case in it} for it in (bench.walls, bench.cpus))
     rows = [

@@ -15,7 +15,7 @@ import sys
 MAX_EVENT_BYTES = 128 * 2**20
 DEADLINE_SECONDS = 50  # Gemini CLI runs the tool when a hook times out, so ours gives up first
 READY = b"+"
-_READY_SECONDS = 5  # a resident process that has just been started is still importing
+READY_SECONDS = 5  # a resident process that has just been started is still importing
 # What can change an answer. Hooks that differ in any of these do not share a process.
 _VARIABLES = (
     *(b"PLANCHAIN_", b"PYTHON", b"PG", b"SSL_", b"HOME", b"XDG_DATA_HOME", b"TZ"),
@@ -60,7 +60,7 @@ def ask(folder: str, words: list[str], environment: dict[bytes, bytes], event: b
         try:
             check_private(folder)
             directory = posix.getcwd()
-            connection.settimeout(_READY_SECONDS)
+            connection.settimeout(READY_SECONDS)
             posix.chdir(folder)  # a socket's whole path may be too long for the system
             try:
                 connection.connect(socket_name(environment))

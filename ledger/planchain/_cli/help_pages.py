@@ -2,6 +2,7 @@
 
 import inspect
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -95,6 +96,6 @@ def _about(parameter: Any) -> str:
         sentences.append("Required.")
     if parameter.envvar:
         sentences.append(f"Also read from ${parameter.envvar}.")
-    if parameter.default is not None and not isinstance(parameter.default, bool) and str(parameter.default):
+    if isinstance(parameter.default, str | int | float | Path) and not isinstance(parameter.default, bool):
         sentences.append(f"Default: {parameter.default}")
     return " ".join(sentences)

@@ -16,6 +16,7 @@ from pathlib import Path
 from planchain._api.ledger import Ledger
 from planchain._api.run import Run
 from planchain._api.shell import reading_of, sandbox_of
+from planchain._background import listening
 from planchain._errors import PlanchainError
 from planchain._sandbox import tickets
 from planchain._sandbox.client import NOT_RUN
@@ -103,21 +104,12 @@ def _pass_signals(connection: socket.socket, command: Command) -> None:
     command.signal(signal.SIGKILL)
 
 
-def main(name: str, listener: socket.socket, agent: str) -> None:
-    """The first process ends once the socket listens, or says why it does not."""
-    location, address = os.fsdecode(sys.stdin.buffer.read()), Path(name).absolute()
-    listener.bind(name)
-    listener.listen(128)
-    if os.fork():
-        os._exit(0)
-    os.dup2(os.open(os.devnull, os.O_RDWR), 1)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    try:
-        with Ledger(location) as ledger:
-            _Server(ledger.resume(agent), location).serve(listener, address)
-    finally:
-        address.unlink(missing_ok=True)
+def main(address: Path, agent: str) -> None:
+    location = os.fsdecode(sys.stdin.buffer.read())
+    with listening(address) as listener, Ledger(location) as ledger:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        _Server(ledger.resume(agent), location).serve(listener, address)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], socket.socket(fileno=int(sys.argv[2])), sys.argv[3])
+    main(Path(sys.argv[1]), sys.argv[2])

@@ -1,11 +1,11 @@
 """Stands in for a confined line in the agent's own shell: it hands its files and signals to the sandbox's process.
 
-It runs as a script before every command, so it imports as little as it can, and nothing of Planchain.
+It runs as a script before every command, so it imports only what is built into Python, as a hook's relay does.
 """
 
 import _signal  # type: ignore[import-not-found]
 import _socket
-import os
+import posix
 import sys
 
 NOT_RUN = 126
@@ -17,20 +17,20 @@ def run(folder: str, sandbox: str, ticket: str) -> int:
     if not sandbox.isalnum():
         raise ConnectionError(f"{sandbox!r} does not name a sandbox")
     connection, received = _socket.socket(_socket.AF_UNIX), set()
-    umask = os.umask(0)
-    os.umask(umask)
-    fields = [ticket, here := os.getcwd(), str(umask), *(f"{name}={value}" for name, value in os.environ.items())]
-    request = b"\0".join(map(os.fsencode, fields))
+    umask = posix.umask(0)
+    posix.umask(umask)
+    variables = (b"=".join(variable) for variable in posix.environ.items())
+    request = b"\0".join([ticket.encode(errors="replace"), here := posix.getcwdb(), b"%d" % umask, *variables])
 
     def pass_on(number: int, _: object) -> None:
         received.add(number)
         connection.send(bytes([number]))
 
-    os.chdir(folder)  # a socket's whole path may be too long for the system
+    posix.chdir(folder)  # a socket's whole path may be too long for the system
     try:
         connection.connect(f"{sandbox}.sock")
     finally:
-        os.chdir(here)
+        posix.chdir(here)
     standard = b"".join(number.to_bytes(4, sys.byteorder) for number in range(3))
     connection.sendmsg([len(request).to_bytes(8)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, standard)])
     connection.sendall(request)
@@ -45,7 +45,7 @@ def run(folder: str, sandbox: str, ticket: str) -> int:
 def end_with(status: int) -> None:
     if status < 0:
         _signal.signal(-status, _signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
+        posix.kill(posix.getpid(), -status)
     sys.exit(128 - status if status < 0 else status)
 
 

@@ -4,19 +4,17 @@ Both are files in the ledger's own folder, which is closed to the agent and hidd
 """
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
 import secrets
-import socket
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from planchain import _background
 from planchain._decision import Decision
 from planchain._errors import PlanchainError
 from planchain._home import hooks_folder
@@ -44,11 +42,10 @@ class Report(NamedTuple):
 
 
 def sandbox_folder(hooks: Path) -> Path:
-    hooks.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder := hooks / "sandbox").mkdir(mode=0o700, exist_ok=True)
-    if (status := folder.stat()).st_uid != os.geteuid() or status.st_mode & 0o077:
-        raise PlanchainError(f"{folder} is open to other users")
-    return folder
+    try:
+        return _background.private_folder(hooks / "sandbox")
+    except PermissionError as error:
+        raise PlanchainError(str(error)) from None
 
 
 def ticket_file(location: str, ticket: str, stage: str) -> Path:
@@ -66,7 +63,7 @@ def issue(run: _Agent, decision: Decision, line: str, location: str) -> Ticket:
     (folder / "tickets").mkdir(exist_ok=True)
     order = {"agent": run.id, "action": decision.id, "line": line}
     ticket_file(location, ticket, "issued").write_text(json.dumps(order))
-    address = _serve(folder, location, run.id)
+    address = start_sandbox(location, run.id)
     words = [*launcher(location), address.stem, ticket]
     return Ticket(ticket, words, str(ticket_file(location, ticket, "directory")))
 
@@ -114,39 +111,15 @@ def has_waiting(location: str, agent: str) -> bool:
 
 def stop(location: str) -> None:
     """End the sandboxes of a ledger's hooks and of `planchain exec`, with all that still runs in them."""
-    for path in (hooks_folder(location) / "sandbox").glob("*.sock"):
-        path.unlink(missing_ok=True)
-        with open(f"{path}.lock") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    _background.stop(hooks_folder(location) / "sandbox")
 
 
-def _serve(folder: Path, location: str, agent: str) -> Path:
+def start_sandbox(location: str, agent: str) -> Path:
     """Start the agent's process unless it runs. Its socket takes connections at once."""
-    address = folder / (hashlib.sha256(f"{location}\0{agent}".encode()).hexdigest()[:16] + ".sock")
-    with open(f"{address}.lock", "w") as lock:
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the child inherits it, and holds it for life
-                break
-            except BlockingIOError:
-                if address.exists():
-                    return address
-                time.sleep(0.02)  # it is starting, or ending
-        address.unlink(missing_ok=True)
-        flags = ["-P", "-E"] if sys.flags.ignore_environment else ["-P"]
-        with socket.socket(socket.AF_UNIX) as listener:
-            number = str(listener.fileno())
-            server = subprocess.Popen(
-                [sys.executable, *flags, "-m", _SERVER, address.name, number, agent],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                cwd=folder,
-                pass_fds=(lock.fileno(), listener.fileno()),
-                start_new_session=True,
-            )
-            # A location may hold a password, which a command line would show to everyone.
-            failure = server.communicate(os.fsencode(location))[0].decode(errors="replace")
-    if not address.exists():
-        raise PlanchainError(f"the sandbox's process did not start: {failure or 'it gave no reason'}")
+    name = hashlib.sha256(f"{location}\0{agent}".encode()).hexdigest()[:16]
+    address = sandbox_folder(hooks_folder(location)) / f"{name}.sock"
+    try:
+        _background.start(address, _SERVER, agent, given=os.fsencode(location))
+    except (ChildProcessError, TimeoutError) as error:
+        raise PlanchainError(f"the sandbox's process did not start: {error}") from None
     return address

@@ -20,6 +20,8 @@ from planchain._relay import READY, socket_name
 from planchain._runtimes.hooks import resident
 from planchain._runtimes.hooks.respond import respond
 from planchain._runtimes.hooks.settings import hook_command
+from planchain._sandbox import tickets
+from planchain._sandbox.availability import obstacle
 from support import ROOT
 from support.hook_events import PLAN, Chat, story
 
@@ -34,6 +36,7 @@ def chat(tmp_path, monkeypatch):
     monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
     yield chat
     resident.stop(str(chat.home))
+    tickets.stop(str(chat.home))
 
 
 def call(chat, command="true", name="PreToolUse"):
@@ -210,6 +213,17 @@ def test_an_open_ledger_sees_what_others_write_and_warming_up_logs_nothing(chat)
         ledger.revoke("claude-code-s1")
     assert "revoked" in hook(chat, call(chat)).stderr
     assert story(chat.home) == ["plan", "allow", "revocation", "deny"]
+
+
+def test_a_plan_that_confines_has_its_sandbox_started_before_any_call(chat):
+    if cause := obstacle():
+        pytest.skip(cause.reason)
+    for plan, session, started in ((PLAN, "a", 0), (PLAN.replace("[echo,", '[{confined: "*"}, echo,'), "b", 1)):
+        (chat.workspace / f"{session}.yaml").write_text(plan)
+        start = json.dumps(chat.event("SessionStart", session_id=session))
+        assert hook(chat, start, ("claude-code", "--plan", f"{session}.yaml")).returncode == 0
+        resident.stop(str(chat.home))  # which waits for it to have warmed up
+        assert len(list(chat.home.glob("hooks/sandbox/*.sock"))) == started
 
 
 def test_an_open_ledger_that_is_removed_gives_way_to_the_next(chat):

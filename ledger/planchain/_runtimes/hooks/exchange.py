@@ -3,14 +3,11 @@
 import hashlib
 import json
 import os
-import sys
 from typing import NamedTuple
 
 from planchain._relay import DEADLINE_SECONDS as DEADLINE_SECONDS
 
 RUNTIMES = ("claude-code", "codex", "gemini")
-# Without -P, a `json.py` that the agent wrote in its workspace would be imported by the hook.
-PYTHON_FLAGS = ["-P", "-E"] if sys.flags.ignore_environment else ["-P"]
 
 # No call waits on these. Exit status 2 would hide a result, erase a prompt or keep the agent from ever stopping.
 _REPORTS = {

@@ -10,10 +10,11 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, NoReturn
 
+from planchain._background import PYTHON_FLAGS
 from planchain._home import default_location
 from planchain._relay import MAX_EVENT_BYTES
 
-from .exchange import DEADLINE_SECONDS, PYTHON_FLAGS, RUNTIMES, Options, Reply, short_digest
+from .exchange import DEADLINE_SECONDS, RUNTIMES, Options, Reply, short_digest
 from .projects import is_guarded
 
 _PROJECT = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}

@@ -5,19 +5,13 @@ socket has been removed, or the code on disk is no longer what it runs.
 """
 
 import contextlib
-import fcntl
 import os
-import socket
-import sys
-import time
 
+from planchain import _background
 from planchain._home import hooks_folder
-from planchain._relay import check_private, socket_name
-
-from .exchange import DEADLINE_SECONDS, PYTHON_FLAGS
+from planchain._relay import READY_SECONDS, socket_name
 
 _IDLE_SECONDS = 900
-_SERVING = f"{__package__}.serving"
 
 
 def idle_seconds() -> int:
@@ -30,38 +24,9 @@ def idle_seconds() -> int:
 def start(ledger: str) -> None:
     """Unless one runs. The hook judges by itself if this fails."""
     with contextlib.suppress(OSError):
-        folder, name = hooks_folder(ledger), socket_name(dict(os.environb))
-        for private in (folder.parent, folder):
-            private.mkdir(mode=0o700, parents=True, exist_ok=True)
-        check_private(str(folder))
-        with open(folder / f"{name}.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the child inherits it, and holds it for life
-            import subprocess
-
-            (folder / name).unlink(missing_ok=True)
-            with socket.socket(socket.AF_UNIX) as listener:
-                with contextlib.chdir(folder):
-                    listener.bind(name)
-                listener.listen(128)
-                subprocess.Popen(
-                    [sys.executable, *PYTHON_FLAGS, "-m", _SERVING, str(folder / name), str(listener.fileno())],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    cwd="/",
-                    pass_fds=(lock.fileno(), listener.fileno()),
-                    start_new_session=True,
-                )
+        address = _background.private_folder(hooks_folder(ledger)) / socket_name(dict(os.environb))
+        _background.start(address, f"{__package__}.serving", patience=READY_SECONDS)
 
 
 def stop(ledger: str) -> None:
-    """End every resident process of a ledger, and wait until each has answered what it was asked."""
-    for path in hooks_folder(ledger).glob("*.sock.lock"):
-        path.with_suffix("").unlink(missing_ok=True)
-        deadline = time.monotonic() + DEADLINE_SECONDS
-        with open(path) as lock:
-            while time.monotonic() < deadline:
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(0.05)
+    _background.stop(hooks_folder(ledger))

@@ -13,6 +13,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+from planchain._background import listening
 from planchain._relay import READY, receive, send
 
 from .exchange import DEADLINE_SECONDS, Reply, failure
@@ -43,8 +44,6 @@ def _change_times(paths: list[str]) -> list[int]:
 
 def _serve(path: Path, listener: socket.socket) -> None:
     running = _change_times(files := _installed_files())
-    from planchain._errors import PlanchainError
-
     from .open_ledgers import OpenLedgers
     from .respond import respond
     from .warming import warm_up
@@ -63,8 +62,7 @@ def _serve(path: Path, listener: socket.socket) -> None:
                 reply = failure(error, hook.event)
             send(connection, (reply.status, reply.stdout, reply.stderr))
             if options and quiet_runs:
-                with contextlib.suppress(PlanchainError), ledgers.lent(options.ledger) as ledger:
-                    warm_up(ledger.resume(quiet_runs[0]))
+                warm_up(ledgers, options.ledger, quiet_runs[0])
 
     gc.freeze()  # or the first full collection would fall on some call
     ledgers, used = OpenLedgers(), time.time()
@@ -81,8 +79,5 @@ def _serve(path: Path, listener: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    with socket.socket(fileno=int(sys.argv[2])) as inherited:
-        try:
-            _serve(Path(sys.argv[1]), inherited)
-        finally:
-            Path(sys.argv[1]).unlink(missing_ok=True)
+    with listening(address := Path(sys.argv[1])) as own_socket:
+        _serve(address, own_socket)
