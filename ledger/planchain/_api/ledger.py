@@ -207,9 +207,9 @@ class Ledger:
     def revoke(self, run_id: str, *, why: str | None = None) -> None:
         """End an agent and everything delegated from it."""
         lineage = Run(self._session, run_id)._lineage()
-        send_once(
-            self._backend, Revocation, self._owner(), reasons(why, None), agent=run_id, parent=lineage.agent.first
-        )
+        if lineage.agent.ended != "revoked":
+            detail = reasons(why, None)
+            send_once(self._backend, Revocation, self._owner(), detail, agent=run_id, parent=lineage.agent.first)
         if run_id == lineage.root.run:
             self._session.agent_keys.sweep_soon(lineage.root)
 

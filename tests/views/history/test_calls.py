@@ -3,7 +3,9 @@
 import csv
 import datetime
 import json
+import os
 import shutil
+import subprocess
 
 import pytest
 from typer.testing import CliRunner
@@ -12,7 +14,7 @@ from planchain._cli import build_app
 from planchain._keys.folder import LocalKey
 from planchain._views.history.times import read_time
 from support.commands import run as planchain
-from support.ledgers import Clock, open_ledger
+from support.ledgers import CLI, Clock, open_ledger
 
 DANA, ELI = LocalKey(), LocalKey()
 PLAN = {
@@ -59,7 +61,7 @@ def folder(tmp_path_factory):
 
 
 def found(*words):
-    result = CliRunner().invoke(build_app("calls"), [*map(str, words), "--json"], catch_exceptions=False)
+    result = CliRunner().invoke(build_app(), [*map(str, words), "--json"], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return [json.loads(line) for line in result.stdout.splitlines()]
 
@@ -149,3 +151,13 @@ def test_a_checkpoint_shows_a_log_that_was_rolled_back(folder, tmp_path, command
     assert "Audit passed" in planchain(*command, "--ledger", tmp_path / "ledger", "--checkpoint", earlier)
     assert "checkpoint" in planchain(*command, *export, "--checkpoint", later, status=1)
     assert "needs --trust" in planchain(*command, *export[:2], "--checkpoint", later, status=2)
+
+
+def test_a_reader_that_stops_early_causes_no_traceback(folder):
+    reading, writing = os.pipe()
+    os.close(reading)
+    ended = subprocess.run(
+        [CLI, "calls", "--json", "--ledger", folder / "ledger"], stdout=writing, stderr=subprocess.PIPE
+    )
+    os.close(writing)
+    assert ended.stderr == b""

@@ -225,7 +225,8 @@ class RemoteBackend:
             raise NotFound(f"there is no run {agent!r} in this ledger")
 
         def fetch(agent: str, cell: str | None, *, records: bool = True, sight: Sight = "run") -> Snapshot:
-            query = {"agent": agent, "cell": cell, "records": "true" if records and cell is None else None}
+            wanted = "true" if records and cell is None else None
+            query = {"agent": agent, "cell": cell, "records": wanted, "names": wanted}
             reply, reader = self._client.call("/v1/state", self._readers(agent, sight), query.items())
             if isinstance(reader, Holder) and reader.agent:
                 self._credentials.learn(self._client.log(), reader)

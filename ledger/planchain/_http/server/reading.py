@@ -27,7 +27,7 @@ from .access import Refusal, View, find_agent, shown_tallies
 PAGE_ROWS, PAGE_BYTES = 512, 8 * 2**20
 
 
-def snapshot(view: View, agent: str, cell: str | None, *, records: bool) -> Snapshot:
+def snapshot(view: View, agent: str, cell: str | None, *, records: bool, names: bool) -> Snapshot:
     _require_agent(view, agent)
     if cell is not None and not view.sees_cell(agent, cell):
         raise Refusal(403, "forbidden", "an agent sees only the counters that bind it")
@@ -50,7 +50,7 @@ def snapshot(view: View, agent: str, cell: str | None, *, records: bool) -> Snap
             last=last.to_bytes(),
             cells=cells,
             records=[state.record(link).envelope for link in links] if records else [],
-            trust=state.trust.text(names=lineage.version.has_people) if records else None,
+            trust=state.trust.text(names=names) if records else None,
             params=Detail(salt=bytes(16), params=dict(lineage.params)).to_bytes() if lineage.params else None,
             key=state.key if whole else None,
         )

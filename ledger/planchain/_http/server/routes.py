@@ -165,10 +165,14 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
 
     @app.get("/v1/state", response_model=Snapshot, openapi_extra=_private())
     def state(
-        request: Request, agent: Annotated[str, Query(pattern=_TEXT)], cell: Text = None, records: bool = False
+        request: Request,
+        agent: Annotated[str, Query(pattern=_TEXT)],
+        cell: Text = None,
+        records: bool = False,
+        names: bool = False,
     ) -> Response:
         """An agent's counters and questions, or one `cell` of its run. With `records`, its lineage too."""
-        return _json(reading.snapshot(view(request), agent, cell, records=records))
+        return _json(reading.snapshot(view(request), agent, cell, records=records, names=names))
 
     @app.get(RECORDS, response_model=Page, openapi_extra=_private())
     def entries(

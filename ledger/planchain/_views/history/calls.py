@@ -84,7 +84,10 @@ class Search:
             self._gather_outcomes(within._replace(kinds=("outcome",), start=first))
 
     def found(self) -> Iterator[FoundCall]:
-        for ending, *stored in self._scratch.stream(f"SELECT ending, {_STORED} FROM calls ORDER BY number"):
+        """It holds no cursor open, since a reader may stop at any row."""
+        following, number = f"SELECT number, ending, {_STORED} FROM calls WHERE number > ? ORDER BY number LIMIT 1", -1
+        while rows := self._scratch.run(following, number):
+            number, ending, *stored = rows[0]
             entry = LogEntry(Stored(*stored))
             people = self._source.people(entry.record.run)
             answers = self._approvals(entry) or self._grants(entry) if entry.stamp.verdict == "allow" else []
