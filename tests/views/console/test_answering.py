@@ -76,6 +76,18 @@ def test_typing_in_the_wrong_window_signs_nothing_and_a_question_can_be_skipped(
     assert first.id in page.url
 
 
+def test_the_next_question_is_one_that_still_waits(visit, run, ledger):
+    helper = run.delegate("helper", {"goal": "Help"})
+    asked = [agent.authorize("refund", {"amount": 60 + n}) for n, agent in enumerate((run, run, helper, run))]
+    page = visit(ledger)
+    keys(page, "Enter")
+    ledger.reject(asked[1].id)
+    ledger.revoke(helper.id)
+    keys(page, "Tab", "Enter")
+    assert asked[3].id in page.url
+    assert "1 waiting for you" in page.inner_text(".headline")
+
+
 def test_a_double_click_signs_once_and_says_what_was_answered(visit, run, ledger):
     call, request = run.authorize("refund", BIG), run.request({"allow": {"call": {"lookup": "any"}}})
     refused, page = run.authorize("voucher", {"amount": 5}), visit(ledger)
@@ -210,6 +222,20 @@ def test_a_sub_agent_is_stopped_alone(visit, run, ledger):
     assert "Stopped support/helper" in page.inner_text("#notice")
     assert [agent.check("refund", {"amount": 1}).code for agent in (run, helper, other)] == ["ok", "revoked", "ok"]
     assert page.get_by_label("Stop support/helper", exact=True).count() == 0
+
+
+def test_stopping_an_issued_plan_says_that_it_stops_all_its_runs(visit, ledger, plan, tmp_path):
+    worker = LocalKey()
+    ledger.issue(plan, name="desk", starters=[worker.key_id], workspace=tmp_path)
+    run, page = ledger.start_from("desk", key=worker, id="ticket"), visit(ledger)
+    page.goto("run?id=desk")
+    click(page, "Stop this plan and its runs")
+    assert "every run that has started from it" in page.inner_text("main")
+    click(page, "Stop the plan")
+    assert run.check("refund", {"amount": 1}).code == "revoked"
+    for path in ("run?id=ticket", "./"):
+        page.goto(path)
+        assert (page.locator(".badge.open").count(), page.locator("a.danger").count()) == (0, 0)
 
 
 @pytest.mark.parametrize("ledger", ["folder", "server"], indirect=True)

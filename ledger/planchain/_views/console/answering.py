@@ -4,7 +4,6 @@ from fastapi import APIRouter, Request, Response
 
 from planchain._approvals.answered import Answered, Choice, answers_to
 from planchain._approvals.answers import give_answer, question_row
-from planchain._approvals.pending import describe_pending
 from planchain._errors import PlanchainError, Refused
 from planchain._views.history.answers import question_of
 from planchain._views.history.entries import LogEntry
@@ -25,38 +24,40 @@ _CHOICES: dict[str, Choice] = {"approve": "approved", "reject": "rejected", "wit
 def add_routes(routes: APIRouter, site: Site, session: Session) -> None:
     @routes.get("/inbox")
     def inbox(run: str = "", done: str = "", again: bool = False) -> Response:
-        shown = {"inbox": session.inbox(run.strip()), "done": session.notice(done, again=again)}
+        shown = {"inbox": session.questions.inbox(run.strip()), "done": session.notice(done, again=again)}
         return site.page("inbox", rows=INBOX_ROWS, runs=INBOX_RUNS, **shown)
 
     @routes.get("/answered")
     def answered() -> Response:
         answers = session.source.newest(Query(kinds=("approval", "reanchor")), ANSWERS, session.is_viewers)
         listed = [(session.done(answer), _status(session, answer)) for answer in reversed(answers)]
-        return site.page("answered", inbox=session.inbox(), answers=listed, rows=ANSWERS)
+        return site.page("answered", inbox=session.questions.glance(), answers=listed, rows=ANSWERS)
 
     @routes.get("/entry")
     def entry_page(id: str, run: str = "", done: str = "", again: bool = False) -> Response:
-        entry, inbox = session.source.find(id), session.inbox(run)
+        entry = session.source.find(id)
         asks = entry.stamp.verdict == "ask"
         shown = {
-            "inbox": inbox,
             "done": session.notice(done, again=again),
+            "inbox": session.questions.glance(run),
             "explanation": explain(session.source, entry),
             "now": session.source.now(),
             "ways": ways_to_allow(session, entry),
             "may_reject": asks and session.rights.may_answer(entry.id, "rejected"),
         }
         if asks and (question := read_question(session.backend, entry.id)):
-            return site.page("question", question=question, waiting=session.waiting(question.pending), **shown)
-        unused = asks and describe_pending(session.backend, question_row(session.backend, entry.id), approved=True)
-        return site.page("entry", unused=unused and session.waiting(unused), **shown)
+            return site.page(
+                "question", question=question, waiting=session.questions.waiting(question.pending), **shown
+            )
+        unused = asks and session.questions.unused(question_row(session.backend, entry.id))
+        return site.page("entry", unused=unused, **shown)
 
     @routes.post("/answer")
     def answer(request: Request, run: str = "") -> Response:
         id, word = fields(request, "id", "answer")
         if (choice := _CHOICES.get(word)) is None:
             raise PlanchainError("the answer must be approve, reject or withdraw")
-        before = session.inbox(run)
+        before = session.questions.glance(run)
         with session.signing:
             if choice == "approved":
                 given, again = _approve(session, id, *fields(request, "shown"))
@@ -66,7 +67,7 @@ def add_routes(routes: APIRouter, site: Site, session: Session) -> None:
                 again = given.repeated
         if choice == "withdrawn":
             return site.see("entry", id=given.question, run=run, done=given.id, again=again)
-        onward = before.after(given.question)
+        onward = session.questions.first_waiting(before.following(given.question))
         return site.see("entry" if onward else "inbox", id=onward, run=run, done=given.id, again=again)
 
 

@@ -5,9 +5,9 @@ The verifier judges those calls in turn on a copy of the state. Nothing is logge
 
 from typing import Any, cast
 
-from planchain._approvals.pending import list_pending
 from planchain._views.history.entries import LogEntry
 from planchain._writer.backend import Backend
+from planchain._writer.stores import Query
 from planchain_verifier.explain import cause
 from planchain_verifier.rules import State, Storage, apply, home_of, judge
 
@@ -27,7 +27,7 @@ class _Overlay:
 
 
 def denial_after_approved(backend: Backend, call: LogEntry) -> str | None:
-    """Why the call would be denied then, if it would. Other runs count too, since limits can be shared."""
+    """Why the call would be denied then, if it would. Where a limit is shared, other runs count too."""
     lineage = backend.lineage(call.record.agent)
     if not (lineage.steps or lineage.budgeted):
         return None
@@ -48,6 +48,8 @@ def denial_after_approved(backend: Backend, call: LogEntry) -> str | None:
 
         return backend.inspect(entry.record.agent, look)
 
-    for approved in list_pending(backend, approved=True):
-        retry(LogEntry(backend.find(approved.id).stored))
+    run = None if any(step.step.shared for step in lineage.steps) else call.record.run
+    for approved in backend.rows(Query(run=run, verdict="ask", approved_at=backend.now())):
+        if approved.id != call.signed.id:
+            retry(LogEntry(approved.stored))
     return retry(call) if changed else None

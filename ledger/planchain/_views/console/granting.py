@@ -57,7 +57,7 @@ def add_routes(routes: APIRouter, site: Site, session: Session) -> None:
         return site.page(name, status, explanation=explanation, arguments=arguments_of(entry), now=now, **values)
 
     def go_on(entry: LogEntry, run: str, **notice: object) -> Response:
-        if onward := session.inbox(run).after(entry.id):
+        if onward := session.questions.first_waiting(session.questions.glance(run).following(entry.id)):
             return site.see("entry", id=onward, run=run, **notice)
         return site.see("run", id=entry.record.run, **notice)
 
@@ -105,7 +105,7 @@ def add_routes(routes: APIRouter, site: Site, session: Session) -> None:
                 saved[entry.id, shown] = rule
             if session.plan_files:
                 session.plan_files.close_question(session.ledger, entry.id)
-        return site.page("saved", rule=saved[entry.id, shown], inbox=session.inbox(run), entry=entry)
+        return site.page("saved", rule=saved[entry.id, shown], inbox=session.questions.glance(run), entry=entry)
 
 
 def _owners_call(session: Session, record_id: str) -> LogEntry:

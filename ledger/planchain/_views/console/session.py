@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 
 from planchain._api.ledger import Ledger
 from planchain._approvals.answered import answered_id
-from planchain._approvals.pending import Pending, describe_pending
 from planchain._approvals.people import People
 from planchain._errors import PlanchainError
 from planchain._views.history.entries import LogEntry
@@ -16,9 +15,8 @@ from planchain._views.history.story import Recent, Story, told
 from planchain._views.pages import drawing
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Approval, Reanchor, Revocation
-from planchain_verifier.rules import State
 
-from .inbox import Inbox, Waiting
+from .inbox import Questions, Waiting
 from .rights import Rights
 
 _STORIES_KEPT = 64
@@ -63,6 +61,7 @@ class Session:
     def __init__(self, ledger: Ledger, signer: Signer, plan_files: PlanFiles | None = None) -> None:
         self.ledger, self.signer, self.backend, self.plan_files = ledger, signer, ledger._backend, plan_files
         self.source, self.rights = LiveSource(self.backend), Rights(self.backend, signer.key_id)
+        self.questions = Questions(self.backend, self.rights, signer.key_id)
         self.viewer = People(self.source.trust).label(signer.key_id)
         self.signing = threading.Lock()  # the second half of a double click waits for the first
         self._reading = threading.Lock()
@@ -85,25 +84,10 @@ class Session:
                 del self._stories[next(iter(self._stories))]
             yield story
 
-    def inbox(self, run: str = "") -> Inbox:
-        return Inbox([self.waiting(item) for item in self.ledger.pending()], run)
-
-    def waiting(self, pending: Pending) -> Waiting:
-        return Waiting(pending, self.rights.may_answer(pending.id, "approved"), self.has_approved(pending))
-
-    def has_approved(self, pending: Pending) -> bool:
-        def look(state: State) -> bool:
-            question = state.question(pending.agent, bytes.fromhex(pending.id), self.backend.now())
-            return question is not None and self.signer.key_id in question.approvers
-
-        return bool(pending.approvals) and self.backend.inspect(pending.agent, look)
-
     def done(self, entry: LogEntry) -> Done:
         if not isinstance(entry.record, Approval | Reanchor):
             return Done(entry)
-        row = self.backend.find(answered_id(entry.record).hex())
-        pending = describe_pending(self.backend, row) or describe_pending(self.backend, row, approved=True)
-        return Done(entry, LogEntry(row.stored), self.waiting(pending) if pending else None)
+        return Done(entry, self.source.find(answered_id(entry.record).hex()))
 
     def notice(self, record_id: str, *, again: bool) -> Done | None:
         """It is read from the log, so an address cannot make a page say that something was signed."""
@@ -112,7 +96,11 @@ class Session:
         entry = self.source.find(record_id)
         if entry.stamp.verdict == "deny" or not isinstance(entry.record, Approval | Reanchor | Revocation):
             raise PlanchainError(f"{entry.id[:12]} is no answer, grant or stop")
-        return self.done(entry)._replace(again=again)
+        done = self.done(entry)._replace(again=again)
+        if done.about is None:
+            return done
+        row = self.backend.find(done.about.id)
+        return done._replace(open=self.questions.read(row) or self.questions.unused(row))
 
     def is_viewers(self, entry: LogEntry) -> bool:
         return entry.signed.signer == self.signer.key_id and entry.stamp.verdict != "deny"

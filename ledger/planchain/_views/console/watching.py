@@ -14,14 +14,14 @@ from .site import Site, fields, typed
 def add_routes(routes: APIRouter, site: Site, session: Session) -> None:
     @routes.get("/")
     def runs() -> Response:
-        inbox = session.inbox()
+        inbox = session.questions.inbox()
         with session.runs() as stories:
             return site.page("runs", inbox=inbox, stories=stories, now=session.source.now())
 
     @routes.get("/run")
     def run(id: str, done: str = "", again: bool = False) -> Response:
         name = id.strip().partition("/")[0]
-        shown = {"inbox": session.inbox(name), "done": session.notice(done, again=again)}
+        shown = {"inbox": session.questions.glance(name, read_run=True), "done": session.notice(done, again=again)}
         with session.story(name) as story:
             stoppable = {agent: goal for agent, goal in _working(story, name).items() if session.rights.may_stop(agent)}
             return site.page("run", story=story, stoppable=stoppable, now=session.source.now(), **shown)
@@ -34,7 +34,7 @@ def add_routes(routes: APIRouter, site: Site, session: Session) -> None:
         with session.story(id.partition("/")[0]) as story:
             if not (stopping := _working(story, id)):
                 raise Refused("revoked", f"{id} has already ended.")
-            return site.page("stop", agent=id, first=first.hex(), run=story.run, stopping=stopping)
+            return site.page("stop", agent=id, first=first.hex(), story=story, stopping=stopping)
 
     @routes.post("/stop")
     def stop(request: Request) -> Response:
@@ -52,5 +52,7 @@ def add_routes(routes: APIRouter, site: Site, session: Session) -> None:
 
 def _working(story: Story, top: str) -> dict[str, str]:
     """The goals of an agent and of all that it has delegated, without those that have ended."""
+    if story.status(story.last_time) == "revoked":  # perhaps with the plan that it was started from
+        return {}
     lineages = (story.fold.state.lineage(agent) for agent in story.agents if f"{agent}/".startswith(f"{top}/"))
     return {lineage.agent.id: lineage.head.scope.goal for lineage in lineages if not lineage.agent.ended}
