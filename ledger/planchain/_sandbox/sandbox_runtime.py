@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ from .levels import Level
 from .mounts import Mounts
 
 _WILDCARD = re.compile(r"[*?\[\]]")
-SYSTEM_PATH = "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+_SYSTEM_PATH = "/usr/local/bin:/opt/homebrew/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 
 def settings(mounts: Mounts, proxy_port: int) -> dict[str, Any]:
@@ -34,6 +35,8 @@ def settings(mounts: Mounts, proxy_port: int) -> dict[str, Any]:
             lists["denyRead" if mount.level == Level.HIDDEN else "allowRead"].append(path)
         if (mount.level == Level.WRITE) != (outer == Level.WRITE):
             lists["allowWrite" if mount.level == Level.WRITE else "denyWrite"].append(path)
+    if sys.platform == "linux":  # there a command reaches the proxy through a socket
+        lists["allowRead"].append("/tmp/claude-http-*.sock")
     # Its own proxy is left with nothing to allow. Listening would let a command reach every port of this machine.
     network = {"allowedDomains": [], "deniedDomains": [], "httpProxyPort": proxy_port, "allowLocalBinding": False}
     return {"filesystem": lists, "network": network}
@@ -66,18 +69,16 @@ class SandboxRuntime:
         mounts.setdefault(str(Path(self._program).resolve().parents[1]), mounts["/usr"])  # its helpers run inside
         with tempfile.NamedTemporaryFile("w", dir=self._scratch, suffix=".json", delete=False) as file:
             json.dump(settings(mounts, proxy_port), file)
-        # The command's PATH and the like must not choose what runs outside, so they are set only inside.
-        own = {name: value for name, value in launch.environment.items() if "PROXY" not in name.upper()}
-        line = shlex.join(["/usr/bin/env", *(f"{name}={value}" for name, value in own.items()), *launch.command])
-        outside = {"PATH": f"{os.path.dirname(self._program)}:{SYSTEM_PATH}", "HOME": own.get("HOME", "/")}
+        # The command's variables must not choose what runs outside, so they are set only inside.
+        own = [f"{name}={value}" for name, value in launch.environment.items() if "PROXY" not in name.upper()]
+        line = f"cd {shlex.quote(launch.directory)} && exec {shlex.join(['/usr/bin/env', *own, *launch.command])}"
+        outside = {
+            "PATH": f"{os.path.dirname(self._program)}:{_SYSTEM_PATH}",
+            "HOME": launch.environment.get("HOME", "/"),
+            "PLANCHAIN_LINE": f"unset PLANCHAIN_LINE NO_PROXY no_proxy; {line}",
+        }
         process = subprocess.Popen(
-            [
-                self._program,
-                "--settings",
-                file.name,
-                "-c",
-                f"unset NO_PROXY no_proxy; cd {shlex.quote(launch.directory)} && exec {line}",
-            ],
+            [self._program, "--settings", file.name, "-c", 'eval "$PLANCHAIN_LINE"'],
             stdin=launch.files[0],
             stdout=launch.files[1],
             stderr=launch.files[2],
