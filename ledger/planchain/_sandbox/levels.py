@@ -62,7 +62,7 @@ class Levels:
         levels, inside = {}, f"{self._workspace}/"
         for path, kind in kinds.items():
             name = new_name(path) if kind == "folder" else path
-            is_ordinary = "/.git" not in path and (path.startswith(inside) or not self._is_provided(path))
+            is_ordinary = "/.git/" not in f"{path}/" and (path.startswith(inside) or not self._is_provided(path))
             key = (kind, reads[name], writes[name], writes[path], path in new) if is_ordinary else path
             if key not in known:
                 known[key] = self.of(path, kind, is_new=path in new)

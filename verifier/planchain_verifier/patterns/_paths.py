@@ -57,6 +57,7 @@ class PathGlob:
         self._layouts = [_absolute(glob, segments, workspace) for segments in split_glob(glob, "/")]
         self.pattern = either([from_segments(segments) for segments in self._layouts])
         self.matches = matcher(self.pattern)
+        self.marks = lru_cache(maxsize=32)(self._marks)
 
     def strict(self, effect: PathEffect) -> bool:
         return any(self.matches(name_of(place.path)) for place in granted_places(effect))
@@ -82,13 +83,13 @@ class PathGlob:
                 routes.append(Route(_tests(segments[:end]), () if rest == [(STAR,)] else _tests(rest)))
         return routes
 
-    def marks(self, folder: str) -> list[str]:
+    def _marks(self, folder: str) -> list[str]:
         """Lower-case texts. It treats alike all ASCII names beneath the folder that hold none of them."""
         if self._holds_all(folder):
             return []
         forms, inside = [form(folder) for form in self.forms], folder.lower() + "/"
         marks = []
-        for spelling in spellings(self.loose_pattern, _MOST_SPELLINGS) or [(STAR,)]:
+        for spelling in self._loose_spellings:
             start = head(spelling).lower() + "/" * (spelling[1:2] == (SEGMENTS,) and bool(head(spelling)))
             may_match = start.startswith(inside) or (literal(spelling) is None and inside.startswith(start))
             if may_match or not (head(spelling) + folder).isascii():
@@ -97,6 +98,10 @@ class PathGlob:
                 in_name = (piece for piece in needed if not any(piece in form for form in forms))
                 marks.append(max(in_name, key=len, default=""))
         return marks
+
+    @cached_property
+    def _loose_spellings(self) -> list[Pattern]:
+        return spellings(self.loose_pattern, _MOST_SPELLINGS) or [(STAR,)]
 
     @cached_property
     def _holds_all(self) -> Matcher:

@@ -13,7 +13,7 @@ from ..patterns._paths import Route
 from ._decide import effect_objections
 from ._lineage import CompiledStep, Lineage
 from ._places import twinned
-from ._samples import alike
+from ._samples import alike_paths
 from ._state import State
 from ._steps import next_use_objection
 from ._verdicts import Finding
@@ -71,8 +71,7 @@ class Access:
 
     def alike(self, use: Use, paths: Sequence[str]) -> list[list[str]]:
         """Groups of paths of which each gets the same answer."""
-        groups = alike(self.lineage, [PathEffect(kind=use, path="/")], [path[1:] for path in paths], self.worktrees)
-        return [[f"/{name}" for name in group] for group in groups]
+        return list(alike_paths(self.lineage, use, paths, self.worktrees))
 
     def patterns(self) -> Iterator[Pattern]:
         """Every path pattern that has a say. Answers differ only where one of these leads."""

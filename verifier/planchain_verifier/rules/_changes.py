@@ -10,7 +10,7 @@ from planchain_schemas.stamps import Charge
 from ._attempt import Attempt
 from ._decide import effect_objections, strictest
 from ._lineage import SHELL_TOOL, Lineage
-from ._samples import alike
+from ._samples import alike_paths
 from ._state import State
 from ._steps import Elsewhere, charge_steps
 from ._tasks import task_objections, tasks_left
@@ -25,15 +25,12 @@ class Changed(NamedTuple):
 def judge_changes(
     state: State, lineage: Lineage, paths: Sequence[str], worktrees: Sequence[Worktree], clock: int
 ) -> Changed:
-    root = PathEffect(kind="write", path="/")
-    grouped = alike(lineage, [root], [path[1:] for path in dict.fromkeys(paths)], worktrees)
-    groups = [[f"/{name}" for name in group] for group in grouped]
     every = _writing(paths, worktrees) if lineage.steps else _writing((), ())
     charges, of_steps, _ = charge_steps(state, lineage, every, Elsewhere((), ()), clock, might_be_any=False)
     # An audit of one run cannot see a shared count, so only later calls meet it.
     of_steps = [finding for finding in of_steps if finding.step and not finding.step.step.shared]
     strays: dict[str, Finding] = {}
-    for group in groups:
+    for group in alike_paths(lineage, "write", paths, worktrees):
         first = _writing(group[:1], worktrees)
         (write,) = first.effects(lineage)
         findings = [*effect_objections(lineage, write, needs_grant=True)]

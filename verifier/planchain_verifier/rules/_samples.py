@@ -5,6 +5,7 @@ for them all. Most names are grouped without being matched: they lack every text
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from planchain_schemas.details import Worktree
 from planchain_schemas.effects import PathEffect
@@ -32,6 +33,18 @@ def alike(
         least = group.index(min(group))
         group[0], group[least] = group[least], group[0]
     return sorted(groups.values())
+
+
+def alike_paths(
+    lineage: Lineage, kind: Literal["read", "write"], paths: Sequence[str], worktrees: Sequence[Worktree]
+) -> Iterator[list[str]]:
+    """The same for absolute paths. Few patterns leave a mark on a name that starts at the workspace."""
+    inside = lineage.root.workspace.rstrip("/") + "/"
+    own, others = [path for path in paths if path.startswith(inside)], [it for it in paths if not it.startswith(inside)]
+    for start, listed in ((inside, own), ("/", others)):
+        names = [path[len(start) :] for path in listed]
+        for group in alike(lineage, [PathEffect(kind=kind, path=start[:-1] or "/")], names, worktrees) if names else ():
+            yield [start + name for name in group]
 
 
 def _plain_groups(
