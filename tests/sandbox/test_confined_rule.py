@@ -9,7 +9,17 @@ from planchain import Ledger, PlanError, Refused
 from planchain._authoring.lint import lint_plan
 from support.effects import make_files
 
-PLAIN = ["git {fetch,pull,status}", "kubectl get", "gh pr view", "cd", "head", "python3", "./tool.sh", "cp", "export"]
+PLAIN = [
+    "git {fetch,pull,status,reset}",
+    "kubectl get",
+    "gh pr view",
+    "cd",
+    "head",
+    "python3",
+    "./tool.sh",
+    "cp",
+    "export",
+]
 PLAN = {
     "goal": "Work",
     "tools": {"bash": {"shell": "command"}},
@@ -151,6 +161,13 @@ def test_a_child_cannot_take_a_command_out_of_the_sandbox(start):
 def test_a_misplaced_confined_is_an_error(start, changes):
     with pytest.raises(PlanError):
         start(**changes)
+
+
+def test_a_grant_for_a_confined_line_keeps_it_confined(tmp_path, work):
+    with Ledger(tmp_path / "ledger") as ledger:
+        run = ledger.start(PLAN | {"allow": {"shell": {"confined": "pytest"}}, "otherwise": "ask"}, workspace=work)
+        ledger.grant(run.authorize("bash", {"command": "tflint"}, can_confine=True).id)
+        assert judged(run, "tflint") == ("ok", "confined")
 
 
 def test_lint_warns_only_of_the_interpreter_that_cannot_run_outside(work):

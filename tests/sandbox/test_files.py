@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from planchain import ApprovalNeeded, PlanchainError
+from planchain import ApprovalNeeded, PlanchainError, Refused
 from support.effects import make_files
 from support.sandbox import PLAN, PYTHON, SECRET, needs, python
 
@@ -95,8 +95,9 @@ def test_a_secret_that_appears_between_commands_is_hidden(confined, project):
 def test_git_takes_no_hook_and_no_setting(confined, project):
     run, before = confined(), (project / ".git/config").read_text()
     blocked(run, python("open('.git/hooks/pre-commit', 'w')"), "hooks and settings")
-    blocked(run, "git config core.fsmonitor true", "hooks and settings")
-    blocked(run, "echo '[alias]' >> .git/config")
+    blocked(run, "G=git; $G config core.fsmonitor true", "hooks and settings")
+    blocked(run, "F=.git/config; echo '[alias]' >> $F")
+    assert run.check("edit", {"path": ".git/hooks/pre-push"}).code == "denied"
     assert (project / ".git/config").read_text() == before
     assert not (project / ".git/hooks/pre-commit").exists()
 
@@ -112,6 +113,31 @@ def test_what_no_mount_can_stop_is_moved_away(confined, project):
     confined().shell("sh b.sh")
     assert (project / "one/.git/config").exists()
     assert not (project / "two/.git/config").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "planted"),
+    [
+        ("mkdir -p a/.claude; touch a/.claude/settings.json; chmod 111 a", "a/.claude/settings.json"),
+        ("git init -q --bare a; git -C a config core.pager less", "a/HEAD"),
+        ("git init -q a; printf true > a/.git/hooks/post-commit", "a/.git/hooks/post-commit"),
+        ("mkdir a; echo 'gitdir: ../src' > a/.git", "a/.git"),
+    ],
+)
+def test_nothing_is_planted_for_the_users_own_tools(confined, project, script, planted):
+    make_files(project, {"plant.sh": script})
+    assert "so it was moved to" in confined().shell("sh plant.sh").stderr
+    assert not os.path.lexists(project / planted)
+
+
+def test_an_approved_setting_of_git_is_changed(confined, sandboxes, project):
+    run = confined(ask={"write": "**/.git/**"})
+    assert run.shell("git commit -q --allow-empty -m Second").returncode == 0
+    with pytest.raises(ApprovalNeeded) as asked:
+        run.shell("git config core.pager cat")
+    sandboxes.approve(asked.value.decision.id)
+    assert run.shell("git config core.pager cat").stderr == ""
+    assert "pager = cat" in (project / ".git/config").read_text()
 
 
 def test_hook_settings_can_be_neither_changed_nor_made(confined, project):
@@ -209,6 +235,8 @@ def test_credentials_stay_out_of_the_environment_unless_the_plan_names_them(conf
     run = confined(allow={"read": "**", "shell": [{"confined": "*"}, {"confined": "env", "env": "NPM_TOKEN"}]})
     assert [line for line in run.shell("env").stdout.split() if SECRET in line] == [f"NPM_TOKEN={SECRET}"]
     assert SECRET not in run.shell("env | cat").stdout
+    with pytest.raises(Refused, match="NPM_TOKEN"):
+        run.delegate("wider", {"allow": {"shell": {"confined": "*", "env": "NPM_TOKEN"}}})
     assert SECRET not in run.delegate("child", {"allow": {"shell": {"confined": "*"}}}).shell("env").stdout
     assert confined().shell("printenv NPM_TOKEN").stdout == f"{SECRET}\n"  # a plain rule, so it runs outside
 

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from planchain_schemas.scope import PathRule, Rule, ShellRule
+from planchain_schemas.effects import PathEffect
+from planchain_schemas.scope import PathRule, Rule, Scope, ShellRule
+from planchain_verifier.kinds import RuleSet
 from planchain_verifier.patterns import escape_glob
 
 # All but those that only print. A test holds every command and option of the CLI against these.
@@ -44,6 +46,17 @@ def protected_rules(
     rules += (_path("write", item) if isinstance(item, str) else item for item in listed)
     rules += (ShellRule(kind="shell", words=("planchain", *words)) for words in _CHANGING_USES)
     return tuple(rules)
+
+
+def git_settings(scope: Scope, workspace: Path) -> Iterator[str]:
+    """The sandbox keeps these from commands. Unless the plan itself restricts them, no other tool may write them."""
+    top = next((folder for folder in (workspace, *workspace.parents) if (folder / ".git").is_dir()), None)
+    if top is None or not scope.confines:
+        return
+    restricted = RuleSet([rule for rule in (*scope.deny, *scope.ask) if rule.kind == "write"], str(workspace))
+    for glob, example in (("config", "config"), ("hooks/**", "hooks/pre-commit")):
+        if not restricted.loose(PathEffect(kind="write", path=f"{top}/.git/{example}")):
+            yield f"{escape_glob(str(top))}/.git/{glob}"
 
 
 def file_globs(path: str | Path) -> list[str]:

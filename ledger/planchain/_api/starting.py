@@ -20,7 +20,7 @@ from planchain_schemas.scope import Scope
 from planchain_verifier.log import Trust
 from planchain_verifier.rules import Lineage
 
-from .protected import protected_rules
+from .protected import git_settings, protected_rules
 
 _RUN_LIFETIME = 86_400_000
 
@@ -56,7 +56,7 @@ def root_fields(root: RootPlan, workspace: str | os.PathLike[str] | None, ledger
         "workspace": str(folder),
         "home": str(Path.home()),
         "contracts": root.contracts or None,
-        "protected": protected_rules(ledger, folder, root.path, root.protected),
+        "protected": protected_rules(ledger, folder, root.path, (*root.protected, *git_settings(root.scope, folder))),
         "approvers": root.approvers,
         "quorum": root.quorum,
         "names": root.names,

@@ -104,7 +104,8 @@ def covering_rules(lineage: Lineage, attempt: Attempt, similar: bool, widen: Map
         and not effect.possible
         and (getattr(effect, "beneath", None) or lineage.not_allowing(effect))
     ]
-    yield from effect_rules(missing, root.workspace, root.home, "similar" if similar else "exact")
+    for rule in effect_rules(missing, root.workspace, root.home, "similar" if similar else "exact"):
+        yield rule.model_copy(update={"confined": True}) if rule.kind == "shell" and attempt.confined else rule
 
 
 def _call_rule(lineage: Lineage, call: CallEffect, similar: bool, widen: Mapping[str, Any]) -> CallRule:

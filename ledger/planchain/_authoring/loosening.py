@@ -60,6 +60,8 @@ _FEW_SPELLINGS = 256
 def loosenings(old: RootPlan, new: RootPlan, workspace: str) -> Iterator[Change]:
     before, after = old.scope, new.scope
     yield from _grants(before, after, workspace)
+    if before.confines and not after.confines and any(rule.kind == "shell" for rule in after.allow):
+        yield _widens("allow.shell", "with no `confined` rule, a flag or a file may choose what runs outside")
     yield from _lifted("deny", before.deny, [after.deny], workspace)
     yield from _lifted("ask", before.ask, [after.ask, after.deny], workspace)
     yield from _steps(before.steps or {}, after.steps or {}, workspace)
@@ -141,7 +143,11 @@ def _starts_with_one_of(rule: ShellRule, others: Sequence[Rule]) -> bool:
     def spelled(words: Sequence[str]) -> list[Sequence[object]]:
         return [spellings(parse_glob(word), _FEW_SPELLINGS) or [word] for word in words]
 
-    starts = [spelled(other.words) for other in others if isinstance(other, ShellRule) and other.exact <= rule.exact]
+    starts = [
+        spelled(other.words)
+        for other in others
+        if isinstance(other, ShellRule) and other.exact <= rule.exact and other.confined >= rule.confined
+    ]
     for count, command in enumerate(product(*spelled(rule.words))):
         fitting = (start for start in starts if len(start) <= len(command))
         if count > _FEW_SPELLINGS or not any(all(map(lambda some, word: word in some, it, command)) for it in fitting):

@@ -25,8 +25,8 @@ def git_extras(folder: str, workspace: str) -> Iterator[str]:
     if own is None or not f"{folder}/".startswith(f"{own}/"):
         return
     own_files, repository = git_folder(own), repository_of(own)
-    if own_files is None or repository is None or not file_mode(f"{own_files}/HEAD"):
-        yield "a repository that is not whole"
+    if own_files is None or repository is None or not file_mode(f"{own_files}/HEAD") or file_mode(f"{own}/HEAD"):
+        yield "a repository that may not be the workspace's own"
         return
     if stat.S_ISDIR(file_mode(f"{own}/.git")) and repository != own_files:
         yield ".git/commondir"

@@ -12,7 +12,7 @@ from pathlib import Path
 from planchain._errors import PlanchainError
 
 from .availability import NAMESPACES
-from .engine import Launch, Network
+from .engine import DiskChanged, Launch, Network
 from .levels import Level
 from .mounts import Mounts
 
@@ -106,7 +106,13 @@ class Bubblewrap:
         with open(os.memfd_create("order"), "w+") as file:
             json.dump({**order, "options": list(options(mounts, launch))}, file)
             file.seek(0)
-            return _Process(self._ask("start", [file.fileno(), *launch.files]))
+            channel = self._ask("start", [file.fileno(), *launch.files])
+        try:
+            _checked(channel.recv(4096), DiskChanged)
+        except BaseException:
+            channel.close()
+            raise
+        return _Process(channel)
 
     def is_busy(self) -> bool:
         with self._ask("processes") as channel:
@@ -143,7 +149,7 @@ class Bubblewrap:
         return socket.socket(fileno=self._descriptor(str(int(family))))
 
 
-def _checked(reply: bytes) -> bytes:
+def _checked(reply: bytes, error: type[PlanchainError] = PlanchainError) -> bytes:
     if reply[:1] in (b"", b"!"):
-        raise PlanchainError(f"the sandbox did not start: {reply[1:].decode() or 'its first process has ended'}")
+        raise error(f"the sandbox did not start: {reply[1:].decode() or 'its first process has ended'}")
     return reply

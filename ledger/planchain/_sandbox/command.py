@@ -22,6 +22,7 @@ from .availability import bash
 from .blocked import Complaints, explain_blocked
 from .comparison import changed_files, set_aside, to_report
 from .engine import Launch, Process
+from .git import is_in_bare
 from .ignored import Ignored, read_rules
 from .levels import Levels
 from .listing import Changes
@@ -58,7 +59,7 @@ class Command:
         directory: str,
         state: Path,
     ) -> None:
-        self._agent, self._levels, self._mounts, self._ignored = agent, levels, mounts, ignored
+        self._agent, self._levels, self.mounts, self._ignored = agent, levels, mounts, ignored
         self._named, self._directory = [effect for effect in named if effect.kind == "write"], directory
         self._last_directory = state / secrets.token_hex(8)
         self._relays: list[tuple[Relay, Complaints]] = []
@@ -99,14 +100,14 @@ class Command:
         with suppress(OSError):
             self._last_directory.unlink()
         directory = directory if os.path.isabs(directory) and "\0" not in directory else self._directory
-        paths = [*earlier, *(path for path in changed_files(self.changes, self._mounts) if not self._was_judged(path))]
+        paths = [*earlier, *(path for path in changed_files(self.changes, self.mounts) if not self._was_judged(path))]
         try:
             moved = dict(set_aside(paths, self._levels, aside))
             changed = to_report(sorted(set(paths)), self._levels, self._ignored, scratch) if paths else []
         finally:
             self._ignored.close()
         lines = [line for _, complaints in self._relays for line in complaints.lines]
-        blocked = explain_blocked(lines, self._levels, self._mounts, [self._directory, directory], failed=status != 0)
+        blocked = explain_blocked(lines, self._levels, self.mounts, [self._directory, directory], failed=status != 0)
         refusals = [*self.refusals.values()][:_SHOWN]
         blocked += (_of_connection(refusal) for refusal in refusals)
         notes = [*moved.values(), *self._strays(changed, backend)]
@@ -114,12 +115,16 @@ class Command:
 
     def forbidden(self, changes: Changes) -> list[str]:
         """For changes made while other calls ran too: new files that no call may make, and that this one could."""
-        new = [path for path in changed_files(changes, self._mounts) if changes[path][0] is None]
+        new = [path for path in changed_files(changes, self.mounts) if changes[path][0] is None]
         levels = self._levels
-        return [it for it in new if levels.is_setting(it) or levels.access.objection("write", it, needs_grant=False)]
+        return [
+            it
+            for it in new
+            if levels.is_setting(it) or is_in_bare(it) or levels.access.objection("write", it, needs_grant=False)
+        ]
 
     def is_like(self, other: "Command") -> bool:
-        return self._mounts == other._mounts
+        return self.mounts == other.mounts
 
     def _relayed(self, target: int) -> int:
         """A terminal is passed on as it is, so that programs treat it as one."""
@@ -133,7 +138,9 @@ class Command:
         """The line's own writes have been counted, and with a folder that a person approved, those beneath it."""
         for effect in self._named:
             if effect.path in upwards(path) and (levels := self._levels.named(effect)):
-                if not levels.access.objection("write", path):
+                if path == effect.path or not (
+                    levels.access.objection("write", path) or levels.access.is_restricted(path)
+                ):
                     return True
             elif effect.path == path and not self._levels.is_setting(path):
                 return True

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from planchain._effects.worktrees import upwards
@@ -31,6 +32,19 @@ def changed_files(changes: Changes, mounts: Mounts) -> list[str]:
     return sorted(path for path in files if mounts.around(path)[1].level == Level.WRITE)
 
 
+def reopen(changes: Changes, of_commands: Sequence[Mounts]) -> bool:
+    """A command could hide what it made by closing the folder to its own user, so such a folder is opened again."""
+    opened = False
+    for path in (path for path, (_, now) in changes.items() if now and now.kind == "unlisted"):
+        if any(mounts.around(path)[1].level == Level.WRITE for mounts in of_commands):
+            folder = path if os.access(os.path.dirname(path), os.X_OK) else os.path.dirname(path)
+            with suppress(OSError):
+                if os.path.realpath(folder) == folder and (mode := os.stat(folder).st_mode) & 0o500 != 0o500:
+                    os.chmod(folder, mode | 0o500)
+                    opened = True
+    return opened
+
+
 def to_report(paths: Sequence[str], levels: Levels, ignored: Ignored, scratch: Path) -> list[str]:
     """Without git's own files and what it ignored, unless a rule restricts them."""
     paths = [path for path in paths if not levels.is_in_git(path)]
@@ -56,7 +70,7 @@ def set_aside(paths: Iterable[str], levels: Levels, folder: Path) -> Iterator[tu
         for path in group
     }
     for path in present:
-        if path in protected or (levels.is_setting(path) and could_run(path, git_folders)):
+        if path in protected or (os.path.lexists(path) and could_run(path, git_folders)):
             folder.mkdir(parents=True, exist_ok=True)
             place = folder / f"{secrets.token_hex(4)}-{os.path.basename(path)}"
             if os.path.realpath(parent := os.path.dirname(path)) == parent:

@@ -4,7 +4,13 @@ import socket
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from planchain._errors import PlanchainError
+
 from .mounts import Mounts
+
+
+class DiskChanged(PlanchainError):
+    """A path went away, or became a symlink, between being looked at and being mounted. Nothing was run."""
 
 
 class Launch(NamedTuple):

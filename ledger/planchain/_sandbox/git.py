@@ -57,10 +57,21 @@ def is_setting(path: str, git_folders: Iterable[str] = ()) -> bool:
     return any(map(_SETTING.search, inside))
 
 
+def is_in_bare(path: str) -> bool:
+    """Whether it helps to make its folder a repository of its own, which git would take up with no `.git`."""
+    folder, name = os.path.split(path)
+    if name not in ("HEAD", "config", "commondir") or "/.git/" in path or not os.path.lexists(f"{folder}/HEAD"):
+        return False
+    return any(os.path.lexists(f"{folder}/{other}") for other in ("objects", "commondir"))
+
+
 def could_run(path: str, git_folders: Iterable[str]) -> bool:
     """Whether a new file of git's could make it start a program, as those of `git init` and `git clone` cannot."""
-    if not is_setting(path, git_folders) or path.endswith((".sample", "/info/exclude")):
+    if not (is_setting(path, git_folders) or is_in_bare(path)) or path.endswith((".sample", "/info/exclude")):
         return False
+    if path.endswith("/HEAD"):
+        beside = (f"{os.path.dirname(path)}/{name}" for name in ("config", "commondir"))
+        return any(os.path.lexists(other) and could_run(other, git_folders) for other in beside)
     if os.path.islink(path):
         return True
     if path.endswith("/.git"):

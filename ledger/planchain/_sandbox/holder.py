@@ -88,6 +88,8 @@ class Holder:
         finally:
             for number in opened:
                 os.close(number)
+        with suppress(OSError):
+            channel.send(b"0")
         self._channels[process], self._groups[channel] = channel, json.loads(text)["child-pid"] if text else process
 
     def _signal(self, channel: socket.socket) -> None:

@@ -89,7 +89,9 @@ class Levels:
         return Level.WRITE if writes else Level.READ
 
     def _is_provided(self, path: str) -> bool:
-        return not is_within(path, self._workspace) and not self._provided.isdisjoint(upwards(path))
+        """A workspace or a home folder may lie in a system folder, and is none."""
+        above = upwards(path, below=self.access.lineage.root.home or "")
+        return not is_within(path, self._workspace) and not self._provided.isdisjoint(above)
 
     def _of_git(self, path: str) -> Level:
         if self.access.objection("read", path, needs_grant=False):

@@ -23,6 +23,7 @@ class Placeholders:
         while path not in self.folders and os.path.realpath(path) == path:
             with suppress(FileExistsError):
                 os.mkdir(path, _MODE)
+                os.chmod(path, _MODE)  # not every system's `mkdir` sets that bit
             with suppress(FileNotFoundError):
                 if not stat.S_ISDIR(mode := os.lstat(path).st_mode) or mode & (stat.S_ISVTX | 0o002) != stat.S_ISVTX:
                     return

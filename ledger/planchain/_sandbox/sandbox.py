@@ -23,9 +23,9 @@ from planchain_verifier.rules import Access, Lineage, State, named_variables, st
 from . import availability
 from .bubblewrap import Bubblewrap
 from .command import Command, Report
-from .comparison import add_changes, set_aside
+from .comparison import add_changes, reopen, set_aside
 from .connections import Asker, Connections
-from .engine import Engine, Launch
+from .engine import DiskChanged, Engine, Launch
 from .environment import through_proxy, without_credentials
 from .git import git_environment, repository_around, user_settings
 from .ignored import Ignored, read_rules
@@ -38,6 +38,7 @@ from .sandbox_runtime import SandboxRuntime
 from .streams import Listeners
 from .view import View
 
+_RETRIES = 3
 _POLL_SECONDS = 0.2
 _POLLS_FOR_A_CHECK = 10  # of whether the run has ended
 
@@ -121,12 +122,13 @@ class Sandbox:
             raise PlanchainError("a folder cannot be the input or output of a confined command")
         with self._lock:
             try:
-                command = self._start(line)
+                for _ in range(_RETRIES):
+                    with suppress(DiskChanged):
+                        return self._start(line)
+                return self._start(line)
             except BaseException:
                 self._tidy()
                 raise
-            self._commands.append(command)
-            return command
 
     def finish(self, command: Command, is_watched: Callable[[], bool] = lambda: True) -> Report:
         """Wait for a command. Unless it `is_watched` to its end, other calls have been changing files beside it."""
@@ -206,10 +208,13 @@ class Sandbox:
         command = Command(self._run.id, view.levels, mounts, named, ignored, directory, self._state)
         launch = Launch([], directory, environment, line.files, line.umask)
         command.start(line.text, launch, lambda launch: self._engine.start(mounts, launch, self._proxy_port))
+        self._commands.append(command)
         return command
 
     def _refresh(self) -> None:
-        changes = self._view.refresh(by_command=bool(self._commands))
+        changes = latest = self._view.refresh(by_command=bool(self._commands))
+        while reopen(latest, [command.mounts for command in (*self._commands, *self._ended)]):
+            add_changes(changes, latest := self._view.refresh(by_command=bool(self._commands)))
         for command in self._commands:
             add_changes(command.changes, changes)
         if not self._commands:

@@ -99,7 +99,15 @@ class View:
         """`named` are the files of the judged line, and `sockets` are where programs outside are listening."""
         wanted, links = dict(self._exceptions), set(self._links)
         roots = (folder for it in self.levels.repositories for folder in it.folders)
-        for path in {"/", *self._paths, *self._provided, *roots, *self._listings, *(it.path for it in named)}:
+        for path in {
+            "/",
+            self._home,
+            *self._paths,
+            *self._provided,
+            *roots,
+            *self._listings,
+            *(it.path for it in named),
+        }:
             if (kind := _real_kind(path)) == "link":
                 links.add(path)
             elif kind and (kind == "folder" or path not in self._made):

@@ -54,6 +54,11 @@ class Shell(Kind[ShellRule, ShellEffect]):
         if len(self._plain) < len(self._patterns) and not any(rules._any_line for rules in within):
             confined = [glob for glob, rule in self._patterns if rule.confined]
             yield from self._escaping(confined, [glob for it in within for glob, _ in it._patterns], comparison)
+        for name in sorted({name for _, rule in self._patterns for name in rule.env}):
+            ours, theirs = (_given(name, lists) for lists in ([self], within))
+            if not any(rule.admits_any_line for _, rule in theirs):
+                escaping = self._escaping([glob for glob, _ in ours], [glob for glob, _ in theirs], comparison)
+                yield from ({**example, "env": name} for example in escaping)
 
     def _escaping(
         self, globs: list[CommandGlob], outers: list[CommandGlob], comparison: Comparison
@@ -70,7 +75,8 @@ class Shell(Kind[ShellRule, ShellEffect]):
     @staticmethod
     def describe_rule(rule: ShellRule, limit: int) -> str:
         words = (shlex.quote(word) if " " in word or not word else word for word in rule.words)
-        return " ".join(words) + " (exactly)" * rule.exact + " (confined)" * rule.confined
+        confined = f" (confined{', with ' * bool(rule.env)}{' '.join(rule.env)})" * rule.confined
+        return " ".join(words) + " (exactly)" * rule.exact + confined
 
     @staticmethod
     def describe_effect(effect: ShellEffect, workspace: str, limit: int) -> str:
@@ -82,6 +88,10 @@ def _describe_word(word: Word, limit: int) -> str:
     if not isinstance(word, str):
         return word.text
     return shlex.quote(word if len(word) <= limit else word[: limit - 1] + "…")
+
+
+def _given(variable: str, lists: Sequence[Shell]) -> list[tuple[CommandGlob, ShellRule]]:
+    return [(glob, rule) for rules in lists for glob, rule in rules._patterns if variable in rule.env]
 
 
 def _command_language(glob: CommandGlob) -> Atom:

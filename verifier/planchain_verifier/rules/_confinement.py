@@ -23,8 +23,15 @@ def placed(lineage: Lineage, effect: Effect, *, confined: bool) -> Effect:
 
 
 def runs_outside(lineage: Lineage, effects: tuple[Effect, ...]) -> bool:
-    """Whether every plan has a plain rule for every command. One under `ask` counts, as a person then decides."""
+    """Whether every plan has a plain rule for every command. One under `ask` counts, as a person then decides.
+
+    A `confined` rule under `ask` keeps whatever it asks about inside.
+    """
     commands = [placed(lineage, effect, confined=False) for effect in effects if effect.kind == "shell"]
+    for plan in lineage.asking:
+        kept = RuleSet([*_confined(plan.scope.ask)], plan.workspace, lineage.version)
+        if any(map(kept.loose, commands)):
+            return False
     return all(plan.allow.strict(it) or plan.ask.strict(it) for plan in lineage.plans for it in commands)
 
 
