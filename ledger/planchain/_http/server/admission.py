@@ -45,21 +45,24 @@ def buckets(rate: float) -> Callable[[Hashable], Bucket]:
 
 
 class Admission:
-    """Middleware that leaves the caller in `request.user`. A route then reads its body with `read_body`."""
-
-    def __init__(self, app: ASGIApp, service: Service, rate: float) -> None:
-        self._app, self._service = app, service
+    def __init__(self, service: Service, rate: float) -> None:
+        self._service = service
         self._callers, self._addresses = buckets(rate), buckets(PUBLIC_RATE)
         self._submitter: Callable[[bytes], list[Caller]] = functools.lru_cache(_CALLERS_KEPT)(lambda _: [])
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["path"] not in _PUBLIC:
-            scope["user"] = caller = await self._identify(scope)
-            scope["state"]["notes"].update(role=caller.role, caller=caller.name)
-            self._callers((caller.role, caller.name, caller.key if caller.role == "agent" else None)).take()
-        elif scope["type"] == "http" and scope["path"] not in _FREE:
-            self._addresses(scope["state"]["notes"]["address"]).take()
-        await self._app(scope, receive, send)
+    def before(self, app: ASGIApp) -> ASGIApp:
+        """Middleware that leaves the caller in `request.user`. A route then reads its body with `read_body`."""
+
+        async def admitting(scope: Scope, receive: Receive, send: Send) -> None:
+            if scope["type"] == "http" and scope["path"] not in _PUBLIC:
+                scope["user"] = caller = await self._identify(scope)
+                scope["state"]["notes"].update(role=caller.role, caller=caller.name)
+                self._callers((caller.role, caller.name, caller.key if caller.role == "agent" else None)).take()
+            elif scope["type"] == "http" and scope["path"] not in _FREE:
+                self._addresses(scope["state"]["notes"]["address"]).take()
+            await app(scope, receive, send)
+
+        return admitting
 
     async def _identify(self, scope: Scope) -> Caller:
         """Submitting reads nothing, and the writer checks each record's key again, so its pass is checked once."""

@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware import Middleware
 from fastapi.responses import PlainTextResponse, StreamingResponse
+from fastapi.routing import APIRoute
 from fastapi.telemetry import TelemetryConfig
 from prometheus_client import generate_latest
 from starlette.exceptions import HTTPException
@@ -74,22 +75,8 @@ class Binary(Response):
     media_type = "application/octet-stream"
 
 
-class _Shortcut:
-    """The innermost middleware. FastAPI's routing and parameters cost more than judging, and a record needs neither."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] != RECORDS or scope["method"] != "POST":
-            return await self._app(scope, receive, send)
-        route = scope["route"] = scope["app"].state.submit
-        response = await route.endpoint(Request(scope, receive))
-        await response(scope, receive, send)
-        return None
-
-
-def build_app(service: Service, rate: float) -> FastAPI:
+def build_app(service: Service, rate: float) -> ASGIApp:
+    admission = Admission(service, rate)
     app = FastAPI(
         title="Planchain",
         version=version("planchain"),
@@ -99,14 +86,34 @@ def build_app(service: Service, rate: float) -> FastAPI:
         responses=_PROBLEMS,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda _: service.running(),
-        middleware=[Middleware(Reporting, service), Middleware(Admission, service, rate), Middleware(_Shortcut)],
+        middleware=[Middleware(Reporting, service), Middleware(admission.before)],
         exception_handlers={RequestValidationError: problem, HTTPException: problem},
         telemetry=NO_TELEMETRY,
     )
     _add_private_routes(app, service)
     _add_public_routes(app, service)
     app.openapi()["components"]["securitySchemes"] = _SCHEMES
-    return app
+
+    # FastAPI's layers cost more than judging does, and a record needs none of them.
+    records = Reporting(admission.before(_alone(app, "submit")), service)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        is_record = scope["type"] == "http" and scope["path"] == RECORDS and scope["method"] == "POST"
+        await (records if is_record else app)(scope, receive, send)
+
+    return dispatch
+
+
+def _alone(app: FastAPI, name: str) -> ASGIApp:
+    """One route, whose only parameter is its request."""
+    (route,) = (route for route in app.routes if isinstance(route, APIRoute) and route.name == name)
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["route"] = route
+        response = await route.endpoint(Request(scope, receive))
+        await response(scope, receive, send)
+
+    return answer
 
 
 def _add_public_routes(app: FastAPI, service: Service) -> None:
@@ -145,8 +152,6 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
             submission, stamped = await service.submit(_caller(request, ("agent", "owner", "approver")), body)
         request.scope["state"]["notes"].update(kind=submission.signed.record.kind, id=stamped.id, code=stamped.code)
         return _json(stamped)
-
-    app.state.submit = app.routes[-1]
 
     @app.post("/v1/check", response_model=Previewed, openapi_extra=_private(Trial))
     async def check(
