@@ -101,7 +101,7 @@ def decisions(scratch, rounds):
         )
         store = ledger._backend.store
         pair = batches(lambda _: not store.changed(), 200), batches(cedar(4), 100)
-        compare("floor: only asking the store whether it has changed or moved / Cedar", *pair, rounds // 4)
+        compare("floor: only asking the store whether it has changed or moved / Cedar", *pair, 1 + rounds // 4)
         row = next(ledger._backend.rows(Query(newest_first=True)))
         floor = signed_and_stored(scratch / "floor", row, durable=False)
         for name, ours, theirs, target in (("4", run, peer, 0.6), ("16", deep, Tenuo(16), 0.3)):
@@ -109,7 +109,9 @@ def decisions(scratch, rounds):
             compare(
                 f"authorize, depth {name} / Tenuo warm, signing", batches(asking(ours), 25), against, rounds, target
             )
-            compare("floor: only its signature and transaction / the same", batches(floor, 25), against, rounds // 4)
+            compare(
+                "floor: only its signature and transaction / the same", batches(floor, 25), against, 1 + rounds // 4
+            )
         pair = (batches(allows, 2000, time.perf_counter) for allows in (asking(run), peer.warm))
         compare("authorize, depth 4, sustained: wall clock, WAL checkpoints included", *pair, max(3, rounds // 20))
 
