@@ -354,6 +354,27 @@ def test_a_question_says_which_part_of_a_command_asks_and_where_it_would_run(vis
     assert page.inner_text("dt:text-is('At issue') + dd").startswith("git reset")
 
 
+def test_a_run_reads_as_a_story_on_screen_and_on_paper(visit, ledger, tmp_path):
+    plan = {"goal": "Keep the site", "tools": {"Write": {"write": "path"}}, "allow": {"write": "**"}}
+    run = ledger.start(plan | {"deny": {"write": "prod/**"}, "task": {"covers": "any"}}, id="site", workspace=tmp_path)
+    run.hear("Mend the docs")
+    run.task({"goal": "Edit the pages", "allow": {"write": "docs/**"}})
+    for number in range(20):
+        run.authorize("Write", {"path": f"docs/{number}.md"})
+    strayed = run.authorize("Write", {"path": "src/app.py"})
+    run.authorize("Write", {"content": "x" * 900, "path": "prod/key"})
+    page = visit(ledger)
+    page.goto(f"entry?id={strayed.id}")
+    assert "This goes beyond that. Approving adds this file to the task." in page.inner_text(".facts")
+    page.goto("run?id=site")
+    story = page.inner_text(".long")
+    told = ("Mend the docs", "Edit the pages", "docs/0.md", "src/app.py", "write prod/key", "prod/**")
+    assert sorted(told, key=story.index) == list(told)
+    page.emulate_media(media="print")
+    assert page.locator(".long").evaluate("it => it.scrollHeight <= it.clientHeight")
+    assert not page.get_by_text("Stop this run").is_visible()
+
+
 def test_every_target_on_a_phone_is_big_enough_for_a_thumb(visit, run, ledger, plan, tmp_path):
     run.delegate("helper", {"goal": "Help"})
     ledger.start(plan, workspace=tmp_path).authorize("refund", BIG)
@@ -438,10 +459,15 @@ def test_a_server_that_returns_is_followed_again_and_a_revoked_token_is_named(vi
             away.clear()
             page.get_by_text("This page is out of date").wait_for(state="detached")
 
+            click(page, "needs approval")
             away.append(True)
-            assert page.reload().status == 503
+            click(page, "Approve once")
+            assert "may not have been logged" in page.inner_text("main")
+            click(page, "Look at it again")
+            assert page.inner_text("h1") == "The ledger cannot be used"
             away.clear()
-            page.get_by_text("needs approval").wait_for()
+            page.get_by_text("Approve this call?").wait_for()
+            page.goto("inbox")
 
             revoke_token(server.service.keeper, "approver")
             page.get_by_text("expired or revoked. Ask the server's operator for a new token").wait_for()

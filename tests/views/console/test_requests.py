@@ -10,6 +10,7 @@ from planchain._keys.folder import LocalKey
 from planchain._views.console.app import build_console
 from planchain._views.console.session import Session
 from planchain._views.console.shown import MAX_SHOWN
+from planchain._writer.stores import Query
 from support.servers import ThreadServer
 from support.stories import cli
 
@@ -146,8 +147,10 @@ def test_what_was_erased_leaves_the_pages_and_cannot_be_approved(visitor, run, l
     asked = run.authorize("refund", BIG, why="It arrived broken")
     form = visitor.form(f"entry?id={asked.id}") | {"answer": "approve"}
     assert "A-2" in visitor.client.get("run?id=support").text
+    run.authorize("refund", BIG)
+    retry = next(ledger._backend.rows(Query(newest_first=True))).id.hex()
     ledger.erase("support")
-    for path in ("inbox", "", "run?id=support", f"entry?id={asked.id}"):
+    for path in ("inbox", "", "run?id=support", f"entry?id={asked.id}", f"entry?id={retry}"):
         page = visitor.client.get(path)
         assert (page.status_code, "{order" in page.text, "It arrived broken" in page.text) == (200, False, False)
     assert visitor.post("answer", form).status_code == 409

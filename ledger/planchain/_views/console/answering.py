@@ -36,7 +36,7 @@ def add_routes(routes: APIRouter, site: Site, session: Session) -> None:
     @routes.get("/entry")
     def entry_page(id: str, run: str = "", done: str = "", again: bool = False) -> Response:
         entry = session.source.find(id)
-        asks = entry.stamp.verdict == "ask"
+        asks = entry.first_question or (entry.stamp.verdict == "ask" and not entry.lacks_detail)
         shown = {
             "done": session.notice(done, again=again),
             "inbox": session.questions.glance(run),

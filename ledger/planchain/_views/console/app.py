@@ -37,6 +37,7 @@ def build_console(session: Session, url: str) -> tuple[FastAPI, str]:
             title=title,
             message=f"{cause.rstrip('.')}. {advice}".strip(),
             about=getattr(request.state, "form", {}).get("id"),
+            unsure=isinstance(error, LedgerError),
             retries=request.method == "GET" and isinstance(error, LedgerError | Unauthorized),
         )
 

@@ -139,7 +139,8 @@ class Explanation:
             return [f"{ending(record)}, as the agent reported", *digest]
         if not isinstance(self.entry.record, Action):
             return []
-        return ["none reported" if (self.retry or self.entry).stamp.verdict == "allow" else "not allowed to run"]
+        verdict = (self.retry or self.entry).stamp.verdict
+        return [{"allow": "none reported", "ask": "has not run", "deny": "not allowed to run"}[verdict]]
 
 
 def explain(source: Source, entry: LogEntry) -> Explanation:
