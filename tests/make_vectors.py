@@ -12,12 +12,26 @@ import cbor2
 from planchain_schemas.effects import PathEffect, Reading, ShellEffect
 from planchain_schemas.envelope import seal, split
 from planchain_schemas.records import Close, Issued
-from planchain_schemas.scope import Argument, Budget, Contract, Grant, PathRule, ShellRule
+from planchain_schemas.scope import Argument, Budget, Contract, Grant, PathRule, ShellRule, Step
 from planchain_verifier.auditing import build_receipt
 from planchain_verifier.auditing._receipts import Receipt
-from planchain_verifier.log import WITNESS_KEY, cosign, run_export_chunks, verifier_key
+from planchain_verifier.log import WITNESS_KEY, cosign, export_chunks, run_export_chunks, verifier_key
 from planchain_verifier.rules import verdict_name
-from support.forge import ALLOW, LOG_KEY, NOW, OWNER, TRUST_TEXT, Forge, Key, entries_of, refunds, rule, scope, story
+from support.forge import (
+    ALLOW,
+    LOG_KEY,
+    NOW,
+    ORIGIN,
+    OWNER,
+    TRUST_TEXT,
+    Forge,
+    Key,
+    entries_of,
+    refunds,
+    rule,
+    scope,
+    story,
+)
 from support.versions import DIFFERENCES
 
 FOLDER = Path(__file__).parents[1] / "schemas/vectors"
@@ -146,6 +160,25 @@ def versioned_exports():
             forge = Forge(rules=rules)
             last = play(forge, lie={"verdict": verdict_name(other), "code": other})
             yield case(f"rules-{rules}-{name}-misjudged", forge.export(), "wrong_verdict", last.index)
+
+
+def shared_exports():
+    """Two runs, one count for each order, and a window of an hour."""
+    step = Step(rules=(rule("refund"),), max_calls=1, per="order", window=3_600_000, shared="refunds")
+    forge, plan = Forge(rules=2), scope("refund", steps={"cap": step})
+    first, second = forge.start("a", plan), forge.start("b", plan)
+    first.finish(first.act("refund", {"order": "X-1"}), ok=False, undone=True)
+    first.act("refund", {"order": "X-1"})
+    forge.clock += 3_600_000
+    second.act("refund", {"order": " x-1"})
+    forge.clock += 1
+    second.act("refund", {"order": "x-1"})
+    yield passes("shared-count", forge.export(), 7, (3, 0, 1))
+    yield passes("shared-count-in-one-run", forge.export_run("b"), 3, (1, 0, 1))
+    tail = b"".join(export_chunks(ORIGIN, forge.entries[2:], forge.checkpoint(), start=2))
+    yield case("first-entries-left-out", tail, "needs_state")
+    first.act("refund", {"order": "X-1"}, lie=ALLOW)
+    yield case("shared-count-passed", forge.export(), "wrong_verdict", 7)
 
 
 def changed_exports():
@@ -298,7 +331,13 @@ def vector_files():
     """Each file's bytes, by its path. Cases that have the same bytes share a file."""
     kinds = {
         "records": records(),
-        "exports": (*honest_exports(), *changed_exports(), *dishonest_exports(), *versioned_exports()),
+        "exports": (
+            *honest_exports(),
+            *changed_exports(),
+            *dishonest_exports(),
+            *versioned_exports(),
+            *shared_exports(),
+        ),
         "receipts": receipts(),
     }
     paths, index = {}, {"version": 1}

@@ -47,7 +47,7 @@ def test_the_generator_gives_these_very_bytes():
     assert len(CASES) == sum(len(INDEX[kind]) for kind in CHECKS)
 
 
-def test_each_documented_failure_has_a_vector_but_the_one_that_takes_megabytes():
+def test_each_documented_failure_has_a_vector_but_those_that_take_megabytes_or_an_auditors_file():
     table = (ROOT / "docs/wire-format.md").read_text().partition("| Codes | Fault in |")[2]
     documented = set(re.findall(r"`(\w+)`", table.partition("\n\n")[0]))
-    assert {case["expect"] for _, case in CASES.values()} == documented - {"too_large"} | {"ok"}
+    assert {case["expect"] for _, case in CASES.values()} == documented - {"too_large", "wrong_state"} | {"ok"}
