@@ -168,7 +168,9 @@ def test_the_first_fault_is_reported_whichever_process_meets_it(tmp_path):
 )
 def test_long_work_shows_progress_at_a_terminal_and_nowhere_else(tmp_path, monkeypatch, words, verb):
     with open_ledger("ledger") as ledger:
-        ledger.start(PLAN)
+        run = ledger.start(PLAN)
+        for _ in range(300):
+            run.authorize("refund", why="long " * 1000)
         ledger.export("log")
         (tmp_path / "trust").write_text(ledger.trust())
     monkeypatch.setenv("PLANCHAIN_HOME", str(tmp_path / "ledger"))

@@ -135,6 +135,9 @@ def to_json(value: object) -> str:
     return json.dumps(value.hex() if isinstance(value, bytes) else value).replace("\x7f", "\\u007f")
 
 
+_LONG_WORK = 256  # entries; for fewer, a bar would only flicker
+
+
 @contextlib.contextmanager
 def progress_bar(verb: str, total: int | None) -> Iterator[Callable[[int | None, int], object] | None]:
     """At a terminal, what to call with the entries so far, if known, and with how much of `total` is done.
@@ -146,11 +149,17 @@ def progress_bar(verb: str, total: int | None) -> Iterator[Callable[[int | None,
         return
     from rich.progress import Progress
 
-    with Progress(console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(verb, total=total or None)
+    bar = Progress(console=console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task(verb, total=total or None)
 
-        def show(entries: int | None, done: int) -> None:
-            place = f"{done / 1e6:,.0f} MB" if entries is None else f"entry {entries:,}"
-            bar.update(task, completed=done, description=f"{verb}: {place}")
+    def show(entries: int | None, done: int) -> None:
+        place = f"{done / 1e6:,.0f} MB" if entries is None else f"entry {entries:,}"
+        bar.update(task, completed=done, description=f"{verb}: {place}")
+        if entries is None or entries >= _LONG_WORK:
+            bar.start()
 
+    try:
         yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
