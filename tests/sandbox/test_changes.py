@@ -2,11 +2,12 @@
 
 import pytest
 
+from planchain import Ledger
 from planchain._sandbox import inotify
 from planchain._sandbox.listing import Listing
 from planchain_verifier import Trust, audit
 from support.effects import make_files
-from support.sandbox import eventually, python
+from support.sandbox import PLAN, eventually, get, python
 
 TASK = {"covers": {"write": "**"}}
 EDIT = ("edit", {"path": "src/app.py"})
@@ -60,6 +61,7 @@ def test_a_change_outside_the_task_makes_the_next_covered_call_ask(tasked, sandb
         (writes("src/.env"), "src/.env"),
         ("D=more; mkdir $D; echo '*' > $D/.gitignore; touch $D/a", "more/a"),
         (writes("build/tracked"), "build/tracked"),
+        (python("import os; os.mkdir(b'\\xff'); open(b'\\xff/.env', 'w')"), "/.env"),
     ],
 )
 def test_no_way_of_changing_a_file_escapes(tasked, project, line, named):
@@ -67,6 +69,7 @@ def test_no_way_of_changing_a_file_escapes(tasked, project, line, named):
     tasked.shell("git add -f build/tracked")
     assert named in tasked.shell(line).stderr.partition("The command changed")[2].partition(", which")[0]
     assert tasked.check(*EDIT).verdict == "ask"
+    assert tasked.shell("true").returncode == 0
 
 
 def test_what_others_change_between_commands_is_not_a_commands(tasked, project):
@@ -126,3 +129,19 @@ def test_a_listing_follows_the_disk(tmp_path, monkeypatch, watching):
     assert changed() == ["a/b/h", "f/b/c"]
     assert changed() == []
     listing.close()
+
+
+def test_it_all_holds_with_the_ledger_on_a_server(sandboxes, project, server, tmp_path, monkeypatch):
+    pytest.importorskip("fastapi")
+    from support.servers import ThreadServer
+
+    monkeypatch.setenv("PLANCHAIN_HOME", str(tmp_path / "keys"))
+    with ThreadServer(tmp_path / "server") as remote, Ledger(remote.url) as ledger:
+        steps = {"private": {"read": "deploy/**"}, "change": {"write": "src/**", "until": "private"}}
+        run = ledger.start(PLAN | {"task": TASK, "steps": steps}, workspace=project)
+        run.task({"goal": "Fix the app", "allow": {"write": "src/**"}})
+        assert run.shell(writes("src/app.py")).stderr == ""
+        assert "would close step" in run.shell(python("open('deploy/prod/main.tf')")).stderr
+        assert "Outside the scope" in run.shell(get(server.url)).stderr
+        assert "The command changed docs/guide.md" in run.shell(writes("docs/guide.md")).stderr
+        assert "docs/guide.md" in run.check(*EDIT).message

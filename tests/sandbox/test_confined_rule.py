@@ -70,6 +70,9 @@ def judged(run, line, can_confine=True):
         "kubectl get pods -s https://other.example",
         "export GIT_SSH=./x; git fetch",
         "python3 src/a.py",
+        "cp src/a.py HEAD && git status",
+        "cp src/a.py src/config && cd src && git status",
+        "git pull && git -C src status",
     ],
 )
 def test_a_line_with_no_sure_plain_rule_runs_confined_or_not_at_all(start, line):

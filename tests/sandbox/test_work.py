@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -75,6 +76,12 @@ def test_git_adds_commits_and_stashes_around_hidden_files(confined, project):
     assert "S " not in git(project, "ls-files", "-t")
     assert SECRET in (project / ".env").read_text()
     assert sorted(path.name for path in project.iterdir()) == before
+
+
+def test_a_new_repository_leaves_hidden_files_out(confined, project):
+    shutil.rmtree(project / ".git")
+    succeeds(confined(), "git init -q -b main && git add -A && git commit -qm First")
+    assert ".env" not in git(project, "ls-files")
 
 
 def test_git_works_in_a_linked_worktree(confined, sandboxes, project, tmp_path):

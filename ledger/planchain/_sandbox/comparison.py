@@ -27,7 +27,7 @@ def changed_files(changes: Changes, mounts: Mounts) -> list[str]:
     files = (
         path
         for path, entries in changes.items()
-        if entries[0] != entries[1] and any(entry and entry.kind in ("file", "link") for entry in entries)
+        if entries[0] != entries[1] and any(entry and entry.kind in ("file", "link", "unlisted") for entry in entries)
     )
     return sorted(path for path in files if mounts.around(path)[1].level == Level.WRITE)
 

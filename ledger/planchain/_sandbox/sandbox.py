@@ -27,7 +27,7 @@ from .comparison import add_changes, reopen, set_aside
 from .connections import Asker, Connections
 from .engine import DiskChanged, Engine, Launch
 from .environment import through_proxy, without_credentials
-from .git import git_environment, repository_around, user_settings
+from .git import Repository, git_environment, repository_around, user_settings
 from .ignored import Ignored, read_rules
 from .levels import Level
 from .listing import Changes
@@ -191,7 +191,8 @@ class Sandbox:
             line.environment, named_variables(access.lineage, effects, understood=understood)
         )
         environment |= {**self._variables, **through_proxy(self._proxy_port), "PWD": directory}
-        repository = view.repository(directory)
+        # The line may begin with `git init`.
+        repository = view.repository(directory) or Repository(self._workspace, *[f"{self._workspace}/.git"] * 2)
         unseen = [*(path for path, mount in mounts.items() if mount.level == Level.HIDDEN), *view.placeholders.folders]
         path = environment.setdefault("PATH", os.defpath)
         environment |= git_environment(self._own, self._git_settings, repository, unseen, path)

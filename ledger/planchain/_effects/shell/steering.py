@@ -49,6 +49,10 @@ _HELPERS = {
     "npm": ("node",),
     "pnpm": ("node",),
 }
+_CHECKS_OUT = frozenset(
+    ("am", "apply", "checkout", "cherry-pick", "clone", "download", "merge", "pull", "rebase", "reset", "restore",
+     "revert", "stash", "switch", "sync", "worktree")
+)  # fmt: skip
 _OWN_HOOKS = {"pre-commit": "git commit", "post-commit": "git commit", "pre-push": "git push"}
 
 
@@ -69,7 +73,7 @@ def _of_program(name: str, found: list[Route], context: Context, files: Files) -
     places = [absolute(name, folder) for folder in context.directories] if "/" in name else []
     for looked_up in (*([] if places else [name]), *_HELPERS.get(program, ())):
         places += (absolute(it, folder) for it in files.disk.candidates(looked_up) for folder in context.directories)
-    existing = [path for path in places if "/" in name or exists(path, files)]
+    existing = [path for path in places if "/" in name or _git_has_written(files) or exists(path, files)]
     real = (files.locate(path, follow=follow).real for path in existing for follow in (False, True))
     reasons = (reason for route in found for reason in _reasons(program, route, context, files))
     return {"steered": next(reasons, None), "program_files": tuple(dict.fromkeys(real))}
@@ -90,9 +94,22 @@ def _reasons(program: str, route: Route, context: Context, files: Files) -> Iter
             for given in givens:
                 if given.role == "directory" and isinstance(given.value, str) and given.value:
                     directory = Site(files, files.locate(directory).real).path(given.value)
-            for extra in files.disk.git_extras(files.locate(directory).real, files.findings.confining or "/"):
+            real, workspace = files.locate(directory).real, files.findings.confining or "/"
+            has_written = any(effect.kind == "write" and effect.part != files.part for effect in files.findings.effects)
+            if files.changes.may_be_new(f"{real}/HEAD") or (
+                real != workspace and (has_written or _git_has_written(files))
+            ):
+                yield "the line may first make a repository there"
+            for extra in files.disk.git_extras(real, workspace):
                 if _OWN_HOOKS.get(extra, command) == command:
                     yield f"git would use {shown(extra)}"
+
+
+def _git_has_written(files: Files) -> bool:
+    """Whether an earlier command of the line may have checked files out, which no effect names."""
+    meanings = (meaning for effect in files.findings.effects if effect.kind == "shell" for meaning in effect.meanings)
+    of_git = (meaning for meaning in meanings if not {"git", "gh"}.isdisjoint(meaning.programs))
+    return any(not _CHECKS_OUT.isdisjoint(words) for meaning in of_git for words in meaning.subcommands)
 
 
 def _flag_reason(program: str, given: Given) -> str | None:
