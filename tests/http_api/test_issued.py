@@ -13,7 +13,7 @@ from planchain._keys.folder import KeyFolder, LocalKey
 from planchain._writer.drafts import send
 from planchain._writer.stores import Query
 from planchain_schemas.records import Close, Plan
-from planchain_schemas.scope import CallRule
+from planchain_schemas.scope import CallRule, PathRule
 from planchain_verifier import Invalid, Trust, check_chain, check_receipt
 from support.audits import audit
 from support.commands import run as command
@@ -117,6 +117,7 @@ def test_a_worker_can_start_nothing_else(fleet):
         {"approvers": (fleet.key.key_id,)},
         {"workspace": "/"},
         {"protected": fields["protected"][1:]},
+        {"protected": (*fields["protected"], PathRule(kind="write", glob="/**", exception=True))},
         {"starters": (stranger.key_id,)},
         {"rules": 1},
         {"issued": None},

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from planchain_schemas import cbor
 from planchain_schemas.records import Plan, Record
-from planchain_schemas.scope import SUBJECT
+from planchain_schemas.scope import SUBJECT, PathRule
 from planchain_schemas.stamps import Stamp
 
 from ..log import Invalid, Signed
@@ -81,5 +81,7 @@ def _terms(plan: Plan, protected: int) -> bytes:
     for own in ("agent", "nonce", "holder", "detail", "context", "starters", "issued"):
         fields.pop(own, None)
     fields["params"] = {name: kind for name, kind in (plan.params or {}).items() if name != SUBJECT}
-    fields["protected"] = plan.protected[:protected]  # a worker adds its own keys and settings after them
+    # A worker adds its own keys and settings after the owner's rules. A `!` exception there would lift those.
+    lifting = (rule for rule in plan.protected[protected:] if isinstance(rule, PathRule) and rule.exception)
+    fields["protected"] = (*plan.protected[:protected], *lifting)
     return sha256(cbor.encode(fields)).digest()
