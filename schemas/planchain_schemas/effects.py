@@ -19,6 +19,7 @@ class PathEffect(_Effect):
     path: str  # absolute, with `..` and symlinks resolved
     written: Many[str] = ()  # other absolute names that lead there, such as the path as written; for loose matching
     beneath: str | None = None  # a key of `Facts.beneath`: each name listed there counts too, joined to this path
+    makes_folder: bool = False  # the write only makes an empty folder
 
 
 class FetchEffect(_Effect):

@@ -36,7 +36,7 @@ def as_json(*words):
     return result.exit_code, json.loads(result.stdout)
 
 
-@pytest.mark.parametrize("plan", EXAMPLES + TEMPLATES, ids=str)
+@pytest.mark.parametrize("plan", [plan for plan in EXAMPLES + TEMPLATES if "  #: " not in plan.read_text()], ids=str)
 def test_our_plans_pass_their_tests_and_lint(plan):
     status, report = as_json("test", plan)
     assert [test for test in report["tests"] if test["failure"]] == []

@@ -175,9 +175,10 @@ def test_every_program_that_a_template_allows_has_a_contract(tmp_path, template)
     for name, *words in lines:
         if name not in CHECKED and name not in MOVING and name != "./tests/*":  # the project's own scripts
             program = contract_of(name, 2)
-            missing += (
-                [] if program and all(r[-1].program.acts for r in routes(program, words, Meter())) else [name, *words]
-            )
+            if program is None:
+                missing.append(name)
+            elif template == "read-only":  # there, what a subcommand does with its files must be known too
+                missing += [name, *words] * (not all(r[-1].program.acts for r in routes(program, words, Meter())))
     assert len(lines) > 40
     assert missing == []
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from planchain._runtimes.hooks import resident
+from planchain._sandbox import tickets
 
 from . import coding_tools, mock_model
 
@@ -48,6 +49,7 @@ class CodingAgent:
 
     def close(self):
         resident.stop(str(self.ledger))
+        tickets.stop(str(self.ledger))
 
     def run(self, command, script=None):
         """Whatever may start the real program runs here, where the mock is all that it can reach."""

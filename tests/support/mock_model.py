@@ -52,9 +52,12 @@ def openai(request, calls):
         call = {"call_id": new_id("call"), "name": name} | ({"namespace": namespace} if namespace else {})
         if isinstance(args, str):
             return call | {"type": "custom_tool_call", "input": args}
-        return call | {"type": "function_call", "arguments": json.dumps(args).replace("AGENT_ID", spawned[-1])}
+        text = json.dumps(args).replace("AGENT_ID", spawned[-1]).replace('"SESSION_ID"', running[-1])
+        return call | {"type": "function_call", "arguments": text}
 
-    spawned = ["", *re.findall(r'"agent_id":"([\w-]+)"', " ".join(str(i.get("output")) for i in request["input"]))]
+    outputs = " ".join(str(item.get("output")) for item in request["input"])
+    spawned = ["", *re.findall(r'"agent_id":"([\w-]+)"', outputs)]
+    running = ["0", *re.findall(r"session ID (\d+)", outputs)]
     response = {"id": new_id("resp")}
     yield {"type": "response.created", "response": response}
     text = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
@@ -80,7 +83,7 @@ def task_of(request):
         if message.get("role") == "user":
             parts = message.get("content") or message.get("parts")
             texts += [parts] if isinstance(parts, str) else [part.get("text", "") for part in parts]
-    return (re.findall(r"TASK:(\w+)", " ".join(texts)) or [None])[-1]
+    return (re.findall(r"TASK:(\w+)", " ".join(texts)) or ["main"])[-1]  # a resumed history may lack its start
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -1,17 +1,24 @@
 """What drafts are written with. Text from a tool or a call is quoted as a value, or held to one line of a comment."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from planchain._plans.render import WIDTH, yaml_flow
 from planchain_verifier.explain import printable
 
+from .stacks import LANGUAGES
+
 Template: TypeAlias = Literal["first", "coding", "read-only"]
 
 
-def read_template(name: Template) -> str:
-    return (Path(__file__).with_name("templates") / f"{name}.yaml").read_text(encoding="utf-8")
+def read_template(name: Template, traits: Collection[str] = (*LANGUAGES, "outside")) -> str:
+    """A line that ends in `#: a b,c` is for projects with the trait `a`, and with `b` or `c`."""
+    lines = (Path(__file__).with_name("templates") / f"{name}.yaml").read_text(encoding="utf-8").splitlines()
+    marked = (line.partition("  #: ") for line in lines)
+    return as_text(
+        line for line, _, needs in marked if all(set(need.split(",")) & set(traits) for need in needs.split())
+    )
 
 
 def comment(text: str, indent: str = "") -> str:

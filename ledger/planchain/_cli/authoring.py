@@ -70,8 +70,21 @@ def init(
         raise PlanchainError("give only one of --template, --from and --from-tools")
     if permissions:
         _deliver_carried(draft_from_permissions(permissions), path)
+    elif template == "coding":
+        _deliver_coding(path)
     else:
         _deliver(draft_from_tools(from_tools) if from_tools else read_template(template or "first"), path)
+
+
+def _deliver_coding(path: str) -> None:
+    from planchain._authoring.stacks import stacks_in
+    from planchain._sandbox.availability import obstacle
+
+    stacks, no_sandbox = stacks_in(Path()), obstacle()
+    _deliver(read_template("coding", (*stacks, "outside" if no_sandbox else "sandbox")), path, stacks=stacks)
+    note(f"The plan is for: {', '.join(stacks)}.")
+    if no_sandbox:
+        warn(f"{no_sandbox} This plan runs tests and builds with your rights; write it again once a sandbox starts")
 
 
 def _deliver_carried(draft: Draft, path: str) -> None:

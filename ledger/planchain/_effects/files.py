@@ -75,6 +75,13 @@ class Files:
                     target = self.locate(link.real)
                     waiting.append((Place(target.real, (*target.written, *link.written)), by.past_links()))
 
+    def make_folder(self, path: str) -> None:
+        place = self.locate(path)
+        marks: dict[str, Any] = self.marks() | {"makes_folder": self.findings.rules_version > 1}
+        self.changes.make(place.real)
+        self.findings.add(PathEffect(kind="write", path=place.real, written=place.written, **marks))
+        self.changes.make_folder(place.real)
+
     def remove(self, path: str, *, recursive: bool = False, by: Filter = EVERYTHING) -> None:
         """Take a name out of its folder. A symlink goes and its target stays, unless a slash follows it."""
         entry = self.locate(path, follow=False)

@@ -51,7 +51,11 @@ def read_arguments(text: str | bytes) -> dict[str, Any] | Malformed:
 
 def question_of(decision: Decision) -> str:
     """What waits and why, for the person who is asked. The rest of the message speaks to the model."""
-    return "Planchain asks: " + decision.message.removeprefix("Not run: ").rsplit(" Nothing was executed.", 1)[0]
+    return f"Planchain asks: {reason_in(decision.message)}"
+
+
+def reason_in(message: str) -> str:
+    return message.removeprefix("Not run: ").rsplit(" Nothing was executed.", 1)[0]
 
 
 @contextlib.contextmanager
@@ -142,12 +146,13 @@ class Gate:
         directory: Folder = None,
         context: Context | None = None,
         shown: object = None,
+        can_confine: bool = False,
     ) -> Call:
         """Judge, charge and log a call. `call_id` is the runtime's name for it, by which a pause is found again.
 
         `shown` has the arguments that the runtime's own pause would show. If others would run, it must not pause.
         """
-        call = Call(self.run, tool, self._authorize(tool, args, call_id, directory, context), call_id)
+        call = Call(self.run, tool, self._authorize(tool, args, call_id, directory, context, can_confine), call_id)
         if call.waits and _misleads(shown, args):
             received = printable(json.dumps(as_json(args), ensure_ascii=False), 2000)
             message = (
@@ -157,12 +162,12 @@ class Gate:
             call.waits, call.decision = False, dataclasses.replace(call.decision, message=message)
         return call
 
-    def check(self, tool: str, args: Any, *, directory: Folder = None) -> Decision:
+    def check(self, tool: str, args: Any, *, directory: Folder = None, can_confine: bool = False) -> Decision:
         """What `ask` would decide, neither logged nor charged."""
         if (refusal := self._refusal()) is not None:
             return refusal
         try:
-            return self.run.check(tool, self._with_defaults(tool, args), directory=directory)
+            return self.run.check(tool, self._with_defaults(tool, args), directory=directory, can_confine=can_confine)
         except Exception as error:
             return unavailable(error)
 
@@ -329,13 +334,21 @@ class Gate:
         return Run(self.run._session, agent)
 
     def _authorize(
-        self, tool: str, args: Any, call_id: str | None, directory: Folder, context: Context | None
+        self,
+        tool: str,
+        args: Any,
+        call_id: str | None,
+        directory: Folder,
+        context: Context | None,
+        can_confine: bool = False,
     ) -> Decision:
         if (refusal := self._refusal()) is not None:
             return refusal
         try:
             given = {**self._labels(), "call_id": call_id, "agent_name": self._name, **(context or {})}
-            return self.run.authorize(tool, self._with_defaults(tool, args), directory=directory, context=given)
+            return self.run.authorize(
+                tool, self._with_defaults(tool, args), directory=directory, context=given, can_confine=can_confine
+            )
         except Exception as error:
             return unavailable(error)
 

@@ -267,7 +267,7 @@ def test_a_plan_file_that_gains_a_task_is_followed_at_once(tmp_path):
 
 def test_a_conversation_under_rules_version_1_goes_on_without_tasks(tmp_path, monkeypatch):
     with monkeypatch.context() as released:
-        released.setattr("planchain._api.ledger.RULES_VERSION", 1)
+        released.setattr("planchain._api.starting.RULES_VERSION", 1)
         (chat := Chat(tmp_path, plan=PLAN)).send("SessionStart")
     chat.plan.write_text(PLAN + TASK)
     assert "planchain task" not in str(say(chat, "Fix a"))

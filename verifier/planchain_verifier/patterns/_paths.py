@@ -65,6 +65,15 @@ class PathGlob:
     def loose(self, effect: PathEffect) -> bool:
         return any(map(self.resembles, restricted_places(effect)))
 
+    def leads_through(self, folder: str) -> bool:
+        """Whether it matches something beneath the folder."""
+        return self._above(name_of(folder))
+
+    @cached_property
+    def _above(self) -> Matcher:
+        starts = [from_segments(layout[:end]) for layout in self._layouts for end in range(1, len(layout))]
+        return matcher(either(starts or [("\0",)]))
+
     def resembles(self, effect: PathEffect) -> bool:
         if self._resembles(name_of(effect.path)):
             return True

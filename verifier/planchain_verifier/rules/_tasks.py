@@ -1,10 +1,12 @@
 """Tasks: what an agent declared that it would do for the user's last words. A task only takes away."""
 
 from collections.abc import Iterator
+from typing import cast
 
 from planchain_schemas.effects import PathEffect
 from planchain_schemas.scope import CallRule, Rule
 
+from ..kinds._files import Files
 from ..kinds._kind import Subject
 from ..kinds._rule_set import RuleSet, find_widening
 from ..log import Absent
@@ -47,8 +49,15 @@ def tasks_left(lineage: Lineage, attempt: Attempt) -> Iterator[tuple[CompiledTas
             for task in lineage.tasks:
                 if task.allow is None:
                     raise Absent("the task's detail is missing")
-                if not (task.allow.strict(reached) or task.allow.strict(call)):
+                if not (task.allow.strict(reached) or task.allow.strict(call) or _is_on_the_way(task.allow, reached)):
                     yield task, effect, reached, any(rule and rule.deny for rule in rules)
+
+
+def _is_on_the_way(allow: RuleSet, effect: Subject) -> bool:
+    """Declaring a file declares making the folders that it lies in."""
+    if not isinstance(effect, PathEffect) or not effect.makes_folder:
+        return False
+    return any(glob.leads_through(effect.path) for glob in cast("Files", allow.of_kind("write")).globs)
 
 
 def covered_writes(lineage: Lineage, attempt: Attempt) -> Iterator[tuple[int, PathEffect, bool]]:

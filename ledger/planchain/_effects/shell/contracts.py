@@ -53,6 +53,8 @@ class Program:
     implies: dict[str, str] = field(default_factory=dict)
     marks: dict[str, str] = field(default_factory=dict)  # the start of an operand, and the flag that it means
     parts: str = ""  # a regex that divides an operand into names
+    defaults: int = 0  # operands that it chooses by itself if they are left out
+    vague: str = ""  # a regex for an operand that may stand for any other
     synonyms: str = ""  # operands that mean the same, joined by `|`
 
     paths: tuple[Words, ...] = ((),)  # each way to write this subcommand

@@ -76,8 +76,7 @@ def _mkdir(arguments: Arguments, site: Site, context: Context) -> None:
 
 
 def _make_folder(path: str, site: Site) -> None:
-    site.files.use("write", path)
-    site.files.changes.make_folder(site.files.locate(path).real)
+    site.files.make_folder(path)
 
 
 def _remove(arguments: Arguments, site: Site, context: Context) -> None:

@@ -29,7 +29,7 @@ def meanings_of(name: str, route: Route) -> Iterator[Meaning]:
     meaning = Meaning(
         programs=_names(name, first),
         subcommands=tuple(filter(None, paths)),
-        arguments=(*arguments, *implied),
+        arguments=(*arguments, *implied, *_unnamed(last, route)),
         namesakes=_namesakes(route, paths),
     )
     yield meaning
@@ -139,6 +139,16 @@ def _implied(program: Program, arguments: list[CommandArgument]) -> tuple[list[C
             flags.append(CommandArgument(names=program.flags[name].names, value=value or None))
             given.add(name)
     return flags, [(target,) for target in meant if not target.startswith("-")]
+
+
+def _unnamed(program: Program, route: Route) -> list[CommandArgument]:
+    """A bare `git push` may be `git push origin main`. These have a name, so that none is taken for a flag."""
+    if not program.defaults:
+        return []
+    operands = [given.value for given in split(grammar(program, route), route[-1].values) if not given.names]
+    vague = any(isinstance(value, str) and re.fullmatch(program.vague, value) for value in operands)
+    unknown = CommandArgument(names=("(unnamed)",), value=Unknown(text="(its default)"))
+    return [unknown] * max(program.defaults - len(operands), vague)
 
 
 def _namesakes(route: Route, paths: tuple[Words, ...]) -> Words:

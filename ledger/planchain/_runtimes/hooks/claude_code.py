@@ -41,7 +41,7 @@ class ClaudeCode(Runtime):
     }
     new_conversation = "/clear, or `claude --continue --fork-session` to keep the history"
     hooks_switch = "disableAllHooks"
-    runs_stand_ins = True
+    runs_stand_ins = keeps_directory = True
 
     def speech(self, event: HookInput) -> Speech | None:
         if event.name == "PostToolUse" and event.text("tool_name") == "ExitPlanMode":

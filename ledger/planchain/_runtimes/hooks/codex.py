@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from .runtime import Ended, HookInput, Json, Kind, Runtime, Speech, Used
 
 _STILL_RUNNING = "\nProcess running with session ID "
+_TAKES_REWRITES = (0, 177)
 _ACCEPTED_PLAN = "A previous agent produced the plan below"  # with a cleared context
 
 
@@ -57,10 +59,24 @@ class Codex(Runtime):
             if _STILL_RUNNING not in header:
                 yield Ended(payload["call_id"])
 
-    def parent(self, event: HookInput) -> str | None:
-        with contextlib.suppress(OSError, ValueError, LookupError), self.transcripts(event)[0].open("rb") as file:
-            return str(json.loads(file.readline())["payload"]["parent_thread_id"])
+    def too_old(self, event: HookInput) -> str | None:
+        version = re.match(r"(\d+)\.(\d+)", str(self._about(event).get("cli_version")))
+        if version and (int(version[1]), int(version[2])) < _TAKES_REWRITES:
+            return f"Codex {version[0]} is not known to run a line as a hook rewrites it. Upgrade Codex."
         return None
+
+    def parent(self, event: HookInput) -> str | None:
+        parent = self._about(event).get("parent_thread_id")
+        return None if parent is None else str(parent)
+
+    def _about(self, event: HookInput) -> Json:
+        """What the transcript's first line says of the thread."""
+        with (
+            contextlib.suppress(OSError, ValueError, LookupError, TypeError),
+            self.transcripts(event)[0].open("rb") as file,
+        ):
+            return dict(json.loads(file.readline())["payload"])
+        return {}
 
     def starts_agent(self, tool: str) -> bool:
         return tool.endswith("spawn_agent")  # some have their namespace in front

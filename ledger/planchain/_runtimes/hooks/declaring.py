@@ -66,8 +66,7 @@ def instruction(lineage: Lineage) -> str:
         f"Before your first {' or '.join(kinds)} for this request, declare your task by running, alone in your shell "
         f"tool: planchain task 'GOAL' {options} . It needs no installation. Name all that the request needs and no "
         "more, since only the user can add to it later. "
-        f"Paths start at {shlex.quote(lineage.root.workspace)}. 'src/**' is a folder with its contents, "
-        "and a folder that you will make needs naming too."
+        f"Paths start at {shlex.quote(lineage.root.workspace)}. 'src/**' is a folder with its contents."
     )
 
 

@@ -31,7 +31,7 @@ class Gemini(Runtime):
         "AfterAgent": "stop",
         "SessionEnd": "end",
     }
-    new_conversation = "/clear"
+    new_conversation, shell_tool = "/clear", "run_shell_command"
     gating_event, hooks_switch = "BeforeTool", "hooksConfig.enabled"
     names_agents = notes_before_call = False
 

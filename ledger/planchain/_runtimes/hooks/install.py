@@ -9,17 +9,18 @@ from typing import NamedTuple
 from planchain._api.scratch import scratch_run
 from planchain._errors import PlanchainError, Refused
 from planchain._home import default_location
-from planchain._plans import load_root
+from planchain._plans import RootPlan, load_root
 from planchain._runtimes.gate import Gate
 
 from . import resident
 from .codex_trust import codex_config
 from .invocation import delegate_plans
+from .own_sandbox import codex_rule, codex_rule_file
 from .plan_file import PlanFile, with_plan_files
 from .respond import RUNTIMES, check_delegates
 from .runtime import Json
 from .settings import Settings, handlers, hook_command, project_of, settings_files
-from .status import IN_THE_PROJECT, installed, why_inactive
+from .status import IN_THE_PROJECT, installed, sandbox_warnings, why_inactive
 from .transcripts import TranscriptCosts
 
 _UNSEEN = {
@@ -65,7 +66,7 @@ def install(
         raise PlanchainError(str(error)) from None
     narrower = {role: _existing(path) for role, path in with_plan_files(roles).items()}
     check_delegates(RUNTIMES[runtime], roles)
-    _try_plans(runtime, plan, narrower)
+    root = _try_plans(runtime, plan, narrower)
     flags += [word for role, path in (roles | narrower).items() for word in ("--delegate", f"{role}={path}")]
     flags += ["--auto-allow"] if auto_allow else []
 
@@ -77,6 +78,10 @@ def install(
     if scope == "folder":
         changed |= _remove_from_project(runtime)
     warnings = [_UNSEEN[runtime], *([IN_THE_PROJECT] if scope in ("project", "local") else [])]
+    if runtime == "codex":  # whatever the plan says now, since it may come to confine
+        (rule := _rule_file(scope)).parent.mkdir(parents=True, exist_ok=True)
+        rule.write_text(codex_rule(location), encoding="utf-8")
+    warnings += sandbox_warnings(runtime, root, location, auto_allow=auto_allow)
     inactive = why_inactive(runtime, scope, project_of(scope), wanted[RUNTIMES[runtime].gating_event]["command"])
     return Change(settings_files(runtime, scope)[0], changed, warnings, inactive)
 
@@ -85,6 +90,8 @@ def uninstall(runtime: str, scope: str) -> Change:
     file, changed = settings_files(runtime, scope)[0], _put(runtime, scope, {})
     if scope == "folder" and _remove_from_project(runtime):
         file, changed = file if changed else settings_files(runtime, "project")[0], True
+    if runtime == "codex":
+        _rule_file(scope).unlink(missing_ok=True)
     resident.stop(default_location())
     return Change(file, changed, [])
 
@@ -120,7 +127,7 @@ def _put_in_extension(hooks: Settings, wanted: dict[str, Json]) -> bool:
     return changed
 
 
-def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> None:
+def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> RootPlan:
     """A mistake would block every call of the agent that the plan is for."""
     root = load_root(plan, int(time.time() * 1000), use=runtime)
     with scratch_run(root) as run:
@@ -130,6 +137,11 @@ def _try_plans(runtime: str, plan: str, delegates: dict[str, str]) -> None:
                 run.delegate(str(number), path)
             except Refused as error:
                 raise PlanchainError(f"{path} cannot be a sub-agent's plan. {error}") from None
+    return root
+
+
+def _rule_file(scope: str) -> Path:
+    return codex_rule_file(None if scope == "user" else os.getcwd())
 
 
 def _existing(plan: str) -> str:

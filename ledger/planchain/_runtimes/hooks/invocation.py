@@ -14,6 +14,7 @@ from planchain._background import PYTHON_FLAGS
 from planchain._home import default_location
 from planchain._relay import MAX_EVENT_BYTES
 
+from . import shell_check
 from .exchange import DEADLINE_SECONDS, RUNTIMES, Options, Reply, short_digest
 from .projects import is_guarded
 
@@ -40,6 +41,7 @@ class Invocation(NamedTuple):
             raise ValueError(f"the event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
         if options.runtime == "claude-code" and (script := self.environment.get("CLAUDE_ENV_FILE")):
             _mark_shell(script)
+            shell_check.add_to(script, options.ledger, json.loads(self.event)["session_id"])
         reply = respond(options, self.event)
         if reply.if_unread and (stray := self._stray_output(options.runtime)):
             cause = (

@@ -27,6 +27,8 @@ class OpenCall(BaseModel):
     prompt: str | None = None  # what the log will say of whoever answers
     counted: bool = False  # a step will be charged for it once it has run
     original: str | None = None  # the digest that it had before it was rewritten
+    ticket: str | None = None  # with which it runs in the sandbox
+    reported: bool = False  # its result has come, though perhaps not its status
     note: str = ""  # for the model, with the result
 
 
@@ -34,6 +36,7 @@ class Asked(BaseModel):
     """A question that the user's next message may answer."""
 
     record: str
+    remark: str = ""
     rule: str = ""  # the digest of the lasting rule that was offered with it
 
 
@@ -78,6 +81,7 @@ class Notes(BaseModel):
     calls_since_tokens: int = 0
     briefed: bool = False
     rewrites: bool = True  # false where another hook's rewrite could take the place of ours
+    lost_rewrite: bool = False  # because that has happened
     model: str | None = None
     agents: Lineages = {}
     finished: list[str] = []  # sub-agents, until they are given new work

@@ -11,7 +11,7 @@ from planchain._api.ledger import Ledger
 from planchain._approvals.answers import question_row
 from planchain._approvals.pending import Pending, describe_pending
 from planchain._errors import PlanchainError
-from planchain._runtimes.gate import Gate
+from planchain._runtimes.gate import Gate, reason_in
 from planchain_verifier.explain import flow, printable
 
 from .always import RuleOffer, offer_rule
@@ -27,10 +27,10 @@ class Replies:
     def __init__(self, ledger: Ledger, gate: Gate, notes: Notes, for_user: list[str]) -> None:
         self._ledger, self._gate, self._notes, self._for_user = ledger, gate, notes, for_user
 
-    def ask(self, action_id: str) -> None:
+    def ask(self, action_id: str, remark: str = "") -> None:
         question = question_row(self._ledger._backend, action_id).id.hex()
         if all(asked.record != question for asked in self._notes.asked):
-            self._notes.asked.append(Asked(record=question))
+            self._notes.asked.append(Asked(record=question, remark=remark))
         self._show(question)
 
     def repeat(self) -> None:
@@ -66,7 +66,7 @@ class Replies:
         if offer:
             offer.save()
         self._for_user.append(f"Added to {offer.path}: {_rules(offer)}." if offer else f"Approved, once: {call}.")
-        return f"The user approved {call}. Make exactly that call again now, and go on with the same task."
+        return f"The user approved {call}. Make exactly that call again now, or the one that led to it, and go on."
 
     def _show(self, only: str | None) -> None:
         for number, asked in enumerate(self._notes.asked, 1):
@@ -75,7 +75,9 @@ class Replies:
                 self._for_user += self._question(asked, pending, which)
 
     def _question(self, asked: Asked, pending: Pending, which: str) -> Iterator[str]:
-        yield f"Question{which}: run {_call(pending)}? {pending.rule or ''}".rstrip()
+        call, message = _call(pending), self._ledger._backend.find(asked.record).message
+        why = reason_in(message).removeprefix(f"{call}. ") if message else pending.rule or ""
+        yield f"Question{which}: run {call}? {why}{asked.remark}"
         yield f"Reply `approve{which}` or `reject{which}`, and nothing else."
         if offer := self.offer(asked.record):
             asked.rule = salted(self._notes.salt, offer.rules)

@@ -55,7 +55,7 @@ def respond(
                 reply = _reply(runtime, event, _output(runtime, options, event, runs, notes))
                 repeats.note_reply(notes, options.command, event, reply)
             elif reply == Reply() and event.kind == "call":  # the other hook may lack --auto-allow
-                conversation = Conversation(runtime, runs, notes, unaccepted=None, auto_allow=options.auto_allow)
+                conversation = Conversation(runtime, runs, notes, options, event)
                 reply = _reply(runtime, event, conversation.allowing(event))
         if event.kind in ("start", "turn") and not event.agent:
             before_calls(runs.current.id)
@@ -80,7 +80,7 @@ def _output(runtime: Runtime, options: Options, event: HookInput, runs: Runs, no
         runs.ignore_changes_by_git()
     # What has already happened is logged whatever has become of the plan file.
     unaccepted = runs.follow() if event.kind in ("start", "turn", "call") else None
-    conversation = Conversation(runtime, runs, notes, unaccepted=unaccepted, auto_allow=options.auto_allow)
+    conversation = Conversation(runtime, runs, notes, options, event, unaccepted)
     output = conversation.answer(event)
     for_user = [*runs.for_user, *conversation.for_user]
     if event.kind == "start" and event.text("source") != "compact" and not event.agent:

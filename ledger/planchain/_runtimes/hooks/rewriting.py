@@ -25,12 +25,16 @@ from planchain_verifier.rules import Lineage
 
 from .exclusions import Name, Proposal, for_claude_code, for_gemini, for_shell
 from .notes import Notes
+from .other_hooks import other_hook
 from .runtime import HookInput, Json, Runtime
-from .settings import has_other_hooks
 
 _IGNORED = (
     "A search ran without the change that left denied files out, so it may have read them. Another hook may be "
     "rewriting calls too. From now on the model has to leave them out itself."
+)
+_NOT_CONFINED = (
+    "A line that was to run in the sandbox was changed back or replaced, and may have run outside. Another hook may "
+    "be rewriting calls too. From now on no `confined` rule matches in this conversation."
 )
 _MENTIONS_A_SEARCH = re.compile(r"grep|\brg\b")
 _SEARCHES = ("grep", "egrep", "fgrep", "rg")
@@ -82,7 +86,7 @@ def would_run(runtime: Runtime, notes: Notes, event: HookInput) -> bool:
     return (
         notes.rewrites
         and event.name == runtime.gating_event
-        and not has_other_hooks(runtime, event.required("tool_name"), folders)
+        and not other_hook(runtime, event.required("tool_name"), folders)
     )
 
 
@@ -94,8 +98,8 @@ def follow_up(notes: Notes, event: HookInput, for_user: list[str]) -> str:
             if call.digest == event.digest:
                 return call.note
             if call.prompt is None:  # at a prompt, the user may have edited it
-                notes.rewrites = False
-                for_user.append(_IGNORED)
+                notes.rewrites, notes.lost_rewrite = False, True
+                for_user.append(_NOT_CONFINED if call.ticket else _IGNORED)
     return ""
 
 

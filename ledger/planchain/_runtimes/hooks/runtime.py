@@ -3,7 +3,7 @@
 import hmac
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -43,6 +43,9 @@ class HookInput:
     @property
     def args(self) -> Any:
         return self.fields.get("tool_input")
+
+    def with_args(self, args: Json) -> "HookInput":
+        return replace(self, fields={**self.fields, "tool_input": args})
 
     @property
     def digest(self) -> str:
@@ -93,6 +96,8 @@ class Runtime:
     hooks_switch: ClassVar[str] = ""  # the setting that turns all hooks off
     notes_before_call: ClassVar[bool] = True  # the answer to a call can tell the model something
     names_agents: ClassVar[bool] = True  # its events say which sub-agent they are about
+    shell_tool: ClassVar[str] = "Bash"
+    keeps_directory: ClassVar[bool] = False  # a line starts where the last one ended
     runs_stand_ins: ClassVar[bool] = False  # a hook can swap a shell line for an `echo`, and skip the prompt for it
 
     def event(self, fields: Json) -> HookInput:
@@ -123,7 +128,15 @@ class Runtime:
     def rewritten(self, event: HookInput, output: Json, args: Json, note: str) -> Json:
         """Adds new arguments to an answer. The runtime's own prompt still follows, unless the answer skips it."""
         answer = {"hookEventName": event.name, **output.get("hookSpecificOutput", {})}
-        return {"hookSpecificOutput": {**answer, "updatedInput": args, "additionalContext": note}}
+        return {"hookSpecificOutput": {**answer, "updatedInput": args} | ({"additionalContext": note} if note else {})}
+
+    def too_old(self, event: HookInput) -> str | None:
+        """Says so if this release may run a call as it came, although a hook has rewritten it."""
+        return None
+
+    def shell_line(self, event: HookInput) -> str | None:
+        is_shell = event.text("tool_name") in (self.shell_tool, "Monitor") and isinstance(event.args, dict)
+        return line if is_shell and isinstance(line := event.args.get("command"), str) else None
 
     def unstated_folder(self, event: HookInput) -> str | None:
         """The argument that this search lacks, without which it would cover folders that the hook cannot see."""

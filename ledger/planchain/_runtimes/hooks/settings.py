@@ -27,7 +27,13 @@ _FILES = {  # the folder, the variable that moves the user's one, and the file
     "codex": (".codex", "CODEX_HOME", "hooks.json"),
     "gemini": (".gemini", None, "settings.json"),
 }
-
+_MAC = "/Library/Application Support"
+_MANAGED = {
+    "claude-code": [(top, "**/*.json") for top in ("/etc/claude-code", f"{_MAC}/ClaudeCode")],
+    "codex": [("/etc/codex", "hooks.json")],
+    "gemini": [(top, "*.json") for top in ("/etc/gemini-cli", f"{_MAC}/GeminiCli")],
+}
+_GEMINI_MANAGED = ("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
 
 # Run as a script, the relay would be compiled for every hook, and a missing one would block in every project.
 _START_RELAY = """import sys; sys.path += sys.argv[1:2]
@@ -57,16 +63,18 @@ def settings_files(runtime: str, scope: str) -> list[Path]:
     return [Path(os.environ.get(variable or "") or Path.home() / folder).absolute() / name]
 
 
-def has_other_hooks(runtime: Runtime, tool: str, folders: Iterable[str]) -> bool:
-    """Whether the user's settings, or those in the folders, may give a call of the tool to another program too."""
-    folder, _, name = _FILES[runtime.name]
-    projects = {Path(top, folder, file) for top in folders for file in (name, "settings.local.json")}
-    try:
-        listed = [Settings(path, runtime.name) for path in {settings_files(runtime.name, "user")[0], *projects}]
-    except (PlanchainError, OSError):
-        return True
-    handlers = (handler for settings in listed for handler in settings.handlers(runtime.gating_event, tool))
-    return any(hook_words(_command(handler), runtime.name) is None for handler in handlers)
+def all_settings_files(runtime: str, folders: Iterable[str]) -> list[Path]:
+    """Those that may hold in these folders, the strongest first."""
+    folder, _, name = _FILES[runtime]
+    names = ("settings.local.json", name) if runtime == "claude-code" else (name,)
+    tops = sorted({*map(Path, folders)}, reverse=True)
+    if runtime == "codex":  # it reads each folder from the repository's top down
+        tops = list(dict.fromkeys(above for top in tops for above in (top, *top.parents)))
+    managed = [file for place, pattern in _MANAGED[runtime] for file in Path(place).glob(pattern)]
+    if runtime == "gemini":
+        managed += (Path(path) for variable in _GEMINI_MANAGED if (path := os.environ.get(variable)))
+    projects = [top / folder / file for top in tops for file in names]
+    return list(dict.fromkeys((*managed, *projects, settings_files(runtime, "user")[0])))
 
 
 def project_of(scope: str) -> str | None:
@@ -153,6 +161,9 @@ class Settings:
             matcher = str(group.get("matcher") or "") if isinstance(group, dict) else ""
             if not (tool and re.fullmatch(r"\w+(\|\w+)*", matcher)) or re.search(matcher, tool):
                 yield from _listed(group)
+
+    def has_other_hooks(self, event: str, tool: str) -> bool:
+        return any(hook_words(_command(handler), self._runtime) is None for handler in self.handlers(event, tool))
 
     def put(self, wanted: dict[str, Json]) -> bool:
         """Make ours exactly these, each in its old place if it has one. False if they already were."""

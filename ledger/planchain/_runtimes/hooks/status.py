@@ -10,10 +10,14 @@ from dataclasses import dataclass, field
 
 from planchain._errors import PlanchainError
 from planchain._home import default_location
+from planchain._plans import RootPlan
+from planchain._sandbox.availability import obstacle
 
 from .codex_trust import codex_config
+from .confining import setup_hindrance
 from .exchange import Options
 from .invocation import read_options
+from .own_sandbox import HOW_TO_LEAVE, codex_rule, codex_rule_file
 from .plan_file import PlanFile, plan_path
 from .projects import is_in_project
 from .respond import RUNTIMES
@@ -113,6 +117,22 @@ def why_inactive(runtime: str, scope: str, project: str | None, command: str) ->
     return "Codex will skip these hooks: run `planchain install codex`, and check that no config.toml turns hooks off"
 
 
+def sandbox_warnings(runtime: str, root: RootPlan, ledger: str, *, auto_allow: bool) -> Iterator[str]:
+    """Why the plan's `confined` rules would not do their work here."""
+    if not root.scope.confines:
+        return
+    # Claude Code's shell checks each rewrite, once a conversation has begun under the hooks.
+    checked = runtime == "claude-code"
+    if cause := obstacle() or setup_hindrance(RUNTIMES[runtime], {os.getcwd()}, has_shell_check=checked):
+        yield f"No `confined` rule matches, so those commands ask or are refused. {str(cause).rstrip('.')}"
+    elif runtime == "claude-code" and not auto_allow:
+        yield "Claude Code's own rules ask about every confined command; install with --auto-allow to skip that"
+    elif runtime == "codex":
+        rules = codex_rule_file(None).parent.glob("planchain-*.rules")
+        if all(file.read_text(encoding="utf-8") != codex_rule(ledger) for file in rules):
+            yield f"Confined commands fail in Codex's own sandbox: {HOW_TO_LEAVE[runtime]}"
+
+
 def _why_it_cannot_start(runtime: str, command: str) -> str | None:
     """The command is not run, since a project's settings can be anyone's."""
     program, *files = needed_files(command)
@@ -123,8 +143,9 @@ def _why_it_cannot_start(runtime: str, command: str) -> str | None:
 def _plan_warnings(file: PlanFile, options: Options) -> Iterator[str]:
     try:
         accepted = file.in_force(options.runtime, options.workspace or options.base)
-        if file.load(accepted.text, options.runtime, time.time()).observe:
+        if (root := file.load(accepted.text, options.runtime, time.time())).observe:
             yield "The plan has `mode: observe`, so calls are logged and not refused"
+        yield from sandbox_warnings(options.runtime, root, options.ledger, auto_allow=options.auto_allow)
     except PlanchainError as error:
         yield f"Every call is blocked: {error}"
         return

@@ -1,0 +1,1 @@
+python benchmarks/day.py --check
