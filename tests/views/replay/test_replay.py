@@ -104,6 +104,42 @@ def test_it_quotes_the_rule_and_counts_earlier_runs_charges(ledger, clock, repla
     assert "allow → deny  1 call: new.yaml:4 `daily: {call: [refund]" in replay(plan, as_json=False)
 
 
+def test_a_call_before_the_period_is_judged_by_the_window_before_it(ledger, clock, replay):
+    for hours, verdict in ((0, "allow"), (20, "deny"), (10, "allow")):
+        clock.now += hours * 3600
+        assert refund(ledger.start(support(limit=100)), 90).verdict == verdict
+    result = replay(support(limit=100), "--since", f"@{clock.now - 60:.0f}")
+    assert (changed(result), result["judged"]) == ({}, 1)
+
+
+def test_other_plans_runs_still_charge_the_counts_that_they_share(ledger, replay, tmp_path):
+    (tmp_path / "chat.yaml").write_text(json.dumps(support(limit=100, goal="Chat")))
+    chat = ledger.start(tmp_path / "chat.yaml")
+    chat.finish(refund(chat, 50), ok=False, undone=True)
+    assert refund(chat, 90)
+    run = ledger.start(support(limit=100))
+    refused, allowed = refund(run, 20), refund(run, 10)
+    assert not refused and allowed
+    assert (changed(same := replay(support(limit=100))), same["runs"], same["other_runs"]) == ({}, 1, 1)
+    assert changed(replay(support(limit=95))) == {allowed.id: "deny"}
+
+
+def test_shared_counts_are_not_guessed_from_an_export_that_cannot_give_them(ledger, clock, replay, tmp_path):
+    plan, source = support(limit=100), ("--export", export := tmp_path / "log.export")
+    assert refund(ledger.start(plan), 90)
+    planchain("keys", "rotate", "owner", "--ledger", tmp_path / "ledger")
+    with open_ledger(tmp_path / "ledger", clock) as rotated:
+        assert not refund(rotated.start(plan, id="late"), 90)
+    ledger.export(export, run="late")
+    assert "of one run" in replay(plan, source=source, status=2)["error"]
+    ledger.export(export, after=2)
+    assert "without --after" in replay(plan, source=source, status=2)["error"]
+    ledger.export(export)
+    assert "--trust" in replay(plan, source=source, status=2)["error"]
+    (trust := tmp_path / "trust").write_text(ledger.trust())
+    assert changed(replay(plan, "--trust", trust, source=source)) == {}
+
+
 def test_answers_are_kept_dropped_or_assumed(ledger, replay):
     asking = support(limit=150, ask={"call": {"refund": {"amount": {"min": 50}}}})
     run = ledger.start(asking)

@@ -154,10 +154,14 @@ class ExportSource(Source):
         self._file, self.trust, self.assurance = file, trust, Assurance("unverified")
         self.run: str | None = None  # if it is one run's export
         try:
-            self.run = self._rewound().run
+            export = self._rewound()
         except Invalid as error:
             self.fail(error)
             return
+        if export.start:  # its runs may lack their plans, answers and earlier calls
+            cause = f"this export leaves out the log's first {export.start} entries, so only `verify --state` reads it"
+            raise PlanchainError(f"{cause}; ask for one without --after")
+        self.run = export.run
         if trust is not None:
             file.seek(0)
             try:

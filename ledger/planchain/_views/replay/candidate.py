@@ -29,7 +29,7 @@ class Candidate:
         stated = {name: getattr(root, name) for name in _FROM_THE_FILE}
         params = (old.params or {}) | root.params  # its child plans may refer to any that it had
         return old.model_copy(
-            update=stated | {"scope": scope, "params": params, "observe": False, "issued": None, "rules": RULES_VERSION}
+            update=stated | {"scope": scope, "params": params, "observe": False, "rules": RULES_VERSION}
         )
 
     def resembles(self, old: Plan) -> bool:
@@ -37,13 +37,9 @@ class Candidate:
         return old.scope.goal == scope.goal or old.scope.source == scope.source
 
     @property
-    def memory(self) -> int | None:
-        """For how long what one run does can bear on another's verdicts. None is for ever."""
-        scope, contracts = self.stated.scope, self.stated.contracts
-        if shares_state(Plan.model_construct(scope=scope.model_copy(update={"steps": None}), contracts=contracts)):
-            return None
-        windows = [step.window for step in (scope.steps or {}).values() if step.shared]
-        return None if None in windows else max((window + 60_000 for window in filter(None, windows)), default=0)
+    def shares_state(self) -> bool:
+        """Whether what other runs did can bear on its verdicts."""
+        return shares_state(Plan.model_construct(scope=self.stated.scope, contracts=self.stated.contracts))
 
     def quote(self, line: int) -> str:
         return f"{self.stated.scope.source}:{line} `{printable(self._lines[line - 1].strip(), 160)}`"

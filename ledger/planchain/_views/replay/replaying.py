@@ -8,10 +8,11 @@ from typing import TypeAlias
 from planchain._errors import PlanchainError
 from planchain._scratch import Scratch
 from planchain._views.history.entries import LogEntry
-from planchain._views.history.sources import Source
+from planchain._views.history.sources import ExportSource, Source
 from planchain._writer.stores import Query
 from planchain_schemas.records import Plan
 from planchain_verifier.auditing import at_entry
+from planchain_verifier.rules import shares_state
 
 from .candidate import Candidate
 from .changes import Changes
@@ -32,27 +33,38 @@ def replay(
     `plan` is a glob of the goals, file names or issued names of the plans that the candidate would replace.
     """
     changes = Changes(candidate, keep)
-    with Scratch("runs (name PRIMARY KEY, reported, root) WITHOUT ROWID") as scratch:
+    with Scratch("runs (name PRIMARY KEY, reported, root, chosen, owner) WITHOUT ROWID") as scratch:
         with progress("Reading", None) as show:
-            stop = _find_runs(_shown(source.entries(_bearing_on(period, candidate)), show), period, scratch)
-        _keep_runs_of(_chosen_plans(source, candidate, plan), source, scratch, changes)
-        ((start, changes.runs),) = scratch.run("SELECT min(root), count(root * nullif(reported, 0)) FROM runs")
+            stop = _find_runs(_shown(source.entries(period._replace(kinds=("action",))), show), scratch)
+        _keep_runs_of(_chosen_plans(source, candidate, plan), candidate, source, scratch)
+        ((changes.runs, changes.other_runs),) = scratch.run(
+            "SELECT count(nullif(chosen, 0)), count(nullif(chosen, 1)) FROM runs WHERE reported"
+        )
         if not changes.runs:
             return changes
+        ((start, owners),) = scratch.run("SELECT min(root), count(DISTINCT owner) FROM runs")
+        if candidate.shares_state:
+            _check_whole(source, owners)
         shadow = Shadow(candidate, source.trust, scratch)
-        query = Query(start=start, stop=stop, run=period.run if candidate.memory == 0 else None)
+        query = Query(start=start, stop=stop, run=None if candidate.shares_state else period.run)
         with progress("Replaying", stop - start) as show:
             for entry in _shown(source.entries(query), show, start):
-                if scratch.run("SELECT 1 FROM runs WHERE name = ? AND root IS NOT NULL", entry.record.run):
-                    _follow(shadow, entry, changes if _is_reported(entry, period) else None)
+                match scratch.run("SELECT chosen FROM runs WHERE name = ? AND root IS NOT NULL", entry.record.run):
+                    case [(1,)]:
+                        _follow(shadow, entry, changes if _is_reported(entry, period) else None)
+                    case [(0,)]:
+                        with at_entry(entry.stamp.index):
+                            shadow.follow_as_logged(entry)
         changes.wider_children = shadow.wider_children
     return changes
 
 
-def _bearing_on(period: Query, candidate: Candidate) -> Query:
-    memory = candidate.memory
-    since = None if period.since is None or memory is None else period.since - memory
-    return Query(kinds=("action",), since=since, until=period.until, run=period.run if memory == 0 else None)
+def _check_whole(source: Source, owners: int) -> None:
+    shares = "this plan shares limits or memory among an owner's runs"
+    if isinstance(source, ExportSource) and source.run is not None:
+        raise PlanchainError(f"{shares}, and this export is of one run; replay it on the whole log")
+    if source.trust is None and owners > 1:
+        raise PlanchainError(f"{shares}, and only a trust file says which keys are one owner's; give --trust FILE")
 
 
 def _is_reported(entry: LogEntry, period: Query) -> bool:
@@ -61,19 +73,18 @@ def _is_reported(entry: LogEntry, period: Query) -> bool:
     return in_time and period.run in (None, entry.record.run)
 
 
-def _find_runs(calls: Iterator[LogEntry], period: Query, scratch: Scratch) -> int:
+def _find_runs(calls: Iterator[LogEntry], scratch: Scratch) -> int:
     """Returns the number after that of the last call."""
     stop = 0
     for entry in calls:
-        noting = "INSERT INTO runs VALUES (?1, ?2, NULL) ON CONFLICT DO UPDATE SET reported = reported OR ?2"
-        scratch.run(noting, entry.record.run, _is_reported(entry, period))
+        scratch.run("INSERT OR IGNORE INTO runs (name, reported, chosen) VALUES (?, 1, 0)", entry.record.run)
         stop = entry.stamp.index + 1
     return stop
 
 
-def _roots(source: Source) -> Iterator[tuple[int, Plan]]:
+def _roots(source: Source) -> Iterator[tuple[LogEntry, Plan]]:
     entries = source.entries(Query(kinds=("plan",)))
-    return ((entry.stamp.index, entry.record) for entry in entries if isinstance(entry.record, Plan))
+    return ((entry, entry.record) for entry in entries if isinstance(entry.record, Plan))
 
 
 def _chosen_plans(source: Source, candidate: Candidate, glob: str | None) -> Callable[[Plan], bool]:
@@ -90,11 +101,20 @@ def _chosen_plans(source: Source, candidate: Candidate, glob: str | None) -> Cal
     return is_named
 
 
-def _keep_runs_of(is_chosen: Callable[[Plan], bool], source: Source, scratch: Scratch, changes: Changes) -> None:
-    for number, plan in _roots(source):
-        if is_chosen(plan):
-            scratch.run("UPDATE runs SET root = ? WHERE name = ?", number, plan.run)
-    ((changes.other_runs,),) = scratch.run("SELECT count(*) FROM runs WHERE reported AND root IS NULL")
+def _keep_runs_of(is_chosen: Callable[[Plan], bool], candidate: Candidate, source: Source, scratch: Scratch) -> None:
+    """Those to be followed get their `root`.
+
+    What is shared is followed from the start of the log, and in other plans' runs too. A window is no shortcut, since
+    whether a call in it was charged turns on the window before.
+    """
+    for entry, plan in _roots(source):
+        chosen = is_chosen(plan) and not plan.starters
+        bears = candidate.shares_state and (chosen or shares_state(plan))
+        if bears:
+            scratch.run("INSERT OR IGNORE INTO runs (name, reported) VALUES (?, 0)", plan.run)
+        if chosen or bears:
+            found = (entry.stamp.index, chosen, plan.owner(entry.signed.signer), plan.run)
+            scratch.run("UPDATE runs SET root = ?, chosen = ?, owner = ? WHERE name = ?", *found)
 
 
 def _follow(shadow: Shadow, entry: LogEntry, changes: Changes | None) -> None:

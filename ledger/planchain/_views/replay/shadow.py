@@ -63,9 +63,20 @@ class Shadow:
             self._other(state, old, entry)
         return None
 
+    def follow_as_logged(self, entry: LogEntry) -> None:
+        """For a run of another plan, which may add to a count or a memory that the candidate reads."""
+        if isinstance(entry.record, Plan):
+            self._note_root(entry)
+        else:
+            self._state(entry.record.run, replaced=False)
+        self._replay.advance(entry)
+
+    def _note_root(self, entry: LogEntry) -> None:
+        self._set_note(b"root", entry.record.run, entry.signed.id + entry.stamp.time.to_bytes(8))
+
     def _begin(self, entry: LogEntry) -> None:
         run = entry.record.run
-        self._set_note(b"root", run, entry.signed.id + entry.stamp.time.to_bytes(8))
+        self._note_root(entry)
         self._advance(entry, entry.signed, entry.stamp, key=entry.stored.reading or bytes(32))  # if erased, any will do
         try:
             state, old = self._state(run)
@@ -76,14 +87,16 @@ class Shadow:
         except Malformed as error:
             self._give_up(run, f"the candidate does not fit their runs: {error}")
 
-    def _state(self, run: str) -> tuple[State, Plan]:
-        """With the candidate as its root plan, and the plan that was logged."""
+    def _state(self, run: str, *, replaced: bool = True) -> tuple[State, Plan]:
+        """With the candidate as its root plan if that is `replaced`, and the plan that was logged."""
         if (state := self._replay.state(run)) not in self._logged_plans:
             root = cast("bytes", self._note(b"root", run))
             logged = cast("Signed[Plan]", state.record(root[:32]))
-            candidate = self._candidate.in_place_of(logged.record, started=int.from_bytes(root[32:]))
+            plan = logged.record.model_copy(update={"issued": None})  # so that its owner is the signer, below
+            if replaced:
+                plan = self._candidate.in_place_of(plan, started=int.from_bytes(root[32:]))
             owner = self._trust.first_key(logged.record.owner(logged.signer))
-            state.records[logged.id] = logged._replace(record=candidate, signer=owner)
+            state.records[logged.id] = logged._replace(record=plan, signer=owner)
             self._logged_plans[state] = logged.record
         return state, self._logged_plans[state]
 
