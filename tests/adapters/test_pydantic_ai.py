@@ -115,11 +115,14 @@ def test_a_handler_answers_inside_the_run(stage, approved):
     def person(ctx, requests):
         (call,) = requests.approvals
         assert requests.metadata[call.tool_call_id]["planchain"] == stage.ledger.pending()[0].id
-        return DeferredToolResults(approvals={call.tool_call_id: approved}, answered_by={call.tool_call_id: "ops"})
+        return DeferredToolResults(approvals={call.tool_call_id: approved}, answered_by={call.tool_call_id: "Okafor"})
 
     agent(stage, {"amount": 80}, after=[HandleDeferredToolCalls(person)]).run_sync("go")
     assert stage.ran() == [80] * approved
-    assert [(answer.approved, answer.via[:4]) for answer in stage.records("approval")] == [(approved, "ops,")]
+    (answer,) = stage.records("approval")
+    given = (stage.ledger.approve if approved else stage.ledger.reject)(answer.parent.hex())
+    assert (answer.approved, given.by) == (approved, "Okafor")
+    assert b"Okafor" not in answer.to_bytes()  # which no erasure reaches
 
 
 @pytest.mark.parametrize(("edited", "ran"), [(500, []), (90, []), (20, [20])])

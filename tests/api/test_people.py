@@ -134,6 +134,14 @@ def test_a_grant_and_a_revocation_are_logged_once(ledger, start):
     assert (logged(ledger, "reanchor"), logged(ledger, "revocation")) == (2, 1)
 
 
+def test_under_rules_version_1_the_person_is_named_where_erasure_reaches(ledger, start, monkeypatch):
+    monkeypatch.setattr("planchain._api.starting.RULES_VERSION", 1)
+    asked = (run := start(ask=PAY)).authorize("pay")
+    assert ledger.approve(asked.id, by="Okafor", why="It broke").why == "Answered by Okafor. It broke"
+    ledger.erase(run.id)
+    assert b"Okafor" not in b"".join(ledger._backend.export())
+
+
 def test_an_answer_inside_a_runtime_names_its_person_until_erased(ledger, start, monkeypatch):
     gate = Gate(run := start(ask=PAY), "test")
     yes, no = (gate.ask("pay", {"n": n}, call_id=f"c{n}").decision.id for n in range(2))

@@ -56,7 +56,7 @@ def give_answer(
     via = via and Masks(lineage.params or {}).text(via)  # a runtime may name the person who answered
     if not version.has_people:  # the first release must still be able to read the run
         choice = "rejected" if choice == "withdrawn" else choice
-        by, via = None, ", ".join(filter(None, (by, via))) or None
+        by, why = None, " ".join(map(str, filter(None, (by and f"Answered by {by}.", why))))
     once = once and version.rejections_hold
     return log_answer(backend, row, sign_answer(open_record(row.envelope), signer, choice, why, by, via, once=once))
 

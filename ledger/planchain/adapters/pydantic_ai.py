@@ -44,7 +44,7 @@ with needs_framework("pydantic-ai"):
 
 __all__ = ["PlanCapability"]
 
-_VIA = "through Pydantic AI's deferred tool results"
+_VIA = "the application, through Pydantic AI's deferred tool results"
 _GUARD_IT = "Put `@run.guard` on its function"
 _HARMLESS = {"tool-search", "capability-load"}  # the framework's own, which only show the model more tools
 _NOT_HOSTED = {"tool_search", "memory", "computer"}  # the last two are run by an ordinary tool of the agent
@@ -122,9 +122,8 @@ class PlanCapability(AbstractCapability[Any]):
         for message in itertools.takewhile(lambda sent: isinstance(sent, ModelRequest), reversed(ctx.messages)):
             for part in message.parts:
                 if isinstance(part, ToolReturnPart) and part.outcome == "denied":
-                    via = _via(part.answered_by)
                     with answered_by(part.answered_by):
-                        await in_thread(self._gate.reject, part.tool_name, call_id=part.tool_call_id, via=via)
+                        await in_thread(self._gate.reject, part.tool_name, call_id=part.tool_call_id, via=_VIA)
         return request_context
 
     async def after_model_request(
@@ -188,7 +187,7 @@ class _Judged(WrapperToolset[Any]):
         # With no entry, the yes was to the tool's own `requires_approval`, and the plan's question is still to come.
         if ctx.tool_call_approved and any(self.gate._entries(name, call_id)):
             with answered_by(ctx._answered_by):
-                return self.gate.resume(name, args, call_id=call_id, via=_via(ctx._answered_by), shown=shown), False
+                return self.gate.resume(name, args, call_id=call_id, via=_VIA, shown=shown), False
         call = self.gate.ask(name, args, call_id=call_id, shown=shown)
         return call, call.waits and _can_defer(ctx)
 
@@ -225,10 +224,6 @@ def _real_arguments(tool: ToolsetTool[Any]) -> Collection[str] | None:
     except (NameError, TypeError):  # a type that is local to a function, or no function at all
         return None
     return field_names(kind) if isinstance(kind, type) and issubclass(kind, pydantic.BaseModel) else names
-
-
-def _via(person: str | None) -> str:
-    return f"{person or 'the application'}, {_VIA}"
 
 
 def _can_defer(ctx: Any) -> bool:
