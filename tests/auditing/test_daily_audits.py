@@ -2,14 +2,19 @@
 
 import os
 import pty
+import random
+import re
 import sqlite3
 import subprocess
 
 import pytest
 
 from planchain import Ledger
+from planchain._auditing import state_file
 from planchain._keys.folder import LocalKey
+from planchain._scratch import Scratch
 from planchain_schemas.scope import Step
+from planchain_verifier.auditing import Saved
 from planchain_verifier.log import export_chunks
 from support.commands import run as command
 from support.forge import ALLOW, ORIGIN, OWNER, Forge, rule, scope, story
@@ -180,3 +185,25 @@ def test_long_work_shows_progress_at_a_terminal_and_nowhere_else(tmp_path, monke
     assert verb.encode() in os.read(ours, 2**16)
     assert verb not in command(*words.split())
     os.close(ours), os.close(theirs)
+
+
+def test_no_page_of_the_state_keeps_a_copy_of_what_was_erased(tmp_path):
+    draw, state, saved = random.Random(1), tmp_path / "state", None
+    people = {draw.randbytes(8): b"<person %d>" % number for number in range(3000)}
+    words = [(key, name + bytes(draw.randrange(400))) for key, name in people.items()]
+    erased = list(people)[::2]
+    days = [*(words[day::6] for day in range(6)), [(key, b"") for key in erased]]
+    for day, values in enumerate(days):
+        with Scratch(file=(file := tmp_path / str(day))) as layer:
+            for key, value in values:
+                layer[key] = value
+            layer.keep()
+        before, saved = saved, Saved(format=1, checkpoint="", size=day, peaks=(), trust="", counts={})
+        state_file.save(state, [file], before, saved)
+    assert set(re.findall(rb"<person \d+>", state.read_bytes())) == set(list(people.values())[1::2])
+
+
+def test_an_export_on_a_descriptor_is_audited_in_parts(tmp_path):
+    hand_over(tmp_path, story("a", "b")[0])
+    with (tmp_path / "log").open("rb") as export:
+        assert verify("--jobs", 2, export=f"/dev/fd/{export.fileno()}")["runs"] == 2

@@ -47,8 +47,10 @@ def audit_file(
     progress: Progress | None = None,
 ) -> Audit:
     """As `audit`. It begins from `state` if that holds an earlier audit, and saves its own there if it passes."""
-    # A pipe can be read only once.
-    jobs = (jobs or max(1, min(_cores(), export.stat().st_size // _WORTH_A_PROCESS))) if export.is_file() else 1
+    if (real := export.resolve()).is_file() and not real.is_relative_to("/dev"):
+        export, jobs = real, jobs or max(1, min(_cores(), real.stat().st_size // _WORTH_A_PROCESS))
+    else:  # a pipe can be read only once, and another process has other descriptors
+        jobs = 1
     saved = state_file.read_saved(state) if state else None
     with tempfile.TemporaryDirectory() as folder:
         layers = [Path(folder, str(number)) for number in range(jobs)]

@@ -12,6 +12,8 @@ from planchain_schemas.errors import Malformed
 from planchain_verifier.auditing import Saved
 
 _APPLICATION = int.from_bytes(b"PCau")
+_ERASES = """SELECT 1 FROM layer.mapping AS new CROSS JOIN main.mapping AS old USING (key)
+    WHERE new.value = x'' AND old.value != x'' LIMIT 1"""
 
 
 def read_saved(path: Path) -> Saved | None:
@@ -33,7 +35,6 @@ def save(path: Path, layers: Sequence[Path], before: Saved | None, after: Saved)
             database.execute("DETACH layer")
     os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))  # it holds users' words, as the export does
     with _opened(path) as database:
-        database.execute("PRAGMA secure_delete = ON")
         database.execute("ATTACH ? AS layer", (str(first),))
         database.execute("BEGIN IMMEDIATE")
         if _saved(database) != before:
@@ -42,9 +43,14 @@ def save(path: Path, layers: Sequence[Path], before: Saved | None, after: Saved)
             database.execute(f"PRAGMA main.application_id = {_APPLICATION}")
             database.execute(f"CREATE TABLE main.{MAPPING}")
             database.execute("CREATE TABLE main.audit (one PRIMARY KEY, saved)")
+        if database.execute(_ERASES).fetchall():
+            database.execute("PRAGMA main.user_version = 1")  # until it has been rewritten, by this audit or the next
         database.execute("INSERT OR REPLACE INTO main.mapping SELECT * FROM layer.mapping")
         database.execute("INSERT OR REPLACE INTO main.audit VALUES (1, ?)", (after.to_bytes(),))
         database.execute("COMMIT")
+        if database.execute("PRAGMA main.user_version").fetchone() != (0,):
+            database.execute("VACUUM")  # `secure_delete` misses the copies that a row leaves as it moves between pages
+            database.execute("PRAGMA main.user_version = 0")
 
 
 class Layered:

@@ -42,7 +42,9 @@ class LocalBackend(Keeper):
         if len(set(since)) > MAX_EXTENSIONS:
             raise PlanchainError(f"an export has room for {MAX_EXTENSIONS} earlier checkpoints")
         size, note = self._cosigned_head()
-        if (largest := max(*since, 0, after)) > size:
+        if after > size:
+            raise Refused("rolled_back", f"the log has {size} entries; if an audit saw {after}, it was rolled back")
+        if (largest := max(since, default=0)) > size:
             raise Refused("rolled_back", f"the log has {size} entries, but it once signed a checkpoint of {largest}")
         rows: Iterable[Row] = self.rows(Query(run=run, start=after, stop=size))
         if run is None:
