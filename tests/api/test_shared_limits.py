@@ -130,6 +130,13 @@ def test_two_steps_that_share_a_count_charge_it_once(start, clock):
     assert [bool(refund(run)) for _ in range(2)] == [True, False]
 
 
+def test_one_line_adds_to_a_count_for_each_step_that_shares_it(start):
+    steps = {name: {"shell": [name], "max_calls": 3, "shared": "pot"} for name in ("deploy", "release")}
+    run = start(tools={"bash": {"shell": "command"}}, allow={"shell": list(steps)}, steps=steps)
+    lines = ("deploy && release", "deploy && release", "release", "deploy")
+    assert [bool(run.authorize("bash", {"command": line})) for line in lines] == [True, False, True, False]
+
+
 def test_once_per_holds_over_runs_and_within_a_window(start, clock):
     plan = refunds(once_per="order", shared="orders", window="1h")
     first, second = start(**plan), start(**plan)

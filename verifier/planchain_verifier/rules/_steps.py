@@ -47,6 +47,8 @@ def steps_used(lineage: Lineage, attempt: Attempt) -> dict[str, Uses]:
         by_name = [call for call in named if step.rules.loose(call)]
         if matching or by_name:
             exact = lineage.version.counts_every_use
+            if step.step.shared and attempt.reading:
+                counts = _shared_uses(lineage, attempt, step)
             certain = (effect for effect in (*by_name, *matching) if effect.kind == "call" or effect.vouched)
             found[step.key] = Uses(
                 times=(sum(counts) if exact else len(matching)) or 1,  # beside its effects, the name is no further use
@@ -54,6 +56,16 @@ def steps_used(lineage: Lineage, attempt: Attempt) -> dict[str, Uses]:
                 completes=not attempt.any_fault and any(map(step.rules.strict, certain)),
             )
     return found
+
+
+def _shared_uses(lineage: Lineage, attempt: Attempt, step: CompiledStep) -> list[int]:
+    """A call adds to a count once, so that must cover its effects on every step that has the count."""
+    counting = (step.step.shared, step.step.per)
+    alike = [other.rules for other in lineage.steps if (other.step.shared, other.step.per) == counting]
+    return [
+        attempt.count_reached(effect, lambda reached: any(rules.loose(reached) for rules in alike))
+        for effect in attempt.effects(lineage)
+    ]
 
 
 def charge_steps(
