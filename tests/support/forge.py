@@ -32,7 +32,7 @@ from planchain_schemas.records import (
     Task,
     Usage,
 )
-from planchain_schemas.scope import Budget, CallRule, Constraint, Grant, Scope, Step, StepRef, TaskScope
+from planchain_schemas.scope import Budget, CallRule, Constraint, Contract, Grant, Scope, Step, StepRef, TaskScope
 from planchain_schemas.stamps import Stamp, entry_bytes
 from planchain_schemas.values import normalise
 from planchain_verifier import Invalid, Trust, apply, judge
@@ -307,7 +307,7 @@ def add_later_kinds(agent):
     """The kinds of record that rules version 1 did not have."""
     agent.hear("Refund order 1")
     agent.declare("refund")
-    agent.clear(bytes(32))
+    agent.forge.start("memory", scope("recall"), contracts={"recall": Contract(loads="key")}).clear(bytes(32))
 
 
 def story(*runs, rules=RULES_VERSION):

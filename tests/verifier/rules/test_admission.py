@@ -89,6 +89,12 @@ def test_a_stranger_is_not_the_owner_of_a_run_whose_owner_is_no_longer_listed(fo
         agent.reanchor(denied, WIRE, signer=Key("stranger"))
 
 
+def test_a_run_that_shares_no_memory_clears_none(agent):
+    """An audit in parts would not carry the clearing to the runs that read the item."""
+    with invalid("malformed", cause="stores or loads"):
+        agent.clear(bytes(32))
+
+
 def test_a_distrusted_owner_starts_no_run():
     with invalid("untrusted_owner"):
         Forge(trusting(f"distrust {OWNER.key_id} from 0")).start("a", scope("note"))

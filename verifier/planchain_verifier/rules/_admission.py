@@ -71,6 +71,8 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
         case "hearing":  # a sub-agent's prompt is a model's words
             rightful, linked = signer == agent.key and agent.id == state.run, record.parent in lineage.own
         case "clearing":
+            if not lineage.remembers:  # an audit in parts follows only the runs that can change what others read
+                raise Invalid("malformed", "only a run with a tool that stores or loads can clear a mark")
             rightful, linked = by_owner, record.parent == lineage.plans[0].id and agent.id == state.run
         case "approval":
             if record.withdraws and (record.approved or not lineage.version.has_people):
