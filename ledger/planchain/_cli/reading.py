@@ -176,6 +176,8 @@ def calls(
                 note("A call marked ? may meet the conditions: its value is hidden, or of another type or spelling.")
         else:
             note("No call matches.")
+        for name in sorted(conditions.unseen):
+            warn(f"no call that was searched has an argument named {name!r}")
         if search.erased:
             warn(f"{counted(search.erased, 'erased call')} of this period could not be searched")
 

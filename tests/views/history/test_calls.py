@@ -106,7 +106,27 @@ def test_conditions(folder, conditions, amounts):
     ] == amounts
 
 
-@pytest.mark.parametrize("condition", ["amount", "> 5", "amount > lots", "to={from: user}", "a={param: b}", "a={"])
+@pytest.mark.parametrize(
+    ("condition", "orders"),
+    [("order = 1041", [1041, "1041"]), ("order = c-7", ["C-7 ", "c-7"]), ("order = '7'", [])],
+)
+def test_one_value_finds_its_other_spellings_and_nothing_else(tmp_path, condition, orders):
+    with open_ledger(tmp_path / "ledger", Clock()) as ledger:
+        run = ledger.start({"goal": "Look", "allow": {"call": ["look"]}})
+        for order in (1041, "1041", "1042", "C-7 ", "c-7", 8):
+            run.authorize("look", {"order": order})
+    listed = found("calls", "--where", condition, "--ledger", tmp_path / "ledger")
+    assert [it["args"]["order"] for it in listed] == orders
+
+
+def test_a_slip_in_an_arguments_name_is_named(folder):
+    assert "'amuont'" in planchain("calls", "--where", "amuont > 100", "--ledger", folder / "ledger")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["amount", "> 5", "a = 1 or a = 2", "a => 1", "amount > lots", "to={from: user}", "a={param: b}", "a={"],
+)
 def test_a_bad_condition_is_bad_input(folder, condition):
     assert "error" in planchain("calls", "--where", condition, "--ledger", folder / "ledger", status=2)
 

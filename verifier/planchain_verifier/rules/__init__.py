@@ -23,6 +23,7 @@ from ._changes import judge_changes
 from ._confinement import named_variables, runs_outside
 from ._counting import LimitUse, limit_uses, shares_state, shown_tally
 from ._decide import decide, effect_objections, fault_objection, plan_objections, strictest
+from ._digests import same_value
 from ._hiding import LONG_TEXT, argument_values, hide
 from ._issued import repeats
 from ._judge import Details, attempt_of, judge, open_details
@@ -64,7 +65,7 @@ __all__ = [
     "covered_writes", "decide", "effect_objections", "exhausted_budgets", "fault_objection", "filled", "finished_key",
     "hide", "home_of", "is_stopped_with_plan", "item_digest", "judge", "judge_changes", "limit_uses", "limits", "mark",
     "named_variables", "offer", "open_details", "owner_prefix", "plan_objections", "prove", "questions_key", "repeats",
-    "runs_outside", "shares_state", "shown_tally", "spent_key", "steps_used", "stopped", "stopped_key", "strictest",
-    "subject_digest", "task_objections", "unused_approval", "verdict_name", "waiting_question", "with_constraints",
-    "with_limit", "with_origins", "with_rules", "with_texts",
+    "runs_outside", "same_value", "shares_state", "shown_tally", "spent_key", "steps_used", "stopped", "stopped_key",
+    "strictest", "subject_digest", "task_objections", "unused_approval", "verdict_name", "waiting_question",
+    "with_constraints", "with_limit", "with_origins", "with_rules", "with_texts",
 ]  # fmt: skip

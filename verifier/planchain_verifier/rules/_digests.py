@@ -7,9 +7,10 @@ import re
 from planchain_schemas import cbor
 from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import MAX_DIGITS
+from planchain_schemas.records import RULES_VERSION
 from planchain_schemas.values import Value, number
 
-from .._versions import RulesVersion
+from .._versions import VERSIONS, RulesVersion
 from ..log import Absent
 
 _SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
@@ -41,6 +42,11 @@ def caseless(value: Value, version: RulesVersion) -> Value:
     if isinstance(value, list):
         return [caseless(item, version) for item in value]
     return one_spelling(version.unicode.forms[1](trimmed(value)) if isinstance(value, str) else value, version)
+
+
+def same_value(first: Value, second: Value) -> bool:
+    """Whether `per` would count them together in a new run."""
+    return caseless(first, VERSIONS[RULES_VERSION]) == caseless(second, VERSIONS[RULES_VERSION])
 
 
 def one_spelling(value: Value, version: RulesVersion) -> Value:
