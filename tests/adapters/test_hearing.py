@@ -24,7 +24,7 @@ def play(tools, name, **arguments):
 
 
 def test_a_run_under_version_1_goes_on_unheard(make_stage, monkeypatch):
-    monkeypatch.setattr("planchain._api.ledger.RULES_VERSION", 1)
+    monkeypatch.setattr("planchain._api.starting.RULES_VERSION", 1)
     tools = guard([(stage := make_stage()).refund], stage.run, delegates={"clerk": HEARD})
     tools.hear("Refund 5")
     assert (play(tools, "refund", amount=5), stage.rows("hearing")) == ("refunded 5", [])

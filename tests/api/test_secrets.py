@@ -63,6 +63,6 @@ def test_the_receipt_holds_for_the_hidden_arguments(ledger, start, clock):
 
 
 def test_a_run_under_rules_version_1_stores_as_its_hosts_expect(ledger, start, monkeypatch):
-    monkeypatch.setattr("planchain._api.ledger.RULES_VERSION", 1)
+    monkeypatch.setattr("planchain._api.starting.RULES_VERSION", 1)
     decision = start(tools=TOOLS, allow={"call": "log_in"}).authorize("log_in", {"user": "robot-seven"})
     assert b"robot-seven" in stored(ledger, decision)

@@ -121,7 +121,7 @@ def test_a_delegates_declaration_binds_only_its_branch(start):
 
 
 def test_a_run_of_rules_version_1_goes_on_when_its_runtime_hears(ledger, start, monkeypatch):
-    monkeypatch.setattr("planchain._api.ledger.RULES_VERSION", 1)
+    monkeypatch.setattr("planchain._api.starting.RULES_VERSION", 1)
     run = start(allow={"call": ["read_mail"]})
     run.hear("Go on")
     assert run.authorize("read_mail") and audited(ledger).entries == 2

@@ -5,7 +5,6 @@ import random
 import pytest
 
 from planchain import Ledger
-from planchain._api import ledger as ledgers
 from planchain._effects import samples
 from planchain._effects.attempts import observe
 from planchain._writer.drafts import draft_action
@@ -131,7 +130,7 @@ def test_a_sample_taken_for_other_rules_is_refused(start, workspace):
 
 def test_a_run_of_rules_version_1_keeps_the_facts_that_its_clients_know(start, workspace, monkeypatch):
     make_files(workspace, MANY)
-    monkeypatch.setattr(ledgers, "RULES_VERSION", 1)
+    monkeypatch.setattr("planchain._api.starting.RULES_VERSION", 1)
     run = start(allow=PLAN["allow"], deny=PLAN["deny"])
     row, facts = logged(run, run.authorize("bash", {"command": "grep -r x src --exclude=.env"}))
     assert Stamp.from_bytes(row.stamp).code == "denied"

@@ -245,7 +245,7 @@ def test_the_order_of_exceptions_outlives_inheritance(start):
 
 
 def test_a_run_under_rules_version_1_goes_on(start, monkeypatch):
-    monkeypatch.setattr("planchain._api.ledger.RULES_VERSION", 1)
+    monkeypatch.setattr("planchain._api.starting.RULES_VERSION", 1)
     run = start(START + "ask: {read: ['**/*.yaml', '!a/**'], call: {mail: {total: 1}}}")
     check_tools(run._lineage(), {"mail": ["to"]})
     run.refine({"allow": None, "deny": {"call": "refnd"}, "ask": {"read": "a/prod.yaml"}})
