@@ -58,6 +58,7 @@ def resident_cpu(ledger):
 class Bench:
     def __init__(self, folder):
         self.project, self.ledger, self.calls = folder / "project", folder / "ledger", 0
+        self.shell_setup = folder / "shell-setup"
         self.walls, self.cpus = defaultdict(list), defaultdict(list)
         (self.project / "src").mkdir(parents=True)
         (self.project / "floor").write_bytes(bytes(4096))
@@ -71,26 +72,31 @@ class Bench:
         hooks = json.loads((folder / ".claude/settings.json").read_text())["hooks"]
         self.commands = {event: shlex.split(groups[0]["hooks"][0]["command"]) for event, groups in hooks.items()}
 
-    def time(self, case, command, text=""):
+    def time(self, case, command, text="", **variables):
+        environment = self.environment | variables
         cpu, start = children_cpu() + resident_cpu(self.ledger), time.perf_counter()
-        done = subprocess.run(
-            command, input=text, cwd=self.project, env=self.environment, capture_output=True, text=True
-        )
+        done = subprocess.run(command, input=text, cwd=self.project, env=environment, capture_output=True, text=True)
         self.walls[case].append(time.perf_counter() - start)
         self.cpus[case].append(children_cpu() + resident_cpu(self.ledger) - cpu)
         if done.returncode:
             sys.exit(f"{case} failed: {done.stdout}{done.stderr}")
+        return done.stdout
 
     def hook(self, case, session, name, **fields):
         event = {"hook_event_name": name, "session_id": session, "cwd": str(self.project), **fields}
-        self.time(case, self.commands[name], json.dumps(event | {"permission_mode": "default"}))
+        variables = {"CLAUDE_ENV_FILE": str(self.shell_setup)} if name == "SessionStart" else {}
+        output = self.time(case, self.commands[name], json.dumps(event | {"permission_mode": "default"}), **variables)
+        return json.loads(output or "{}").get("hookSpecificOutput", {})
 
     def call(self, case, session, tool="Bash"):
         number = next(_numbers)
-        line = {"command": f"cd src && git diff HEAD~{number} | head -50"}
+        line = {"command": f"cd src && git status --short {number}.py | head -50"}
         args = line if tool == "Bash" else {"file_path": f"{self.project}/src/{number}.py"}
         call = {"tool_name": tool, "tool_input": args, "tool_use_id": f"call-{number}"}
-        self.hook(case, session, "PreToolUse", **call)
+        if rewritten := self.hook(case, session, "PreToolUse", **call).get("updatedInput"):
+            # A line that never reached the sandbox would switch confinement off for the later ones.
+            self.time(f"running {case}", ["bash", "-c", f". {self.shell_setup}; {rewritten['command']}"])
+            call["tool_input"] = rewritten
         self.hook(f"result of {case}", session, "PostToolUse", **call, tool_response={"stdout": ""})
         self.calls += 1
 
@@ -100,6 +106,7 @@ class Bench:
 
     def begin(self, session):
         self.stop()
+        self.shell_setup.write_text("")
         self.hook("start", session, "SessionStart", source="startup")
         time.sleep(TYPING_SECONDS)
         self.hook("prompt", session, "UserPromptSubmit", prompt="What has changed?")
@@ -149,6 +156,12 @@ def main(folder, rounds, conversations):
         print(f"{title:54}{ms[case]:7.1f}{ms[base]:9.1f}{ratio:7.2f}{TARGET:8}{least:7.2f}{by_cpu:8.2f}")
     print("The floors are Python without `site` syncing one page, a later call, and the help of an empty command.")
     print(f"The hook that starts a conversation and the resident process took {ms['start']:.0f} ms.")
+    if "running first" in ms:
+        print(
+            f"The line itself then took {ms['running first']:.0f} ms in the sandbox, and {ms['running later']:.0f} later."
+        )
+    else:
+        print("No line was confined, so no hook had to rewrite one.")
     print(f"Load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     return any(ms[case] > TARGET * ms[base] for _, case, base, _ in rows)
 
