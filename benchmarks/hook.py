@@ -37,6 +37,11 @@ PLANCHAIN = [str(Path(sys.executable).with_name("planchain"))]
 # The least that a durable hook in Python can do: start with nothing loaded, and wait for one write to reach the disk.
 LEAST = "import _socket, posix; f = posix.open('floor', posix.O_WRONLY); posix.write(f, bytes(4096)); posix.fsync(f)"
 LEAST_HELP = "import typer; app = typer.Typer(rich_markup_mode=None); app.command()(lambda: None); app()"
+CALLS = {
+    "shell": ("Bash", "command", "cd src && git status --short {number}.py | head -50"),
+    "confined": ("Bash", "command", "cd src && seq {number} | head -50"),
+    "read": ("Read", "file_path", "{project}/src/{number}.py"),
+}
 _numbers = itertools.count()
 
 
@@ -88,10 +93,10 @@ class Bench:
         output = self.time(case, self.commands[name], json.dumps(event | {"permission_mode": "default"}), **variables)
         return json.loads(output or "{}").get("hookSpecificOutput", {})
 
-    def call(self, case, session, tool="Bash"):
+    def call(self, case, session, kind="confined"):
         number = next(_numbers)
-        line = {"command": f"cd src && git status --short {number}.py | head -50"}
-        args = line if tool == "Bash" else {"file_path": f"{self.project}/src/{number}.py"}
+        tool, name, value = CALLS[kind]
+        args = {name: value.format(project=self.project, number=number)}
         call = {"tool_name": tool, "tool_input": args, "tool_use_id": f"call-{number}"}
         if rewritten := self.hook(case, session, "PreToolUse", **call).get("updatedInput"):
             # A line that never reached the sandbox would switch confinement off for the later ones.
@@ -126,9 +131,9 @@ def measure(bench, rounds, conversations):
             bench.call(case, session)
     for number in range(rounds):
         bench.time("pass", [bench.bare_python, "-c", "pass"])
-        bench.call("shell", session)
+        for kind in CALLS:
+            bench.call(kind, session, kind)
         bench.time("least", [bench.bare_python, "-I", "-S", "-c", LEAST])
-        bench.call("read", session, "Read")
         if number % 5 == 0:
             bench.time("typer", [sys.executable, "-c", "import typer"])
             bench.time("help", [*PLANCHAIN, "--help"])
@@ -145,6 +150,7 @@ def main(folder, rounds, conversations):
     ms, cpu = ({case: statistics.median(it[case]) * 1000 for case in it} for it in (bench.walls, bench.cpus))
     rows = [
         ("A hook as installed, against `python -c pass`", "shell", "pass", "least"),
+        ("  one that rewrites a line for the sandbox", "confined", "pass", "least"),
         ("  one that reads a file", "read", "pass", "least"),
         ("  one that logs an outcome", "result of shell", "pass", "least"),
         ("A conversation's first call, against its later ones", "first", "later", "later"),

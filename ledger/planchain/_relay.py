@@ -18,7 +18,7 @@ READY = b"+"
 READY_SECONDS = 5  # a resident process that has just been started is still importing
 # What can change an answer. Hooks that differ in any of these do not share a process.
 _VARIABLES = (
-    *(b"PLANCHAIN_", b"PYTHON", b"PG", b"SSL_", b"HOME", b"XDG_DATA_HOME", b"TZ"),
+    *(b"PLANCHAIN_", b"PYTHON", b"PG", b"SSL_", b"HOME", b"PATH", b"XDG_DATA_HOME", b"TZ"),
     *(b"CLAUDE_CONFIG_DIR", b"CODEX_HOME", b"GEMINI_CLI_HOME", b"GEMINI_CLI_SYSTEM"),
 )
 

@@ -193,7 +193,8 @@ def test_a_question_that_stray_output_would_hide_blocks_the_call(chat, tmp_path,
 
 
 def test_hooks_with_other_settings_do_not_share_a_resident():
-    assert socket_name({}) == socket_name({b"TERM": b"xterm"}) != socket_name({b"CODEX_HOME": b"/elsewhere"})
+    assert socket_name({}) == socket_name({b"TERM": b"xterm"})
+    assert socket_name({}) not in (socket_name({name: b"/elsewhere"}) for name in (b"CODEX_HOME", b"PATH"))
 
 
 def test_the_resident_goes_by_each_hooks_own_folder_and_variables(chat, tmp_path, monkeypatch):

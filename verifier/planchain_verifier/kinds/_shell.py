@@ -1,8 +1,8 @@
 """`shell`: one command of a shell line."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import Self
 
 from planchain_schemas.effects import ShellEffect, Word
@@ -46,7 +46,15 @@ class Shell(Kind[ShellRule, ShellEffect]):
         return next((rule for glob, rule in self._plain if glob.strict(effect)), None)
 
     def loose(self, effect: ShellEffect) -> ShellRule | None:
-        return next((rule for glob, rule in self._patterns if glob.loose(effect)), None)
+        programs = tuple(program for meaning in effect.meanings for program in meaning.programs)
+        patterns = self._patterns_about(programs) if programs and self._patterns else self._patterns
+        return next((rule for glob, rule in patterns if glob.loose(effect)), None)
+
+    @cached_property
+    def _patterns_about(self) -> Callable[[tuple[str, ...]], list[tuple[CommandGlob, ShellRule]]]:
+        """An agent uses the same few programs again and again, and most patterns are about others."""
+        patterns = self._patterns
+        return lru_cache(64)(lambda programs: [(glob, rule) for glob, rule in patterns if glob.may_be_about(programs)])
 
     def widenings(self, within: Sequence[Self], comparison: Comparison) -> Iterator[Example]:
         plain = [glob for rules in within for glob, _ in rules._plain]

@@ -1,7 +1,7 @@
 """Patterns over one command of a shell line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
 from planchain_schemas.effects import ShellEffect, Unknown, Word
@@ -65,7 +65,7 @@ class CommandGlob:
         if not self.words:
             return True
         if effect.meanings:
-            meant = [meaning for meaning in effect.meanings if any(map(self._might_be_program, meaning.programs))]
+            meant = [meaning for meaning in effect.meanings if self.may_be_about(meaning.programs)]
             return any(might_mean(self.words[1:], meaning) or self.strict(effect) for meaning in meant)
         if not effect.words:
             return False
@@ -76,6 +76,10 @@ class CommandGlob:
         if self._order.may_be_launched_by(name):
             return self._order.launched_in(effect.words[1:])
         return self._might_be_program(program) and self._order.found_in(effect.words[1:], name)
+
+    def may_be_about(self, programs: Iterable[str]) -> bool:
+        """False only if `loose` is false of every command whose meanings have just these programs."""
+        return not self.words or any(map(self._might_be_program, programs))
 
     def _might_be_program(self, program: str) -> bool:
         folded = self._version.unicode.lower(program)  # some file systems ignore case

@@ -104,7 +104,11 @@ def name_files(
 
 
 def exists(path: str, files: Files) -> bool:
-    real = files.locate(path, follow=False).real
+    return is_there(files.locate(path, follow=False).real, files)
+
+
+def is_there(real: str, files: Files) -> bool:
+    """For a path whose folder has been resolved."""
     folder, name = posixpath.split(real)
     return not name or files.changes.may_be_new(real) or bool(files.disk.matches(folder, escape(name)))
 

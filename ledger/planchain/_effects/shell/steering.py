@@ -7,12 +7,12 @@ from typing import Any
 
 from planchain._effects.files import Files
 from planchain._effects.findings import Unreadable, shown
-from planchain._effects.resolve import absolute
+from planchain._effects.resolve import absolute, tidy
 
 from .arguments import Given, split
 from .builtins import CHECKED, MOVING
 from .invocation import Context, Site
-from .named_files import exists
+from .named_files import is_there
 from .routes import Route, grammar
 from .words import as_written
 
@@ -71,12 +71,19 @@ def steering(name: str, found: list[Route], context: Context, files: Files, *, a
 def _of_program(name: str, found: list[Route], context: Context, files: Files) -> dict[str, Any]:
     program = posixpath.basename(name).lower()
     places = [absolute(name, folder) for folder in context.directories] if "/" in name else []
-    for looked_up in (*([] if places else [name]), *_HELPERS.get(program, ())):
+    for looked_up in dict.fromkeys((*([] if places else [name]), *_HELPERS.get(program, ()))):
         places += (absolute(it, folder) for it in files.disk.candidates(looked_up) for folder in context.directories)
-    existing = [path for path in places if "/" in name or _git_has_written(files) or exists(path, files)]
+    existing = places if "/" in name or _git_has_written(files) else _existing(places, files)
     real = (files.locate(path, follow=follow).real for path in existing for follow in (False, True))
     reasons = (reason for route in found for reason in _reasons(program, route, context, files))
     return {"steered": next(reasons, None), "program_files": tuple(dict.fromkeys(real))}
+
+
+def _existing(places: list[str], files: Files) -> list[str]:
+    """They lie in the few folders of PATH, each of which is followed once."""
+    parts = {path: posixpath.split(path) for path in places}
+    real = {folder: files.locate(folder).real for folder in dict.fromkeys(folder for folder, _ in parts.values())}
+    return [path for path, (folder, name) in parts.items() if is_there(tidy(f"{real[folder]}/{name}"), files)]
 
 
 def _reasons(program: str, route: Route, context: Context, files: Files) -> Iterator[str]:
