@@ -163,9 +163,7 @@ def main(folder, rounds, conversations):
     print("The floors are Python without `site` syncing one page, a later call, and the help of an empty command.")
     print(f"The hook that starts a conversation and the resident process took {ms['start']:.0f} ms.")
     if "running first" in ms:
-        print(
-            f"The line itself then took {ms['running first']:.0f} ms in the sandbox, and {ms['running later']:.0f} later."
-        )
+        print(f"The first confined line ran in {ms['running first']:.0f} ms, others in {ms['running later']:.0f}.")
     else:
         print("No line was confined, so no hook had to rewrite one.")
     print(f"Load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")

@@ -54,7 +54,10 @@ def observe(
         confined = can_confine and lineage.confines and _runs_only_lines(lineage.contract(tool))
         seen = look(lineage, call, directory, made_by_agent, confined=confined)
         if confined and not seen.fault and runs_outside(lineage, seen.effects):
-            outside = look(lineage, call, directory, made_by_agent)
+            if seen.disk.relied_on_sandbox:
+                outside = look(lineage, call, directory, made_by_agent)
+            else:
+                outside = seen._replace(disk=seen.disk.unconfined())
             attempt = Attempt(tool, values, None, outside.facts(lineage), outside.reading)
             if not outside.fault and not _sandbox_spares(lineage, attempt, seen):
                 return attempt

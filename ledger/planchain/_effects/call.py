@@ -64,8 +64,8 @@ def read_call(
     except TooLarge as error:
         findings.fault = Fault(code="too_large", message=str(error))
     effects = sorted(findings.effects, key=lambda effect: effect.part)
-    if disk.confined:
-        effects = [in_sandbox(effect, workspace) for effect in effects]
+    if confines and (inside := [in_sandbox(effect, workspace) for effect in effects]) != effects and disk.is_confined():
+        effects = inside
     return Derived(tuple(effects), findings.fault, read_paths, _read_urls(urls))
 
 

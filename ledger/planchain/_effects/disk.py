@@ -4,6 +4,7 @@ Every path here is real: its folder has no symlink and no `..`. A question that 
 out of the facts, and both disks then fail in the same words.
 """
 
+import copy
 import errno
 import os
 import re
@@ -51,10 +52,16 @@ class Disk:
         self._expanded = dict(facts.expanded or {})
         self._crowded = set(facts.crowded)
         self._counts = facts.counts or {}
-        self.confined = facts.confined
+        self._confined = facts.confined
+        self.relied_on_sandbox = False
         self.lacked_answer = False
         self._candidates = dict(facts.candidates or {})
         self._git_extras = dict(facts.git_extras or {})
+
+    def is_confined(self) -> bool:
+        """Ask only where the answer changes the effects. If nothing has asked, they hold outside the sandbox too."""
+        self.relied_on_sandbox |= self._confined
+        return self._confined
 
     def target(self, path: str) -> str | None:
         """What the path points to, if it is a symlink."""
@@ -119,10 +126,16 @@ class LiveDisk(Disk):
 
     def __init__(self, directory: str | None = None, *, confined: bool = False) -> None:
         super().__init__(None)
-        self.directory, self.confined = directory, confined
+        self.directory, self._confined = directory, confined
         self._names_left = MAX_LISTED_NAMES
         self._text_left = MAX_LISTED_TEXT
         self.selections: dict[str, list[str]] = {}  # by the filter's key, in no order
+
+    def unconfined(self) -> "LiveDisk":
+        """The same answers, for a call that runs outside the sandbox."""
+        disk = copy.copy(self)
+        disk._confined = False
+        return disk
 
     def facts(self) -> Facts | None:
         """All but the selections, of which the caller records as much as the plans need."""
@@ -134,7 +147,7 @@ class LiveDisk(Disk):
             links=self._links or None,
             expanded=self._expanded or None,
             crowded=tuple(sorted(self._crowded)),
-            confined=self.confined,
+            confined=self._confined,
             candidates=self._candidates or None,
             git_extras=self._git_extras or None,
         )

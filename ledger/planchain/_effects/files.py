@@ -100,7 +100,7 @@ class Files:
     def add(self, kind: Kind, place: Place, *, contents_of: str | None = None, by: Filter = EVERYTHING) -> str | None:
         """Add one effect, which also covers the names under `contents_of` if that is a folder. Returns that folder."""
         listing = None
-        if self.disk.confined and contents_of is not None:  # the sandbox itself guards what lies beneath
+        if contents_of is not None and self.disk.is_confined():  # the sandbox itself guards what lies beneath
             if kind == "write" and by != EVERYTHING and self.disk.is_folder(contents_of):
                 return None  # only files in it can change, and those are compared afterwards
             contents_of = None

@@ -24,13 +24,15 @@ class Work(Enum):
     LOOKUPS = 1_000_000, "path segments to look up"
     NAMES = 4 * MAX_LISTED_NAMES, "names beneath folders, each use counted"
 
+    __hash__ = object.__hash__  # an enum's own is slow, and every segment of a path is counted
+
 
 class Meter:
     def __init__(self) -> None:
         self._spent: dict[Work, int] = {}
 
     def spend(self, work: Work, amount: int = 1) -> None:
-        limit, what = work.value
+        limit, what = work._value_
         total = self._spent[work] = self._spent.get(work, 0) + amount
         if total > limit:
             raise TooLarge(f"the call has more than {limit:,} {what}; split it into smaller calls")
