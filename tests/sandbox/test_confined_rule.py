@@ -7,6 +7,7 @@ import pytest
 
 from planchain import Ledger, PlanError, Refused
 from planchain._authoring.lint import lint_plan
+from planchain._effects.attempts import observe
 from support.effects import make_files
 
 PLAIN = [
@@ -177,3 +178,10 @@ def test_lint_warns_only_of_the_interpreter_that_cannot_run_outside(work):
     remarks = lint_plan(PLAN, str(work), 0)
     assert [remark.code for remark in remarks if "python" in remark.message] == ["always_confined"]
     assert not any(remark.level == "error" for remark in remarks)
+
+
+@pytest.mark.parametrize("line", ["git status | head src/a.py", "head /etc/hosts", "cp -r src /tmp/copy", "cd /usr"])
+def test_a_line_that_runs_outside_is_read_as_if_there_were_no_sandbox(start, line):
+    lineage = start(allow=PLAN["allow"] | {"read": "/**", "write": "/**"}, deny={"shell": "sudo"})._lineage()
+    offered, plain = (observe(lineage, "bash", {"command": line}, can_confine=offer) for offer in (True, False))
+    assert (offered.facts, offered.reading.effects) == (plain.facts, plain.reading.effects)

@@ -210,10 +210,10 @@ class LiveDisk(Disk):
         return self._exactly(walk(folder, by, tracked_beneath).links)
 
     def _match(self, folder: str, pattern: str) -> Names:
-        if not stat.S_ISDIR(file_mode(folder)):
-            return ()
         if pattern == escape(pattern):  # the shell looks a plain name up, and some file systems ignore its case
             return (pattern,) if file_mode(f"{folder}/{pattern}", follow=False) else ()
+        if not stat.S_ISDIR(file_mode(folder)):
+            return ()
         return self._exactly([_matched(folder, name) for name in os.listdir(folder) if fits(name, pattern)])
 
     def _exactly(self, names: list[str]) -> Names:

@@ -95,7 +95,6 @@ def _mark_shell(script: str) -> None:
         file.write(f"export {_SHELL_MARK}=1\n")
 
 
-@functools.cache
 def parser() -> _Parser:
     """Not the command line's typer, which takes longer to import than a whole hook may."""
     example = "Example: planchain hook claude-code --plan plan.yaml"
@@ -111,8 +110,13 @@ def parser() -> _Parser:
     return parser
 
 
+@functools.lru_cache
+def _parsed(words: tuple[str, ...]) -> argparse.Namespace:
+    return parser().parse_args(words)
+
+
 def read_options(words: list[str], environment: Mapping[str, str], directory: str | None = None) -> Options:
-    given = parser().parse_args(words)
+    given = _parsed(tuple(words))
     # A hook's own directory follows the agent's `cd`, which must not change the plan or the ledger.
     start = environment.get(_PROJECT.get(given.runtime, ""))
     base, ledger = start or directory or os.getcwd(), given.ledger or default_location()

@@ -11,6 +11,8 @@ from .exchange import Options, short_digest
 
 def is_in_project(folder: str, project: str) -> bool:
     """In the project's folder, or at its place in another worktree of its repository."""
+    if folder == project:
+        return True
     start, home = Path(os.path.realpath(folder)), Path(os.path.realpath(project))
     if start.is_relative_to(home):
         return True
