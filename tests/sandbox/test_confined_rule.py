@@ -182,6 +182,8 @@ def test_lint_warns_only_of_the_interpreter_that_cannot_run_outside(work):
 
 @pytest.mark.parametrize("line", ["git status | head src/a.py", "head /etc/hosts", "cp -r src /tmp/copy", "cd /usr"])
 def test_a_line_that_runs_outside_is_read_as_if_there_were_no_sandbox(start, line):
-    lineage = start(allow=PLAN["allow"] | {"read": "/**", "write": "/**"}, deny={"shell": "sudo"})._lineage()
+    lineage = start(
+        allow=PLAN["allow"] | {"read": "/**", "write": ["**", "/tmp/copy/**"]}, deny={"shell": "sudo"}
+    )._lineage()
     offered, plain = (observe(lineage, "bash", {"command": line}, can_confine=offer) for offer in (True, False))
     assert (offered.facts, offered.reading.effects) == (plain.facts, plain.reading.effects)
