@@ -28,9 +28,13 @@ from planchain_verifier.rules import (
 
 ERASED = "(erased)"
 
-# Shorter values stand in too many texts by chance, and name nobody.
+# Shorter values stand in too many texts by chance, and name nobody. Sizes are in bytes of UTF-8, because two Chinese
+# characters are a whole name, and no space sets it apart.
 _FEWEST_LETTERS, _FEWEST_DIGITS = 3, 5
-_FOUND_INSIDE_WORDS = 6  # characters
+_FOUND_INSIDE_WORDS = 6
+_FOUND_WITH_OTHER_PUNCTUATION = 5  # letters and digits
+_WORD = re.compile(r"[^\W_]+")
+_CHARACTER = re.compile(r"(?:%[c-f][0-9a-f](?:%[89ab][0-9a-f])+|%[0-7][0-9a-f]|.)[\u0300-\u036f]*", re.I | re.S)
 _NOT_FREE_TEXT = ("kind", "params", "limit_params", "goal", "source")
 
 
@@ -47,7 +51,7 @@ class Masks:
 
     def text(self, text: str) -> str:
         """For a text that is only shown, or a name."""
-        return ERASED if self._params is None else _marked(text, self._telling, re.IGNORECASE)
+        return ERASED if self._params is None else _marked_in_any_spelling(text, self._telling)
 
     def labels(self, labels: Mapping[str, str] | None) -> dict[str, str] | None:
         if not labels or self._params is None:
@@ -61,7 +65,7 @@ class Masks:
         folded = _folded(text)
         for name, value in self._telling.items():
             is_common = len(value) < _FEWEST_DIGITS or value.isalpha()
-            if not (certainly and is_common) and re.search(_pattern(_folded(value)), folded):
+            if not (certainly and is_common) and re.search(_spellings(value), folded):
                 return "the subject" if name == SUBJECT else f"the parameter `{name}`"
         return None
 
@@ -100,7 +104,7 @@ class Masks:
 
     def _with_marks(self, rule: Rule) -> Rule:
         exact = {name: as_text(value) for name, value in (self._params or {}).items() if name in self._telling}
-        return with_texts(rule, lambda text: _marked(text, exact, re.NOFLAG))
+        return with_texts(rule, lambda text: _marked(text, exact))
 
     def _with_limit_params(self, terms: Terms) -> Terms:
         places: dict[str, list[tuple[str, ...]]] = {}
@@ -128,7 +132,7 @@ def masked_fields(lineage: Lineage, fields: dict[str, Any]) -> dict[str, Any]:
         "scope": masks.terms,
         "grant": masks.terms,
         "context": masks.labels,
-        "disposition": masks.text,
+        "disposition": lambda text: masks.text(text)[:1024],
     }
     return {name: by_field[name](value) if name in by_field else value for name, value in fields.items()}
 
@@ -136,25 +140,61 @@ def masked_fields(lineage: Lineage, fields: dict[str, Any]) -> dict[str, Any]:
 def _telling(value: Any) -> str | None:
     text, fewest = as_text(value).strip(), _FEWEST_LETTERS if isinstance(value, str) else _FEWEST_DIGITS
     is_amount = isinstance(value, bool) or not (isinstance(value, str) or text.isdigit())
-    return text if len(text) >= fewest and not is_amount else None
+    return text if _size(text) >= fewest and not is_amount else None
 
 
-def _pattern(value: str) -> str:
-    return re.escape(value) if len(value) >= _FOUND_INSIDE_WORDS else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
+def _size(value: str) -> int:
+    return len(value.encode(errors="replace"))
 
 
-def _marked(text: str, values: Mapping[str, str], flags: re.RegexFlag) -> str:
-    """Where values overlap, the longest wins. A mark that is there already stays."""
-    names = sorted(values, key=lambda name: -len(values[name]))
-    choices = (f"({re.escape(mark(name))}|{_pattern(values[name])})" for name in names)
-    if not any(value.casefold() in text.casefold() for value in values.values()):
+def _apart(pattern: str, value: str) -> str:
+    """A short value is found only as a word of its own."""
+    return pattern if _size(value) >= _FOUND_INSIDE_WORDS else rf"(?<![^\W_]){pattern}(?![^\W_])"
+
+
+def _spellings(value: str) -> str:
+    """A pattern for folded text. It finds `Zoe Quinn` in `zoe_quinn` too."""
+    words = _WORD.findall(folded := _folded(value))
+    choices = [re.escape(folded) or "(?!)"]
+    if sum(map(len, words)) >= _FOUND_WITH_OTHER_PUNCTUATION:
+        choices.append(r"[\W_]{0,3}".join(words))
+    return _apart(f"(?:{'|'.join(choices)})", value)
+
+
+def _longest_first(values: Mapping[str, str]) -> list[str]:
+    """Where values overlap, the longest wins."""
+    return sorted(values, key=lambda name: -len(values[name]))
+
+
+def _marked(text: str, values: Mapping[str, str]) -> str:
+    """Letter for letter, so that binding gives the same text again. A mark that is there already stays."""
+    if not any(value in text for value in values.values()):
         return text
-    return re.sub("|".join(choices), lambda found: mark(names[(found.lastindex or 1) - 1]), text, flags=flags)
+    names = _longest_first(values)
+    choices = (f"({re.escape(mark(name))}|{_apart(re.escape(values[name]), values[name])})" for name in names)
+    return re.sub("|".join(choices), lambda found: mark(names[(found.lastindex or 1) - 1]), text)
+
+
+def _marked_in_any_spelling(text: str, values: Mapping[str, str]) -> str:
+    whole = _folded(text)
+    if not any(all(word in whole for word in _WORD.findall(_folded(value))) for value in values.values()):
+        return text  # as most labels of most calls are
+    names = _longest_first(values)
+    pattern = "|".join(f"({re.escape(_folded(mark(name)))}|{_spellings(values[name])})" for name in names)
+    characters = [(_folded(found[0]), found.span()) for found in _CHARACTER.finditer(text)]
+    spans = [span for folded, span in characters for _ in folded]  # where each folded character came from
+    parts: list[str] = []
+    done = 0
+    for found in re.finditer(pattern, "".join(folded for folded, _ in characters)):
+        parts += (text[done : spans[found.start()][0]], mark(names[(found.lastindex or 1) - 1]))
+        done = spans[found.end() - 1][1]
+    return "".join((*parts, text[done:]))
 
 
 def _folded(text: str) -> str:
-    """Without what a URL, a glob or a regex would escape it with."""
-    return unicodedata.normalize("NFKC", unquote(text).replace("\\", "")).casefold()
+    """Without case and accents, or what a URL, a glob or a regex would escape it with."""
+    plain = unicodedata.normalize("NFKD", unquote(text).replace("\\", "")).upper().casefold()
+    return plain if plain.isascii() else "".join(part for part in plain if not unicodedata.combining(part))
 
 
 def _texts(part: object) -> Iterator[str]:
