@@ -193,6 +193,39 @@ def test_a_receipt_carries_the_values_and_a_bare_chain_allows_nothing_by_them(le
     assert check_chain(chain, ("search", {}), trust, clock())
 
 
+def test_a_receipt_has_no_values_if_its_call_depends_on_none(ledger, run, clock):
+    child, trust = run.delegate("clerk"), Trust.parse(ledger.trust())
+    for call, has_values in ((("search", {}), False), (("mail", {"to": "c-1041"}), True)):
+        receipt = child.receipt(decision := child.authorize(*call))
+        assert check_receipt(receipt, call, trust, clock()) == decision.id
+        assert (b"etotal\x18\xb4" in receipt) == has_values
+
+
+@pytest.mark.parametrize(
+    ("value", "spelling"),
+    [
+        ("Jürgen Straße", "JÜRGEN STRASSE"),
+        ("Jos\u00e9", "Jose\u0301"),
+        ("José Núñez", "jose.nunez"),
+        ("José Núñez", "Jos%C3%A9+N%C3%BA%C3%B1ez"),
+        ("İpek Y\u0131lmaz", "İPEK YILMAZ"),
+        ("zoe@home.example", "zoe%40home.example"),
+        ("Zoe Quinn", "zoe_quinn"),
+        ("Zoe Quinn", "Zoe\r\nQuinn"),
+        ("c-1041", "C1041"),
+        ("+1 555 010 9999", "1-555-010-9999"),
+    ],
+)
+def test_a_shown_text_is_marked_in_any_spelling(value, spelling):
+    masks = Masks({"first": "zoe", "it": value})
+    marked = masks.text(f"Für ⟨first⟩: {spelling}, 100% {spelling}!")
+    assert marked == masks.text(marked) == "Für ⟨first⟩: ⟨it⟩, 100% ⟨it⟩!" and masks.spelled_in(spelling)
+
+
+def test_a_short_name_is_found_in_a_script_without_spaces_but_not_inside_a_word():
+    assert Masks({"a": "王伟", "b": "ann", "c": "\\\\\\"}).text("帮助王伟退款 planned") == "帮助⟨a⟩退款 planned"
+
+
 TEXTS = st.text("ab1*/.-⟨⟩", max_size=7)
 
 

@@ -30,7 +30,7 @@ class LocalBackend(Keeper):
         else:
             note = self.signed_head()[1]
         try:
-            return build_receipt(row.stored, (link.stored for link in links), note, self._hashes())
+            return build_receipt(row.stored, (link.stored for link in links), note, self._hashes(), trust=self.trust())
         except Invalid as error:
             raise Refused(error.code, error.cause) from None
 

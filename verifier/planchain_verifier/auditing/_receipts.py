@@ -4,7 +4,8 @@ The host judges the call by its lineage again. For history, such as limits and t
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from contextlib import suppress
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field
 
@@ -58,12 +59,14 @@ class Receipt(Model):
     issued: Proved | None = None  # the plan that the run was started from
 
 
-def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hashes: Hashes) -> bytes:
+def build_receipt(
+    action: Stored, plans: Iterable[Stored], checkpoint: str, hashes: Hashes, *, trust: Trust | None = None
+) -> bytes:
     """`plans` are entries in the log's order, among them all the plans and re-anchorings of the action's run,
     and the issued plan that it was started from.
 
     Those that are not of the action's lineage are left out, as is every detail but the action's own and the one
-    that has the run's parameters.
+    that has the run's parameters. With `trust`, that one is left out too if the call can be judged without it.
     """
     record, stamp = unsafe_reopen(action.envelope).record, Entry(action).stamp
     if not isinstance(record, Action):
@@ -90,7 +93,7 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
             lineage.append(proved(stored, earlier.index))
     if len(lineage) > MAX_RECEIPT_ENTRIES:
         raise Invalid("too_large", f"a receipt has room for {MAX_RECEIPT_ENTRIES} plans and re-anchorings", stamp.index)
-    return Receipt(
+    receipt = Receipt(
         receipt=1,
         lineage=tuple(lineage),
         action=proved(action, stamp.index),
@@ -99,7 +102,13 @@ def build_receipt(action: Stored, plans: Iterable[Stored], checkpoint: str, hash
         checkpoint=checkpoint,
         root_detail=root_detail,
         issued=issued,
-    ).to_bytes()
+    )
+    if root_detail and trust:
+        with suppress(Invalid):
+            sparing = receipt.model_copy(update={"root_detail": None})
+            _judged_again(sparing, Entry(action), unsafe_read_checkpoint(checkpoint), trust, accept_observed=False)
+            return sparing.to_bytes()
+    return receipt.to_bytes()
 
 
 def check_receipt(
@@ -125,15 +134,24 @@ def check_receipt(
     if not -MAX_CLOCK_LAG <= age <= max_age * 1000:
         when = f"{age // 1000} seconds ago" if age > 0 else f"{-age // 1000} seconds from now; check the clocks"
         raise Invalid("stale", f"the call was allowed {when}", stamp.index)
-    state = _followed(contents, signed.record, stamp, checkpoint, trust)
+    lineage = _judged_again(contents, entry, checkpoint, trust, accept_observed=accept_observed)
+    _compare(lineage, entry.details, tool, args)
+    return signed.id.hex()
+
+
+def _judged_again(
+    contents: Receipt, entry: Entry, checkpoint: Checkpoint, trust: Trust, *, accept_observed: bool
+) -> Lineage:
+    """The action's lineage, if it could have allowed the call."""
+    signed, stamp = entry.signed, entry.stamp
+    state = _followed(contents, cast("Action", signed.record), stamp, checkpoint, trust)
     with at_entry(stamp.index):
         if entry.lacks_reading:
             raise Invalid("wrong_detail", "the receipt lacks the reading that its stamp commits to")
         ours, finding = judge(state, signed, entry.details, clock=stamp.time, index=stamp.index)
     if not _history_could_allow(ours.code if accept_observed else ours.observed or ours.code, finding, stamp):
         raise disagreement(signed.record, stamp, ours, finding)
-    _compare(state.lineage(signed.record.agent), entry.details, tool, args)
-    return signed.id.hex()
+    return state.lineage(signed.record.agent)
 
 
 def _decoded(receipt: bytes) -> Receipt:
