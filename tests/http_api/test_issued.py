@@ -12,7 +12,7 @@ from planchain._approvals.answer_files import open_question, question_file
 from planchain._keys.folder import KeyFolder, LocalKey
 from planchain._writer.drafts import send
 from planchain._writer.stores import Query
-from planchain_schemas.records import Close, Plan
+from planchain_schemas.records import Close, Outcome, Plan
 from planchain_schemas.scope import CallRule, PathRule
 from planchain_verifier import Invalid, Trust, check_chain, check_receipt
 from support.audits import audit
@@ -194,6 +194,19 @@ def test_no_key_file_outlasts_its_run(fleet):
             assert sum(name.endswith(".pem") for name in fleet.key_files()) == kept
             assert not kept or fleet.worker.resume(extended.id).authorize(*CALL)
     assert not fleet.key_files()
+
+
+def test_the_owner_reports_for_a_closed_run_whose_key_is_gone_and_for_no_open_one(fleet):
+    run = fleet.owner.start(PLAN, params={"customer": "c-1041"})
+    first, second = run.authorize(*CALL), run.delegate("clerk").authorize(*CALL)
+    with pytest.raises(Refused, match="no right"):
+        send(fleet.owner._backend, Outcome, fleet.owner._owner(), agent=run.id, parent=bytes.fromhex(first.id))
+    run.close()
+    fleet.owner.resume(run.id).finish(first.id, result="done")
+    (clerk := fleet.owner.resume(f"{run.id}/clerk")).finish(second.id, ok=False, undone=True)
+    clerk.spend(tokens=5)
+    assert [row.verdict for row in fleet.owner._backend.rows(Query(kinds=("outcome", "usage")))] == ["allow"] * 3
+    assert not list((fleet.owner_keys.folder / "agents").iterdir())
 
 
 def test_receipts_and_chains_lead_back_to_the_owner(fleet):

@@ -34,6 +34,7 @@ class RulesVersion:
     has_tasks: bool = False  # and origins and memory
     has_tallies: bool = False  # a step's `per`, `window` and `shared`, and an outcome's `undone`
     has_sandbox: bool = False  # `confined` rules, and the tools by which Planchain runs a line and connects for it
+    has_late_reports: bool = False  # the owner may report an outcome or use for an ended agent, whose key is deleted
     # Other readings of this version, by any of which an honest ledger may have judged.
     variants: "tuple[RulesVersion, ...]" = ()
 
@@ -86,6 +87,7 @@ V2 = replace(
     has_tasks=True,
     has_tallies=True,
     has_sandbox=True,
+    has_late_reports=True,
 )
 
 VERSIONS = {1: V1, 2: V2}

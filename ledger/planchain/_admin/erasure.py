@@ -94,8 +94,9 @@ def _end_if_stopped(backend: Backend, owner: Signer, run: str) -> bool:
 
 def _erase_run(backend: Backend, owner: Signer, run: str, until: int | None, why: str | None) -> int:
     lineage = backend.lineage(run)
-    count, before, run_key, key = 0, 0, None, bool(lineage.agent.ended)
+    count, before, last, run_key, key = 0, 0, 0, None, bool(lineage.agent.ended)
     for row in backend.rows(Query(run=run)):
+        last = row.number
         if until is not None and row.time >= until:
             key = key and row.kind == "erasure"  # the details that stay are judged again with it
             if row.kind != "erasure":
@@ -110,7 +111,12 @@ def _erase_run(backend: Backend, owner: Signer, run: str, until: int | None, why
         params = lineage.params or {}
         subject = subject_digest(run_key, str(params[SUBJECT])) if SUBJECT in params and run_key and not key else None
         fields = {"agent": run, "parent": lineage.agent.first, "before": before, "key": key, "subject": subject}
-        send(backend, Erasure, owner, reasons(why and Masks(params).text(why), None), **fields)
+        if why and (lineage.params or SUBJECT in (lineage.root.params or ())):
+            why = Masks(lineage.params).text(why)  # once they are gone, nothing can tell whom the reason names
+        send(backend, Erasure, owner, reasons(why, None), **fields)
+        # An agent may have gone on trying calls meanwhile, and without the key its run is not found again.
+        if key and any(row.detail and row.kind != "erasure" for row in backend.rows(Query(run=run, start=last + 1))):
+            count += _erase_run(backend, owner, run, until, why)
     return count
 
 

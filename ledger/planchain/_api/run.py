@@ -37,7 +37,16 @@ from planchain_schemas.limits import MAX_HEARD
 from planchain_schemas.records import Close, Delegation, Hearing, Record, Refinement, Request, Revocation, Task, Usage
 from planchain_schemas.values import Number, number
 from planchain_verifier.explain import brief, describe_rule
-from planchain_verifier.rules import Attempt, Lineage, Question, State, beyond_lineage, stopped, waiting_question
+from planchain_verifier.rules import (
+    Attempt,
+    Lineage,
+    Question,
+    State,
+    beyond_lineage,
+    owner_may_report,
+    stopped,
+    waiting_question,
+)
 
 from .call import Call, warn_on_failure
 from .guard import POLL_SECONDS, Guard
@@ -159,7 +168,7 @@ class Run:
         `changed` has the real paths of files that a confined line changed, which count as writes.
         """
         try:
-            outcome = draft_outcome(self._backend, self._id, self._signer, decision, ok, result, undone, changed)
+            outcome = draft_outcome(self._backend, self._id, self._reporter, decision, ok, result, undone, changed)
         except Malformed as error:
             raise PlanchainError(str(error)) from None
         accepted(self._backend.submit(outcome))
@@ -351,7 +360,7 @@ class Run:
         changed: Sequence[str] = (),
     ) -> None:
         """As `finish`, but it never raises, and outlasts a ledger that is away."""
-        sign = partial(draft_outcome, self._backend, self._id, self._signer, decision, ok, result, changed=changed)
+        sign = partial(draft_outcome, self._backend, self._id, self._reporter, decision, ok, result, changed=changed)
         self._session.outbox.send(f"the outcome of {tool}", sign, later=later)
 
     def _report_use(self, tokens: int, usd: Number, context: Context) -> None:
@@ -360,7 +369,7 @@ class Run:
         def sign() -> Submission:
             lineage = self._backend.lineage(self._id, recent=True)  # any of the agent's own plans can be its parent
             fields = masked_fields(lineage, {"context": labels(context), "tokens": tokens, "usd": usd})
-            return draft(Usage, self._signer(), agent=self._id, parent=lineage.agent.head, **fields)
+            return draft(Usage, self._reporter(), agent=self._id, parent=lineage.agent.head, **fields)
 
         self._session.outbox.send("model use", sign)
 
@@ -386,6 +395,16 @@ class Run:
             self._key = key
         self._backend.hold(self._id, self._key)
         return self._key
+
+    def _reporter(self) -> Signer:
+        """Who signs for what has already happened: the agent, or its owner once it has ended and its key is gone."""
+        try:
+            return self._signer()
+        except _Over:
+            if owner_may_report(self._lineage()):
+                with contextlib.suppress(PlanchainError):
+                    return self._session.owner()
+            raise
 
     def _check_not_stopped(self) -> None:
         """The key of a run that is over has been deleted, and that is no fault."""
@@ -426,7 +445,8 @@ class Run:
         self, kind: type[Record], lineage: Lineage, detail: Mapping[str, object] | None, **fields: object
     ) -> Answer:
         fields = masked_fields(lineage, fields)
-        return send(self._backend, kind, self._signer(), detail, agent=self._id, parent=lineage.agent.head, **fields)
+        signer = self._reporter() if kind is Usage else self._signer()
+        return send(self._backend, kind, signer, detail, agent=self._id, parent=lineage.agent.head, **fields)
 
     def _delegate_name(self, name: str) -> str:
         """As the log has it."""
@@ -453,7 +473,7 @@ class Run:
 
 def unavailable(error: Exception) -> Decision:
     """Any failure denies."""
-    if isinstance(error, _Over):
+    if isinstance(error, _Over) or (isinstance(error, Refused) and error.code == "revoked"):
         return Decision("deny", error.code, f"Not run: {error} Nothing was executed.")
     cause = str(error) if isinstance(error, PlanchainError) else repr(error)
     message = f"Not run: the ledger could not decide: {cause}. Nothing was executed. Try again, or report this."

@@ -35,6 +35,7 @@ from planchain_verifier.rules import (
     decide,
     home_of,
     judge,
+    outlasts_erasure,
     prove,
 )
 
@@ -149,6 +150,8 @@ class Keeper(OpenLog):
             stamp, finding = judge(state, signed, details, clock=self.now(), index=frontier.size, proof=prepared.proof)
             if record.kind in _LOGGED_ONCE and self._is_repeat(state, submission):
                 raise Refused("repeated", f"The {record.kind} would change nothing, so it was not logged.")
+            if (record.kind != "action" or stamp.verdict == "deny") and outlasts_erasure(state, record):
+                raise Refused("revoked", "The run has ended and its subject has been erased. Start a new run.")
         except Invalid as error:
             raise Refused(error.code, error.cause) from None
         message = tool = None

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from planchain import Ledger, PlanchainError, PlanError
+from planchain import Ledger, PlanchainError, PlanError, Refused
 from planchain._runtimes.gate import Gate
 from planchain_verifier.rules import item_digest
 from support.commands import run as command
@@ -72,7 +72,11 @@ def test_nothing_names_them_and_the_others_stay(location, served):
             other.hear("Go on")
             assert other.authorize("mail", {"to": KEPT[1]}) and not left_open.authorize("mail", {"to": GONE[1]})
             left_open.close(GONE[1])
-            assert ledger.erase(subject=GONE[0]) and not files_with(GONE[1], location)
+            assert ledger.erase(subject=GONE[0], why=f"{GONE[1]} asked")
+            assert left_open.authorize("mail", {"to": GONE[1]}).code == "revoked"
+            with pytest.raises(Refused, match="has been erased"):
+                left_open.hear(GONE[1])
+            assert not files_with(GONE[1], location)
             assert "no run has that subject" in command("erase", "--subject", GONE[0], "--ledger", place)
             assert {"erased", "params"} <= audited(ledger).unchecked.keys()
             for run in (closed, other):
@@ -88,6 +92,20 @@ def test_a_run_is_found_after_its_subject_was_erased_by_age_and_ends_once_its_ti
         clock.now += 3600
         assert ledger.erase(subject=GONE[0]) == 1 and not files_with(GONE[1], str(tmp_path))
         assert ledger._backend.inspect(run.id, lambda state: state.key) is None and audited(ledger)
+
+
+def test_a_call_that_is_tried_during_the_erasure_goes_too(tmp_path, monkeypatch):
+    with open_ledger(tmp_path) as ledger:
+        run, submit = start(ledger, *GONE), ledger._backend.submit
+        ledger.revoke(run.id)
+
+        def overtaken(submission):
+            if submission.signed.record.kind == "erasure":
+                run.authorize("mail", {"to": GONE[1]})
+            return submit(submission)
+
+        monkeypatch.setattr(ledger._backend, "submit", overtaken)
+        assert ledger.erase(subject=GONE[0]) == 2 and not files_with(GONE[1], str(tmp_path)) and audited(ledger)
 
 
 def test_what_no_reference_can_stand_for_is_refused_before_it_is_logged(tmp_path):

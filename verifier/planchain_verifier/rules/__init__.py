@@ -1,7 +1,7 @@
 """The rules. `judge` gives a record its stamp, `decide` answers a call, and `apply` changes a run's state."""
 
 from ._access import Access
-from ._admission import admit, admit_lineage
+from ._admission import admit, admit_lineage, outlasts_erasure, owner_may_report
 from ._apply import apply
 from ._attempt import Attempt
 from ._cells import (
@@ -64,8 +64,9 @@ __all__ = [
     "attempt_of", "beneath", "beyond_lineage", "bind", "bind_rule", "can_ever_run", "changes_nothing", "check_params",
     "covered_writes", "decide", "effect_objections", "exhausted_budgets", "fault_objection", "filled", "finished_key",
     "hide", "home_of", "is_stopped_with_plan", "item_digest", "judge", "judge_changes", "limit_uses", "limits", "mark",
-    "named_variables", "offer", "open_details", "owner_prefix", "plan_objections", "prove", "questions_key", "repeats",
-    "runs_outside", "same_value", "shares_state", "shown_tally", "spent_key", "steps_used", "stopped", "stopped_key",
-    "strictest", "subject_digest", "task_objections", "unused_approval", "verdict_name", "waiting_question",
-    "with_constraints", "with_limit", "with_origins", "with_rules", "with_texts",
+    "named_variables", "offer", "open_details", "outlasts_erasure", "owner_may_report", "owner_prefix",
+    "plan_objections", "prove", "questions_key", "repeats", "runs_outside", "same_value", "shares_state", "shown_tally",
+    "spent_key", "steps_used", "stopped", "stopped_key", "strictest", "subject_digest", "task_objections",
+    "unused_approval", "verdict_name", "waiting_question", "with_constraints", "with_limit", "with_origins",
+    "with_rules", "with_texts",
 ]  # fmt: skip

@@ -4,7 +4,7 @@ from planchain_schemas.details import Detail
 from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import DEFAULT_WAIT, MAX_ENVELOPE_BYTES
 from planchain_schemas.records import Plan, Reanchor, Record, Request
-from planchain_schemas.scope import USER, Scope
+from planchain_schemas.scope import SUBJECT, USER, Scope
 
 from .._versions import VERSIONS, RulesVersion
 from ..kinds._call import Calls
@@ -98,10 +98,11 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
             if record.undone and (record.ok is not False or not lineage.version.has_tallies):
                 raise Invalid("malformed", "only a call that failed can be undone, and not under rules version 1")
             action = _past(state, record.parent, agent.id)
-            rightful, linked = (
-                signer == agent.key,
-                bool(action and action.kind == "action" and action.verdict == "allow"),
-            )
+            rightful = signer == agent.key or (by_owner and owner_may_report(lineage))
+            linked = bool(action and action.kind == "action" and action.verdict == "allow")
+        case "usage":
+            rightful = signer == agent.key or (by_owner and owner_may_report(lineage))
+            linked = record.parent in lineage.own
         case _:
             rightful, linked = signer == agent.key, getattr(record, "parent", None) in lineage.own
     if not rightful:
@@ -110,6 +111,21 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
         raise Invalid("missing_parent", f"the {record.kind} names no earlier record of {agent.id!r} that it can follow")
     if record.kind in SCOPED_KINDS:
         _check_patterns(state, signed, lineage.root.workspace, lineage.version, lineage.params, lineage)
+
+
+def owner_may_report(lineage: Lineage) -> bool:
+    """A call can end after its agent has, and by then the agent's key may be deleted."""
+    return lineage.version.has_late_reports and bool(lineage.agent.ended)
+
+
+def outlasts_erasure(state: State, record: Record) -> bool:
+    """Whether its detail could name a subject who has been erased, in a run that nothing can find by them any more."""
+    if record.kind in ("plan", "erasure", "clearing", "revocation") or record.detail is None:
+        return False
+    lineage = state.lineage(record.agent)
+    if not lineage.agent.ended or (record.kind == "outcome" and not record.changed):
+        return False
+    return SUBJECT in (lineage.root.params or ()) and state.key is None
 
 
 def admit_lineage(state: State, agent_id: str) -> None:
