@@ -90,6 +90,7 @@ def fetch_rule(effect: FetchEffect, breadth: Breadth) -> FetchRule | None:
         return None
     folder = effect.path.rpartition("/")[0]
     path = escape_glob(folder) + "/**" if folder and breadth == "similar" else escape_glob(effect.path)
+    path = "/**" if effect.every_path else path
     port = "" if effect.port is None else f":{effect.port}"
     return FetchRule(kind="fetch", url=f"{effect.scheme}://{effect.host}{port}{path}")
 

@@ -11,6 +11,7 @@ from planchain._runtimes.hooks import shell_check
 from support.commands import run
 from support.effects import make_files
 from support.hook_events import Chat, entries
+from support.sandbox import Server, get, python
 
 PLAN = """\
 goal: Build
@@ -157,3 +158,29 @@ def test_the_shell_lets_no_other_line_start_before_a_confined_one(tmp_path, home
     assert rewritten(chat, "make")
     with start("touch replaced") as replaced:
         assert (replaced.wait(), os.path.exists(chat.workspace / "replaced")) == (126, False)
+
+
+def run_confined(chat, line):
+    """As a runtime would. Gives what the model and the user are told."""
+    args = rewritten(chat, line)
+    done = subprocess.run(["bash", "-c", args["command"]], cwd=chat.workspace, capture_output=True, text=True)
+    return done.stdout + done.stderr, chat.report({}, tool_input=args).get("systemMessage", "")
+
+
+def test_a_change_beyond_the_task_is_shown_to_both_and_the_next_write_asks(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN + 'task: {covers: {write: "**"}}')
+    chat.send("UserPromptSubmit", prompt="Fix a"), chat.shell("planchain task A --write a")
+    assert ["stray" in text for text in run_confined(chat, python("open('stray', 'w')"))] == [True, True]
+    assert chat.call("Write", {"file_path": "a"}) == "ask"
+
+
+def test_a_connection_that_waits_is_answered_in_the_conversation_for_good(tmp_path):
+    chat = Chat(tmp_path, plan=PLAN)
+    chat.send("UserPromptSubmit", prompt="Get it")
+    with Server() as server:
+        server.pages["/a"] = b"the page"
+        for_model, for_user = run_confined(chat, get(f"{server.url}/a"))
+        assert "the page" not in for_model and "Reply `approve`" in for_user
+        chat.send("Stop"), chat.send("UserPromptSubmit", prompt="always")
+        assert server.url in chat.plan.read_text()
+        assert "the page" in run_confined(chat, get(f"{server.url}/a"))[0]

@@ -97,7 +97,7 @@ def test_gemini_keeps_the_folder_and_background_running(make):
     assert (agent.workspace / "later").read_text() == "2\n"
 
 
-def test_claude_codes_prompt_shows_the_line_and_a_yes_runs_it_confined(make):
+def test_a_yes_at_claude_codes_prompt_runs_the_line_confined(make):
     agent = make(ClaudeCode, PLAN.replace("git push", "{confined: sh}"))
     (agent.folder / "answer").write_text(json.dumps({"behavior": "allow"}))
     flags = [*agent.add_shop(agent.folder / "effects")[0], "--permission-prompt-tool", "mcp__shop__prompt"]
