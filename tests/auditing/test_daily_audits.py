@@ -1,16 +1,18 @@
 """`verify` in several processes, and from the state that the last audit saved."""
 
+import multiprocessing
 import os
 import pty
 import random
 import re
+import signal
 import sqlite3
 import subprocess
 
 import pytest
 
 from planchain import Ledger
-from planchain._auditing import state_file
+from planchain._auditing import processes, state_file
 from planchain._keys.folder import LocalKey
 from planchain._scratch import Scratch
 from planchain_schemas.scope import Step
@@ -207,3 +209,17 @@ def test_an_export_on_a_descriptor_is_audited_in_parts(tmp_path):
     hand_over(tmp_path, story("a", "b")[0])
     with (tmp_path / "log").open("rb") as export:
         assert verify("--jobs", 2, export=f"/dev/fd/{export.fileno()}")["runs"] == 2
+
+
+def test_ctrl_c_does_not_reach_a_process_that_is_still_starting(tmp_path, monkeypatch):
+    def interrupt_the_others(*work):
+        started = set(multiprocessing.active_children()) - earlier
+        assert started
+        for process in started:
+            os.kill(process.pid, signal.SIGINT)
+        return check(*work)
+
+    check, earlier = processes._check_until_overtaken, set(multiprocessing.active_children())
+    monkeypatch.setattr(processes, "_check_until_overtaken", interrupt_the_others)
+    hand_over(tmp_path, story("a", "b")[0])
+    assert verify("--jobs", 2)["runs"] == 2

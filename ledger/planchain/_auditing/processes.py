@@ -1,10 +1,11 @@
 """One audit, with a part of it in a process on each core."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from ctypes import c_int64
 from pathlib import Path
@@ -87,7 +88,8 @@ def _in_processes(work: _Work, jobs: int, progress: Progress | None) -> list[Che
     fault_at = context.RawValue(c_int64, _NO_FAULT)
     with ProcessPoolExecutor(jobs - 1, context, _begin_process, (fault_at,)) as pool:
         try:
-            others = [pool.submit(_check_in_process, work, Part(number, jobs)) for number in range(1, jobs)]
+            with _interrupts_held():  # the new processes inherit that for life, and the first stops them
+                others = [pool.submit(_check_in_process, work, Part(number, jobs)) for number in range(1, jobs)]
             results = [_check_until_overtaken(work, Part(0, jobs), fault_at, progress), *(it.result() for it in others)]
         except BrokenExecutor:
             raise PlanchainError("a process of the audit was killed; try again with fewer --jobs") from None
@@ -98,11 +100,19 @@ def _in_processes(work: _Work, jobs: int, progress: Progress | None) -> list[Che
     return [result for result in results if isinstance(result, CheckedPart)]
 
 
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 _shared_fault_at: list[c_int64] = []  # shared memory can be handed to a process only as it starts
 
 
 def _begin_process(fault_at: c_int64) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process stops the others
     _shared_fault_at.append(fault_at)
 
 
