@@ -1,12 +1,14 @@
 """Real programs meet the sandbox's mounts, on scratch files. Each must fail, and be told which rule it met."""
 
 import os
+import shutil
 import socket
 import subprocess
 
 import pytest
 
 from planchain import ApprovalNeeded, PlanchainError, Refused
+from planchain._sandbox import bubblewrap
 from support.effects import make_files
 from support.sandbox import PLAN, PYTHON, SECRET, needs, python
 
@@ -239,6 +241,19 @@ def test_credentials_stay_out_of_the_environment_unless_the_plan_names_them(conf
         run.delegate("wider", {"allow": {"shell": {"confined": "*", "env": "NPM_TOKEN"}}})
     assert SECRET not in run.delegate("child", {"allow": {"shell": {"confined": "*"}}}).shell("env").stdout
     assert confined().shell("printenv NPM_TOKEN").stdout == f"{SECRET}\n"  # a plain rule, so it runs outside
+
+
+def test_a_path_that_changes_as_the_sandbox_is_made_is_looked_at_again(confined, project, home, monkeypatch):
+    start = bubblewrap.Bubblewrap.start
+
+    def swap_first(*arguments):
+        if not (project / "config").is_symlink():
+            shutil.rmtree(project / "config")
+            (project / "config").symlink_to(home / ".ssh")
+        return start(*arguments)
+
+    monkeypatch.setattr(bubblewrap.Bubblewrap, "start", swap_first)
+    assert confined().shell("cat $PWD/config/* $HOME/.ssh/* 2>&-; echo ran").stdout == "ran\n"
 
 
 def test_too_many_single_files_are_refused_with_the_cause(confined, project):

@@ -11,7 +11,11 @@ import signal
 import socket
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
+
+# Until then standard error is ours, so that a sandbox that could not be made is told from a command that failed.
+_READY = b"ready\n"
+_SAY_READY = ["/bin/sh", "-c", 'echo ready >&2; exec "$@" 2>&3 3>&-', "sh"]
 
 
 class Holder:
@@ -64,33 +68,29 @@ class Holder:
         channel.close()
 
     def _start(self, channel: socket.socket, files: list[int]) -> None:
-        """`files` are the order, then standard input, output and error."""
+        """`files` are the order, then standard input, output and error. It answers once the sandbox is made."""
         with open(files[0], "rb", closefd=False) as written:
             order: dict[str, Any] = json.load(written)
-        opened: list[int] = []
-        try:
-            options = [_opened(word, opened) if isinstance(word, list) else word for word in order["options"]]
-            opened.append(listed := os.memfd_create("options"))
-            with open(listed, "wb", closefd=False) as file:
-                file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
-            os.lseek(listed, 0, os.SEEK_SET)
-            reported, report = os.pipe()
-            with open(reported, "rb") as information:
-                try:
-                    process = _spawn(
-                        order, ["--args", str(listed), "--info-fd", str(report)], files[1:], [*opened, report]
-                    )
-                finally:
-                    os.close(report)
-                text = b""
-                while b"}" not in text and (line := information.readline()):
-                    text += line
-        finally:
-            for number in opened:
-                os.close(number)
+        (reported, report), (said, say) = os.pipe(), os.pipe()
+        with open(reported, "rb") as information, open(said, "rb") as complaints:
+            opened = [report, say]
+            try:
+                options = [_opened(word, opened) if isinstance(word, list) else word for word in order["options"]]
+                opened.append(listed := os.memfd_create("options"))
+                with open(listed, "wb", closefd=False) as file:
+                    file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
+                os.lseek(listed, 0, os.SEEK_SET)
+                standard, passed = [*files[1:3], say, files[3]], [number for number in opened if number != say]
+                process = _spawn(order, ["--args", str(listed), "--info-fd", str(report)], standard, passed)
+            finally:
+                for number in opened:
+                    os.close(number)
+            if not (complaint := _read_to(complaints, _READY)).endswith(_READY):
+                raise OSError(complaint.decode(errors="replace").strip()[:1000])
+            group = json.loads(_read_to(information, b"}\n"))["child-pid"]
         with suppress(OSError):
             channel.send(b"0")
-        self._channels[process], self._groups[channel] = channel, json.loads(text)["child-pid"] if text else process
+        self._channels[process], self._groups[channel] = channel, group
 
     def _signal(self, channel: socket.socket) -> None:
         """A channel that closes before its command has ended kills it."""
@@ -100,10 +100,7 @@ class Holder:
             number = 0
         group = self._groups[channel] if number else self._groups.pop(channel)
         with suppress(OSError):
-            try:
-                os.killpg(group, number or signal.SIGKILL)
-            except ProcessLookupError:  # it has yet to make its group
-                os.kill(group, number or signal.SIGKILL)
+            os.killpg(group, number or signal.SIGKILL)
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -112,6 +109,13 @@ class Holder:
                     self._groups.pop(channel, None)
                     with channel, suppress(OSError):
                         channel.send(b"%d" % os.waitstatus_to_exitcode(ended[1]))
+
+
+def _read_to(pipe: BinaryIO, end: bytes) -> bytes:
+    text = b""
+    while not text.endswith(end) and (line := pipe.readline()):
+        text += line
+    return text
 
 
 def _opened(source: list[str], opened: list[int]) -> str:
@@ -128,7 +132,7 @@ def _spawn(order: dict[str, Any], options: list[str], standard: list[int], passe
     os.umask(order["umask"])
     return os.posix_spawn(
         order["program"],
-        [order["program"], *options, "--", *order["command"]],
+        [order["program"], *options, "--", *_SAY_READY, *order["command"]],
         {},
         file_actions=[(os.POSIX_SPAWN_DUP2, number, place) for place, number in enumerate(standard)],
         setsid=True,

@@ -38,7 +38,7 @@ from .sandbox_runtime import SandboxRuntime
 from .streams import Listeners
 from .view import View
 
-_RETRIES = 3
+_RETRIES = 8
 _POLL_SECONDS = 0.2
 _POLLS_FOR_A_CHECK = 10  # of whether the run has ended
 

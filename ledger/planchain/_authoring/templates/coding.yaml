@@ -115,7 +115,8 @@ ask:
     - git {merge,cherry-pick,rebase} {--abort,--skip}
     - git {filter-branch,filter-repo,update-ref,prune}
     - git reflog {expire,delete}
-    - confined: git clean --force  #: sandbox
+    # These then run in the sandbox, which spares the files that may not be written.  #: sandbox
+    - confined: [git clean --force, git restore --worktree, git reset --hard, git checkout --]  #: sandbox
     - alembic downgrade  #: python
     - prisma migrate {reset,deploy}  #: node
     # Publishing and deploying. Once you approve, these run with your credentials.
