@@ -150,6 +150,10 @@ class Forge:
         try:
             stamp = judge(state, signed, details, clock=self.clock, index=index).stamp.model_copy(update=lie)
             changes = apply(state, signed, stamp)
+        except KeyError:  # a lie can charge a step that no plan has
+            if lie is None:
+                raise
+            changes = {}
         except Invalid:
             if lie is None:
                 raise
