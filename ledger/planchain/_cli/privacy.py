@@ -51,7 +51,7 @@ def erase(
         count, runs = erasure.erase(opened._backend, opened._owner(), run, subject, age, why)
         in_store = opened._backend.scrub() if scrub else "the store's files, until you erase without --no-scrub"
     remains = {
-        "log": "plans, goals, names, labels, times, verdicts and charged amounts",
+        "log": "plans, goals, grants, names, labels, times, verdicts and charged amounts",
         "copies": f"earlier exports, receipts and backups, and {in_store}",
     }
     erased = f"Erased the details of {count} {'entry' if count == 1 else 'entries'}"
@@ -59,6 +59,7 @@ def erase(
         done(f"{erased}.", erased=count, remains=remains)
     else:
         remains["guesses"] = _GUESSES
+        remains["copies"] = f"other subjects' runs, {remains['copies']}"
         found = f" in {len(runs)} {'run' if len(runs) == 1 else 'runs'}" if runs else ": no run has that subject"
         done(f"{erased}{found}.", erased=count, runs=runs, remains=remains)
         say(_GUESSES)
