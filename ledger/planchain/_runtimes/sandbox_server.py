@@ -33,6 +33,8 @@ class _Server:
         self._run, self._location = run, location
 
     def serve(self, listener: socket.socket, address: Path) -> None:
+        with contextlib.suppress(OSError, PlanchainError):  # the first line meets it again, and is told
+            sandbox_of(self._run).warm_up()
         listener.settimeout(_POLL_SECONDS)
         used, answering = time.monotonic(), list[threading.Thread]()
         while address.exists():

@@ -117,6 +117,12 @@ class Sandbox:
     def is_idle(self) -> bool:
         return not (self._commands or self._ended)
 
+    def warm_up(self) -> None:
+        """List the disk before the first line, which then waits only for what has changed."""
+        with self._lock:
+            self._view.follow(self._access([f"{self._workspace}/"]), os.environ)
+            self._refresh()
+
     def start(self, line: Line) -> Command:
         if any(stat.S_ISDIR(os.fstat(number).st_mode) for number in line.files):
             raise PlanchainError("a folder cannot be the input or output of a confined command")
@@ -169,15 +175,16 @@ class Sandbox:
             self._view.close()
             shutil.rmtree(self._folder, ignore_errors=True)
 
+    def _access(self, reached: list[str]) -> Access:
+        backend, agent = self._run._backend, self._run.id
+        worktrees = worktrees_reached(self._workspace, reached, [self._workspace], self._made_by_agent)
+        return backend.inspect(agent, lambda it: Access(it, it.lineage(agent), worktrees, backend.now()))
+
     def _start(self, line: Line) -> Command:
-        view, backend, directory = self._view, self._run._backend, os.path.realpath(line.directory)
+        view, directory = self._view, os.path.realpath(line.directory)
         effects = line.reading.effects if line.reading else ()
         named = [effect for effect in effects if effect.kind == "read" or effect.kind == "write"]
-        reached = [f"{directory}/", *(effect.path for effect in named)]
-        worktrees = worktrees_reached(self._workspace, reached, [self._workspace], self._made_by_agent)
-        access = backend.inspect(
-            self._run.id, lambda it: Access(it, it.lineage(self._run.id), worktrees, backend.now())
-        )
+        access = self._access([f"{directory}/", *(effect.path for effect in named)])
         view.follow(access, line.environment)
         view.hold_placeholders(named)
         self._refresh()

@@ -57,6 +57,13 @@ def sockets(chat):
     return list((chat.home / "hooks").glob("*.sock"))
 
 
+def wait_for_its_end(chat):
+    deadline = time.monotonic() + 30
+    while sockets(chat):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
 @contextlib.contextmanager
 def fake_resident(chat, behave):
     chat.send("SessionStart")
@@ -166,10 +173,7 @@ def test_the_resident_ends_when_idle_and_can_be_switched_off(chat, monkeypatch):
     monkeypatch.setenv("PLANCHAIN_HOOK_IDLE", "1")
     hook(chat, call(chat))
     assert sockets(chat)
-    deadline = time.monotonic() + 60
-    while sockets(chat):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    wait_for_its_end(chat)
 
 
 def test_the_resident_ends_when_any_of_its_code_changes(chat, tmp_path):
@@ -177,8 +181,8 @@ def test_the_resident_ends_when_any_of_its_code_changes(chat, tmp_path):
     next(n for n in range(10) if "pydantic" not in hook(chat, call(chat), python=["-X", "importtime"]).stderr)
     with (copy / "rules/__init__.py").open("a") as file:
         file.write("raise ImportError('the new code runs')")
+    wait_for_its_end(chat)
     assert "the new code runs" in hook(chat, call(chat)).stderr
-    assert sockets(chat) == []
 
 
 @both_commands

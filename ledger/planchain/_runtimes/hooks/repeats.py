@@ -6,12 +6,15 @@ from .exchange import DEADLINE_SECONDS, Reply
 from .notes import Answered, Notes
 from .runtime import HookInput, salted
 
+_KEPT = 16  # of the answers that every known hook has had, for the first event of a hook that is not yet known
 _BLOCKED = Reply(2, stderr="Not run: the plan does not allow this call. Nothing was executed.\n")
 
 
 def earlier_reply(notes: Notes, command: str, event: HookInput) -> Reply | None:
     """If another hook has answered this very event. A hook that hears the same again is asked about a new call."""
-    notes.answered = [item for item in notes.answered if time.time() - item.time < DEADLINE_SECONDS]
+    recent = [item for item in notes.answered if time.time() - item.time < DEADLINE_SECONDS]
+    awaited = [item for item in recent[:-_KEPT] if not set(item.heard_by) >= set(notes.commands)]
+    notes.answered = awaited + recent[-_KEPT:]
     digest = salted(notes.salt, event.fields)
     for item in notes.answered:
         if item.event == digest and command not in item.heard_by:

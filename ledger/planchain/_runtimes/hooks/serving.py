@@ -65,17 +65,17 @@ def _serve(path: Path, listener: socket.socket) -> None:
                 warm_up(ledgers, options.ledger, quiet_runs[0])
 
     gc.freeze()  # or the first full collection would fall on some call
-    ledgers, used = OpenLedgers(), time.time()
+    ledgers, used, checked = OpenLedgers(), time.time(), time.monotonic()
     atexit.register(ledgers.close)
     listener.settimeout(_POLL_SECONDS)
-    while path.exists() and time.time() - used < idle_seconds():
+    while running and path.exists() and time.time() - used < idle_seconds():
         with contextlib.suppress(TimeoutError):
-            connection = listener.accept()[0]
-            if not running or _change_times(files) != running:
-                connection.close()  # before READY, so the hook judges by itself
-                break
-            threading.Thread(target=answer, args=(connection,)).start()
+            threading.Thread(target=answer, args=(listener.accept()[0],)).start()
             used = time.time()
+        if time.monotonic() - checked >= _POLL_SECONDS:  # not before each hook, which would have to wait for it
+            if _change_times(files) != running:
+                break
+            checked = time.monotonic()
 
 
 if __name__ == "__main__":
