@@ -22,6 +22,7 @@ from hook import PLANCHAIN, children_cpu, resident_cpu
 
 from planchain import Ledger
 from planchain._runtimes.hooks import resident
+from planchain._sandbox import tickets
 from planchain._writer.stores import Query
 
 LISTING, PLAIN = "rg --files --no-ignore", "a hook that reads one file"
@@ -86,6 +87,7 @@ def main(folder, rg, rounds):
             walls, cpus = measure(project, ledger, rg, rounds)
         finally:
             resident.stop(str(ledger))
+            tickets.stop(str(ledger))
         sizes = stored(ledger)
         for case in walls:
             rounds_of = zip(walls[case], walls[LISTING], walls[PLAIN], strict=True)

@@ -89,6 +89,15 @@ def test_one_call_is_one_decision_however_many_hooks_of_a_plan_hear_it(tmp_path,
     assert "hunter2" not in (chat.home / f"hooks/{runtime}-s1.json").read_text()
 
 
+def test_a_hook_that_falls_far_behind_another_judges_nothing_again(tmp_path):
+    chat = Chat(tmp_path)
+    hooks = [chat.options._replace(command=command) for command in ("quick", "slow")]
+    calls = [chat.event("PreToolUse", tool_name="Read", tool_input={"file_path": str(n)}) for n in range(30)]
+    for events in ([chat.event("SessionStart")], calls):
+        assert {respond(options, json.dumps(event).encode()).status for options in hooks for event in events} == {0}
+    assert story(chat.home) == ["plan", *["allow"] * 30]
+
+
 def test_what_one_of_two_installs_adds_holds_whichever_answers_first(tmp_path):
     chat = Chat(tmp_path, command="install", delegates={"Explore": "explore.yaml"}, auto_allow=True)
     (chat.workspace / "explore.yaml").write_text("allow: {shell: [cat]}")
