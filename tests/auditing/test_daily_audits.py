@@ -184,6 +184,7 @@ def test_long_work_shows_progress_at_a_terminal_and_nowhere_else(tmp_path, monke
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()
     subprocess.run([CLI, *words.split()], stdout=subprocess.DEVNULL, stderr=theirs, check=True, timeout=120)
+    os.write(theirs, b".")  # or a command that drew nothing would leave this test waiting
     assert verb.encode() in os.read(ours, 2**16)
     assert verb not in command(*words.split())
     os.close(ours), os.close(theirs)

@@ -81,15 +81,6 @@ def test_a_run_from_start_to_audit(started):
     assert run("verify", "log", "--trust", "trust", "--json", status=1)["entry"] == 5
 
 
-def test_verify_shows_a_progress_bar_at_a_terminal(started):
-    Path("trust").write_text(run("trust"))
-    run("export", "log")
-    ours, theirs = pty.openpty()
-    environment = {**os.environ, "TERM": "xterm"}
-    subprocess.run([CLI, "verify", "log", "--trust", "trust"], stderr=theirs, env=environment, check=True)
-    assert b"Verifying" in os.read(ours, 65536)
-
-
 def test_pending_shows_what_an_approver_needs(started):
     waiting = ask(120, "--why", "\x1b[2J[red]fine")
     shown = run("pending")

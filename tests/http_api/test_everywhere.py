@@ -101,6 +101,9 @@ def work(location, folder, clock):
     do(clerk, "wait", request, 0)
     for order in (2, 3):
         do(clerk, "authorize", "refund", {"order": order, "amount": 60})
+    owner("approve", push.id, why="Fine")
+    owner("pending", approved=True)
+    owner("withdraw_approval", push.id)
     owner("grant", push.id)
     owner("grant", do(clerk, "authorize", "refund", {"note": "x", "order": 4, "amount": 120}).id)
     owner("grant", do(run, "authorize", "lookup", {"order": 4}).id)
@@ -116,6 +119,15 @@ def work(location, folder, clock):
     do(clerk, "authorize", "refund", {"order": 5, "amount": 5})
     audited(run="shop", checkpoints=[early])
     owner("export", folder / "export", run="nobody")
+
+    worker, fleet = LocalKey(), PLAN | {"params": {"customer": "text"}}
+    owner("issue", fleet, name="fleet", starters=[worker.key_id], workspace=folder / "work")
+    ticket = do(ledger, "start_from", "fleet", id="ticket", params={"customer": "c-100"}, subject="c-100", key=worker)
+    do(ticket, "shell", "rm -r .")
+    owner("withdraw", "fleet", stop_runs=True)
+    do(ticket, "check", "refund", {"order": 1, "amount": 5})
+    do(ledger, "start_from", "fleet", params={"customer": "c-200"}, key=worker)
+    owner("erase", subject="c-100")
 
     clock.now += 100
     owner("erase", "other")

@@ -309,6 +309,7 @@ def test_memory_does_not_grow_with_the_log(folder, monkeypatch):
     held = {}
     monkeypatch.setattr("planchain._writer.stores.sql.PAGE_ROWS", 16)
     monkeypatch.setattr("planchain_verifier.rules._state._MOST_HELD", 16)
+    monkeypatch.setattr("planchain._scratch._HELD_BYTES", 2**10)
     with open_ledger(folder) as ledger:
         agent = ledger.start(PLAN)
         for _ in range(1280):
