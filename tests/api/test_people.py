@@ -15,7 +15,7 @@ from planchain_schemas.errors import Malformed
 from planchain_verifier import Trust
 
 PAY = {"call": {"pay": "any"}}
-DANA, ELI = LocalKey(), LocalKey()
+DANA, ELI = LocalKey(b"1" * 32), LocalKey(b"2" * 32)
 NAMED = {"Dana Okafor": DANA.key_id, "Eli": ELI.key_id}
 
 

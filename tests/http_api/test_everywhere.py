@@ -52,7 +52,7 @@ def work(location, folder, clock):
             heard.append(re.sub(r"did:key:\w+|\b[0-9a-f]{12,64}\b", "…", f"{name}: {result!r}"))
         return result
 
-    def owner(name, *args, **options):
+    def owner(name, /, *args, **options):
         with Ledger(location, clock=clock) as opened:
             return do(opened, name, *args, **options)
 

@@ -11,6 +11,7 @@ from typing import IO, Literal, NamedTuple, cast
 
 from planchain._approvals.people import People
 from planchain._errors import LedgerError, PlanchainError
+from planchain._http.client.client import Unauthorized
 from planchain._scratch import Scratch
 from planchain._writer.backend import Backend, check_id
 from planchain._writer.stores import Query
@@ -106,10 +107,16 @@ class LiveSource(Source):
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self.trust, self.assurance = backend, backend.trust(), Assurance("live")
-        self._people = lru_cache(1024)(lambda run: _people_of(self.root(run), self.trust))
+        self._people = lru_cache(1024)(self._read_people)
 
     def people(self, run: str) -> People:
         return self._people(run)
+
+    def _read_people(self, run: str) -> People:
+        try:
+            return _people_of(self.root(run), self.trust)
+        except Unauthorized:  # a delegate's key reads only its own branch
+            return People(self.trust)
 
     def entries(self, query: Query) -> Iterator[LogEntry]:
         for row in self.backend.rows(query):
