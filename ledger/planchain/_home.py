@@ -18,6 +18,20 @@ def local_folder(location: str) -> Path:
     return Path(_data_folder()).resolve()
 
 
+def check_location(location: str) -> str:
+    """Taken for a folder, `host:port` would make a local ledger that its user believes to be the server's."""
+    import re  # a hook imports this module, and must start quickly
+
+    if re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d+(/.*)?", location) and not Path(location).is_dir():
+        from ._errors import PlanchainError
+
+        scheme = "http" if is_loopback(location.partition("/")[0].rpartition(":")[0].strip("[]")) else "https"
+        raise PlanchainError(
+            f"{location} looks like a server; write {scheme}://{location}, or ./{location} for a folder"
+        )
+    return location
+
+
 def hooks_folder(location: str) -> Path:
     return local_folder(location) / "hooks"
 

@@ -247,7 +247,7 @@ def test_bad_input_names_its_cause(ledger, start, tmp_path):
         (lambda: ledger.start({"goal": "x"}, workspace=tmp_path / "absent"), "is not a folder"),
         (lambda: ledger.export(tmp_path / "absent/file"), "cannot write"),
         (lambda: open_ledger("ftp://host"), "ftp://"),
-        (lambda: open_ledger("127.0.0.1:8750"), "write https://127.0.0.1:8750"),
+        (lambda: open_ledger("127.0.0.1:8750"), "write http://127.0.0.1:8750"),
     ):
         with pytest.raises(PlanchainError, match=cause):
             work()

@@ -196,6 +196,11 @@ def test_a_question_file_cannot_show_one_call_and_sign_another(started):
         (["learn", "r", "--ledger", "typo"], "there is no ledger in"),
         (["trust", "--ledger", "typo"], "there is no ledger in"),
         (["log", "--bogus"], "No such option"),
+        (["install", "claude"], "'RUNTIME': 'claude' is not one of"),
+        (["explain", "2"], "give --entry 2"),
+        (["pending", "--ledger", "127.0.0.1:8750"], "write http://127.0.0.1:8750,"),
+        (["keys", "new", "worker", "--ledger", "ledger.example:8750"], "write https://ledger.example:8750,"),
+        (["start", '{"goal": "x", "params": {"customer": "text"}}'], "--param NAME=VALUE"),
         (["verify", "log"], "Missing option"),
         (["keys", "new"], "Missing argument"),
         (["keys", "new", "../x"], "cannot name a key"),
@@ -214,6 +219,12 @@ def test_a_file_of_the_wrong_kind_is_named(started, content):
     run("export", "log")
     for words in (["--trust", "odd"], ["--trust", "trust", "--checkpoint", "odd"]):
         assert run("verify", "log", *words, "--json", status=2)["error"].startswith("odd")
+
+
+def test_an_export_in_place_of_the_trust_file_is_named(started):
+    Path("trust").write_text(run("trust"))
+    run("export", "log")
+    assert "log is an export" in run("verify", "trust", "--trust", "log", status=2)
 
 
 @pytest.mark.parametrize("field", [{"quorum": 1e999}, {"lapses": "0001-01-01T00:00:00+23:00"}])

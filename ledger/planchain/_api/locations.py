@@ -1,10 +1,8 @@
 """Which backend a location names."""
 
-import re
 from collections.abc import Callable
-from pathlib import Path
 
-from planchain._errors import PlanchainError
+from planchain._home import check_location
 from planchain._keys.folder import KeyFolder
 from planchain._publishing.backend import LocalBackend
 from planchain._writer.backend import Backend
@@ -20,8 +18,6 @@ def open_backend(
         from planchain._http.client.backend import RemoteBackend
 
         return RemoteBackend(location, keys, clock, owner)
-    if re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d+(/.*)?", location) and not Path(location).is_dir():
-        # Taken for a folder, it would make a local ledger that its user believes to be the server's.
-        raise PlanchainError(f"{location} looks like a server; write https://{location}, or ./{location} for a folder")
+    check_location(location)
     store = open_store(location if "://" in location else str(keys.folder.parent), durable=durable)
     return LocalBackend(store, lambda create: keys.named("log", create=create), clock)

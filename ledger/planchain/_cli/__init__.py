@@ -77,6 +77,7 @@ class _Planchain(TyperGroup):
         try:
             return super().invoke(ctx)
         except _UsageError as error:
+            error.message = error.message.removeprefix("Value error, ")  # pydantic's words, which typer passes on
             if not as_json:
                 raise
             from planchain._errors import PlanchainError

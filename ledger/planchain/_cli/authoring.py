@@ -268,7 +268,7 @@ def _deliver(draft: str, path: str, **more: object) -> None:
             with open(path, "x", encoding="utf-8") as file:
                 file.write(draft)
         except FileExistsError:
-            raise PlanchainError(f"{path} already exists and is unchanged; name another file, or - to print") from None
+            raise PlanchainError(f"{path} already exists; name another file, or - to print the draft") from None
         done(f"Wrote {path}. Edit it, then look it over with `planchain lint {path}`.", path=path, plan=draft, **more)
 
 

@@ -55,7 +55,9 @@ def read_checkpoints(paths: list[Path] | None) -> list[str]:
 def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
+    except UnicodeDecodeError as error:
+        if re.match(_STARTS["export"], error.object):
+            raise PlanchainError(f"{path} is an export, where a trust file or a checkpoint belongs") from None
         raise PlanchainError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
@@ -89,7 +91,7 @@ def json_object(source: str, what: str) -> dict[str, Any]:
     try:
         value = json.loads(text, parse_float=Decimal, object_pairs_hook=without_repeats)
     except (ValueError, ArithmeticError, RecursionError) as error:
-        raise PlanchainError(f"{what} must be valid JSON: {error}") from None
+        raise PlanchainError(f"""{what} must be valid JSON, such as '{{"order": 7}}': {error}""") from None
     if not isinstance(value, dict):
         raise PlanchainError(f'{what} must be a JSON object, such as {{"order": 7}}')
     return value

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from planchain._errors import PlanchainError
-from planchain._home import default_location, hooks_folder, local_folder
+from planchain._home import check_location, default_location, hooks_folder, local_folder
 
 if TYPE_CHECKING:  # a command that has these options may not need what they name, as when it reads an export
     from planchain._api.ledger import Ledger
@@ -105,7 +105,7 @@ def stated_place(location: str | None) -> str:
     """An unset variable in a script must not turn a command on the default ledger."""
     if location == "":
         raise PlanchainError("the ledger's location is empty; name one, or leave the option out")
-    return location or default_location()
+    return check_location(location or default_location())
 
 
 def _is_absent(place: str) -> bool:

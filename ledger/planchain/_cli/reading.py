@@ -196,6 +196,8 @@ def explain(
     """
     if (id is None) == (entry is None):
         raise PlanchainError("give either an ID or --entry N; `planchain log` lists the ids")
+    if id and id.isdecimal() and len(id) < 8:
+        raise PlanchainError(f"{id} is too short for an id; for the entry with that number, give --entry {id}")
     with open_source(location, export, trust, checkpoint) as source:
         found = explanation.explain(source, source.find(id or "") if entry is None else source.at(entry))
         emit(found.plain() | {"assurance": source.assurance.status})

@@ -65,7 +65,8 @@ def run_params(
         check_params(types, values)
     except Malformed as error:
         wanted = ", ".join(f"{name}: {kind}" for name, kind in declared.items())
-        raise PlanError(str(error), file=file, hint=f"the plan takes {{{wanted}}}" if wanted else None) from None
+        hint = f"the plan takes {{{wanted}}}, as `params` or as --param NAME=VALUE" if wanted else None
+        raise PlanError(str(error), file=file, hint=hint) from None
     if subject is not None:
         types[SUBJECT], values[SUBJECT] = "text", read_subject(subject)
     return types, cast("dict[str, ParamValue]", values)
