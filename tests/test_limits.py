@@ -44,7 +44,7 @@ CALLS = {
     "1,000,000 values": (10**6, 10**6 + 1, lambda n: call(x=[0] * (n - 1)), "too_large"),
     "64 levels": (64, 65, lambda n: call(x=nested(n)), "too_large"),
     "400 digits": (400, 401, lambda n: call(x=int("7" * n)), "too_large"),
-    "100 on either side": (100, 101, lambda n: call("add", x=int("7" * n)), "unreadable"),
+    "100 digits on either side": (100, 101, lambda n: call("add", x=int("7" * n)), "unreadable"),
     "either side of the point": (100, 101, lambda n: call("add", x=Decimal("0." + "7" * n)), "unreadable"),
     "`once_per` | 1,024": (1024, 1025, lambda n: call("each", x=[f"{n}-{i}" for i in range(n)]), "unreadable"),
     "name | 1,024 characters": (1024, 1025, lambda n: call("a" * n), "too_large"),
