@@ -53,6 +53,17 @@ class Source(Model):
     date: str | None = None
 
 
+class OwnParams(Model):
+    """They have a salt and a digest of their own, so that they can be shown without the rest of their detail."""
+
+    salt: Salt
+    values: dict[Name, ParamValue]
+
+    @property
+    def digest(self) -> bytes:
+        return commitment(self.to_bytes())
+
+
 class Detail(Model):
     salt: Salt
     call: Call | None = None
@@ -68,6 +79,7 @@ class Detail(Model):
     task: TaskScope | None = None
     by: Annotated[str, Field(max_length=MAX_NAME)] | None = None  # of an answer: the person for whom its key signed
     params: dict[Name, ParamValue] | None = None  # of a root plan
+    own_params: OwnParams | None = None  # of a refinement, delegation, request or re-anchoring
 
 
 def commitment(data: bytes) -> bytes:

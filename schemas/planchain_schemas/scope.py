@@ -127,6 +127,7 @@ class _Terms(Model):
     # By parameter: the limits that it sets, each as the keys that lead there. They are zero until it is bound.
     limit_params: dict[Name, Many[Many[str]]] | None = None
     marked: bool = False  # in its patterns, `⟨name⟩` stands for the text of that parameter's value
+    own_params: Digest | None = None  # of the values in its record's detail; never in a root plan
 
 
 class Scope(_Terms):

@@ -75,7 +75,7 @@ def test_a_worker_runs_the_plan_and_the_owner_answers_for_it(fleet, tmp_path):
         fleet.worker.approve(asked.id, approver=fleet.key)
     (pending,) = fleet.owner.pending()
     (question := tmp_path / "question").write_bytes(question_file(fleet.owner._backend, pending))
-    assert open_question(question)[1].owner == pending.owner == fleet.owner._owner().key_id
+    assert open_question(question)[2].owner == pending.owner == fleet.owner._owner().key_id
     fleet.owner.approve(asked.id)
     assert run.authorize("refund", CALL[1] | {"amount": 120})
     assert fleet.start().authorize(*CALL).code == "over_limit"

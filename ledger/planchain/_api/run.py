@@ -15,7 +15,7 @@ from planchain._decision import Decision
 from planchain._effects.attempts import faulty, observe
 from planchain._errors import PlanchainError, PlanError, Refused
 from planchain._plans import PlanSource, load_child, load_grant, load_task
-from planchain._plans.masks import Masks, masked_fields
+from planchain._plans.masks import Masks, masked_fields, masked_terms
 from planchain._plans.slips import check_tools
 from planchain._writer.backend import Answer, Stale, Submission
 from planchain._writer.drafts import (
@@ -441,10 +441,11 @@ class Run:
         made = partial(made_by_agent, self._backend, lineage.plans[0].id)
         return observe(lineage, tool, args, directory, made, can_confine=can_confine)
 
-    def _send(
-        self, kind: type[Record], lineage: Lineage, detail: Mapping[str, object] | None, **fields: object
-    ) -> Answer:
+    def _send(self, kind: type[Record], lineage: Lineage, detail: Mapping[str, object] | None, **fields: Any) -> Answer:
         fields = masked_fields(lineage, fields)
+        for name in fields.keys() & {"scope", "grant"}:
+            fields[name], own = masked_terms(lineage, fields[name])
+            detail = {**(detail or {}), **own}
         signer = self._reporter() if kind is Usage else self._signer()
         return send(self._backend, kind, signer, detail, agent=self._id, parent=lineage.agent.head, **fields)
 

@@ -13,10 +13,11 @@ from typing import Any, cast
 from planchain._errors import PlanchainError
 from planchain._plans import render
 from planchain._writer.backend import Backend, Submission
+from planchain_schemas.details import Detail, OwnParams
 from planchain_schemas.records import Action, Approval, Delegation, Plan, Reanchor, Record, Refinement, Request
 from planchain_verifier.explain import flow
 from planchain_verifier.log import Invalid, Signed, open_record
-from planchain_verifier.rules import State, attempt_of, open_details, repeats
+from planchain_verifier.rules import State, attempt_of, open_details, own_digest, repeats, restored, with_detail
 
 from .answered import answered_id
 from .pending import Pending
@@ -32,6 +33,11 @@ def question_file(backend: Backend, pending: Pending) -> bytes:
     def links_of(state: State) -> list[str]:
         return [_text(state.record(plan.id).envelope) for plan in state.lineage(row.agent).plans]
 
+    def own_params_of(state: State) -> list[str]:
+        digests = {plan.id: own_digest(state.record(plan.id).record) for plan in state.lineage(row.agent).plans}
+        found = (state.storage.own_params(link, digest) for link, digest in digests.items() if digest)
+        return [_text(own.to_bytes()) for own in found if own]
+
     issued = backend.lineage(row.agent).root.issued
     return _file(
         _QUESTION,
@@ -39,20 +45,21 @@ def question_file(backend: Backend, pending: Pending) -> bytes:
         record=_text(row.envelope),
         detail=row.detail and _text(row.detail),
         lineage=backend.inspect(row.agent, links_of),
+        own_params=backend.inspect(row.agent, own_params_of),
         lapses=pending.lapses.isoformat(),
         **{name: getattr(pending, name) for name in _LEDGERS_WORD},
     )
 
 
-def open_question(path: Path) -> tuple[Signed[Record], Pending]:
-    """The record that asks, and what to show of it."""
+def open_question(path: Path) -> tuple[Signed[Record], Detail | None, Pending]:
+    """The record that asks, its detail, and what to show of it."""
     try:
         fields = _fields(path, _QUESTION)
         asked = open_record(base64.b64decode(fields["record"]))
         if not isinstance(record := asked.record, Action | Request):
             raise ValueError(f"a {record.kind} asks nothing")
         details = open_details(record, fields["detail"] and base64.b64decode(fields["detail"]), None)
-        links = [open_record(base64.b64decode(link)) for link in fields["lineage"]]
+        links = _links(fields)
         goals, root = _goals(links, record), cast("Plan", links[0].record)
         if root.issued and not repeats(root, cast("Signed[Plan]", open_record(base64.b64decode(fields["issued"])))):
             raise ValueError("its run's plan is not the one that was issued")
@@ -72,12 +79,12 @@ def open_question(path: Path) -> tuple[Signed[Record], Pending]:
             approvals=int(fields["approvals"]),
             quorum=int(fields["quorum"]),
         )
-        if isinstance(record, Request):
-            signed_for = f"grant exactly {flow(render(record.grant), 2**16)}"
-            return asked, dataclasses.replace(shown, changes=(signed_for, *map(str, fields["changes"])))
+        if isinstance(request := with_detail(asked, details.detail).record, Request):
+            signed_for = f"grant exactly {flow(render(request.grant), 2**18)}"
+            return asked, details.detail, dataclasses.replace(shown, changes=(signed_for, *map(str, fields["changes"])))
         call = attempt_of(details)
         directory = call.facts.directory if call.facts else None
-        return asked, dataclasses.replace(shown, tool=call.tool, args=call.args, directory=directory)
+        return asked, details.detail, dataclasses.replace(shown, tool=call.tool, args=call.args, directory=directory)
     except (ValueError, AttributeError, LookupError, TypeError, OverflowError, RecursionError, Invalid) as error:
         raise PlanchainError(f"{path} is not a whole question from `planchain pending --save`: {error}") from None
 
@@ -103,6 +110,13 @@ def open_answer(path: Path, *, approved: bool) -> tuple[Submission, str]:
         kind, verb = ("a rejection", "reject") if approved else ("an approval", "approve")
         raise PlanchainError(f"{path} holds {kind}; give it to `planchain {verb}`")
     return Submission(signed, detail, data), answered_id(record).hex()
+
+
+def _links(fields: Any) -> list[Signed[Record]]:
+    shown = (OwnParams.from_bytes(base64.b64decode(own)) for own in fields.get("own_params", ()))
+    own: dict[bytes | None, OwnParams] = {params.digest: params for params in shown}
+    links = (open_record(base64.b64decode(link)) for link in fields["lineage"])
+    return [restored(link, params) if (params := own.get(own_digest(link.record))) else link for link in links]
 
 
 def _goals(links: list[Signed[Record]], asking: Action | Request) -> tuple[str, ...]:

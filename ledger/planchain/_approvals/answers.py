@@ -7,6 +7,7 @@ from planchain._plans.masks import Masks
 from planchain._writer.backend import Backend, Submission
 from planchain._writer.drafts import accepted, draft, reasons
 from planchain._writer.stores import Row
+from planchain_schemas.details import Detail
 from planchain_schemas.errors import Malformed
 from planchain_schemas.keys import Signer
 from planchain_schemas.limits import MAX_NAME
@@ -58,7 +59,9 @@ def give_answer(
         choice = "rejected" if choice == "withdrawn" else choice
         by, why = None, " ".join(map(str, filter(None, (by and f"Answered by {by}.", why))))
     once = once and version.rejections_hold
-    return log_answer(backend, row, sign_answer(open_record(row.envelope), signer, choice, why, by, via, once=once))
+    asked = open_record(row.envelope)
+    detail = open_details(asked.record, row.detail, None).detail
+    return log_answer(backend, row, sign_answer(asked, signer, choice, why, by, via, once=once, asked_detail=detail))
 
 
 def log_answer(backend: Backend, question: Row, answer: Submission) -> Answered:
@@ -98,6 +101,7 @@ def sign_answer(
     via: str | None = None,
     *,
     once: bool = False,
+    asked_detail: Detail | None = None,
 ) -> Submission:
     """Needs no ledger, so that it can be done on the approver's own machine."""
     record = asked.record
@@ -109,6 +113,10 @@ def sign_answer(
     fields: dict[str, object] = {"agent": record.agent}
     try:
         if choice == "approved" and isinstance(record, Request):
+            if record.grant.own_params:
+                if asked_detail is None:
+                    raise PlanchainError("what this request asks for has been erased, so it can only be rejected")
+                detail["own_params"] = asked_detail.own_params
             return draft(Reanchor, signer, detail, **fields, parent=record.parent, grant=record.grant, answers=asked.id)
         fields |= {"approved": choice == "approved", "withdraws": choice == "withdrawn", "via": via, "once": once}
         return draft(Approval, signer, detail, **fields, parent=asked.id)

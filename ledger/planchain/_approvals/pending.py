@@ -25,6 +25,7 @@ from planchain_verifier.rules import (
     open_details,
     unused_approval,
     waiting_question,
+    with_detail,
 )
 
 from .answered import when
@@ -105,8 +106,9 @@ def grant_changes(lineage: Lineage, grant: Grant) -> Iterator[str]:
 
 
 def describe_question(state: State, row: Row, question: Question, clock: int) -> Pending:
-    lineage, record = state.lineage(row.agent), unsafe_reopen(row.envelope).record
-    details = open_details(record, row.detail, row.reading)
+    lineage, asked = state.lineage(row.agent), unsafe_reopen(row.envelope)
+    details = open_details(asked.record, row.detail, row.reading)
+    record = with_detail(asked, details.detail if lineage.params else None).record
     people = People.of(state.trust, lineage)
     fields: dict[str, Any] = {}
     if isinstance(record, Request):

@@ -9,11 +9,12 @@ from planchain._plans.constraints import read_arguments
 from planchain._plans.document import read_document
 from planchain._plans.generalise import effect_rules
 from planchain._plans.literals import literal_arguments, unquotable
-from planchain._plans.masks import Masks
+from planchain._plans.masks import masked_terms
 from planchain._plans.slips import check_grant
 from planchain._writer.backend import Backend
 from planchain._writer.drafts import send_once
 from planchain._writer.stores import Row
+from planchain_schemas.details import OwnParams
 from planchain_schemas.keys import Signer
 from planchain_schemas.records import Action, Reanchor
 from planchain_schemas.scope import OTHER_ARGUMENTS, CallRule, Constraint, Grant, Rule
@@ -21,7 +22,16 @@ from planchain_verifier.explain import cause, flow, rules_for_tool
 from planchain_verifier.kinds import RuleSet
 from planchain_verifier.log import unsafe_reopen
 from planchain_verifier.patterns import CallEffect, escape_glob
-from planchain_verifier.rules import Attempt, Lineage, State, allowed_throughout, attempt_of, decide, open_details
+from planchain_verifier.rules import (
+    Attempt,
+    Lineage,
+    State,
+    allowed_throughout,
+    attempt_of,
+    decide,
+    open_details,
+    put_back,
+)
 
 from .answered import answers_to
 from .pending import grant_changes
@@ -39,11 +49,17 @@ class Offer(NamedTuple):
     agent: str
     parent: bytes
     action: bytes
-    grant: Grant
+    terms: Grant  # as they are signed
+    detail: dict[str, OwnParams]
     changes: tuple[str, ...]
 
+    @property
+    def grant(self) -> Grant:
+        return put_back(self.terms, self.detail["own_params"]) if self.detail else self.terms
+
     def sign(self, backend: Backend, owner: Signer) -> None:
-        send_once(backend, Reanchor, owner, agent=self.agent, parent=self.parent, grant=self.grant, answers=self.action)
+        fields = {"agent": self.agent, "parent": self.parent, "grant": self.terms, "answers": self.action}
+        send_once(backend, Reanchor, owner, self.detail, **fields)
 
 
 def offer_grant(
@@ -67,9 +83,8 @@ def offer_grant(
         if finding:
             advice = _NO_PATTERN if finding.code == "out_of_scope" or finding.asks == b"otherwise" else _LIMITS
             raise Refused(finding.code, f"Not granted. {cause(finding)} {_MUST_FIT if written else advice}")
-        return Offer(
-            row.agent, lineage.agent.head, row.id, Masks.of(lineage).terms(grant), tuple(grant_changes(lineage, grant))
-        )
+        terms, detail = masked_terms(lineage, grant)
+        return Offer(row.agent, lineage.agent.head, row.id, terms, detail, tuple(grant_changes(lineage, grant)))
 
     offer = backend.inspect(row.agent, look)
     if written or offer.grant.allow:

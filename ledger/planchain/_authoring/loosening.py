@@ -50,6 +50,7 @@ _KNOWN = {
         "lifetime",
         "delegate",
         "limit_params",
+        "own_params",
     },
     Step: {"rules", "max_calls", "max_total", "once_per", "per", "window", "shared", *_ORDER, "ask", "line"},
     Contract: {"arguments", "secret", "harmless", "stores", "loads"},

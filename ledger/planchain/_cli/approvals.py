@@ -150,14 +150,14 @@ def sign(
 
     Example: planchain sign question.json --key approver.pem
     """
-    asked, shown = open_question(question)
+    asked, detail, shown = open_question(question)
     signer, output = load_key(key, None), output or question.with_name(f"{question.name}.answer")
     target = output_file(output, "answer")
     source: Line = [("The call or request and its lineage are signed. The other lines are the ledger's word.", "dim")]
     lines = [*pending_lines(shown, whole=True), source]
     choice: Choice = "rejected" if rejected else "approved"
     confirm(lines, _QUESTIONS[choice], yes=yes, reads_pipe=False)  # the file counts only once it is handed in
-    write_whole(target, [answer_file(sign_answer(asked, signer, choice, why))])
+    write_whole(target, [answer_file(sign_answer(asked, signer, choice, why, asked_detail=detail))])
     verb = "reject" if rejected else "approve"
     done(f"Wrote {output}. Where the ledger is: planchain {verb} {output}", id=shown.id, file=str(output))
 

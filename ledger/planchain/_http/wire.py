@@ -83,6 +83,7 @@ class Snapshot(Body):
     records: list[bytes] = []
     trust: str | None = None
     params: Annotated[bytes | None, Field(description="A CBOR detail with the run's parameters alone.")] = None
+    own_params: Annotated[list[bytes] | None, Field(description="In CBOR, those of the lineage's records.")] = None
     key: Annotated[bytes | None, Field(description="The key of the run's digests. No agent is given it.")] = None
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 from urllib.parse import unquote
 
 from planchain._errors import PlanError, Refused
+from planchain_schemas.details import OwnParams
 from planchain_schemas.model import Model
 from planchain_schemas.scope import SUBJECT, Constraint, Rule, Scope
 from planchain_verifier.rules import (
@@ -25,6 +26,8 @@ from planchain_verifier.rules import (
     with_rules,
     with_texts,
 )
+
+from .own_params import set_apart
 
 ERASED = "(erased)"
 
@@ -70,7 +73,19 @@ class Masks:
         return None
 
     def terms(self, terms: Terms) -> Terms:
-        """What to sign for a plan or a grant. Raises `PlanError` where no reference can stand for a value."""
+        """What to sign for a root plan. Raises `PlanError` where no reference can stand for a value."""
+        self._check_rest(masked := self._with_references(terms))
+        return masked
+
+    def terms_under(self, root: Scope, terms: Terms) -> tuple[Terms, OwnParams | None]:
+        """The same for a child plan or a grant, with what its detail must hold. `root` is as it was signed."""
+        masked, own = self._with_references(terms), None
+        if SUBJECT in (self._params or ()):
+            masked, own = set_apart(masked, root)
+        self._check_rest(masked)
+        return masked, own
+
+    def _with_references(self, terms: Terms) -> Terms:
         if self._params is None:
             raise Refused("revoked", "The run's parameters have been erased, so its plan is final. Start a new run.")
         if not self._params:
@@ -81,7 +96,6 @@ class Masks:
         masked = self._with_limit_params(masked) if self._above else masked
         if bind(masked, self._params) != bind(terms, self._params):
             raise PlanError("a pattern holds a parameter's name between ⟨ and ⟩", hint="write the value itself")
-        self._check_rest(masked)
         if isinstance(masked, Scope):
             shown = {"goal": self.text(masked.goal), "source": masked.source and self.text(masked.source)}
             return masked.model_copy(update=shown)
@@ -115,6 +129,8 @@ class Masks:
         return terms.model_copy(update={"limit_params": {key: tuple(at) for key, at in places.items()} or None})
 
     def _check_rest(self, masked: Terms) -> None:
+        if not self._params:
+            return
         # A value may be a word that a plan uses anyway, such as a tool's name, and that must not stop its run.
         inherited = {text for scope in self._above for text in _texts(scope)}
         for text in _texts(masked):
@@ -123,14 +139,20 @@ class Masks:
                 raise PlanError(f"the plan spells out {found}, which could then never be erased", hint=hint)
 
 
+def masked_terms(lineage: Lineage, terms: Terms) -> tuple[Terms, dict[str, OwnParams]]:
+    """What to sign for a child plan or a grant, and what to add to its detail."""
+    if not lineage.root.params:
+        return terms, {}
+    masked, own = Masks.of(lineage).terms_under(lineage.root.scope, terms)
+    return masked, {"own_params": own} if own else {}
+
+
 def masked_fields(lineage: Lineage, fields: dict[str, Any]) -> dict[str, Any]:
-    """Those of a record that an agent or its owner signs in the run."""
+    """The labels of a record that an agent or its owner signs in the run."""
     if not lineage.root.params:
         return fields
     masks = Masks.of(lineage)
     by_field: dict[str, Callable[[Any], object]] = {
-        "scope": masks.terms,
-        "grant": masks.terms,
         "context": masks.labels,
         "disposition": lambda text: masks.text(text)[:1024],
     }

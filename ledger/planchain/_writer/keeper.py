@@ -37,6 +37,7 @@ from planchain_verifier.rules import (
     judge,
     outlasts_erasure,
     prove,
+    with_detail,
 )
 
 from .backend import Answer, Stale, Submission
@@ -121,7 +122,7 @@ class Keeper(OpenLog):
         if record.kind == "refinement" or record.kind == "delegation":
             with self.lock:
                 lineage = self._admitted(submission)
-                child = self.state(record.run).candidate(submission.signed, lineage)
+                child = self.state(record.run).candidate(with_detail(submission.signed, detail), lineage)
             return Prepared(submission, Details(detail), proof=prove(lineage, record, child))
         if record.kind != "action" or detail is None or detail.call is None:
             return Prepared(submission, Details(detail))
@@ -186,7 +187,7 @@ class Keeper(OpenLog):
     def _is_repeat(self, state: State, submission: Submission) -> bool:
         """A client of the first release, which signs for runs of version 1, expects a repeat to be logged."""
         has_people = state.lineage(state.run).version.has_people
-        return has_people and changes_nothing(state, submission.signed, self.now())
+        return has_people and changes_nothing(state, with_detail(submission.signed, submission.detail), self.now())
 
     def _admitted(self, submission: Submission) -> Lineage:
         """Check the signer early, so that a stranger cannot make the ledger parse or prove anything."""
@@ -196,7 +197,7 @@ class Keeper(OpenLog):
             try:
                 state = self.state(signed.record.run)
                 lineage = state.lineage(signed.record.agent)
-                admit(state, signed, lineage, state.last.index if state.last else 0)
+                admit(state, signed, lineage, state.last.index if state.last else 0, submission.detail)
             except Invalid as error:
                 raise Refused(error.code, error.cause) from None
             return lineage

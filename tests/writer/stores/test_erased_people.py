@@ -115,17 +115,19 @@ def test_what_no_reference_can_stand_for_is_refused_before_it_is_logged(tmp_path
             with pytest.raises(PlanError, match="spells out"):
                 start(ledger, *GONE, **options)
         run = start(ledger, *GONE)
+        with pytest.raises(PlanError, match="spells out"):
+            run.refine({"steps": {GONE[0]: {"call": "pay", "max_calls": 1}}})
+        run = start(ledger, None, *GONE[1:])  # with a subject, these would be kept in the detail
         for child in (
             {"deny": {"call": {"mail": {"to": GONE[1].title()}}}},
             {"deny": {"call": {"mail": {"to": {"regex": r"zoe\.q@home\.example"}}}}},
             {"deny": {"read": "files/zoe.q%40home.example/**"}},
-            {"steps": {GONE[0]: {"call": "pay", "max_calls": 1}}},
         ):
             with pytest.raises(PlanError, match="spells out"):
                 run.refine(child)
         with pytest.raises(PlanchainError, match="either"):
             ledger.erase(run.id, subject=GONE[0])
-        assert audited(ledger).entries == 1
+        assert audited(ledger).entries == 2
 
 
 def test_a_value_that_the_plan_uses_as_a_word_stops_nothing(tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from planchain_schemas.details import Detail
+from planchain_schemas.details import Detail, OwnParams
 from planchain_schemas.effects import Fault, Reading
 from planchain_schemas.errors import Malformed, TooLarge
 from planchain_schemas.records import Delegation, Plan, Reanchor, Record
@@ -55,19 +55,25 @@ class ChainCheck:
 
 
 class _Shown(Storage):
-    def __init__(self, root_detail: Detail) -> None:
-        self._root_detail = root_detail
+    def __init__(self, root_detail: Detail, own: Iterable[OwnParams]) -> None:
+        self._root_detail, self._own = root_detail, {params.digest: params for params in own}
+
+    def own_params(self, record_id: bytes, digest: bytes) -> OwnParams | None:
+        return self._own.get(digest)
 
     def detail(self, record_id: bytes) -> Detail:
         return self._root_detail
 
 
-def without_history(run: str, trust: Trust, shared: dict[str, Any], root_detail: Detail | None = None) -> State:
+def without_history(
+    run: str, trust: Trust, shared: dict[str, Any], root_detail: Detail | None = None, own: Iterable[OwnParams] = ()
+) -> State:
     """The state of a run of which nothing will be known but one agent's plans, and an issued plan in `shared`.
 
-    Without the root plan's detail, its parameters count as erased.
+    Without the root plan's detail, its parameters count as erased, and so do any that are not among `own`.
     """
-    state = State(run, trust, _Shown(root_detail or Detail(salt=bytes(16))), shared)
+    state = State(run, trust, _Shown(root_detail or Detail(salt=bytes(16)), own), shared)
+    state.is_shown_all = False
     state.key = bytes(RUN_KEY_BYTES)  # a digest is compared with nothing
     return state
 

@@ -11,6 +11,7 @@ from ..log import Absent, Invalid, Signed
 from ..rules._cells import Issue, issue_key
 from ..rules._judge import Details, attempt_of, clock_of, judge, judge_unseen, judge_unseen_outcome
 from ..rules._narrowing import Proof
+from ..rules._own_params import own_digest
 from ..rules._state import State
 from ..rules._stops import STOPPED_WITH_PLAN
 from ..rules._verdicts import Finding
@@ -72,13 +73,13 @@ def _judged(state: State, entry: Entry, alone: bool) -> JudgedAgain:
     judged = partial(judge, state, signed, details, clock=clock_of(claimed), index=claimed.index)
     if claimed.code in ("unprovable", "widens") and isinstance(record, Refinement | Delegation):
         # Another release may prove more or less than this one, and a refusal grants nothing.
-        is_provable = not state.lineage(record.agent).lacks_params
+        is_provable = _is_provable(state, entry)
         if claimed.code == "widens" and is_provable and (ours := judged()).stamp.code != "unprovable":
             return JudgedAgain(*ours)
         refusal = Proof(state.lineage(record.agent).agent.judges, Finding(claimed.code))
         return JudgedAgain(*judged(proof=refusal), "unprovable" if is_provable else "params")
-    if isinstance(record, Refinement | Delegation) and (lineage := state.lineage(record.agent)).lacks_params:
-        return JudgedAgain(*judged(proof=Proof(lineage.agent.judges, None)), "params")
+    if isinstance(record, Refinement | Delegation) and not _is_provable(state, entry):
+        return JudgedAgain(*judged(proof=Proof(state.lineage(record.agent).agent.judges, None)), "params")
     if isinstance(record, Action) and (entry.lacks_detail or entry.lacks_reading):
         return JudgedAgain(*judge_unseen(state, cast("Signed[Action]", signed), claimed, index=claimed.index), "absent")
     try:
@@ -92,6 +93,11 @@ def _judged(state: State, entry: Entry, alone: bool) -> JudgedAgain:
         return JudgedAgain(
             *judge_unseen_outcome(state, claimed, index=claimed.index), "absent" if entry.lacks_detail else "keyless"
         )
+
+
+def _is_provable(state: State, link: Entry) -> bool:
+    record = link.signed.record
+    return not (state.lineage(record.agent).lacks_params or (link.lacks_detail and own_digest(record)))
 
 
 def _taken_from_other_runs(state: State, action: Action, details: Details, claimed: Stamp) -> str | None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import Field
 
 from planchain_schemas import cbor
-from planchain_schemas.details import Call
+from planchain_schemas.details import Call, OwnParams
 from planchain_schemas.errors import Malformed
 from planchain_schemas.limits import MAX_DETAIL_BYTES, MAX_ENVELOPE_BYTES, MAX_LINEAGE
 from planchain_schemas.model import Digest, Many, Model
@@ -31,6 +31,7 @@ from ..log import (
 from ..rules._hiding import argument_values, digest, is_long, secret_arguments
 from ..rules._judge import Details, judge
 from ..rules._lineage import Lineage
+from ..rules._own_params import own_digest
 from ..rules._state import State
 from ..rules._stops import MAX_CLOCK_LAG
 from ..rules._verdicts import Finding
@@ -39,7 +40,7 @@ from ._entry import Entry, at_entry
 from ._judge_again import disagreement
 
 MAX_RECEIPT_ENTRIES = 16 * MAX_LINEAGE  # the agents above have records that do not judge this one
-MAX_RECEIPT_BYTES = 2 * MAX_DETAIL_BYTES + MAX_LINEAGE * MAX_ENVELOPE_BYTES
+MAX_RECEIPT_BYTES = 2 * MAX_DETAIL_BYTES + 2 * MAX_LINEAGE * MAX_ENVELOPE_BYTES
 
 
 class Proved(Model):
@@ -57,6 +58,7 @@ class Receipt(Model):
     checkpoint: str
     root_detail: bytes | None = None  # of a root plan that has parameters
     issued: Proved | None = None  # the plan that the run was started from
+    own_params: Annotated[Many[OwnParams], Field(max_length=MAX_RECEIPT_ENTRIES)] = ()  # of records in its lineage
 
 
 def build_receipt(
@@ -66,7 +68,8 @@ def build_receipt(
     and the issued plan that it was started from.
 
     Those that are not of the action's lineage are left out, as is every detail but the action's own and the one
-    that has the run's parameters. With `trust`, that one is left out too if the call can be judged without it.
+    that has the run's parameters. With `trust`, those and the lineage's own are left out too where the call can be
+    judged without them.
     """
     record, stamp = unsafe_reopen(action.envelope).record, Entry(action).stamp
     if not isinstance(record, Action):
@@ -80,6 +83,7 @@ def build_receipt(
         return Proved(envelope=stored.envelope, stamp=stored.stamp, proof=tuple(proof))
 
     lineage, root_detail, issued = [], None, None
+    own: dict[bytes, OwnParams] = {}  # by the id of their record
     for stored in plans:
         earlier = Entry(stored).stamp
         accepted = earlier.index < stamp.index and earlier.verdict == "allow"
@@ -90,6 +94,8 @@ def build_receipt(
                 raise Invalid(
                     "missing_detail", "the run's parameters are gone, so nothing can judge its call", stamp.index
                 )
+            if own_digest(link) and (detail := (entry := Entry(stored)).details.detail) and detail.own_params:
+                own[entry.signed.id] = detail.own_params
             lineage.append(proved(stored, earlier.index))
     if len(lineage) > MAX_RECEIPT_ENTRIES:
         raise Invalid("too_large", f"a receipt has room for {MAX_RECEIPT_ENTRIES} plans and re-anchorings", stamp.index)
@@ -102,13 +108,26 @@ def build_receipt(
         checkpoint=checkpoint,
         root_detail=root_detail,
         issued=issued,
+        own_params=tuple(own.values()),
     )
-    if root_detail and trust:
+    return (_sparing(receipt, Entry(action), own, trust) if root_detail and trust else receipt).to_bytes()
+
+
+def _sparing(receipt: Receipt, action: Entry, own: Mapping[bytes, OwnParams], trust: Trust) -> Receipt:
+    """Without the parameters that its host can do without."""
+    checkpoint = unsafe_read_checkpoint(receipt.checkpoint)
+    if own:
         with suppress(Invalid):
-            sparing = receipt.model_copy(update={"root_detail": None})
-            _judged_again(sparing, Entry(action), unsafe_read_checkpoint(checkpoint), trust, accept_observed=False)
-            return sparing.to_bytes()
-    return receipt.to_bytes()
+            judges = _judged_again(receipt, action, checkpoint, trust, accept_observed=True).agent.judges
+            links = {link for judge in judges for link in (judge.plan, *judge.grants)}
+            receipt = receipt.model_copy(update={"own_params": tuple(own[link] for link in own if link in links)})
+    for name, nothing in (("root_detail", None), ("own_params", ())):
+        if getattr(receipt, name):
+            with suppress(Invalid):
+                fewer = receipt.model_copy(update={name: nothing})
+                _judged_again(fewer, action, checkpoint, trust, accept_observed=False)
+                receipt = fewer
+    return receipt
 
 
 def check_receipt(
@@ -182,7 +201,7 @@ def _followed(contents: Receipt, action: Action, last: Stamp, checkpoint: Checkp
         issued, previous = without_history(entry.signed.record.run, trust, shared), entry.stamp.index
         with at_entry(previous):
             follow(issued, entry.signed, clock=entry.stamp.time, index=previous)
-    state = without_history(action.run, trust, shared, root.details.detail)
+    state = without_history(action.run, trust, shared, root.details.detail, contents.own_params)
     state.trusts_history = True
     for proved in contents.lineage:
         entry = _included(proved, checkpoint)

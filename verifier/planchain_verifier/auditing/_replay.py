@@ -13,6 +13,7 @@ from planchain_schemas.stamps import Stamp
 from ..log import Invalid, Signed, Trust, unsafe_reopen
 from ..rules._apply import apply
 from ..rules._cells import home_of
+from ..rules._own_params import own_digest
 from ..rules._state import Changes, Past, State, Storage, is_scoped
 from ._entry import Entry
 
@@ -85,7 +86,9 @@ class _RunScratch(Storage):
             b"last": stored.stamp,
             b"p" + signed.id: cbor.encode((*known, more)) if more else _packed(*known, None),
         }
-        if signed.record.kind in ("plan", "hearing", "task", "approval") and stored.detail:
+        if stored.detail and (
+            signed.record.kind in ("plan", "hearing", "task", "approval") or own_digest(signed.record)
+        ):
             values[b"d" + signed.id] = stored.detail
             values[b"kept"] = (self._get(b"kept") or b"") + _KEPT.pack(stamp.seq, signed.id)
         if isinstance(signed.record, Erasure):

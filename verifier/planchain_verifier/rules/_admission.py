@@ -14,6 +14,7 @@ from ..patterns._globs import parse_glob
 from ._counting import is_tallied
 from ._issued import admit_issue, admit_issuer, admit_start
 from ._lineage import Lineage, granting
+from ._own_params import own_digest, with_detail
 from ._params import Params, bind, check_params
 from ._questions import is_owner, may_answer_call
 from ._state import SCOPED_KINDS, Past, State
@@ -33,6 +34,8 @@ def admit_plan(state: State, signed: Signed[Record], plan: Plan, detail: Detail 
         admit_issue(plan)
     elif plan.holder in plan.approvers or state.trust.name_of(plan.holder) is not None:
         raise Invalid("malformed", "the agent's key is an owner's or an approver's, so it could approve its own calls")
+    if plan.scope.own_params:
+        raise Invalid("malformed", "a root plan has `params`, and no `own_params`")
     if plan.quorum > max(1, len(set(plan.approvers))):
         raise Invalid("malformed", "the quorum is larger than the number of approvers")
     _check_patterns(state, signed, plan.workspace, VERSIONS[plan.rules], _given_params(plan, detail))
@@ -50,7 +53,7 @@ def _given_params(plan: Plan, detail: Detail | None) -> Params | None:
     return given
 
 
-def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) -> None:
+def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int, detail: Detail | None = None) -> None:
     record, signer, agent = signed.record, signed.signer, lineage.agent
     if state.trust.distrusts(signer, index):
         raise Invalid("distrusted_key", f"the record is signed by {signer}, which is no longer trusted")
@@ -110,6 +113,9 @@ def admit(state: State, signed: Signed[Record], lineage: Lineage, index: int) ->
     if not linked:
         raise Invalid("missing_parent", f"the {record.kind} names no earlier record of {agent.id!r} that it can follow")
     if record.kind in SCOPED_KINDS:
+        if own_digest(record) and not (record.detail and SUBJECT in (lineage.root.params or ())):
+            raise Invalid("malformed", "a record's own parameters need a detail, and a run that has a subject")
+        signed = with_detail(signed, detail)
         _check_patterns(state, signed, lineage.root.workspace, lineage.version, lineage.params, lineage)
 
 

@@ -31,6 +31,7 @@ from ._decide import decide, denial_whatever_the_history
 from ._lineage import Lineage
 from ._narrowing import Proof, prove
 from ._origins import taken_digests
+from ._own_params import with_detail
 from ._questions import nothing_to_withdraw, too_many_waiting, unanswerable
 from ._state import State
 from ._steps import exhausted_budgets
@@ -90,12 +91,12 @@ def judge(
         verdict = Verdict("ok")
     else:
         lineage = state.lineage(record.agent)
-        admit(state, signed, lineage, index)
+        admit(state, signed, lineage, index, details.detail)
         if record.kind == "task" and details.detail:
             admit_task(lineage, details.detail)
         if record.kind == "action":
             verdict = decide(state, lineage, attempt_of(details), parent=record.parent, clock=clock, claimed=claimed)
-        elif finding := _objection(state, lineage, signed, clock, proof):
+        elif finding := _objection(state, lineage, with_detail(signed, details.detail), clock, proof):
             verdict = refusal(finding)
         elif record.kind == "outcome":
             verdict = _taking(state, record, details.detail)
@@ -231,6 +232,8 @@ def _with_changes(state: State, lineage: Lineage, verdict: Verdict, detail: Deta
         raise Absent("the outcome's detail is missing")
     if lineage.agent.ended and state.key is None:  # erased, so nothing can be judged and nothing will be asked
         return verdict
+    if lineage.lacks_params:
+        raise Absent("the values of the run's parameters are missing")
     changed = judge_changes(state, lineage, detail.changed, detail.facts.worktrees if detail.facts else (), clock)
     places = [place for place, path in enumerate(detail.changed) if path in changed.strays]
     return verdict._replace(charges=changed.charges, traces={**verdict.traces, "strays": places[:_NAMED_STRAYS]})

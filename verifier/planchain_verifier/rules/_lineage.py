@@ -68,6 +68,7 @@ class CompiledPlan:
         self.id, self.parent = signed.id, None if isinstance(link, Plan) else link.parent
         self.agent = f"{link.agent}/{link.name}" if isinstance(link, Delegation) else link.agent
         scope, self.params = bind(link.scope, params), params
+        self.gaps = sum(terms.own_params is not None for terms in (link.scope, *grants))  # without their own values
         for grant in grants:
             scope = amend(scope, bind(grant, params))
         self.scope, self.workspace = scope, workspace

@@ -21,6 +21,7 @@ Params: TypeAlias = Mapping[str, ParamValue]
 Terms = TypeVar("Terms", Scope, Grant)
 
 _MARK = re.compile("⟨([^⟨⟩]*)⟩")
+OWN_MARK = re.compile(r"⟨(@goal|@[0-9]+)⟩")  # a whole text, in terms that have `own_params`
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 _TYPES = {"text": (str,), "number": (int, Decimal), "boolean": (bool,)}
 _PATTERNS = ("glob", "regex", "path", "url", "email")
@@ -62,8 +63,13 @@ def filled(text: str, params: Params | None) -> str:
 
 
 def bind(terms: Terms, params: Params | None) -> Terms:
-    """With the values in place of the references. None means erased. Raises `Malformed` where a value cannot stand."""
-    if params is None:
+    """With the values in place of the references. None means erased. Raises `Malformed` where a value cannot stand.
+
+    Terms whose own parameters have not been put back count as erased too.
+    """
+    if terms.own_params and _lacks_a_pattern(terms):
+        return _allowing_nothing(terms)
+    if params is None or terms.own_params:
         return _allowing_nothing(terms) if terms.marked else terms
     if not (params or terms.limit_params):
         return terms
@@ -153,6 +159,17 @@ def _with_lists(terms: Terms, change: Callable[[tuple[Rule, ...]], tuple[Rule, .
         if steps := terms.steps:
             changed["steps"] = {name: it.model_copy(update={"rules": change(it.rules)}) for name, it in steps.items()}
     return terms.model_copy(update=changed)
+
+
+def _lacks_a_pattern(terms: Terms) -> bool:
+    texts: list[str] = []
+
+    def noted(text: str) -> str:
+        texts.append(text)
+        return text
+
+    with_rules(terms, lambda rule: with_texts(rule, noted))
+    return any(map(OWN_MARK.fullmatch, texts))
 
 
 def _allowing_nothing(terms: Terms) -> Terms:

@@ -88,7 +88,7 @@ def changes_nothing(state: State, signed: Signed[Record], clock: int) -> bool:
     if isinstance(record, Revocation):
         return agent.ended == "revoked"
     if isinstance(record, Reanchor):
-        granted = (cast("Reanchor", state.record(grant).record) for grant in agent.judges[-1].grants)
+        granted = (cast("Reanchor", state.restored(grant).record) for grant in agent.judges[-1].grants)
         return any((other.answers, other.grant) == (record.answers, record.grant) for other in granted)
     if isinstance(record, Approval) and (question := state.question(agent.id, record.parent, run_time(state, clock))):
         if question.answer == "rejected":

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast, final
 
-from planchain_schemas.details import Detail
+from planchain_schemas.details import Detail, OwnParams
 from planchain_schemas.errors import Malformed
 from planchain_schemas.model import Model
 from planchain_schemas.records import Plan, Reanchor, Record
@@ -29,6 +29,7 @@ from ._cells import (
     Turn,
 )
 from ._lineage import CompiledPlan, CompiledTask, Lineage, granting
+from ._own_params import own_digest, restored
 from ._params import Params
 
 Cell = TypeVar("Cell", bound=Model)
@@ -82,8 +83,12 @@ class Storage:
         return None
 
     def detail(self, record_id: bytes) -> Detail | None:
-        """Of a hearing, a task, a rejection, or a root plan that has parameters."""
+        """Of a hearing, a task, a rejection, or a plan or re-anchoring that has parameters."""
         return None
+
+    def own_params(self, record_id: bytes, digest: bytes) -> OwnParams | None:
+        """Those that the record commits to by this digest."""
+        return detail.own_params if (detail := self.detail(record_id)) else None
 
     def index(self, record_id: bytes) -> int | None:
         """An entry's place in the log."""
@@ -110,6 +115,7 @@ class State:
         self._last: Stamp | EllipsisType | None = ...
         self._key: bytes | EllipsisType | None = ...
         self.trusts_history = False  # for a receipt: that there was a task, and where values came from
+        self.is_shown_all = True  # false for a receipt or a chain, where a value that is not shown counts as erased
         self._read: dict[bytes, Any] = {}  # what has been made of details
         self._variant: RulesVersion | None = None
         self._candidate: CompiledPlan | None = None
@@ -207,6 +213,17 @@ class State:
             self.records[record_id] = signed
         return self.records[record_id]
 
+    def restored(self, record_id: bytes) -> Signed[Record]:
+        """With its own parameters put back, unless they are absent or the root's have been erased."""
+        signed = self.record(record_id)
+        if (digest := own_digest(signed.record)) is None or self.turn().erased:
+            return signed
+        if record_id not in self._read:
+            if (own := self.storage.own_params(record_id, digest)) is None:
+                return signed
+            self._read[record_id] = restored(signed, own)
+        return cast("Signed[Record]", self._read[record_id])
+
     def agent(self, agent_id: str) -> Agent | None:
         return self.cell(cells.agent_key(agent_id), Agent)
 
@@ -230,14 +247,16 @@ class State:
         """With `more`, what it would be after those re-anchorings."""
         root = cast("Signed[Plan]", self.record(agent.judges[0].plan))
         params, lacks_params = self._params(root)
-        plans = (
+        plans = tuple(
             self._compile(ref, root.record, params, *more) if more else self._compiled(ref, root.record, params)
             for ref in agent.judges
         )
         version = self._version(root.record)
         turn = self.turn() if version.has_tasks else None
         tasks = tuple(self._tasks(agent, root.record)) if turn and turn.declared else ()
-        return Lineage(agent, root, tuple(plans), version, turn, tasks, lacks_params)
+        if self.is_shown_all and any(plan.gaps for plan in plans) and not self.turn().erased:
+            lacks_params = True
+        return Lineage(agent, root, plans, version, turn, tasks, lacks_params)
 
     def _params(self, root: Signed[Plan]) -> tuple[Params | None, bool]:
         """The values, and whether they are absent with no erasure so far."""
@@ -287,10 +306,11 @@ class State:
             return self.record(plan)
 
         params = above.params if above else params
-        if self._candidate is None or (self._candidate.id, self._candidate.params) != (signed.id, params):
+        last, gaps = self._candidate, int(own_digest(signed.record) is not None)
+        if last is None or (last.id, last.params, last.gaps) != (signed.id, params, gaps):
             root = above.root if above else cast("Plan", signed.record)
-            self._candidate = CompiledPlan(signed, (), root.workspace, self._version(root), ancestor, params)
-        return self._candidate
+            last = self._candidate = CompiledPlan(signed, (), root.workspace, self._version(root), ancestor, params)
+        return last
 
     def _version(self, root: Plan) -> RulesVersion:
         return self._variant or VERSIONS[root.rules]
@@ -298,15 +318,16 @@ class State:
     def _compiled(self, ref: PlanRef, root: Plan, params: Params | None) -> CompiledPlan:
         key = (ref.plan, *ref.grants)
         ready = self._candidate if self._candidate and key == (self._candidate.id,) else None
-        if (plan := self._compiled_plans.get(key, ready)) is None or plan.params != params:
+        gaps = sum(own_digest(self.restored(link).record) is not None for link in key) if root.params else 0
+        if (plan := self._compiled_plans.get(key, ready)) is None or (plan.params, plan.gaps) != (params, gaps):
             plan = self._compile(ref, root, params)
         self._compiled_plans[key] = plan
         return plan
 
     def _compile(self, ref: PlanRef, root: Plan, params: Params | None, *more: Grant) -> CompiledPlan:
-        grants = [cast("Reanchor", self.record(grant).record).grant for grant in ref.grants]
+        grants = [cast("Reanchor", self.restored(grant).record).grant for grant in ref.grants]
         return CompiledPlan(
-            self.record(ref.plan), [*grants, *more], root.workspace, self._version(root), self.record, params
+            self.restored(ref.plan), [*grants, *more], root.workspace, self._version(root), self.record, params
         )
 
     def branch(self, agent: Agent) -> Iterator[Agent]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from planchain._http.wire import Snapshot
 from planchain._writer.storage import RowStorage
 from planchain._writer.stores import Row
-from planchain_schemas.details import Detail
+from planchain_schemas.details import Detail, OwnParams, commitment
 from planchain_schemas.records import Record
 from planchain_schemas.stamps import Stamp
 from planchain_verifier.log import Signed, open_record
@@ -36,9 +36,10 @@ class ServerStorage(RowStorage):
         self._agent, self._fetch, self._fetch_key = agent, fetch, fetch_key
         self._cells: dict[str, bytes | None] = {}
         self._records: dict[bytes, Signed[Record]] = {}
+        self._own: dict[bytes, bytes] = {}  # by digest
 
     def show(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._cells = snapshot, {}
+        self._snapshot, self._cells, self._own = snapshot, {}, {}
         self._take(snapshot)
 
     def last_stamp(self) -> Stamp:
@@ -67,6 +68,10 @@ class ServerStorage(RowStorage):
             return Detail.from_bytes(self._snapshot.params) if self._snapshot.params else None
         return super().detail(record_id)
 
+    def own_params(self, record_id: bytes, digest: bytes) -> OwnParams | None:
+        return OwnParams.from_bytes(self._own[digest]) if digest in self._own else None
+
     def _take(self, snapshot: Snapshot) -> None:
         self._cells = snapshot.cells | self._cells
+        self._own.update((commitment(own), own) for own in snapshot.own_params or ())
         self._records.update((signed.id, signed) for signed in map(open_record, snapshot.records))

@@ -1,7 +1,7 @@
 """Answering reads, each through the caller's `View`."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from planchain._effects import Disk
 from planchain._effects.attempts import derive
@@ -17,6 +17,7 @@ from planchain_verifier.rules import (
     Attempt,
     State,
     agent_key,
+    own_digest,
     questions_key,
     spent_key,
     stopped_key,
@@ -52,10 +53,17 @@ def snapshot(view: View, agent: str, cell: str | None, *, records: bool, names: 
             records=[state.record(link).envelope for link in links] if records else [],
             trust=state.trust.text(names=names) if records else None,
             params=Detail(salt=bytes(16), params=dict(lineage.params)).to_bytes() if lineage.params else None,
+            own_params=(list(_own_params(state, links)) or None) if lineage.params else None,
             key=state.key if whole else None,
         )
 
     return view.keeper.inspect(agent, look)
+
+
+def _own_params(state: State, links: Iterable[bytes]) -> Iterator[bytes]:
+    for link in links:
+        if (digest := own_digest(state.record(link).record)) and (own := state.storage.own_params(link, digest)):
+            yield own.to_bytes()
 
 
 def preview(view: View, trial: Trial) -> Previewed:

@@ -51,6 +51,6 @@ def read_question(backend: Backend, record_id: str) -> Question | None:
     arguments = arguments_of(entry)
     if (pending := describe_pending(backend, row)) is None:
         return None
-    if isinstance(asked.record, Request):
-        return Question(pending, arguments, flow(render(asked.record.grant), WHOLE), None)
+    if isinstance(entry.record, Request):
+        return Question(pending, arguments, flow(render(entry.record.grant), WHOLE), None)
     return Question(pending, arguments, None, None if pending.denial else denial_after_approved(backend, entry))

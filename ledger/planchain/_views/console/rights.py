@@ -11,7 +11,7 @@ from planchain_schemas.records import Reanchor, Revocation
 from planchain_schemas.scope import Grant
 from planchain_schemas.values import MAX_INT
 from planchain_verifier.log import Invalid, unsafe_reopen
-from planchain_verifier.rules import State, admit
+from planchain_verifier.rules import State, admit, open_details, own_digest
 
 _KEPT = 4096
 
@@ -29,8 +29,11 @@ class Rights:
         return self._admitted(draft(Reanchor, self._stand_in, agent=agent, parent=head, grant=Grant(), answers=action))
 
     def _may_answer(self, question: str, choice: Choice) -> bool:
-        asked = unsafe_reopen(self._backend.find(question).envelope)
-        return self._admitted(sign_answer(asked, self._stand_in, choice))
+        row = self._backend.find(question)
+        asked = unsafe_reopen(row.envelope)
+        if (detail := open_details(asked.record, row.detail, None).detail) is None and own_digest(asked.record):
+            return choice == "rejected" and self._admitted(sign_answer(asked, self._stand_in, choice))
+        return self._admitted(sign_answer(asked, self._stand_in, choice, asked_detail=detail))
 
     def _may_stop(self, agent: str) -> bool:
         first = self._backend.lineage(agent).agent.first

@@ -31,7 +31,7 @@ from planchain_schemas.scope import SUBJECT, Grant, Rule, Scope, TaskScope
 from planchain_verifier.auditing import Entry, at_entry
 from planchain_verifier.explain import describe_call, describe_rule, flow, moment, printable
 from planchain_verifier.log import Invalid, Stored, unsafe_reopen
-from planchain_verifier.rules import Details, Lineage, Params, bind
+from planchain_verifier.rules import Details, Lineage, Params, bind, own_digest, with_detail
 
 ERASED = "erased"
 SHORT_ID = 12
@@ -63,6 +63,9 @@ class LogEntry(Entry):
         except Malformed as error:
             raise Invalid("malformed", str(error), self.stamp.index) from None
         self.record, self.id = self.signed.record, self.signed.id.hex()
+        if own_digest(self.record):
+            with suppress(Invalid):  # whatever reads its details says what is wrong with them
+                self.record = with_detail(self.signed, self.details.detail).record
 
     @cached_property
     def details(self) -> Details:
