@@ -1,6 +1,7 @@
 """What every root plan denies, so that an agent cannot switch its own limits off."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -51,12 +52,19 @@ def protected_rules(
 def git_settings(scope: Scope, workspace: Path) -> Iterator[str]:
     """The sandbox keeps these from commands. Unless the plan itself restricts them, no other tool may write them."""
     top = next((folder for folder in (workspace, *workspace.parents) if (folder / ".git").is_dir()), None)
-    if top is None or not scope.confines:
+    if top is None:
         return
     restricted = RuleSet([rule for rule in (*scope.deny, *scope.ask) if rule.kind == "write"], str(workspace))
     for glob, example in (("config", "config"), ("hooks/**", "hooks/pre-commit")):
         if not restricted.loose(PathEffect(kind="write", path=f"{top}/.git/{example}")):
             yield f"{escape_glob(str(top))}/.git/{glob}"
+
+
+def own_installation(workspace: str | Path) -> Iterator[str]:
+    """Planchain may be installed in the project's own environment, all of which decides what runs outside."""
+    for prefix in dict.fromkeys(map(os.path.realpath, (sys.prefix, sys.base_prefix))):
+        if Path(os.path.realpath(workspace)) in Path(prefix).parents:
+            yield f"{escape_glob(prefix)}/**"
 
 
 def file_globs(path: str | Path) -> list[str]:

@@ -20,7 +20,7 @@ from planchain_schemas.scope import Scope
 from planchain_verifier.log import Trust
 from planchain_verifier.rules import Lineage
 
-from .protected import git_settings, protected_rules
+from .protected import git_settings, own_installation, protected_rules
 
 _RUN_LIFETIME = 86_400_000
 
@@ -50,13 +50,14 @@ def root_fields(root: RootPlan, workspace: str | os.PathLike[str] | None, ledger
             "reach it; keep it elsewhere",
             stacklevel=3,
         )
+    for_sandbox = (*git_settings(root.scope, folder), *own_installation(folder)) if root.scope.confines else ()
     return {
         "scope": masks.terms(root.scope),
         "rules": RULES_VERSION,
         "workspace": str(folder),
         "home": str(Path.home()),
         "contracts": root.contracts or None,
-        "protected": protected_rules(ledger, folder, root.path, (*root.protected, *git_settings(root.scope, folder))),
+        "protected": protected_rules(ledger, folder, root.path, (*root.protected, *for_sandbox)),
         "approvers": root.approvers,
         "quorum": root.quorum,
         "names": root.names,

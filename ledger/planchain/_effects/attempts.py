@@ -53,14 +53,9 @@ def observe(
         call = Call(tool=tool, args=values)
         confined = can_confine and lineage.confines and _runs_only_lines(lineage.contract(tool))
         seen = look(lineage, call, directory, made_by_agent, confined=confined)
-        if confined and not seen.fault and runs_outside(lineage, seen.effects):
-            if seen.disk.relied_on_sandbox:
-                outside = look(lineage, call, directory, made_by_agent)
-            else:
-                outside = seen._replace(disk=seen.disk.unconfined())
-            attempt = Attempt(tool, values, None, outside.facts(lineage), outside.reading)
-            if not outside.fault and not _sandbox_spares(lineage, attempt, seen):
-                return attempt
+        is_plain = confined and not seen.fault and runs_outside(lineage, seen.effects)
+        if is_plain and (outside := _outside(lineage, call, seen, made_by_agent)):
+            return outside
         return Attempt(tool, values, None, seen.facts(lineage), seen.reading)
     except Exception as error:  # a hostile mapping or model can raise anything while it is read
         attempt = faulty(tool, error)
@@ -68,6 +63,27 @@ def observe(
             with contextlib.suppress(Exception):
                 return _salvaged(lineage, attempt, args, directory)
         return attempt
+
+
+def _outside(lineage: Lineage, call: Call, inside: "Look", made_by_agent: MadeByAgent | None) -> Attempt | None:
+    """A line of plain commands as it would run outside. None if it is better run in the sandbox."""
+    from .kept_inside import may_be_overtaken, reaches_a_remote, uses_stored_files
+
+    directory = inside.disk.directory
+    if inside.disk.relied_on_sandbox:
+        seen = look(lineage, call, directory, made_by_agent)
+    else:
+        seen = inside._replace(disk=inside.disk.unconfined())
+    attempt = Attempt(call.tool, call.args, None, seen.facts(lineage), seen.reading)
+    if seen.fault or _sandbox_spares(lineage, attempt, inside):
+        return None
+    if may_be_overtaken(lineage, seen.effects) and not any(plan_objections(lineage, attempt)):
+        if not reaches_a_remote(seen.effects):
+            return None
+        # It would fail inside. Its plain rule gives way instead, so that a person can decide.
+        seen = look(lineage, call, directory, made_by_agent, unsettled=True)
+        attempt = attempt._replace(facts=seen.facts(lineage), reading=seen.reading)
+    return None if uses_stored_files(lineage, seen.effects) else attempt
 
 
 def _sandbox_spares(lineage: Lineage, outside: Attempt, inside: "Look") -> bool:
@@ -116,10 +132,11 @@ def look(
     made_by_agent: MadeByAgent | None = None,
     *,
     confined: bool = False,
+    unsettled: bool = False,
 ) -> Look:
     """Without `made_by_agent`, grants extend to no worktree that was added to the repository."""
     with one_look():
-        reading = derive(lineage, call, disk := LiveDisk(directory, confined=confined))
+        reading = derive(lineage, call, disk := LiveDisk(directory, confined=confined, unsettled=unsettled))
     if reading is None or not _has_later_facts(lineage):
         return Look(reading, disk, ())
     used = [effect for effect in (*reading.effects, *(reading.paths or {}).values()) if isinstance(effect, PathEffect)]

@@ -124,9 +124,11 @@ class Disk:
 class LiveDisk(Disk):
     """Looks each answer up once, records it, and gives it from the record."""
 
-    def __init__(self, directory: str | None = None, *, confined: bool = False) -> None:
+    def __init__(self, directory: str | None = None, *, confined: bool = False, unsettled: bool = False) -> None:
+        """`unsettled` is for a repository that a confined process could change before the call uses it."""
         super().__init__(None)
         self.directory, self._confined = directory, confined
+        self._risks = ("files that a confined process can change meanwhile",) if unsettled else ()
         self._names_left = MAX_LISTED_NAMES
         self._text_left = MAX_LISTED_TEXT
         self.selections: dict[str, list[str]] = {}  # by the filter's key, in no order
@@ -186,7 +188,7 @@ class LiveDisk(Disk):
         return super().candidates(program)
 
     def git_extras(self, folder: str, workspace: str) -> Names:
-        self._record(self._git_extras, folder, lambda: tuple(map(_exact, git_extras(folder, workspace))))
+        self._record(self._git_extras, folder, lambda: (*map(_exact, git_extras(folder, workspace)), *self._risks))
         return super().git_extras(folder, workspace)
 
     def _record(self, answers: dict[str, _Answer], key: str, look: Callable[[], _Answer]) -> None:

@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from planchain._effects.system_programs import system_program
+
 RUNTIME_VARIABLE = "PLANCHAIN_SANDBOX_RUNTIME"
 NAMESPACES = ("--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc")
-_TRUSTED = ("/usr/", "/bin/", "/opt/", "/nix/", "/run/current-system/", "/home/linuxbrew/")
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _INSTALL = {"apt-get": "apt-get install", "dnf": "dnf install", "pacman": "pacman -S", "apk": "apk add"}
 
@@ -22,12 +23,6 @@ class Obstacle(NamedTuple):
 
     def __str__(self) -> str:
         return f"No sandbox starts here: {self.reason}. To mend that, run `{self.remedy}`."
-
-
-def system_program(name: str) -> str | None:
-    """Never from a project's own folders, where an agent could have put it."""
-    folders = [folder for folder in os.get_exec_path() if f"{os.path.realpath(folder)}/".startswith(_TRUSTED)]
-    return shutil.which(name, path=os.pathsep.join(folders))
 
 
 def bash(line: str) -> list[str]:

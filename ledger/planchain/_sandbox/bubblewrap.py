@@ -118,6 +118,10 @@ class Bubblewrap:
         with self._ask("processes") as channel:
             return int(_checked(channel.recv(4096))) > 0
 
+    def end_processes(self) -> None:
+        with self._ask("end") as channel:
+            _checked(channel.recv(4096))
+
     def table(self, name: str) -> str:
         with open(self._descriptor(f"/proc/net/{name}")) as table:
             return table.read()

@@ -30,6 +30,7 @@ from .mounts import Mounts
 from .relay import Relay
 
 _MOVES = re.compile(r"\b(cd|pushd|popd)\b")
+_NEEDS_CREDENTIALS = re.compile(r"\b(git (push|pull|fetch)|gh|kubectl|helm|aws|docker)(?= |$)")
 _SHOWN = 8
 
 
@@ -64,10 +65,12 @@ class Command:
         self._last_directory = state / secrets.token_hex(8)
         self._relays: list[tuple[Relay, Complaints]] = []
         self._status: int | None = None
+        self._line = ""
         self.changes: Changes = {}
         self.refusals: dict[str, Decision] = {}
 
     def start(self, line: str, launch: Launch, start: Callable[[Launch], Process]) -> None:
+        self._line = line
         if _MOVES.search(line):  # only then, as a trap keeps the shell from turning into its one command
             line = f"trap {shlex.quote(f'pwd -P 2>/dev/null >{shlex.quote(str(self._last_directory))}')} EXIT; {line}"
         given, output, errors = launch.files
@@ -110,6 +113,10 @@ class Command:
         blocked = explain_blocked(lines, self._levels, self.mounts, [self._directory, directory], failed=status != 0)
         refusals = [*self.refusals.values()][:_SHOWN]
         blocked += (_of_connection(refusal) for refusal in refusals)
+        if status != 0 and (found := _NEEDS_CREDENTIALS.search(self._line)) and re.search(r"[;&|>\n]", self._line):
+            blocked.append(
+                f"This line ran in the sandbox, with no credentials. If `{found[0]}` needs them, give it a line alone."
+            )
         notes = [*moved.values(), *self._strays(changed, backend)]
         return Report(status, directory, changed, blocked, notes, [it.id for it in refusals if it.verdict == "ask"])
 

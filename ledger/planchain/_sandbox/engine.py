@@ -45,5 +45,7 @@ class Engine(Protocol):
     def is_busy(self) -> bool:
         """Whether any process of an earlier command is still running."""
 
+    def end_processes(self) -> None: ...
+
     def close(self) -> None:
-        """End them all."""
+        """End them all, for good."""

@@ -10,15 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from planchain._effects.system_programs import system_program
 from planchain._effects.worktrees import git_folder, repository_of, upwards
 
-from .availability import system_program
+from .listing import may_be_unlisted
 
 # What makes git, run later and outside, start a program; and `exclude`, which would hide a change from the comparison.
 _SETTING = re.compile(r"/(hooks(/.*)?|config|config\.worktree|commondir|info/exclude)\Z", re.DOTALL)
 _INERT_KEY = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)"
-    r"|user\.(name|email)|remote\..+\.(url|fetch|tagopt)|branch\..+\.(remote|merge)|extensions\.(objectformat|refstorage)"
+    r"|user\.(name|email)|remote\..+\.(url|fetch|tagopt)|extensions\.(objectformat|refstorage)"
+    r"|branch\..+\.(remote|pushremote|merge|rebase|description|[\w-]*merge-base|github-pr-[\w-]+)|remote\..+\.gh-resolved"
 )
 _HARMLESS = r"^(user\.(name|email)|init\.defaultbranch|safe\.directory|core\.(autocrlf|excludesfile)|pull\.|alias\.)"
 
@@ -67,21 +69,34 @@ def is_in_bare(path: str) -> bool:
 
 def could_run(path: str, git_folders: Iterable[str]) -> bool:
     """Whether a new file of git's could make it start a program, as those of `git init` and `git clone` cannot."""
+    if os.path.islink(path) and ("/.git/" in path or any(path.startswith(f"{it}/") for it in git_folders)):
+        return True  # git would write through it
     if not (is_setting(path, git_folders) or is_in_bare(path)) or path.endswith((".sample", "/info/exclude")):
         return False
     if path.endswith("/HEAD"):
         beside = (f"{os.path.dirname(path)}/{name}" for name in ("config", "commondir"))
         return any(os.path.lexists(other) and could_run(other, git_folders) for other in beside)
-    if os.path.islink(path):
-        return True
+    if os.path.islink(path) or (os.path.isfile(path) and os.stat(path).st_nlink > 1):
+        return True  # it could be changed unseen, under its other name
     if path.endswith("/.git"):
-        return "/.git/" not in (git_folder(os.path.dirname(path)) or "/.git/")
+        own_files = git_folder(os.path.dirname(path)) or "/.git/"
+        return "/.git/" not in own_files or may_be_unlisted(own_files)
     if path.endswith("/commondir"):
         return _text(path).strip() != "../.." or os.path.basename(os.path.dirname(os.path.dirname(path))) != "worktrees"
     if "/hooks/" in path:
         return True
     keys = run_git(["config", "--file", path, "--no-includes", "--name-only", "--list"], {}) if _text(path) else None
     return keys is None or not all(map(_INERT_KEY.fullmatch, os.fsdecode(keys).splitlines()))
+
+
+def adds_programs(path: str, earlier: bytes) -> bool:
+    """Whether a file of settings has one that could start a program, and that its earlier text had not."""
+    if os.path.islink(path) or not os.path.isfile(path):
+        return True
+    listing = ["config", "--file", "-", "--no-includes", "-z", "--list"]
+    before, now = (run_git(listing, {}, text) for text in (earlier, Path(path).read_bytes()))
+    added = set((now or b"").split(b"\0")).difference((before or b"").split(b"\0"), [b""])
+    return now is None or not all(_INERT_KEY.fullmatch(os.fsdecode(item).partition("\n")[0]) for item in added)
 
 
 def run_git(
@@ -128,7 +143,10 @@ def git_environment(
         shutil.copyfile(Path(__file__).with_name("git.sh"), own / "bin/git")
         (own / "bin/git").chmod(0o755)
         patterns = "".join("\n/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in names)
-        config = f"{settings.text}[core]\nexcludesFile = {_quoted(f'{own}/ignored')}\n"
+        # A branch's upstream is a setting, and a checkout that cannot write it stops half way.
+        config = (
+            f"{settings.text}[branch]\nautoSetupMerge = false\n[core]\nexcludesFile = {_quoted(f'{own}/ignored')}\n"
+        )
         if repository:
             condition = "gitdir:" + re.sub(r"[\\*?\[]", r"\\\g<0>", repository.own_files)
             config += f"[includeIf {_quoted(condition)}]\npath = here\n"

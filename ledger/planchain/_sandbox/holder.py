@@ -53,6 +53,11 @@ class Holder:
                 return
             if request == "processes":
                 channel.send(b"%d" % (sum(map(str.isdecimal, os.listdir("/proc"))) - 1))
+            elif request == "end":
+                if os.getpid() == 1:  # where this means the processes of its own namespace, and no others
+                    with suppress(ProcessLookupError):
+                        os.kill(-1, signal.SIGKILL)
+                channel.send(b"0")
             elif request.startswith("/proc/net/"):
                 with open(request) as table:
                     socket.send_fds(channel, [b"0"], [table.fileno()])

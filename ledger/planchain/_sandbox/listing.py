@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from planchain._effects.limits import MAX_LISTED_NAMES
+from planchain._effects.worktrees import upwards
 from planchain._errors import PlanchainError
 
 from .inotify import Watcher
@@ -99,6 +100,14 @@ class Listing:
             waiting += filter(self._folders.__contains__, entries)
 
 
+def may_be_unlisted(path: str) -> bool:
+    return any(map(_has_name_of_git_data, upwards(path)))
+
+
 def _is_git_data(folder: str) -> bool:
+    return _has_name_of_git_data(folder) and os.path.lexists(f"{os.path.dirname(folder)}/HEAD")
+
+
+def _has_name_of_git_data(folder: str) -> bool:
     parent, name = os.path.split(folder)
-    return name in _GIT_DATA and "/.git/" in f"{parent}/" and os.path.lexists(f"{parent}/HEAD")
+    return name in _GIT_DATA and "/.git/" in f"{parent}/" and not parent.endswith(("/worktrees", "/modules"))

@@ -26,6 +26,9 @@ class Mounts(dict[str, Mount]):
         found = next((above for above in upwards(path) if above in self), "/")
         return found, self[found]
 
+    def is_wider_than(self, other: "Mounts") -> bool:
+        return any(self.around(path)[1].level > other.around(path)[1].level for path in self.keys() | other.keys())
+
     def add_way_to(self, folder: str) -> None:
         """A command must be able to start in a folder of which it may see nothing."""
         mount = self.around(folder)[1]

@@ -1,6 +1,7 @@
 """One agent's sandbox: the lines that it runs there share a network, a temporary folder and a listing of the disk."""
 
 import atexit
+import fcntl
 import hashlib
 import os
 import shutil
@@ -8,16 +9,20 @@ import socket
 import stat
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from planchain._decision import Decision
+from planchain._effects.running import marked_as_running
 from planchain._effects.worktrees import MadeByAgent, upwards, worktrees_reached
 from planchain._errors import PlanchainError
 from planchain._writer.backend import Backend
+from planchain_schemas.details import Worktree
 from planchain_schemas.effects import Reading
+from planchain_verifier.explain import printable
 from planchain_verifier.rules import Access, Lineage, State, named_variables, stopped
 
 from . import availability
@@ -25,6 +30,7 @@ from .bubblewrap import Bubblewrap
 from .command import Command, Report
 from .comparison import add_changes, reopen, set_aside
 from .connections import Asker, Connections
+from .covered import Covered
 from .engine import DiskChanged, Engine, Launch
 from .environment import through_proxy, without_credentials
 from .git import Repository, git_environment, repository_around, user_settings
@@ -40,7 +46,8 @@ from .view import View
 
 _RETRIES = 8
 _POLL_SECONDS = 0.2
-_POLLS_FOR_A_CHECK = 10  # of whether the run has ended
+_POLLS_FOR_A_CHECK = 10  # of whether the run has ended, or its plan has become narrower
+_SECONDS_TO_LOCK = 60
 
 
 class Agent(Asker, Protocol):
@@ -48,6 +55,10 @@ class Agent(Asker, Protocol):
 
     @property
     def id(self) -> str: ...
+
+
+class _Stopped(PlanchainError):
+    pass
 
 
 class Line(NamedTuple):
@@ -72,9 +83,15 @@ class Sandbox:
         self._ended: list[Command] = []  # whose background processes may still be running
         self._unreported: list[str] = []  # restricted files that those have made
         self._untold: list[str] = []  # and sentences on the ones that were set aside
+        self._covered, self._running = Covered(), ExitStack()
+        self._judges: object = None  # the plans under which the processes were started
+        self._environment: Mapping[str, str] = {}
 
         (folder / "running").mkdir(parents=True, exist_ok=True)
         self._folder, self._aside = Path(tempfile.mkdtemp(dir=folder / "running")).resolve(), folder / "set-aside"
+        self._folder_lock = os.open(self._folder, os.O_RDONLY)
+        fcntl.flock(self._folder_lock, fcntl.LOCK_SH)
+        _remove_abandoned(folder / "running")
         caches = folder.resolve() / "caches" / hashlib.sha256(os.fsencode(self._workspace)).hexdigest()[:16]
         self._own, self._state, program = self._folder / "own", self._folder / "state", availability.program() or ""
         self._engine: Engine = (
@@ -120,7 +137,7 @@ class Sandbox:
     def warm_up(self) -> None:
         """List the disk before the first line, which then waits only for what has changed."""
         with self._lock:
-            self._view.follow(self._access([f"{self._workspace}/"]), os.environ)
+            self._view.follow(self._access(self._worktrees([f"{self._workspace}/"])), os.environ)
             self._refresh()
 
     def start(self, line: Line) -> Command:
@@ -128,6 +145,8 @@ class Sandbox:
             raise PlanchainError("a folder cannot be the input or output of a confined command")
         with self._lock:
             try:
+                if self.is_idle:
+                    self._running.enter_context(marked_as_running(self._workspace))
                 for _ in range(_RETRIES):
                     with suppress(DiskChanged):
                         return self._start(line)
@@ -143,6 +162,7 @@ class Sandbox:
             with self._lock:
                 if self.is_closed:
                     raise PlanchainError("the line was ended, because its run has ended")
+                self._end_if_uncovered()
                 self._refresh()
                 if not is_watched():
                     self._claim([command], command.changes)
@@ -173,24 +193,40 @@ class Sandbox:
                 if self._ended:
                     self._claim(self._ended, self._view.refresh(by_command=False))
             self._view.close()
+            self._covered.release()
+            self._running.close()
             shutil.rmtree(self._folder, ignore_errors=True)
+            os.close(self._folder_lock)
 
-    def _access(self, reached: list[str]) -> Access:
+    def _worktrees(self, reached: list[str]) -> Sequence[Worktree]:
+        return worktrees_reached(self._workspace, reached, [self._workspace], self._made_by_agent)
+
+    def _access(self, worktrees: Sequence[Worktree]) -> Access:
         backend, agent = self._run._backend, self._run.id
-        worktrees = worktrees_reached(self._workspace, reached, [self._workspace], self._made_by_agent)
-        return backend.inspect(agent, lambda it: Access(it, it.lineage(agent), worktrees, backend.now()))
+
+        def look(state: State) -> Access:
+            if stop := stopped(state, lineage := state.lineage(agent), backend.now()):
+                raise _Stopped(f"the line was not run. {stop.note}")
+            return Access(state, lineage, worktrees, backend.now())
+
+        return backend.inspect(agent, look)
 
     def _start(self, line: Line) -> Command:
         view, directory = self._view, os.path.realpath(line.directory)
         effects = line.reading.effects if line.reading else ()
         named = [effect for effect in effects if effect.kind == "read" or effect.kind == "write"]
-        access = self._access([f"{directory}/", *(effect.path for effect in named)])
+        access = self._access(self._worktrees([f"{directory}/", *(effect.path for effect in named)]))
+        self._end_if_uncovered()
+        self._end_if_narrower(access)
         view.follow(access, line.environment)
+        self._environment = line.environment
         view.hold_placeholders(named)
         self._refresh()
         mounts = view.mounts(named, socket_files())
         if not os.path.isdir(directory):
             raise PlanchainError(f"the directory {directory} does not exist")
+        if isinstance(self._engine, Bubblewrap):  # the other's rules go by name
+            self._covered.hold(mounts)
         mounts.add_way_to(directory)
 
         understood = line.reading is not None and line.reading.fault is None
@@ -228,6 +264,30 @@ class Sandbox:
         if not self._commands:
             self._claim(self._ended, changes)
 
+    def _end_if_uncovered(self) -> None:
+        if not (replaced := list(self._covered.replaced())):
+            return
+        self._end_processes(f"{printable(replaced[0], 200)} was replaced, and the sandbox no longer covered it")
+        for path in replaced:
+            is_approved = any(it.mounts.around(path)[1].level == Level.WRITE for it in self._commands)
+            if path.endswith(("/config", "/config.worktree")) and self._view.levels.is_setting(path):
+                self._untold += () if is_approved else self._covered.restore_settings(path, self._aside)
+        self._covered.release()
+
+    def _end_if_narrower(self, access: Access) -> None:
+        if (judges := access.lineage.agent.judges) != self._judges and not self.is_idle:
+            self._view.follow(access, self._environment)
+            self._refresh()
+            now = self._view.mounts((), ())
+            if any(command.mounts.is_wider_than(now) for command in (*self._commands, *self._ended)):
+                self._end_processes("the plan now allows less than when they started")
+        self._judges = judges
+
+    def _end_processes(self, reason: str) -> None:
+        if self._engine.is_busy():
+            self._engine.end_processes()
+            self._untold.append(f"The sandbox's processes were ended, because {reason}. Start them again.")
+
     def _claim(self, commands: Sequence[Command], changes: Changes) -> None:
         if paths := sorted({path for command in commands for path in command.forbidden(changes)}):
             self._untold += (note for _, note in set_aside(paths, self._view.levels, self._aside))
@@ -246,27 +306,46 @@ class Sandbox:
                 self._ports.bring_out(self._proxy_port)
             if is_busy:
                 return
+            self._end_if_uncovered()
             self._refresh()
         self._ended = []
         self._view.placeholders.release()
+        self._covered.release()
+        self._running.close()
 
     def _watch(self) -> None:
         """While anything runs: show its servers, undo what it may not make, and end it when its agent has ended."""
         polls = 0
         while not self._closed.wait(_POLL_SECONDS):
-            with self._lock, suppress(OSError, PlanchainError):
+            with self._lock:
                 if self.is_idle or self.is_closed:
                     continue
-                if self._ports:
-                    self._ports.bring_out(self._proxy_port)
-                if not self._commands:
-                    self._refresh()
-                    self._tidy()
-                if (polls := polls + 1) % _POLLS_FOR_A_CHECK == 0 and self._has_ended():
-                    self.close()
+                polls += 1
+                jobs = [self._end_if_uncovered, self._look_around]
+                for job in [self._follow_run, *jobs] if polls % _POLLS_FOR_A_CHECK == 0 else jobs:
+                    with suppress(OSError, PlanchainError):  # a command must not stop one by making another fail
+                        if not self.is_closed:
+                            job()
 
-    def _has_ended(self) -> bool:
-        def look(state: State) -> bool:
-            return stopped(state, state.lineage(self._run.id), self._run._backend.now()) is not None
+    def _look_around(self) -> None:
+        if self._ports:
+            self._ports.bring_out(self._proxy_port)
+        if not self._commands:
+            self._refresh()
+            self._tidy()
 
-        return self._run._backend.inspect(self._run.id, look)
+    def _follow_run(self) -> None:
+        try:
+            self._end_if_narrower(self._access(self._view.levels.access.worktrees))
+        except _Stopped:
+            self.close()
+
+
+def _remove_abandoned(running: Path) -> None:
+    """The folders of sandboxes whose process was killed."""
+    for folder in running.iterdir():
+        with suppress(OSError), ExitStack() as closing:
+            closing.callback(os.close, opened := os.open(folder, os.O_RDONLY))
+            if os.fstat(opened).st_mtime < time.time() - _SECONDS_TO_LOCK:
+                fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(folder, ignore_errors=True)

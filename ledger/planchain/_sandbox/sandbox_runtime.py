@@ -95,6 +95,9 @@ class SandboxRuntime:
         return bool(self._groups)
 
     def close(self) -> None:
+        self.end_processes()
+
+    def end_processes(self) -> None:
         for group in filter(_is_alive, self._groups):
             with suppress(OSError):
                 os.killpg(group, signal.SIGKILL)

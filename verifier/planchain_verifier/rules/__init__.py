@@ -51,7 +51,7 @@ from ._params import (
 from ._places import beneath
 from ._questions import approves_alone, changes_nothing, unused_approval, waiting_question
 from ._reach import can_ever_run
-from ._samples import alike
+from ._samples import alike, alike_paths
 from ._state import SCOPED_KINDS, Past, State, Storage
 from ._steps import exhausted_budgets, steps_used
 from ._stops import is_stopped_with_plan, stopped
@@ -89,6 +89,7 @@ __all__ = [
     "admit_lineage",
     "agent_key",
     "alike",
+    "alike_paths",
     "allowed_throughout",
     "amend",
     "apply",

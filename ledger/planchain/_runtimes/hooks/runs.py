@@ -14,7 +14,7 @@ import time
 import warnings
 
 from planchain._api.ledger import Ledger
-from planchain._api.protected import file_globs
+from planchain._api.protected import file_globs, own_installation
 from planchain._api.run import Run
 from planchain._errors import LedgerError, PlanchainError
 from planchain._home import default_location, local_folder
@@ -185,6 +185,7 @@ class Runs:
                 _TIMERS,
                 *(glob for file in self._delegate_files().values() for glob in file_globs(file.path)),
                 *_own_code(),
+                *own_installation(self._notes.workspace),
             ]
             root = dataclasses.replace(root, protected=tuple(protected))
             self.ledger.start(root, id=run_id, workspace=self._notes.workspace, why=why, context=context)
