@@ -241,3 +241,39 @@ def test_a_plan_outlasts_a_rotation_of_the_owners_key_but_not_its_theft(tmp_path
         "show", "one"
     )
     assert "give either" in command(*start, plan, status=2)
+
+
+def test_what_is_no_key_is_refused_by_name(fleet):
+    for starters, cause in ((None, "at least one key"), (5, "not a did:key"), ([["a"]], "not a did:key")):
+        with pytest.raises(PlanchainError, match=cause):
+            fleet.owner.issue(PLAN, name="other", starters=starters)
+    run = fleet.start()
+    for attempt in (
+        lambda: fleet.start(key=fleet.key.key_id),
+        lambda: fleet.worker.resume(run.id, key="text"),
+        lambda: fleet.owner.approve("0" * 12, approver="text"),
+        lambda: Ledger(fleet.place, owner="text"),
+    ):
+        with pytest.raises(PlanchainError, match="must be a signer"):
+            attempt()
+
+
+def test_a_delegate_is_found_by_the_name_that_it_was_given(fleet):
+    run = fleet.start()
+    child, given = run.delegate("for-c-1041"), f"{run.id}/for-c-1041"
+    assert child.id != given and fleet.worker.resume(given).id == child.id
+    fleet.owner.revoke(given)
+    assert child.authorize("note").code == "revoked" and run.authorize("note")
+    with pytest.raises(PlanchainError, match="for-c-2077"):
+        fleet.owner.resume(f"{run.id}/for-c-2077")
+
+
+def test_a_stolen_workers_key_stops_the_runs_that_it_started_since(tmp_path):
+    worker = command("keys", "new", "worker").strip().splitlines()[0]
+    (plan := tmp_path / "plan.json").write_text(json.dumps(PLAN))
+    command("issue", plan, "--name", "support", "--starter", worker)
+    for run in ("before", "since"):
+        command("start", "--from", "support", "--param", "customer=c-1041", "--id", run)
+    assert "planchain revoke since" in command("keys", "distrust", worker, "--from", "2")
+    assert "no longer trusted" in command("authorize", "since", "note", status=1)
+    command("authorize", "before", "note")

@@ -1,5 +1,6 @@
 """`Ledger`: the owner's side of a log."""
 
+import contextlib
 import os
 import time
 import weakref
@@ -56,7 +57,7 @@ class Ledger:
         if durability not in ("full", "process"):
             raise PlanchainError(f'durability must be "full" or "process", not {durability!r}')
         place = default_location() if location is None else os.fspath(location)
-        self._folder, self._given_owner = local_folder(place), owner
+        self._folder, self._given_owner = local_folder(place), _checked_signer(owner, "owner")
         self._keys = KeyFolder(self._folder / "keys", sync=durability == "full")
         self._backend: Backend = open_backend(
             place, self._keys, clock or time.time, durable=durability == "full", owner=owner
@@ -129,7 +130,7 @@ class Ledger:
         context: Context | None = None,
     ) -> Run:
         """Start a run from an issued plan. `key` is one of its starters, if that is not among this machine's keys."""
-        plan = (issued := self._issued(name, key)).root
+        plan = (issued := self._issued(name, _checked_signer(key, "key"))).root
         types, values = run_params(plan.params or {}, params, subject, name)
         check_values(plan.scope, values)
         if (starter := key or self._keys.among(plan.starters)) is None:
@@ -149,8 +150,8 @@ class Ledger:
 
     def resume(self, id: str, *, key: Signer | None = None) -> Run:
         """The run or delegate with this id. `key` is its signer, if that is not among this machine's keys."""
-        run = Run(self._session, id, key)
-        holder = run._lineage().agent.key
+        run, lineage = self._found(id, _checked_signer(key, "key"))
+        holder = lineage.agent.key
         if key is not None and key.key_id != holder:
             raise Refused("wrong_signer", f"{id} is held by {holder}, not by {key.key_id}")
         return run
@@ -166,19 +167,25 @@ class Ledger:
 
         `by` names the person for whom the key signs. The same answer twice is logged once.
         """
-        return give_answer(self._backend, id, approver or self._owner(), "approved", why=why, by=by)
+        return give_answer(
+            self._backend, id, _checked_signer(approver, "approver") or self._owner(), "approved", why=why, by=by
+        )
 
     def reject(
         self, id: str, *, approver: Signer | None = None, why: str | None = None, by: str | None = None
     ) -> Answered:
         """Reject a waiting call or a request. The agent reads `why`."""
-        return give_answer(self._backend, id, approver or self._owner(), "rejected", why=why, by=by)
+        return give_answer(
+            self._backend, id, _checked_signer(approver, "approver") or self._owner(), "rejected", why=why, by=by
+        )
 
     def withdraw_approval(
         self, id: str, *, approver: Signer | None = None, why: str | None = None, by: str | None = None
     ) -> Answered:
         """Take back this key's approval of a call that has not yet run. The call waits again."""
-        return give_answer(self._backend, id, approver or self._owner(), "withdrawn", why=why, by=by)
+        return give_answer(
+            self._backend, id, _checked_signer(approver, "approver") or self._owner(), "withdrawn", why=why, by=by
+        )
 
     def grant(
         self,
@@ -206,10 +213,10 @@ class Ledger:
 
     def revoke(self, run_id: str, *, why: str | None = None) -> None:
         """End an agent and everything delegated from it."""
-        lineage = Run(self._session, run_id)._lineage()
+        run, lineage = self._found(run_id)
         if lineage.agent.ended != "revoked":
             detail = reasons(why, None)
-            send_once(self._backend, Revocation, self._owner(), detail, agent=run_id, parent=lineage.agent.first)
+            send_once(self._backend, Revocation, self._owner(), detail, agent=run.id, parent=lineage.agent.first)
         if run_id == lineage.root.run:
             self._session.agent_keys.sweep_soon(lineage.root)
 
@@ -292,6 +299,22 @@ class Ledger:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _found(self, id: str, key: Signer | None = None) -> tuple[Run, Lineage]:
+        """A delegate is also found by the name that it was given, where the log has a reference in its place."""
+        run = Run(self._session, id, key)
+        try:
+            return run, run._lineage()
+        except LedgerError:
+            raise
+        except PlanchainError:
+            root, *names = str(id).split("/")
+            if names:
+                with contextlib.suppress(PlanchainError):
+                    masks = Masks.of(self._backend.lineage(root))
+                    run = Run(self._session, "/".join((root, *map(masks.text, names))), key)
+                    return run, run._lineage()
+            raise
+
     def _issued(self, name: str, starter: Signer | None = None) -> Lineage:
         if starter is not None:
             self._backend.hold(name, starter)
@@ -340,3 +363,9 @@ class Ledger:
         owner = self._owner(create=True)
         self._backend.enrol(owner.key_id)
         return owner
+
+
+def _checked_signer(given: Signer | None, name: str) -> Signer | None:
+    if given is not None and not callable(getattr(given, "sign", None)):
+        raise PlanchainError(f"`{name}` must be a signer, with `key_id` and `sign`, not {type(given).__name__}")
+    return given

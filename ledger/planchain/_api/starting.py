@@ -77,8 +77,10 @@ def for_many_runs(scope: Scope) -> Scope:
 
 
 def check_starters(starters: Iterable[str], trust: Trust) -> tuple[str, ...]:
-    keys = tuple(dict.fromkeys([starters] if isinstance(starters, str) else starters))
-    if not keys:
+    keys: list[Any] = (
+        list(starters) if isinstance(starters, Iterable) and not isinstance(starters, str | bytes) else [starters]
+    )
+    if not keys or starters is None:
         raise PlanchainError("name at least one key that may start runs; `planchain keys new NAME` makes one")
     for key in keys:
         try:
@@ -87,7 +89,7 @@ def check_starters(starters: Iterable[str], trust: Trust) -> tuple[str, ...]:
             raise PlanchainError(f"{key!r:.100} is not a did:key, which `planchain keys new NAME` prints") from None
         if trust.name_of(key) is not None:
             raise PlanchainError(f"{key} is an owner's key, so it can start anything; give each worker its own")
-    return keys
+    return tuple(dict.fromkeys(keys))
 
 
 def repeated_fields(issued: Lineage, ledger: Path, now: int) -> Mapping[str, Any]:

@@ -184,8 +184,8 @@ def _spellings(value: str) -> str:
 
 
 def _longest_first(values: Mapping[str, str]) -> list[str]:
-    """Where values overlap, the longest wins."""
-    return sorted(values, key=lambda name: -len(values[name]))
+    """Where values overlap, the longest wins. Of equal ones, every process must choose the same."""
+    return sorted(values, key=lambda name: (-len(values[name]), name == SUBJECT, name))
 
 
 def _marked(text: str, values: Mapping[str, str]) -> str:

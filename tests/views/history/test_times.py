@@ -2,7 +2,7 @@ import pytest
 
 from planchain import PlanchainError
 from planchain._views.history.entries import timestamp
-from planchain._views.history.times import read_time
+from planchain._views.history.times import read_period, read_time
 from support.stories import START
 
 NOW = START * 1000  # 2026-03-10T09:00:00Z
@@ -52,6 +52,21 @@ def test_spellings_of_one_moment(moment, spellings):
 )
 def test_until_a_date_includes_that_day(typed, end):
     assert timestamp(read_time(typed, NOW, end=True)) == end
+
+
+@pytest.mark.parametrize(
+    ("typed", "start", "end"),
+    [
+        ("Last  Week", "2026-03-02T05", "2026-03-09T04"),  # the clocks changed in it
+        ("this week", "2026-03-09T04", "2026-03-16T04"),
+        ("last month", "2026-02-01T05", "2026-03-01T05"),
+        ("last year", "2025-01-01T05", "2026-01-01T05"),
+        ("this year", "2026-01-01T05", "2027-01-01T05"),
+        ("past week", "2026-03-03T09", None),
+    ],
+)
+def test_a_named_period_is_the_calendars(typed, start, end):
+    assert [moment and timestamp(moment)[:13] for moment in read_period(typed, NOW)] == [start, end]
 
 
 @pytest.mark.parametrize(

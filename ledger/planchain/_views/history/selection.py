@@ -10,7 +10,7 @@ from planchain_schemas.records import Record
 
 from .entries import LogEntry
 from .sources import Source
-from .times import read_time
+from .times import read_period, read_time
 
 POLL_SECONDS = 0.25
 
@@ -75,8 +75,8 @@ def period(source: Source, since: str | None, until: str | None, during: str | N
     if during is not None:
         if since is not None or until is not None:
             raise PlanchainError("--during takes the place of --since and --until")
-        first, last = read_time(during, now), read_time(during, now, end=True)
-        return Query(since=first, until=last if last > first else None)  # a duration runs until now
+        first, last = read_period(during, now)
+        return Query(since=first, until=last)
     start = None if since is None else read_time(since, now)
     end = None if until is None else read_time(until, now, end=True)
     if start is not None and end is not None and start > end:

@@ -18,26 +18,43 @@ _UTC = re.compile(r"(?:\s?(?:utc|gmt)|(?<=\d)\s?z)$")
 _DAY = datetime.timedelta(days=1)
 
 
-def _month(text: str, now: int) -> tuple[int, int] | None:
-    """When a month of the local calendar begins and ends, if the text names one."""
+def _period(text: str, now: int) -> tuple[int, int] | None:
+    """When a week, month or year of the local calendar begins and ends, if the text names one."""
     with suppress(ValueError, OverflowError, OSError):
-        is_recent = text in ("this month", "last month")
-        day = datetime.datetime.fromtimestamp(now / 1000) if is_recent else _parsed(text, _MONTHS)
-        first = day.year * 12 + day.month - 1 - (text == "last month")
-        start, end = (datetime.datetime(month // 12, month % 12 + 1, 1).timestamp() for month in (first, first + 1))
-        return max(0, round(start * 1000)), max(0, round(end * 1000))
+        if recent := re.fullmatch(r"(this|last) (week|month|year)", text):
+            day, unit, first = datetime.datetime.fromtimestamp(now / 1000), recent[2], -(recent[1] == "last")
+        else:
+            day, unit, first = _parsed(text, _MONTHS), "month", 0
+        start, end = (max(0, round(_start(unit, day, later).timestamp() * 1000)) for later in (first, first + 1))
+        return start, end
     return None
 
 
+def _start(unit: str, day: datetime.date, later: int) -> datetime.datetime:
+    """Of the week, month or year that is so many `later` than the day's."""
+    if unit == "week":
+        return datetime.datetime.combine(day + _DAY * (7 * later - day.weekday()), datetime.time())
+    month = (day.year + later) * 12 if unit == "year" else day.year * 12 + day.month - 1 + later
+    return datetime.datetime(month // 12, month % 12 + 1, 1)
+
+
+def read_period(typed: str, now: int) -> tuple[int, int | None]:
+    """Its start and its end. A duration runs until now, and has no end."""
+    if period := _period(" ".join(typed.lower().split()), now):
+        return period
+    first, last = read_time(typed, now), read_time(typed, now, end=True)
+    return first, last if last > first else None
+
+
 def read_time(typed: str, now: int, *, end: bool = False) -> int:
-    """Milliseconds. With no zone it is local time. With `end`, a date or a month alone means its end."""
+    """Milliseconds. With no zone it is local time. With `end`, a date or a period alone means its end."""
     text = " ".join(typed.lower().split())
     if len(text) > 100:
         raise PlanchainError(f"that is too long for a time: {_FORMS}")
     if text == "now":
         return now + end
-    if month := _month(text, now):
-        return month[end]
+    if text != "last week" and (period := _period(text, now)):  # as a moment, that is a week ago
+        return period[end]
     if re.fullmatch(r"@?\d{10}", text):
         return int(text.lstrip("@")) * 1000
     one = re.sub(r"^(an?|last|past) (?=[a-z])", "1 ", text)
