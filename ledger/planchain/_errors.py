@@ -13,6 +13,10 @@ class LedgerError(PlanchainError):
     """The ledger could not be reached, read or written. Nothing was allowed."""
 
 
+class Unauthorized(PlanchainError):
+    """A server knows none of this machine's keys and tokens."""
+
+
 class PlanError(PlanchainError):
     """A plan is malformed."""
 

@@ -38,6 +38,7 @@ class Unknown(Model):
     prefix: str = ""  # what it certainly starts and ends with, if it stays one word
     suffix: str = ""
     splits: bool = False  # it may become no word or several
+    is_default: bool = False  # it is not written at all, and stands for a name such as the present branch's
 
 
 Word: TypeAlias = str | Unknown

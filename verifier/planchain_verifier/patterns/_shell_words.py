@@ -1,5 +1,6 @@
 """Globs over one word of a command, which may not be known until the command runs."""
 
+import re
 from functools import cached_property
 
 from planchain_schemas.effects import Unknown, Word
@@ -10,6 +11,7 @@ GAP = "\0"  # no word can hold it
 WORD_CHAR = Char(GAP)
 
 _FEW_SPELLINGS = 64
+_NOT_OF_A_NAME = re.compile("--|[ :+]")
 
 
 class WordGlob:
@@ -53,6 +55,8 @@ def _is_anything(word: Unknown) -> bool:
 def _could_become(word: Unknown, pattern: Pattern) -> bool:
     if (text := literal(pattern)) is not None:
         return text.startswith(word.prefix) and text[len(word.prefix) :].endswith(word.suffix)
+    if word.is_default and any(isinstance(node, str) and _NOT_OF_A_NAME.search(node) for node in pattern):
+        return False  # `*--force*` and `+*` are about what is written
     start, end = head(pattern), tail(pattern)
     starts_alike = start.startswith(word.prefix) or word.prefix.startswith(start)
     return starts_alike and (end.endswith(word.suffix) or word.suffix.endswith(end))

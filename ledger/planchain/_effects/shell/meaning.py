@@ -147,7 +147,7 @@ def _unnamed(program: Program, route: Route) -> list[CommandArgument]:
         return []
     operands = [given.value for given in split(grammar(program, route), route[-1].values) if not given.names]
     vague = any(isinstance(value, str) and re.fullmatch(program.vague, value) for value in operands)
-    unknown = CommandArgument(names=("(unnamed)",), value=Unknown(text="(its default)"))
+    unknown = CommandArgument(names=("(unnamed)",), value=Unknown(text="(its default)", is_default=True))
     return [unknown] * max(program.defaults - len(operands), vague)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from planchain._decision import Decision
-from planchain._errors import LedgerError, Refused
+from planchain._errors import LedgerError, Refused, Unauthorized
 from planchain._http.wire import (
     RECORDS,
     STALE,
@@ -42,7 +42,7 @@ from planchain_verifier.explain import printable
 from planchain_verifier.log import Invalid, Trust
 from planchain_verifier.rules import Attempt, Lineage, State
 
-from .client import Client, NotFound, Unauthorized
+from .client import Client, NotFound
 from .credentials import Credential, Credentials, Holder, Sight
 from .storage import ServerStorage
 

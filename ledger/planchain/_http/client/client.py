@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from pydantic import ValidationError
 
-from planchain._errors import LedgerError, PlanchainError, Refused
+from planchain._errors import LedgerError, PlanchainError, Refused, Unauthorized
 from planchain._http.wire import PASS_LIFETIME, RECORDS, TIME_HEADER, Body, Health, Pass, Problem
 from planchain._transport import Reply, Transport
 from planchain_verifier.explain import printable
@@ -25,10 +25,6 @@ _NO_CREDENTIAL = (
 
 class NotFound(PlanchainError):
     """It does not exist, or is not the caller's to see."""
-
-
-class Unauthorized(PlanchainError):
-    """The server knows none of this machine's keys and tokens."""
 
 
 class Client:

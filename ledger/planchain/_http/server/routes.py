@@ -75,6 +75,10 @@ class Binary(Response):
     media_type = "application/octet-stream"
 
 
+class JsonLines(Response):
+    media_type = "application/jsonl"
+
+
 def build_app(service: Service, rate: float) -> ASGIApp:
     admission = Admission(service, rate)
     app = FastAPI(
@@ -236,11 +240,11 @@ def _add_private_routes(app: FastAPI, service: Service) -> None:
         _caller(request, ("owner",))
         return _json(Scrubbed(remains=await service.scrub()))
 
-    @app.get("/v1/doctor", response_class=PlainTextResponse, openapi_extra=_private())
+    @app.get("/v1/doctor", response_class=JsonLines, openapi_extra=_private())
     def doctor(request: Request) -> Response:
         """Hold the store against its log. Lines of JSON tell the progress, and the last has the diagnosis."""
         reading.require_whole_log(seen := view(request, ("owner", "auditor")))
-        return StreamingResponse(examination(seen.keeper.store, service.examining), media_type="application/jsonl")
+        return StreamingResponse(examination(seen.keeper.store, service.examining), media_type=JsonLines.media_type)
 
     @app.get("/metrics", response_class=PlainTextResponse, openapi_extra=_private())
     def metrics(request: Request) -> Response:

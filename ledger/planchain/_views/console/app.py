@@ -4,8 +4,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from planchain._errors import LedgerError, PlanchainError, Refused
-from planchain._http.client.client import Unauthorized
+from planchain._errors import LedgerError, PlanchainError, Refused, Unauthorized
 from planchain._http.server.routes import NO_TELEMETRY
 from planchain_schemas.errors import Malformed
 from planchain_verifier.log import Invalid

@@ -10,8 +10,7 @@ from time import time
 from typing import IO, Literal, NamedTuple, cast
 
 from planchain._approvals.people import People
-from planchain._errors import LedgerError, PlanchainError
-from planchain._http.client.client import Unauthorized
+from planchain._errors import LedgerError, PlanchainError, Unauthorized
 from planchain._scratch import Scratch
 from planchain._writer.backend import Backend, check_id
 from planchain._writer.stores import Query
