@@ -40,6 +40,8 @@ def _after_word(glob: WordGlob, words: list[Word], start: int, levels: int, name
         word = words[place]
         if asks_for_subcommand and place > start and (isinstance(word, Unknown) or word in namesakes):
             continue
+        if start < levels and isinstance(word, Unknown) and word.is_default:
+            continue  # only a pattern that names the subcommand speaks of what that leaves out
         if glob.loose(word) or (place >= levels and isinstance(word, str) and _is_same_path(glob, word)):
             yield place if isinstance(word, Unknown) and word.splits else place + 1
             if place + 1 >= levels:
