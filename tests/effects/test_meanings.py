@@ -46,6 +46,12 @@ git push --force
 git push -d
     git push o :main | git push --del o main
     git push o a:b
+git push *--force*
+    git push --force | git push origin main --force-with-lease
+    git push | git push origin
+git push * release/*
+    git push | git push origin | git push origin release/1
+    git push origin main
 git push origin main
     git push origin +main | git push -f origin HEAD:refs/heads/main
     git push origin topic | git push main origin
