@@ -2,6 +2,8 @@
 
 python benchmarks/day.py [../shared/data/day.json] [--check]
 
+benchmarks/day.json is another day, which a model wrote and labelled, with Rust and Go projects too.
+
 Each call goes to the hook as its runtime would send it, under the plan that `init` writes for its project.
 """
 

@@ -69,9 +69,10 @@ class ShellEffect(_Effect):
     variables: Many[Word] = ()  # NAME=VALUE, set by this or an earlier command of the line; for restrictions
     plain_words: Many[Word] = ()  # the same without harmless flags before the subcommand; a grant may match either
     meanings: Many[Meaning] = ()  # a restriction holds if it fits any of them
-    # These two are worked out only under a plan with a `confined` rule.
+    # These three are worked out only under a plan with a `confined` rule.
     steered: str | None = None  # the flag or file, in words, that chooses what it runs
     program_files: Many[str] = ()  # real paths of its program and that program's helpers
+    dry_run: bool = False  # it only shows what it would publish or deploy
 
 
 Effect: TypeAlias = Annotated[PathEffect | FetchEffect | ShellEffect, Field(discriminator="kind")]

@@ -168,7 +168,8 @@ class Argument(Model):
     recursive: bool = False
     optional: bool = False  # when absent, it has no effect
     default: str | None = None  # when absent, it means this
-    filter: Literal["claude-code", "gemini"] | None = None  # other arguments narrow it, as in that agent's search
+    # Other arguments narrow it, as in that agent's search, or it holds globs.
+    filter: Literal["claude-code", "gemini", "globs"] | None = None
 
 
 class Contract(Model):

@@ -32,18 +32,23 @@ DAY = {
         ¦ git rebase main ¦ git tag v1 ¦ git diff $(git merge-base HEAD main) ¦ git log -3 | cat ¦ git pull --rebase
         ¦ git apply a.patch ¦ git revert HEAD ¦ git config user.name ¦ git worktree list ¦ git clean -n
         ¦ gh run view 1 --log-failed | tail ¦ gh api repos/a/b/pulls/1/comments ¦ gh repo view ¦ gh auth status
+        ¦ make -j$(nproc) test ¦ make -j"$N" ¦ make build V=$(git describe --tags) ¦ uv publish --dry-run
         ¦ pytest $FLAGS ¦ cat /etc/os-release ¦ which python && python --version ¦ rm -rf .pytest_cache build""",
         """twine upload dist/* ¦ uv publish ¦ python -m twine upload a ¦ alembic downgrade -1 ¦ make deploy
         ¦ bash scripts/deploy.sh ¦ pytest && git push ¦ for b in a b; do git push origin "x-$b"; done ¦ git reset --hard
         ¦ git clean -fd ¦ git stash drop ¦ git branch -D a ¦ git push --force-with-lease ¦ gh pr merge 1 --squash
         ¦ gh release create v1 ¦ gh api -X DELETE repos/a/b ¦ gh api repos/a/b/issues -f title=a ¦ ssh prod uptime
+        ¦ make -j$(nproc) deploy ¦ make -j$N ¦ make $(nproc) ¦ make V=$(git log) ¦ make docker-push ¦ docker push a
+        ¦ git read-tree --reset -u HEAD ¦ git checkout-index -af ¦ rsync -a src host:/srv ¦ npx cdk deploy
         ¦ gh issue comment 1 -b a ¦ gh workflow run ci ¦ curl https://other.example/a.sh""",
     ),
     "node": (
         """npm ci ¦ pnpm add -D vitest ¦ yarn build ¦ npm run dev & ¦ CI=1 npm test -- --watch=false ¦ bun test
         ¦ npx prettier --write . ¦ pnpm --filter ui test ¦ rm -rf node_modules && npm install ¦ npx eslint --fix .
-        ¦ node -e 'console.log(1)' ¦ npm outdated ¦ npx playwright test ¦ pnpm exec tsc -b""",
-        "npm publish ¦ pnpm -r publish ¦ npm run deploy ¦ pnpm release ¦ npx vercel --prod ¦ npx prisma migrate reset",
+        ¦ node -e 'console.log(1)' ¦ npm outdated ¦ npx playwright test ¦ pnpm exec tsc -b ¦ npm publish --dry-run""",
+        """npm publish ¦ pnpm -r publish ¦ npm run deploy ¦ pnpm release ¦ npx vercel --prod ¦ npx prisma migrate reset
+        ¦ npx changeset publish ¦ pnpm changeset publish ¦ yarn vercel ¦ npm publish --dry-run false
+        ¦ npm publish --dry-run --no-dry-run ¦ npm publish --dry-run; npm publish""",
     ),
     "rust": (
         "cargo add serde ¦ RUST_BACKTRACE=1 cargo test ¦ cargo clippy -- -D warnings ¦ ./target/debug/a",
@@ -65,11 +70,30 @@ DAY = {
     "kubernetes": (
         """kubectl -n a describe pod b ¦ kubectl get pods -o json | jq . ¦ kubectl config current-context ¦ helm list -A
         ¦ kubectl rollout status deploy/a ¦ kustomize build k8s > /tmp/a.yaml ¦ helm template charts/api | head
-        ¦ kubectl kustomize k8s ¦ kubectl get pods -l run=a""",
+        ¦ kubectl kustomize k8s ¦ kubectl get pods -l run=a ¦ kubectl apply --dry-run=client -f a.yaml""",
         """kubectl apply -k k8s ¦ kubectl --context prod delete pod a ¦ kubectl rollout restart deploy/a
-        ¦ helm upgrade --install a charts/api ¦ kubectl get secrets -o yaml ¦ kubectl exec a -- sh""",
+        ¦ helm upgrade --install a charts/api ¦ kubectl get secrets -o yaml ¦ kubectl exec a -- sh
+        ¦ kubectl apply -f a --dry-run=none ¦ kubectl apply --dry-run=client -f a --dry_run=none
+        ¦ kubectl apply -f a --field-manager --dry-run=client ¦ kubectl apply -f --dry-run=client
+        ¦ kubectl delete pod a -- --dry-run=client ¦ kubectl apply --dry-run=client $MORE""",
     ),
 }
+
+GUARDS = """\
+  - {deny: Edit, args: {file_path: src/app.py}, code: no_task}
+  - given: &task {task: {goal: Fix the parser, allow: {write: [src/app.py, AGENTS.md]}}}
+    allow: Edit
+    args: {file_path: src/app.py}
+  - {given: *task, ask: Edit, args: {file_path: src/auth.py}}
+  - {given: *task, allow: Edit, args: {file_path: AGENTS.md}}
+  - {given: [*task, {call: WebSearch, args: {query: parsers}}], ask: Edit, args: {file_path: AGENTS.md}}
+  - {given: &anywhere {task: {goal: Anything, allow: {write: "**"}}}, ask: Bash, args: {command: git restore src}}
+  - {given: *anywhere, ask: Write, args: {file_path: .git/hooks/pre-commit}}
+  - {given: *anywhere, ask: Write, args: {file_path: .mcp.json}}
+  - {ask: Write, args: {file_path: /etc/hosts}}
+  - {deny: Bash, args: {command: git push origin +main}}
+  - {deny: Bash, args: {command: diff .env .env.example}}
+"""
 
 
 @pytest.fixture
@@ -104,7 +128,53 @@ def test_only_what_needs_credentials_or_is_judged_whole_runs_outside(start):
     run = start("kubernetes")
     outside = ["git fetch", "gh pr checks 1 | head", "kubectl get pods", "git push", "ls src"]
     inside = ["python a.py", "make", "curl http://localhost:8080", "kubectl get pods --kubeconfig a", "gh auth token"]
+    outside += ["kubectl --context a get pods", "helm -n a list", "terraform -chdir=a apply"]
+    outside += ["kubectl apply -f a --dry-run=server"]
+    inside += ["git stash", "git stash -u", "npm publish --dry-run", "kubectl create cm a --dry-run=client"]
+    inside += ["kubectl apply -f a --dry-run=client --kubeconfig b", "A=1 kubectl apply -f a --dry-run=client"]
     assert [line for line in outside + inside if judged(run, line).confined] == inside
+
+
+@pytest.mark.parametrize(
+    ("rules", "can_confine", "verdict"),
+    [
+        ({"ask": {"shell": "npm publish"}}, True, "allow"),
+        ({"ask": {"shell": "npm publish"}}, False, "ask"),
+        ({"ask": {"shell": "npm publish"}, "allow": {"shell": "npm"}}, True, "ask"),
+        ({"ask": {"shell": "npm"}}, True, "ask"),
+        ({"ask": {"shell": "npm *b*"}}, True, "ask"),
+        ({"ask": {"shell": "npm --dry-run"}}, True, "ask"),
+        ({"ask": {"shell": ["npm publish", {"confined": "npm publish", "env": "NPM_TOKEN"}]}}, True, "ask"),
+        ({"deny": {"shell": "npm publish"}}, True, "deny"),
+    ],
+)
+def test_only_a_plain_question_about_a_verb_spares_its_dry_run(tmp_path, rules, can_confine, verdict):
+    plan = {"goal": "Publish", "use": "claude-code", "allow": {"shell": {"confined": "*"}}} | rules
+    (tmp_path / "work").mkdir()
+    with Ledger(tmp_path / "ledger", durability="process") as ledger:
+        run = ledger.start(plan, workspace=tmp_path / "work")
+        assert run.check("Bash", {"command": "npm publish --dry-run"}, can_confine=can_confine).verdict == verdict
+
+
+def test_globs_count_for_the_files_that_they_may_match(start, tmp_path):
+    run, root = start("go"), tmp_path.resolve() / "project"
+    make_files(root, dict.fromkeys(["cmd/a.go", "certs/a.key", "app/[id]/a.ts", "{x,y}/a.pem"], ""))
+    (root / "cmd/link").symlink_to(root / "certs")
+    go = ["**/*.go", "go.mod", "./cmd/*.{go,md}", "app/[id]/a.ts", "app/**", f"{root}/cmd/a.go", "*.md"]
+    refused = ["*", "**", ".ENV", ".en[v]", ".{env,a}", "CERTS/*", "**/*.key", "c*/a.*", "+(certs)/*", "cmd/link/*"]
+    refused += ["../*", "/etc/*", "certs\\a.key", "{certs/a,b}.key", ".{env}", "{x,y}/*", f"{root}/.env", "[.][.]/a"]
+    verdicts = {glob: run.check("read_many_files", {"include": ["go.mod", glob]}).verdict for glob in go + refused}
+    assert verdicts == dict.fromkeys(go, "allow") | dict.fromkeys(refused, "deny")
+
+
+@pytest.mark.parametrize("place", ["sandbox", "outside"])
+def test_tasks_and_the_files_that_act_later_are_guarded(tmp_path, place):
+    (plan := tmp_path / "plan.yaml").write_text(read_template("coding", ("python", place)) + GUARDS)
+    assert [result.failure for result in run_tests(plan, tmp_path, {})] == [None] * 13
+
+
+def test_the_plan_for_one_language_fits_a_screen():
+    assert max(read_template("coding", (stack, "sandbox")).count("\n") for stack in LANGUAGES) <= 55
 
 
 @pytest.mark.parametrize("place", ["sandbox", "outside"])
@@ -112,7 +182,7 @@ def test_only_what_needs_credentials_or_is_judged_whole_runs_outside(start):
 def test_the_plan_passes_its_own_tests_and_lint(tmp_path, stacks, place):
     (plan := tmp_path / "plan.yaml").write_text(text := read_template("coding", (*stacks, place)))
     assert "#:" not in text
-    assert ("kubectl" in text, "confined:" in text) == (len(stacks) > 1, place == "sandbox")
+    assert ("kubernetes" in text, "confined:" in text) == (len(stacks) > 1, place == "sandbox")
     assert [result.failure for result in run_tests(plan, tmp_path, {}) if result.failure] == []
     assert {remark.code for remark in lint_plan(plan, str(tmp_path), 0)} <= (
         {"interpreter"} if place == "outside" else set()

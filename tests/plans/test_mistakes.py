@@ -17,6 +17,7 @@ from planchain._plans import steps as _steps
 from planchain._plans import tools as _contracts
 from planchain._plans.document import parse_document
 from planchain._plans.kinds import NOTATIONS
+from planchain._plans.rule_sets import rule_set_names
 from planchain_schemas.keys import did_key
 from planchain_verifier.kinds._rule_set import KINDS
 from support.plans import EXAMPLES, NOW, TEMPLATES, write
@@ -163,7 +164,7 @@ def test_the_schema_has_the_loaders_keys():
     Draft202012Validator.check_schema(SCHEMA)
     top, defined = SCHEMA["properties"], SCHEMA["$defs"]
     assert top.keys() == set(_load.KEYS)
-    assert top["use"]["anyOf"][0]["enum"] == _contracts.shipped_names()
+    assert top["use"]["anyOf"][0]["enum"] == [*_contracts.shipped_names(), *rule_set_names()]
     assert top["budget"]["properties"].keys() == set(_steps.BUDGET_KEYS)
     assert defined["patterns"]["properties"].keys() == set(NOTATIONS)
     assert defined["step"]["properties"].keys() == set(_steps.STEP_KEYS)

@@ -1,5 +1,6 @@
 """What drafts are written with. Text from a tool or a call is quoted as a value, or held to one line of a comment."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -16,9 +17,10 @@ def read_template(name: Template, traits: Collection[str] = (*LANGUAGES, "outsid
     """A line that ends in `#: a b,c` is for projects with the trait `a`, and with `b` or `c`."""
     lines = (Path(__file__).with_name("templates") / f"{name}.yaml").read_text(encoding="utf-8").splitlines()
     marked = (line.partition("  #: ") for line in lines)
-    return as_text(
+    text = as_text(
         line for line, _, needs in marked if all(set(need.split(",")) & set(traits) for need in needs.split())
     )
+    return re.sub(r",\n +\]", "]", text)  # a list's last line is not known until here
 
 
 def comment(text: str, indent: str = "") -> str:

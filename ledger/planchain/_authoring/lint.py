@@ -1,5 +1,6 @@
 """Looks for likely mistakes in a plan. An error can never do what it says; a warning deserves a look."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
@@ -7,11 +8,14 @@ from typing import Literal, NamedTuple
 from planchain._plans import PlanSource, RootPlan
 from planchain._plans.constraints import named_origins
 from planchain._plans.dead_rules import Cover, dead_rules, is_limited
+from planchain._plans.document import read_document
 from planchain._plans.generalise import INTERPRETERS
 from planchain._plans.load import read_root
 from planchain._plans.mistakes import describe, on_disk
 from planchain._plans.node import Mistake, code
 from planchain._plans.params import Declared
+from planchain._plans.rule_sets import SECTIONS, used_sections
+from planchain._plans.rules import RuleReader
 from planchain._plans.slips import RealTools
 from planchain._plans.spelling import spelled
 from planchain_schemas.effects import ShellEffect
@@ -40,7 +44,11 @@ def lint_plan(source: PlanSource, workspace: str, now: int, tools: RealTools | N
     plan, mistakes = read_root(source, now, real=tools)
     scope = plan.scope
     remarks = [*map(_of_mistake, (*mistakes, *on_disk(scope, workspace, None))), *_whole_plan(plan, now)]
-    remarks += (*_dead_grants(plan, workspace), *_idle_steps(scope.steps or {}), *_idle_sources(plan))
+    remarks += (
+        *_dead_grants(plan, workspace, _shipped(source, plan)),
+        *_idle_steps(scope.steps or {}),
+        *_idle_sources(plan),
+    )
     remarks += _idle_params(plan)
     for rule in scope.deny:
         if isinstance(rule, PathRule) and not rule.exception and not re.search(r"/|\*\*", rule.glob):
@@ -119,14 +127,23 @@ def _idle_sources(plan: RootPlan) -> Iterator[Remark]:
                 )
 
 
-def _dead_grants(plan: RootPlan, workspace: str) -> Iterator[Remark]:
+def _shipped(source: PlanSource, plan: RootPlan) -> set[bytes]:
+    """The rules that come from `use`, each with its line."""
+    use = read_document(source).keywords().get("use")
+    reader = RuleReader(plan.contracts, os.path.expanduser("~"))
+    nodes = (node for section in SECTIONS for node in used_sections(use if use and use.value else None, section))
+    return {rule.to_bytes() for node in nodes for rule in reader.stated(node)}
+
+
+def _dead_grants(plan: RootPlan, workspace: str, shipped: set[bytes]) -> Iterator[Remark]:
+    """To restrict what a shipped set allows is no mistake."""
     scope = plan.scope
     deny, ask = Cover(scope.deny, workspace), Cover(scope.ask, workspace)
     by_effects = {tool for tool, contract in plan.contracts.items() if contract.gives_effects}
     otherwise = () if scope.otherwise == "ask" else scope.otherwise
     for section, rules in (("allow", scope.allow), ("otherwise.ask", otherwise)):
         causes = {id(rule): f"{cause}: {hint}" for rule, cause, hint in dead_rules(rules, plan.contracts)}
-        for rule in rules:
+        for rule in (rule for rule in rules if rule.to_bytes() not in shipped):
             if isinstance(rule, CallRule) and by_effects.issuperset(spelled(rule.tool)):
                 causes[id(rule)] = "a tool with a contract is judged by its effects"
             if cause := causes.get(id(rule)) or (deny.covers(rule) and _DENIED):
@@ -134,7 +151,8 @@ def _dead_grants(plan: RootPlan, workspace: str) -> Iterator[Remark]:
             elif section == "allow" and ask.covers(rule):
                 yield _remark("warning", "always_asks", section, rule, "always needs approval: `ask` covers all of it")
     for rule in filter(deny.covers, scope.ask):  # no error: the calls that it restricts are stopped all the same
-        yield _remark("warning", "never_applies", "ask", rule, f"never asks: {_DENIED}")
+        if rule.to_bytes() not in shipped:
+            yield _remark("warning", "never_applies", "ask", rule, f"never asks: {_DENIED}")
 
 
 def _interpreters(rule: ShellRule) -> list[str]:

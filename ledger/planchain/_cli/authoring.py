@@ -164,6 +164,26 @@ def lint(
     raise typer.Exit(NO if errors or (strict and remarks) else YES)
 
 
+def expand(
+    plan: PlanFile,
+    sets: Annotated[
+        list[str] | None, typer.Argument(metavar="[SET]...", help="Names under `use`; by default, every set of rules.")
+    ] = None,
+) -> None:
+    """Copy shipped sets of rules into the plan file, to read or change them. The plan means the same afterwards.
+
+    Example: planchain expand plan.yaml git
+    """
+    from planchain._authoring.expanding import expand_file
+
+    lines = expand_file(plan, sets or ())
+    emit({"path": str(plan), "changes": lines})
+    for line in lines:
+        say(line)
+    if not lines:
+        note(f"{plan} uses no set of rules, and is left as it is.")
+
+
 def diff(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="A root plan.")],
     new: Annotated[Path, typer.Argument(metavar="NEW", help="A plan to replace it, or a refinement of it.")],
@@ -276,4 +296,4 @@ def _place(plan: Path, line: int | None) -> str:
     return f"{plan}:{line}: " if line else f"{plan}: "
 
 
-commands = [init, check, test, lint, diff, learn]
+commands = [init, check, test, lint, expand, diff, learn]

@@ -19,6 +19,7 @@ from .limits import MAX_EFFECTS
 from .patch import read_patch
 from .resolve import absolute
 from .searches.filters import EVERYTHING, AllNames, Filter
+from .searches.globs import globbed
 from .searches.tools import TOOL_FILTERS
 from .urls import read_url
 
@@ -104,6 +105,8 @@ def _read_text(text: str, call: Call, argument: Argument, directories: list[str]
     for directory in directories:
         if argument.role == "patch":
             read_patch(text, directory, files)
+        elif argument.filter == "globs":
+            files.use("read", directory, recursive=True, through_links=True, by=globbed(text, directory))
         elif argument.role == "read" or argument.role == "write":
             texts = _with_trimmed(text) if files.findings.rules_version > 1 else [text]
             for path in (path for text in texts for path in files.spellings(text, directory)):

@@ -1,17 +1,25 @@
-"""Adding patterns to a plan file's text. Comments, layout and line endings stay as their author left them."""
+"""Changing the lists in a plan file's text. Comments, layout and line endings stay as their author left them."""
 
+import difflib
 import json
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from planchain._errors import PlanchainError
+from planchain._files import write_whole
 from planchain_schemas.scope import Rule
+from planchain_verifier.explain import printable
 
 from .document import event_kind, parse_document
 from .node import Node
 from .render import render_rules, yaml_flow
 from .yaml import events
+
+MARK = "\ufeff"  # some editors start a file with it
 
 
 class _Span(NamedTuple):
@@ -28,8 +36,47 @@ def with_rules(text: str, section: str, rules: Sequence[Rule]) -> str:
     for rule in rules:
         ((kind, written),) = render_rules([rule]).items()
         keys, item = ((kind, *written), *written.values()) if isinstance(written, dict) else ((kind,), *written)
-        text = _Editor(text, (section, *keys), item).added()
+        text = with_item(text, (section, *keys), item)
     return text
+
+
+def with_item(text: str, keys: Sequence[str], item: object) -> str:
+    return _Editor(text, keys, item).added()
+
+
+def without_item(text: str, key: str, place: int) -> str:
+    """Takes one name from the list under a top-level key. A comment on its own line goes with it."""
+    root = _root(text)
+    pairs = zip(root.children[::2], root.children[1::2], strict=True)
+    listed = next(value for name, value in pairs if name.text.lower() == key)
+    items = listed.children
+    if len(items) < 2:
+        return text[: listed.start] + " []" + text[listed.end :]
+    start, end = items[place].start, items[place].end
+    if listed.bracketed:
+        start, end = (items[place - 1].end, end) if place else (start, items[1].start)
+    else:
+        start, end = text.rindex("\n", 0, start) + 1, text.find("\n", end) + 1 or len(text)
+    return text[:start] + text[end:]
+
+
+def changed_lines(old: str, new: str) -> list[str]:
+    changed = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=1)
+    return [printable(line, 2**20) for line in changed][2:]
+
+
+def save_edit(path: str, old: str, new: str) -> None:
+    real = Path(path).resolve()
+    if real.read_bytes().decode() != old:
+        raise PlanchainError(f"{path} has just changed, and is left as it is; try again")
+    mode = stat.S_IMODE(real.stat().st_mode)
+    write_whole(real, [new.encode()])
+    real.chmod(mode)
+
+
+def _root(text: str) -> _Span:
+    stream = events(text)
+    return _span(next(event for event in stream if event_kind(event) == "MappingStart"), stream)
 
 
 class _Editor:
@@ -38,8 +85,7 @@ class _Editor:
     def __init__(self, text: str, keys: Sequence[str], item: object) -> None:
         self._text, self._keys, self._item = text, keys, item
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        stream = events(text)
-        self._root = _span(next(event for event in stream if event_kind(event) == "MappingStart"), stream)
+        self._root = _root(text)
 
     def added(self) -> str:
         return self._add(self._root, parse_document(self._text), 0)

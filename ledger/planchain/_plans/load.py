@@ -23,6 +23,7 @@ from .kinds import NOTATIONS, Inherit
 from .node import Mistake, Node, code
 from .params import read_limit_params, read_params
 from .people import read_approvers, read_name, read_quorum, read_wait
+from .rule_sets import used_sections
 from .rules import RuleReader
 from .slips import Names, RealTools
 from .steps import read_budget, read_steps
@@ -85,9 +86,10 @@ def read_root(
     sources = read_sources(fields.get("sources"))
     params = read_params(fields.get("params"))
     reader = RuleReader(contracts, None if home == "~" else home, sources, params)
+    allowed = (rule for node in _sections(fields, "allow") for rule in stated_rules(reader, node, "a root plan"))
     granted = Granted(
-        stated_rules(reader, fields["allow"], "a root plan") if "allow" in fields else (),
-        reader.restricting(fields.get("ask")),
+        distinct(list(allowed)),
+        _asks(fields, reader),
         _otherwise(fields["otherwise"], reader) if "otherwise" in fields else (),
     )
     expiry = read_expiry(fields["expires"], now) if "expires" in fields else Expiry()
@@ -129,7 +131,7 @@ def load_child(
     read_tests(fields.get("tests"))
     reader = RuleReader.under(lineage)
     granted = _granted(fields, reader, Parent(lineage.head.scope, lineage.root.workspace, document))
-    asks = reader.restricting(fields.get("ask"))
+    asks = _asks(fields, reader)
     granted = granted._replace(ask=add_asks(granted.ask, asks, ordered=lineage.version.ordered_exceptions))
     expiry = _child_expiry(fields.get("expires"), lineage, now)
     scope = _scope(document, reader, granted, expiry, levels=max(0, lineage.levels - delegation), above=lineage)
@@ -219,9 +221,19 @@ def _scope(
     )
 
 
+def _sections(fields: Mapping[str, Node], section: str) -> list[Node]:
+    """The plan's own comes first, so that a message names its rule where a shipped one fits too."""
+    return [*filter(None, [fields.get(section)]), *used_sections(fields.get("use"), section)]
+
+
+def _asks(fields: Mapping[str, Node], reader: RuleReader) -> tuple[Rule, ...]:
+    return tuple(rule for node in _sections(fields, "ask") for rule in reader.restricting(node))
+
+
 def _granted(fields: Mapping[str, Node], reader: RuleReader, parent: Parent) -> Granted:
     allow = fields.get("allow")
-    granted = parent.granted if allow is None or allow.says("inherit") else parent.fill(reader.allowing(allow))
+    stated = (rule for node in _sections(fields, "allow") for rule in reader.allowing(node))
+    granted = parent.granted if allow is None or allow.says("inherit") else parent.fill(stated)
     otherwise = _otherwise(fields["otherwise"], reader) if "otherwise" in fields else granted.otherwise
     return granted._replace(otherwise=otherwise)
 

@@ -9,6 +9,7 @@ from planchain_schemas.scope import Argument, Contract
 
 from .document import read_document
 from .node import Node, code, suggest
+from .rule_sets import rule_set_names, set_name
 
 ROLES: tuple[str, ...] = get_args(Argument.model_fields["role"].annotation)
 _FILTERS: tuple[str, ...] = get_args(get_args(Argument.model_fields["filter"].annotation)[0])
@@ -27,7 +28,7 @@ def shipped_names() -> list[str]:
 
 def read_tools(use: Node | None, tools: Node | None, implied: str | None = None) -> Tools:
     names = [implied] if implied else []
-    names += map(_shipped_name, use.items() if use else ())
+    names += _contract_names(use) if use else ()
     own, theirs = _read_tools(tools) if tools else {}, _overridden(names, {}).contracts
     for tool, contract in own.items():
         # Replacing the shipped contract would take the tool out of reach of every `read`, `write` and `shell` rule.
@@ -51,14 +52,20 @@ def shipped(name: str) -> dict[str, Contract]:
 
 def repeats_contracts(use: Node, contracts: Mapping[str, Contract]) -> bool:
     """Whether the run has one of these sets already, so that a plan written for a root can serve for its child."""
-    return any(shipped(_shipped_name(item)).keys() <= contracts.keys() for item in use.items())
+    return any(shipped(name).keys() <= contracts.keys() for name in _contract_names(use))
 
 
-def _shipped_name(item: Node) -> str:
-    written, known = item.text("the name of a set of contracts"), shipped_names()
-    if (name := written.lower().replace("_", "-").replace(" ", "-")) not in known:
-        raise item.error(f"no contracts named {code(written)} are shipped", suggest(name, known))
-    return name
+def _contract_names(use: Node) -> list[str]:
+    """Its other names are of sets of rules."""
+    names, contracts = [], shipped_names()
+    for item in use.items():
+        written = item.text("the name of a shipped set")
+        if (name := set_name(written)) in contracts:
+            names.append(name)
+        elif name not in rule_set_names():
+            hint = suggest(name, [*contracts, *rule_set_names()])
+            raise item.error(f"no rules or contracts named {code(written)} are shipped", hint)
+    return names
 
 
 @cache

@@ -83,7 +83,7 @@ def test_a_resumed_subagent_of_claude_code_is_a_new_delegate(make):
     child = [[agent.write("a.txt", "x")]]
     agent.play([agent.shell("planchain task A --write a.txt")], *agent.spawn("child"), child=child)
     [(_, delegation)] = entries(agent.ledger, "delegation")
-    agent.install(read_template("coding").replace("{Agent,Task,", "{Agent,SendMessage,Task,"), "--auto-allow")
+    agent.install(read_template("coding").replace("\nallow:\n", "\nallow:\n  call: SendMessage\n"), "--auto-allow")
     message = {"to": delegation.name.rpartition("-")[2], "summary": "More", "message": "TASK:more"}
     turns = [agent.shell("planchain task B --write b.txt")], [["SendMessage", message]]
     agent.play(*turns, more=[[agent.write("b.txt", "x")]])

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from planchain._authoring.drafting import read_template
 from planchain._runtimes.hooks.respond import respond
 from planchain_schemas.details import Detail
 from support.effects import make_files
@@ -169,3 +170,9 @@ def test_a_search_of_unknown_folders_is_refused_where_it_cannot_be_rewritten(tmp
     assert chat.call("glob", {"pattern": "*.py"}) == "deny"
     assert '"dir_path": "."' in chat.reason
     assert chat.call("glob", {"pattern": "*.py", "dir_path": "."}) == "pass"
+
+
+def test_globs_are_kept_to_the_working_folder(tmp_path):
+    chat = Chat(tmp_path, plan=read_template("coding"), runtime="gemini")
+    assert chat.call("read_many_files", {"include": ["src/*.py"]}) == "pass"
+    assert answer(chat)["tool_input"] == {"include": [f"{chat.workspace}/src/*.py"]}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from planchain_schemas.effects import Effect, PathEffect, ShellEffect
 from planchain_schemas.scope import ShellRule
 
+from ..kinds._kind import Subject
 from ..kinds._rule_set import RuleSet
 from ..kinds._shell import Confined
 from ._lineage import Lineage
@@ -26,13 +27,21 @@ def runs_outside(lineage: Lineage, effects: tuple[Effect, ...]) -> bool:
     """Whether every plan has a plain rule for every command. One under `ask` counts, as a person then decides.
 
     A `confined` rule under `ask` keeps whatever it asks about inside.
+    A steered dry run stays there too, as nobody is asked about it.
     """
     commands = [placed(lineage, effect, confined=False) for effect in effects if effect.kind == "shell"]
     for plan in lineage.asking:
         kept = RuleSet([*_confined(plan.scope.ask)], plan.workspace, lineage.version)
         if any(map(kept.loose, commands)):
             return False
+    if any(it.kind == "shell" and it.dry_run and it.steered for it in commands):
+        return False
     return all(plan.allow.strict(it) or plan.ask.strict(it) for plan in lineage.plans for it in commands)
+
+
+def is_harmless_dry_run(effect: Subject) -> bool:
+    """One that runs the project's code is harmless only in the sandbox."""
+    return effect.kind == "shell" and effect.dry_run and (type(effect) is Confined or not effect.steered)
 
 
 def confines_any_line(lineage: Lineage) -> bool:

@@ -11,7 +11,7 @@ from planchain_schemas.stamps import Charge, Code, Stamp
 from ..kinds._kind import Subject
 from ..log import Absent
 from ._attempt import Attempt
-from ._confinement import confines_any_line
+from ._confinement import confines_any_line, is_harmless_dry_run
 from ._lineage import Lineage
 from ._memory import recalled_marks
 from ._origins import BEST_ORIGINS, with_origins
@@ -117,7 +117,7 @@ def effect_objections(lineage: Lineage, effect: Subject, *, needs_grant: bool) -
         if rule := plan.deny.loose(effect):
             yield Finding("denied", plan=plan, rule=rule, subject=effect)
     for plan in lineage.asking:
-        if rule := plan.ask.loose(effect):
+        if rule := (plan.ask_of_dry_runs if is_harmless_dry_run(effect) else plan.ask).loose(effect):
             yield Finding("needs_approval", plan=plan, rule=rule, subject=effect, asks=rule.identity())
     for plan in lineage.not_allowing(effect) if needs_grant else ():
         if plan.ask.strict(effect):

@@ -71,7 +71,7 @@ class CompiledPlan:
         self.gaps = sum(terms.own_params is not None for terms in (link.scope, *grants))  # without their own values
         for grant in grants:
             scope = amend(scope, bind(grant, params))
-        self.scope, self.workspace = scope, workspace
+        self.scope, self.workspace, self._version = scope, workspace, version
         self.budget = {name: limit for name, limit in scope.budget or () if limit is not None}
         self.allow = granting(scope.allow, workspace, version)
         self.ask = RuleSet(scope.ask, workspace, version, open_args=True)
@@ -104,6 +104,20 @@ class CompiledPlan:
             )
             for name, step in sorted((scope.steps or {}).items())
         )
+
+    @cached_property
+    def ask_of_dry_runs(self) -> RuleSet:
+        """Beside `confined`, a plain rule of just a program and a verb is about doing it, and not about a dry run."""
+
+        def is_spared(rule: Rule) -> bool:
+            if rule.kind != "shell" or rule.confined or len(rule.words) != 2:
+                return False
+            return "=" not in rule.words[0] and set(rule.words[1]).isdisjoint("-*?[")
+
+        if not self.scope.confines:
+            return self.ask
+        rules = [rule for rule in self.scope.ask if not is_spared(rule)]
+        return RuleSet(rules, self.workspace, self._version, open_args=True)
 
     def covers(self, effect: Subject) -> bool:
         """Whether this plan holds the effect to a task."""

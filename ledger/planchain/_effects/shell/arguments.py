@@ -86,6 +86,8 @@ def _flags_in(program: Program, value: Value, end: int) -> list[Given] | None:
         return list(_flags(program, word, end))
     # In `--message="$X"` the flag is written out. In `-m"$X"` it would take the next word if X were empty.
     flags = list(_flags(program, word.prefix, end))
+    if flags and flags[-1].takes == "?" and flags[-1].value is None and len(word.prefix) == 2 and not word.splits:
+        flags[-1] = flags[-1]._replace(value="")  # `-j"$N"` never takes the next word
     if not flags or not isinstance(start := flags[-1].value, str):
         return None
     return [*flags[:-1], flags[-1]._replace(value=word.model_copy(update={"prefix": start}))]

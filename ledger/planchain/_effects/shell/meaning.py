@@ -96,6 +96,8 @@ def _flag(program: Program, given: Given, following: Value | None) -> Iterator[C
     if program.words:
         names = tuple(dashes + name.lstrip("-") for name in names for dashes in ("-", "--"))
     value = following if is_unknown and given.value is None else given.value
+    if given.role == "number" and isinstance(value, Unknown) and not value.splits:
+        value = None
     flag = CommandArgument(
         names=names,
         value=None if value is None else as_word(value),

@@ -20,6 +20,12 @@ _SLICE = r":[0-9]+(?::-?[0-9]+)?"
 # Other forms assign, evaluate arithmetic (and so the commands in a subscript), or hide quotes and substitutions.
 _BRACED = re.compile(rf"\$\{{#?(?:{_NAME}(?:\[[0-9]+\])?|[0-9]+|[?#])(?:{_WITH_TEXT}|{_SLICE})?\}}")
 _INERT_IN_HEREDOC = re.compile(rf"(?:[^\\$`]+|\\.?|\$\$|\$(?![({{\[])|{_BRACED.pattern})*+", re.DOTALL)
+# These print a number, a commit or the name of a ref, none of which holds a space or a wildcard. What follows `=` or
+# `-j` stays a word even if they fail and print nothing.
+_ONE_WORD = re.compile(
+    r"(?:(?<==)|(?<=-j))\$\((nproc|getconf _NPROCESSORS_ONLN|sysctl -n hw\.(logical|n)cpu|id -[ug]|date \+%s"
+    r"|git (rev-parse( --short| --abbrev-ref)? HEAD|describe( --(tags|always|dirty))*|branch --show-current))\)"
+)
 _ARITHMETIC = re.compile(r"\$\(\([0-9 +*/%-]*\)\)")
 _ANSI_C = re.compile(r"(?P<text>[^'\\]+)|\\(?:x(?P<hex>[0-9a-fA-F]{1,2})|(?P<octal>[0-7]{1,3})|(?P<char>.))", re.DOTALL)
 _ANSI_C_ESCAPES = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
@@ -151,8 +157,9 @@ class WordScanner(ABC):
         if self.sees("$("):
             if self.sees("$((", "$(\\\n"):
                 self.findings.refuse("arithmetic on anything but plain numbers is not understood; write the result")
+            kind = "one" if _ONE_WORD.match(self.text, self.at) else unknown.kind
             self.at += 2
-            return unknown._replace(script=self.substitution())
+            return Piece(kind, script=self.substitution())
         if variable := self.take(_VARIABLE) or self.take(_BRACED):
             if self.sees("\\\n") and variable[0][-1] != "}":
                 self.findings.refuse("a variable's name runs into a line break; put a space before the backslash")

@@ -13,6 +13,7 @@ from planchain_schemas.effects import CommandArgument, Meaning, ShellEffect, Unk
 
 from .builtins import CHECKED, MOVING, check_variables
 from .contracts import SYSTEM_FOLDERS, contract_of
+from .dry_runs import dry_run
 from .gemini import stripped_lines
 from .invocation import Context, Outcome, Site, Spot, Spots, union
 from .meaning import meanings_of, plain_words, unknown_route
@@ -262,6 +263,7 @@ class _Walk:
             fields["plain_words"] = plain_words(words, found[0]) if len(found) == 1 else ()
         if found and self._findings.confining:
             fields |= steering(str(words[0]), found, context, self.files, after_variables=bool(self._variables))
+            fields |= dry_run(words, found)
         self._findings.add(ShellEffect(kind="shell", assignments=assignments, words=words, **fields))
 
     def _open(self, name: str, values: list[Value], found: list[Route], context: Context) -> Outcome:

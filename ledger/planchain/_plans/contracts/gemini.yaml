@@ -1,5 +1,5 @@
 # Gemini CLI's built-in tools. Those that are not here are judged as calls. Among them are web_fetch, whose URLs
-# stand in free text, and read_many_files, which takes globs: no contract could say what they reach.
+# stand in free text, and read_many_files, which plans may allow by name. The coding template gives that a contract.
 tools:
   run_shell_command: {shell: command, directory: dir_path}
   read_file: {read: file_path}

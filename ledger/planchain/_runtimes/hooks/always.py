@@ -1,8 +1,6 @@
 """Turns a call that was stopped into a rule in the plan file, which its owner sees before it is written."""
 
 import contextlib
-import difflib
-import stat
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,21 +10,18 @@ from planchain._api.ledger import Ledger
 from planchain._api.scratch import scratch_run
 from planchain._approvals.similar import covering_rules, stopped_call
 from planchain._errors import PlanchainError, Refused
-from planchain._files import write_whole
 from planchain._plans import RootPlan, render
-from planchain._plans.editing import with_rules
+from planchain._plans.editing import MARK, changed_lines, save_edit, with_rules
 from planchain._plans.render import render_rules, yaml_flow
 from planchain_schemas.effects import PathEffect
 from planchain_schemas.scope import PathRule, Rule
-from planchain_verifier.explain import cause, printable
+from planchain_verifier.explain import cause
 from planchain_verifier.patterns import escape_glob
 from planchain_verifier.rules import Attempt, Finding, Lineage, fault_objection, plan_objections
 
 from .notes import plan_of
 from .plan_file import PlanFile, text_digest
 from .runs import accept_command
-
-_MARK = "\ufeff"  # some editors start a file with it
 
 
 class RuleOffer(NamedTuple):
@@ -39,8 +34,7 @@ class RuleOffer(NamedTuple):
     @property
     def lines(self) -> list[str]:
         """The difference, to show first."""
-        changed = difflib.unified_diff(self.old.splitlines(), self.new.splitlines(), lineterm="", n=1)
-        return [printable(line, 2**20) for line in changed][2:]
+        return changed_lines(self.old, self.new)
 
     @property
     def digest(self) -> str:
@@ -48,14 +42,9 @@ class RuleOffer(NamedTuple):
 
     def save(self) -> None:
         """Write the file and accept it. Open conversations follow from their next call."""
-        real = Path(self.path).resolve()
-        if real.read_bytes().decode() != self.old:
-            raise PlanchainError(f"{self.path} has just changed, and is left as it is; try again")
-        mode = stat.S_IMODE(real.stat().st_mode)
-        write_whole(real, [self.new.encode()])
-        real.chmod(mode)
+        save_edit(self.path, self.old, self.new)
         file = PlanFile(self.path, self.ledger)
-        if file.accepted is None or file.text != self.new.removeprefix(_MARK).replace("\r\n", "\n"):
+        if file.accepted is None or file.text != self.new.removeprefix(MARK).replace("\r\n", "\n"):
             raise PlanchainError(f"{self.path} has the rule; run {accept_command(self.path, self.ledger)}")
         file.accept(file.accepted.runtime)
 
@@ -87,7 +76,7 @@ def offer_rule(
         "allow": list(covering_rules(lineage, attempt, similar, widen or {})),
         "ask": list(dict.fromkeys(_exception(effect, lineage) for effect in files)),
     }
-    text = old.removeprefix(_MARK)
+    text = old.removeprefix(MARK)
     for section, rules in added.items():
         text = with_rules(text, section, rules)
     after = file.load(text, runtime, now)
@@ -100,7 +89,7 @@ def offer_rule(
         for section, rules in added.items()
         for kind, written in render_rules(rules).items()
     )
-    return RuleOffer(path, location, old, _MARK * old.startswith(_MARK) + text, tuple(names))
+    return RuleOffer(path, location, old, MARK * old.startswith(MARK) + text, tuple(names))
 
 
 def close_question(ledger: Ledger, action_id: str) -> None:

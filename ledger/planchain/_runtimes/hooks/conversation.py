@@ -130,8 +130,8 @@ class Conversation:
         event = sent.with_args(rewrite.args) if rewrite else sent
         runtime, tool, directory = self._runtime, event.required("tool_name"), event.text("cwd")
         doubt = runtime.doubt(event)
-        if instead and (folder := runtime.unstated_folder(event)):
-            doubt = f"without `{folder}` this search may cover folders that are not known"
+        if instead and (unstated := runtime.unstated_folder(event)):
+            doubt = f"without a folder in `{unstated[0]}` this search may cover folders that are not known"
         args = Malformed(doubt) if doubt else event.args
         args = subagents.untraceable(self._root, self._notes.agents, runtime, event) or args
         can_confine, no_sandbox = self._confinement.offer(gate)

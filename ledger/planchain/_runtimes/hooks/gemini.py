@@ -61,10 +61,15 @@ class Gemini(Runtime):
     def rewritten(self, event: HookInput, output: Json, args: Json, note: str) -> Json:
         return {"hookSpecificOutput": {"hookEventName": event.name, "tool_input": args}}
 
-    def unstated_folder(self, event: HookInput) -> str | None:
+    def unstated_folder(self, event: HookInput) -> tuple[str, object] | None:
         """With none, these cover every included directory, and no event says which those are."""
-        is_search = event.text("tool_name") in ("grep_search", "glob") and isinstance(event.args, dict)
-        return "dir_path" if is_search and not event.fields["tool_input"].get("dir_path") else None
+        if not isinstance(args := event.args, dict):
+            return None
+        tool, globs = event.text("tool_name"), args.get("include")
+        if tool == "read_many_files" and isinstance(globs, list) and all(isinstance(it, str) for it in globs):
+            here = [os.path.join(event.required("cwd"), glob) for glob in globs]
+            return ("include", here) if here != globs else None
+        return ("dir_path", ".") if tool in ("grep_search", "glob") and not args.get("dir_path") else None
 
     def doubt(self, event: HookInput) -> str | None:
         """Its file tools guess at what a path was meant to be, after the hook has seen it."""

@@ -68,8 +68,9 @@ def for_call(runtime: Runtime, gate: Gate, event: HookInput) -> Rewrite | None:
     if lineage.root.observe or contract is None or not isinstance(args, dict):
         return None
     pinned = None
-    if (folder := runtime.unstated_folder(event)) is not None:
-        args = {**args, folder: "."}
+    if (unstated := runtime.unstated_folder(event)) is not None:
+        folder, here = unstated
+        args = {**args, folder: here}
         note = f"This search covered only the working folder. Give `{folder}` to search another."
         pinned = Rewrite(args, note, "to stay in the working folder")
     if (argument := next((item for item in contract.arguments if _may_search(item, args)), None)) is None:
@@ -141,7 +142,9 @@ def _rewritten(lineage: Lineage, argument: Argument, args: Json, examine: Callab
 
 def _may_search(argument: Argument, args: Json) -> bool:
     line = args.get(argument.name) if argument.role == "shell" else None
-    return argument.filter is not None or (isinstance(line, str) and bool(_MENTIONS_A_SEARCH.search(line)))
+    return argument.filter in ("claude-code", "gemini") or (
+        isinstance(line, str) and bool(_MENTIONS_A_SEARCH.search(line))
+    )
 
 
 def _denied_by_part(lineage: Lineage, seen: Look) -> dict[int, dict[PathEffect, set[str]]]:

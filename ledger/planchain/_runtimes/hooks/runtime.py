@@ -138,8 +138,8 @@ class Runtime:
         is_shell = event.text("tool_name") in (self.shell_tool, "Monitor") and isinstance(event.args, dict)
         return line if is_shell and isinstance(line := event.args.get("command"), str) else None
 
-    def unstated_folder(self, event: HookInput) -> str | None:
-        """The argument that this search lacks, without which it would cover folders that the hook cannot see."""
+    def unstated_folder(self, event: HookInput) -> tuple[str, object] | None:
+        """The argument by which this search would cover unseen folders, and a value for the working one alone."""
         return None
 
     def doubt(self, event: HookInput) -> str | None:
