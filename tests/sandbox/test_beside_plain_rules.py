@@ -125,13 +125,19 @@ def test_an_address_or_a_program_that_git_would_take_up_keeps_it_inside(run, pro
     ("script", "planted"),
     [
         ("git init -q --bare .git/objects/own; mkdir a; echo 'gitdir: ../.git/objects/own' > a/.git", "a/.git"),
+        ("echo ../../../other/.git/objects > .git/objects/info/alternates", ".git/objects/info/alternates"),
+        ("rmdir .git/objects/pack; ln -s ../../../other/.git/objects/pack .git/objects/pack", ".git/objects/pack"),
+        (
+            f"mkdir -p a/.claude/plugins; cd a/.claude; touch plugins/{'a' * 255} settings.json",
+            "a/.claude/settings.json",
+        ),
         ("git init -q a; ln a/.git/config a/other", "a/.git/config"),
     ],
 )
-def test_no_settings_are_kept_where_a_change_would_go_unseen(run, project, script, planted):
+def test_nothing_is_planted_where_it_would_go_unseen(run, project, script, planted):
     make_files(project, {"plant.sh": script})
     assert "so it was moved to" in run.shell("sh plant.sh").stderr
-    assert not (project / planted).exists()
+    assert not os.path.lexists(project / planted)
 
 
 def test_while_a_confined_process_runs_no_file_is_used_outside_unasked(run, confined, project):

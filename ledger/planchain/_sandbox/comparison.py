@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ from .ignored import Ignored
 from .levels import Level, Levels
 from .listing import Changes
 from .mounts import Mounts
+
+_KEPT_OF_A_NAME = 50  # characters
 
 
 def add_changes(earlier: Changes, later: Changes) -> None:
@@ -71,11 +74,21 @@ def set_aside(paths: Iterable[str], levels: Levels, folder: Path) -> Iterator[tu
     }
     for path in present:
         if path in protected or (os.path.lexists(path) and could_run(path, git_folders)):
-            folder.mkdir(parents=True, exist_ok=True)
-            place = folder / f"{secrets.token_hex(4)}-{os.path.basename(path)}"
-            if os.path.realpath(parent := os.path.dirname(path)) == parent:
-                for above in reversed([*upwards(parent)]):  # the command may have closed them
-                    if not os.access(above, os.X_OK | (os.W_OK if above == parent else 0)):
-                        os.chmod(above, 0o755)
-                shutil.move(path, place)
-                yield path, f"No confined command may make {printable(path, 200)}, so it was moved to {place}."
+            if os.path.realpath(parent := os.path.dirname(path)) != parent:
+                continue
+            try:
+                result = f"so it was moved to {printable(str(move_aside(path, folder)), 400)}"
+            except OSError as error:  # which must not spare the others
+                result = f"but it could not be moved away ({error.strerror or 'it is no plain file'}). Remove it"
+            yield path, f"No confined command may make {printable(path, 200)}, {result}."
+
+
+def move_aside(path: str, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    parent, name = os.path.split(path)
+    for above in reversed([*upwards(parent)]):  # the command may have closed them
+        if not os.access(above, os.X_OK | (os.W_OK if above == parent else 0)):
+            os.chmod(above, 0o755)
+    if stat.S_ISREG(mode := os.lstat(path).st_mode):
+        os.chmod(path, stat.S_IMODE(mode) | stat.S_IRUSR)  # to another disk it is copied
+    return Path(shutil.move(path, folder / f"{secrets.token_hex(4)}-{name[:_KEPT_OF_A_NAME]}"))

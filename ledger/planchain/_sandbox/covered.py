@@ -1,14 +1,13 @@
 """The restricted files that mounts cover. One that a program outside replaces loses its mount in every sandbox."""
 
 import os
-import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from planchain_verifier.explain import printable
 
+from .comparison import move_aside
 from .git import adds_programs
 from .mounts import Mounts
 
@@ -35,9 +34,7 @@ class Covered:
         """Git's settings lay open for a moment. If they now name a program, the earlier ones are put back."""
         earlier = Path(f"/proc/self/fd/{self._files[path]}")
         if earlier.is_file() and adds_programs(path, text := earlier.read_bytes()):
-            aside.mkdir(parents=True, exist_ok=True)
-            place = aside / f"{secrets.token_hex(4)}-{os.path.basename(path)}"
-            shutil.move(path, place)
+            place = move_aside(path, aside)
             with open(path, "xb") as file:
                 file.write(text)
             yield f"{printable(path, 200)} gained a setting while confined code ran, so it was put back. See {place}."

@@ -15,8 +15,9 @@ from planchain._effects.worktrees import git_folder, repository_of, upwards
 
 from .listing import may_be_unlisted
 
-# What makes git, run later and outside, start a program; and `exclude`, which would hide a change from the comparison.
-_SETTING = re.compile(r"/(hooks(/.*)?|config|config\.worktree|commondir|info/exclude)\Z", re.DOTALL)
+# What makes git, run later and outside, start a program or read another repository; and `exclude`, which would hide a
+# change from the comparison.
+_SETTING = re.compile(r"/(hooks(/.*)?|config|config\.worktree|commondir|info/(exclude|alternates))\Z", re.DOTALL)
 _INERT_KEY = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)"
     r"|user\.(name|email)|remote\..+\.(url|fetch|tagopt)|extensions\.(objectformat|refstorage)"
@@ -83,7 +84,7 @@ def could_run(path: str, git_folders: Iterable[str]) -> bool:
         return "/.git/" not in own_files or may_be_unlisted(own_files)
     if path.endswith("/commondir"):
         return _text(path).strip() != "../.." or os.path.basename(os.path.dirname(os.path.dirname(path))) != "worktrees"
-    if "/hooks/" in path:
+    if "/hooks/" in path or path.endswith("/alternates"):
         return True
     keys = run_git(["config", "--file", path, "--no-includes", "--name-only", "--list"], {}) if _text(path) else None
     return keys is None or not all(map(_INERT_KEY.fullmatch, os.fsdecode(keys).splitlines()))

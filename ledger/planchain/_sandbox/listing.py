@@ -105,7 +105,11 @@ def may_be_unlisted(path: str) -> bool:
 
 
 def _is_git_data(folder: str) -> bool:
-    return _has_name_of_git_data(folder) and os.path.lexists(f"{os.path.dirname(folder)}/HEAD")
+    """Of `objects`, the top and `info` are listed, where another repository could be joined on."""
+    if "/.git/" not in folder or folder.endswith(("/objects", "/objects/info")):
+        return False
+    data = parent if (parent := os.path.dirname(folder)).endswith("/objects") else folder
+    return _has_name_of_git_data(data) and os.path.lexists(f"{os.path.dirname(data)}/HEAD")
 
 
 def _has_name_of_git_data(folder: str) -> bool:
