@@ -1,5 +1,7 @@
 """Loading what is rendered gives the same plan."""
 
+import re
+
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from planchain import PlanError
 from planchain._plans import load_root, render
 from planchain._plans.document import parse_document
 from planchain._plans.render import render_contract, yaml_flow, yaml_lines
+from planchain._plans.tools import shipped, shipped_names
 from support.plans import EXAMPLES, NOW, TEMPLATES, said, write
 
 TRICKY = st.sampled_from(["any", "ANY", "inherit", "true", "null", "~", "1.0", "007", "a, b", "a: b", "#a", "<<", "!a"])
@@ -42,6 +45,8 @@ def test_rules_survive_rendering(patterns):
         scope = load_root({"goal": "g", "deny": patterns}, NOW, use="claude-code").scope
     except PlanError:
         assume(False)
+    # A program with a space in its name is rendered in quotes, which loading refuses as a likely slip.
+    assume(not any(rule.kind == "shell" and re.search(r"\s", rule.words[0]) for rule in scope.deny))
     for data in (render(scope), parse_document(render_yaml(scope)).data()):
         assert said(load_root(data, NOW, use="claude-code").scope.deny) == said(scope.deny)
 
@@ -56,7 +61,8 @@ def test_any_text_is_one_line_of_yaml_that_reads_back(text):
 @pytest.mark.parametrize("path", EXAMPLES + TEMPLATES, ids=str)
 def test_real_plans_survive_rendering(path, tmp_path):
     plan = load_root(path, NOW + 7)
-    use = "".join(line for line in path.read_text().splitlines(keepends=True) if line.startswith("use:"))
+    contracts = [name for name in shipped_names() if shipped(name).keys() <= plan.contracts.keys()]
+    use = f"use: {yaml_flow(contracts)}\n"
     scope, again = plan.scope, load_root(write(tmp_path, use + render_yaml(plan.scope)), 0, own=plan.contracts).scope
     assert render(again) == render(scope)
     assert (again.expires, again.budget, again.delegate) == (scope.expires, scope.budget, scope.delegate)
