@@ -1,5 +1,6 @@
 """Whether a command only shows what it would publish or deploy."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -10,10 +11,13 @@ from .routes import Route
 
 _NEED_THE_CLUSTER = ("kubectl apply", "kubectl delete")
 _FLAGS = {
-    **dict.fromkeys(_NEED_THE_CLUSTER, ("--dry-run=client", "--dry-run=server")),
-    **dict.fromkeys(("kubectl create", "kubectl run"), ("--dry-run=client",)),
+    "kubectl apply": ("--dry-run=client", "--dry-run=server"),
+    # Some servers ignore that a deletion is a dry run.
+    **dict.fromkeys(("kubectl delete", "kubectl create", "kubectl run"), ("--dry-run=client",)),
     **{f"{program} publish": ("--dry-run",) for program in ("npm", "pnpm", "cargo", "uv", "poetry")},
 }
+# kubectl sends a `--raw` request whatever else it is told, and npm takes the start of a flag for all of it.
+_OVERRULES = re.compile(r"--raw(=|$)|-+(no-)*dr?(=|$)", re.IGNORECASE)
 
 
 def dry_run(words: Sequence[Word], found: list[Route]) -> dict[str, object]:
@@ -32,6 +36,8 @@ def _surely_has(words: Sequence[Word], flags: Sequence[str], program: Program) -
     """False wherever another word might take the flag for its value, give it one, or overrule it."""
     texts = [word for word in words if isinstance(word, str)]
     if len(texts) < len(words) or "--" in texts or sum("dry" in text.lower() for text in texts) != 1:
+        return False
+    if any(map(_OVERRULES.match, texts)):
         return False
     for (before, word), after in zip(pairwise(texts), [*texts[2:], ""], strict=True):
         if word in flags and after != "false":
