@@ -48,7 +48,8 @@ DAY = {
         ¦ node -e 'console.log(1)' ¦ npm outdated ¦ npx playwright test ¦ pnpm exec tsc -b ¦ npm publish --dry-run""",
         """npm publish ¦ pnpm -r publish ¦ npm run deploy ¦ pnpm release ¦ npx vercel --prod ¦ npx prisma migrate reset
         ¦ npx changeset publish ¦ pnpm changeset publish ¦ yarn vercel ¦ npm publish --dry-run false
-        ¦ npm publish --dry-run --no-dry-run ¦ npm publish --dry-run; npm publish""",
+        ¦ npm publish --dry-run --no-dry-run ¦ npm publish --dry-run; npm publish ¦ npm publish --dry-run --no-dr
+        ¦ npm publish --dry-run --dr=false""",
     ),
     "rust": (
         "cargo add serde ¦ RUST_BACKTRACE=1 cargo test ¦ cargo clippy -- -D warnings ¦ ./target/debug/a",
@@ -75,7 +76,8 @@ DAY = {
         ¦ helm upgrade --install a charts/api ¦ kubectl get secrets -o yaml ¦ kubectl exec a -- sh
         ¦ kubectl apply -f a --dry-run=none ¦ kubectl apply --dry-run=client -f a --dry_run=none
         ¦ kubectl apply -f a --field-manager --dry-run=client ¦ kubectl apply -f --dry-run=client
-        ¦ kubectl delete pod a -- --dry-run=client ¦ kubectl apply --dry-run=client $MORE""",
+        ¦ kubectl delete pod a -- --dry-run=client ¦ kubectl apply --dry-run=client $MORE
+        ¦ kubectl delete --raw /api/v1/namespaces/a --dry-run=client ¦ kubectl delete istag/a --dry-run=server""",
     ),
 }
 
@@ -132,6 +134,29 @@ def test_only_what_needs_credentials_or_is_judged_whole_runs_outside(start):
     outside += ["kubectl apply -f a --dry-run=server"]
     inside += ["git stash", "git stash -u", "npm publish --dry-run", "kubectl create cm a --dry-run=client"]
     inside += ["kubectl apply -f a --dry-run=client --kubeconfig b", "A=1 kubectl apply -f a --dry-run=client"]
+    assert [line for line in outside + inside if judged(run, line).confined] == inside
+
+
+def test_no_plain_rule_shows_the_environment(start):
+    run = start("kubernetes")
+    outside = ["echo $? $HOME '$A'", 'echo "${PWD}/a" $(pwd)', "kubectl get pods -o json | jq '.items[].env'"]
+    outside += ["gh pr list --json title --jq '.[].title'", "cat <<'E'\n$A\nE", "git push origin $BRANCH"]
+    inside = ["echo $A", 'printf %s "${A}"', 'ls "$HOME_TOKEN"', "echo $HOME\\\n_TOKEN", "cat <<E\n$A\nE", "cat <<<$A"]
+    inside += ["bash -c 'echo $A'", "{ cat; } <<<$A", 'echo "$(echo $A)"', "jq -n env", "jq -n '$ENV.A'"]
+    inside += ["jq -nf README.md", 'jq -n ". | $(cat README.md)"', "gh api user --jq env", "gh pr list -qenv"]
+    inside += ["aws s3 ls --debug", f"echo {'a' * 300}$A"]
+    assert [line for line in outside + inside if judged(run, line).confined] == inside
+
+
+def test_kubectl_runs_outside_only_on_files_that_were_judged(start, tmp_path):
+    run, root = start("kubernetes"), tmp_path.resolve() / "project"
+    (root / "linked").mkdir()
+    (root / "linked/a.json").symlink_to(tmp_path / "credentials.json")
+    outside = ["kubectl diff -f charts", "kubectl diff -f charts/api/Chart.yaml", "kubectl logs -f a"]
+    outside += ["cat README.md | kubectl diff -f -", "kubectl delete -f charts --dry-run=client"]
+    inside = ["kubectl diff -f linked", "kubectl apply --dry-run=client -f charts,linked", "kubectl get -f README.md"]
+    inside += ["kubectl diff -f https://other.example/a", "kubectl diff -f '\".env\"'", "kubectl diff -Rflinked"]
+    inside += ["cp -r linked new && kubectl diff -f new", "kubectl cluster-info dump --output-directory .git/hooks"]
     assert [line for line in outside + inside if judged(run, line).confined] == inside
 
 

@@ -15,6 +15,7 @@ _ESCAPE_IN_DOUBLE_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _VARIABLE = re.compile(rf"\$(?:{_NAME}|[0-9@*!?$#-])")
+_NAMED = re.compile(rf"\$(?:\{{#?)?{_NAME}")
 _WITH_TEXT = r"(?::?[-+?]|[#%/^,])[^'\"`\\(){}\[\n]*"
 _SLICE = r":[0-9]+(?::-?[0-9]+)?"
 # Other forms assign, evaluate arithmetic (and so the commands in a subscript), or hide quotes and substitutions.
@@ -97,7 +98,8 @@ class WordScanner(ABC):
 
     def heredoc_expansions(self) -> list[Piece]:
         """The substitutions in a heredoc's body, where quotes mean nothing."""
-        pieces = [Piece("one")]
+        names = dict.fromkeys(_NAMED.findall(self.text))
+        pieces = [Piece("one"), *(Piece("one", variable=name) for name in names)]
         while self.take(_INERT_IN_HEREDOC) and self.at < len(self.text):
             self.findings.meter.spend(Work.PIECES)
             pieces.append(self._expansion(quoted=True))
@@ -163,8 +165,9 @@ class WordScanner(ABC):
         if variable := self.take(_VARIABLE) or self.take(_BRACED):
             if self.sees("\\\n") and variable[0][-1] != "}":
                 self.findings.refuse("a variable's name runs into a line break; put a space before the backslash")
-            is_number = variable[0] in ("$?", "$$", "$#")
-            return Piece("many") if variable[0] == "$@" else Piece("one") if is_number else unknown
+            if variable[0] in ("$?", "$$", "$#"):
+                return Piece("one")
+            return Piece("many" if variable[0] == "$@" else unknown.kind, variable=variable[0])
         if self.sees("${", "$[", "$\\\n") or (self.sees('$"') and not quoted):
             written = shown(self.text[self.at : self.at + 24].partition("\n")[0])
             self.findings.refuse(f"the expansion at {written} is not understood; use a plain `$NAME`, or quote it")

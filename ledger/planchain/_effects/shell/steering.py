@@ -14,6 +14,7 @@ from .builtins import CHECKED, MOVING
 from .invocation import Context, Site
 from .named_files import is_there
 from .routes import Route, grammar
+from .syntax import Spelling
 from .words import as_written
 
 _RUNS_THE_PROJECT = re.compile(
@@ -23,7 +24,7 @@ _RUNS_THE_PROJECT = re.compile(
     r"|(p?npm|yarn) (?!(view|info|search|outdated|audit|whoami)$).*|yarn|pip[\d.]* (install|download|wheel)"
     r"|(terraform|tofu|terragrunt)( .*)?|git (rebase|bisect|submodule|difftool|mergetool).*|gh extension.*"
 )
-_CLUSTER = "--kubeconfig --kuberc --server --cache-dir --profile-output --kustomize"
+_CLUSTER = "--kubeconfig --kuberc --server --cache-dir --profile-output --kustomize --output-directory"
 _FLAGS = {
     "git": "--strategy --ext-diff --template --config --upload-pack --open-files-in-pager",
     "gh": "--web --editor",
@@ -32,7 +33,7 @@ _FLAGS = {
     "helm": "--kubeconfig --kube-apiserver --post-renderer --registry-config --repository-config",
     "docker": "--config --host",
     "npm": "--userconfig --globalconfig --registry --git --script-shell --node-options",
-    "aws": "--endpoint-url",
+    "aws": "--endpoint-url --debug",  # which prints the session's token
     "gcloud": "--flags-file",
     "ssh": "-F -o",
     "scp": "-F -o -S",
@@ -54,6 +55,13 @@ _CHECKS_OUT = frozenset(
      "revert", "stash", "switch", "sync", "worktree")
 )  # fmt: skip
 _OWN_HOOKS = {"pre-commit": "git commit", "post-commit": "git commit", "pre-push": "git push"}
+_PUBLIC_VARIABLES = ("HOME", "PATH", "PWD", "USER")
+_JQ_ENVIRONMENT = re.compile(r"(?<![\w.])(env|ENV)\b")
+
+
+def may_expand_credential(word: Spelling) -> bool:
+    """Outside the sandbox every variable is set, and even `echo` would show one."""
+    return any(piece.variable and piece.variable.strip("${}") not in _PUBLIC_VARIABLES for piece in word.pieces)
 
 
 def steering(name: str, found: list[Route], context: Context, files: Files, *, after_variables: bool) -> dict[str, Any]:
@@ -96,6 +104,10 @@ def _reasons(program: str, route: Route, context: Context, files: Files) -> Iter
         yield f"{shown(program)} runs a script"
     if program in _FLAGS:
         yield from filter(None, (_flag_reason(program, given) for given in givens))
+    if program == "jq" or (program == "gh" and any({"-q", "--jq"} & {*given.names} for given in givens)):
+        yield from ("its jq filter may read the environment" for given in givens if _may_read_environment(given))
+    if program in ("kubectl", "oc"):
+        yield from _manifest_reasons(last.paths[0], givens, context, files)
     if program in ("git", "gh"):
         for directory in context.directories:
             for given in givens:
@@ -110,6 +122,28 @@ def _reasons(program: str, route: Route, context: Context, files: Files) -> Iter
             for extra in files.disk.git_extras(real, workspace):
                 if _OWN_HOOKS.get(extra, command) == command:
                     yield f"git would use {shown(extra)}"
+
+
+def _may_read_environment(given: Given) -> bool:
+    if given.role == "filter_file":
+        return True
+    if given.value is None or given.role in ("text", "read"):
+        return False
+    return not isinstance(given.value, str) or _JQ_ENVIRONMENT.search(given.value) is not None
+
+
+def _manifest_reasons(verbs: tuple[str, ...], givens: list[Given], context: Context, files: Files) -> Iterator[str]:
+    """kubectl fetches a manifest from any host, follows the symlinks in a folder, and quotes what it cannot use."""
+    for value in (given.value for given in givens if "--filename" in given.names):
+        if verbs[:1] == ("get",):
+            yield "a file chooses what it shows, which may be a secret"
+        elif not isinstance(value, str) or "://" in value or '"' in value:  # the value is a line of CSV
+            yield f"{as_written(value or '')} may name a file or a host that is not judged"
+        else:
+            paths = (Site(files, folder).path(it) for folder in context.directories for it in value.split(",") if it)
+            for real in (files.locate(path).real for path in paths):
+                if files.changes.may_be_new(real) or (files.disk.is_folder(real) and files.disk.links(real)):
+                    yield f"{shown(value)} may hold a symlink"
 
 
 def _git_has_written(files: Files) -> bool:

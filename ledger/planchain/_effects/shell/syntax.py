@@ -10,6 +10,7 @@ class Piece(NamedTuple):
     kind: Literal["bare", "quoted", "one", "many", "stream"]
     text: str = ""
     script: "Node | None" = None
+    variable: str = ""  # as written
 
 
 class Spelling(NamedTuple):

@@ -21,7 +21,7 @@ from .programs import apply_contract, has_exact_effects
 from .redirects import apply_redirect, descriptor_of
 from .routes import Route, routes
 from .scan import RESERVED, parse
-from .steering import steering
+from .steering import may_expand_credential, steering
 from .syntax import Background, Chain, Command, Conditional, Group, Node, Pipeline, Redirect, Sequence, Spelling
 from .words import Value, as_word, expand, is_assignment, known, unsplit
 
@@ -51,6 +51,7 @@ class _Walk:
         self._findings = files.findings
         self._parts = 0
         self._variables: list[Word] = []  # that the line has set so far
+        self._expands_credential = False
 
     def script(self, text: str, context: Context) -> Outcome:
         context = replace(context, depth=context.depth + 1, piped=False, heredoc=None)
@@ -188,6 +189,7 @@ class _Walk:
         return [Unknown(text=word.source, splits=True)]
 
     def _substitutions(self, word: Spelling, context: Context) -> None:
+        self._expands_credential |= bool(self._findings.confining) and may_expand_credential(word)
         for piece in word.pieces:
             if piece.script is None:
                 continue
@@ -263,6 +265,8 @@ class _Walk:
             fields["plain_words"] = plain_words(words, found[0]) if len(found) == 1 else ()
         if found and self._findings.confining:
             fields |= steering(str(words[0]), found, context, self.files, after_variables=bool(self._variables))
+            if self._expands_credential:
+                fields["steered"] = "the line uses a variable, which may hold a credential"
             fields |= dry_run(words, found)
         self._findings.add(ShellEffect(kind="shell", assignments=assignments, words=words, **fields))
 
