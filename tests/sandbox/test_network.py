@@ -52,6 +52,8 @@ def test_a_rule_for_some_paths_admits_only_requests_that_can_be_seen(confined, s
         f"curl -f {server.url}/admin",
         f"{BY_PROXY} -p {server.url}/docs/c",
         f"curl -f --path-as-is {server.url}/docs/../d",
+        f"curl -f --path-as-is {server.url}/admin/%2e./docs/d",
+        f"curl -f --request-target '/docs/d#/../../admin' {server.url}",
     ):
         assert run.shell(line).returncode != 0
     two = b"GET /docs/e HTTP/1.1\r\nHost: a\r\n\r\nGET /admin HTTP/1.1\r\nHost: a\r\n\r\n"
@@ -82,7 +84,10 @@ def test_a_connection_waits_for_a_person_and_counts_for_steps(confined, sandboxe
     assert run.shell(get(server.url)).returncode != 0
 
 
-def test_an_allowed_name_may_not_lead_to_this_machine(confined, server, monkeypatch):
+@pytest.mark.parametrize("looks_local", [True, False])
+def test_an_allowed_name_may_not_lead_to_this_machine(confined, server, monkeypatch, looks_local):
+    if not looks_local:  # as its address on a network does not
+        monkeypatch.setattr(proxy, "_is_local", lambda _: False)
     answer = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", server.port))]
     monkeypatch.setattr(proxy.socket, "getaddrinfo", lambda *_, **__: answer)
     monkeypatch.setattr(proxy, "getproxies", dict)
@@ -99,6 +104,32 @@ def test_the_machines_own_proxy_is_still_used(confined, monkeypatch):
         assert run.shell("curl -sS http://docs.example/a").stdout == "served"
         assert run.shell(get("http://other.example/")).returncode != 0
     assert upstream.seen == ["http://docs.example/a"]
+
+
+def test_a_tunnel_that_the_machines_proxy_refuses_carries_no_second_request(confined, monkeypatch):
+    sent = b"CONNECT refused.example:443 HTTP/1.1\r\n\r\nCONNECT other.example:443 HTTP/1.1\r\n\r\n"
+    client = (
+        "import os, socket; s = socket.create_connection(('127.0.0.1', int(os.environ['HTTP_PROXY'].split(':')[2]))); "
+        f"s.sendall({sent}); s.shutdown(socket.SHUT_WR); print(s.makefile().read())"
+    )
+    with Server() as upstream:
+        upstream.pages["docs.example:80"] = b""
+        monkeypatch.setattr(proxy, "getproxies", lambda: {"https": upstream.url})
+        monkeypatch.setattr(proxy, "proxy_bypass", lambda host: False)
+        run = confined(fetch=["refused.example", "http://docs.example"])
+        assert run.shell(f"{BY_PROXY} -p http://docs.example/a").stdout == "served"
+        answer = run.shell(python(client)).stdout
+    assert upstream.seen == ["docs.example:80", "/a", "refused.example:443"]
+    assert "refused: 403" in answer
+
+
+def test_another_port_scheme_or_host_header_gains_nothing(confined, sandboxes, server):
+    with Server() as other:
+        run = confined(fetch=[server.url, f"https://127.0.0.1:{other.port}/docs/**"])
+        assert run.shell(f"U={other.url}; {BY_PROXY} -f -H 'Host: 127.0.0.1:{server.port}' $U/docs/a").returncode != 0
+        assert run.shell(f"{BY_PROXY} -H 'Host: 127.0.0.1:{other.port}' {server.url}/b").stdout == "served"
+    assert (server.seen, other.seen) == (["/b"], [])
+    assert connections(sandboxes) == [("request", "deny"), ("connect", "allow")]
 
 
 def test_a_dev_server_is_reached_by_later_commands_and_by_the_user_where_the_plan_says(confined):

@@ -83,5 +83,12 @@ class _Pages(http.server.BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
+    def do_CONNECT(self):
+        """As a proxy, it leads a tunnel to itself, and stays connected after a refusal."""
+        self.server.seen.append(self.path)
+        self.send_response(200 if self.path in self.server.pages else 403)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
     def log_message(self, *_):
         pass

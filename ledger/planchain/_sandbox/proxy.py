@@ -21,6 +21,7 @@ from .streams import CHUNK, copy, join
 
 _REQUEST = re.compile(r"([A-Z]+) ([!-~]+) HTTP/1\.[01]\r\n((?:[\w.-]+:[^\r\n]*\r\n)*)\r\n")
 _OF_ONE_HOP = ("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization", "upgrade")
+_READ_IN_TWO_WAYS = re.compile(r"#|^[^?]*/(\.|%2e){1,2}(/|\?|$)", re.IGNORECASE)
 _SECONDS = 30
 _FIRST_WORD_SECONDS = 0.5  # in some protocols the server speaks first
 
@@ -74,14 +75,18 @@ class Proxy:
         with self._reach(upstream) if upstream else self._open(host, port) as server:
             if upstream:
                 server.sendall(_head(f"CONNECT {host}:{port}", [("Host", f"{host}:{port}"), *_login(upstream)]))
-            else:
-                client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                # After a refusal it may wait for another request, which would be the client's to choose.
+                if not re.match(r"HTTP/1\.[01] 2", answer := _read_head(server)):
+                    raise _Refusal("502 Bad Gateway", f"the machine's proxy refused: {' '.join(answer.split()[1:2])}")
+            client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
             join(client, server)
 
     def _forward(self, client: socket.socket, request: _Request, host: str, port: int) -> None:
         """One request and no more, since the next could be for anything."""
         if not request.target.startswith("/"):
             raise Malformed("the request's path must start with a slash")
+        if _READ_IN_TWO_WAYS.search(request.target):
+            raise Malformed("servers differ on a path with `#`, `.` or `..`; spell it out")
         if not (decision := self._connections.request(host, port, request.target)):
             raise _Refusal("403 Forbidden", decision.message)
         authority, upstream = host if port == 80 else f"{host}:{port}", self._upstream("http", host)
@@ -119,7 +124,11 @@ class Proxy:
             raise _Refusal("502 Bad Gateway", f"{host} was not found: {error}") from None
         if not (addresses := [address for address in found if not _is_local(address)]):
             raise _Refusal("403 Forbidden", f"{host} leads to {found[0]}, which a plan must allow by that address")
-        return _connected(addresses, port)
+        server = _connected(addresses, port)
+        if (address := server.getpeername()[0]) == server.getsockname()[0]:  # another address of this machine
+            server.close()
+            raise _Refusal("403 Forbidden", f"{host} leads to {address}, which a plan must allow by that address")
+        return server
 
 
 def _is_local(text: str) -> bool:
@@ -149,7 +158,7 @@ def _speaks_http(client: socket.socket) -> bool:
         return False
 
 
-def _read_request(client: socket.socket) -> _Request:
+def _read_head(client: socket.socket) -> str:
     """It takes nothing of what follows the headers."""
     client.settimeout(_SECONDS)
     head = b""
@@ -157,7 +166,11 @@ def _read_request(client: socket.socket) -> _Request:
         end = (head + waiting).find(b"\r\n\r\n")
         head += client.recv(len(waiting) if end < 0 else end + 4 - len(head))
     client.settimeout(None)
-    if not (found := _REQUEST.fullmatch(head.decode("latin-1"))):
+    return head.decode("latin-1")
+
+
+def _read_request(client: socket.socket) -> _Request:
+    if not (found := _REQUEST.fullmatch(_read_head(client))):
         raise Malformed("the request is not HTTP/1")
     pairs = (line.partition(":") for line in found[3].split("\r\n")[:-1])
     return _Request(found[1], found[2], [(name, value.strip(" \t")) for name, _, value in pairs])
