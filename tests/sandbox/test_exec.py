@@ -44,6 +44,14 @@ def test_exec_runs_a_command_where_the_plan_says(confined, location, project):
     assert (status, output, "Denied by" in errors) == (1, "", True)
 
 
+def test_a_file_given_as_input_is_read_and_cannot_be_written(issue, project):
+    (locked := project / "deploy/prod/main.tf").write_text(text := "locked\n" * 50_000)
+    line = python("import sys; print(len(sys.stdin.read())); open('/proc/self/fd/0', 'w').write('changed')")
+    with locked.open() as given:
+        done = subprocess.run(issue(line).words, cwd=project, stdin=given, capture_output=True, text=True)
+    assert (done.stdout, locked.read_text() == text) == (f"{len(text)}\n", True)
+
+
 def test_a_ticket_runs_its_line_once_as_the_shell_would(issue, location, project):
     ticket = issue(f"echo out; echo err >&2; umask; cd docs; {python('open(chr(97), chr(119))')}; exit 3")
     done = subprocess.run(

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shlex
+import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +28,7 @@ from .ignored import Ignored, read_rules
 from .levels import Levels
 from .listing import Changes
 from .mounts import Mounts
-from .relay import Relay
+from .relay import Relay, piped
 
 _MOVES = re.compile(r"\b(cd|pushd|popd)\b")
 _NEEDS_CREDENTIALS = re.compile(r"\b(git (push|pull|fetch)|gh|kubectl|helm|aws|docker)(?= |$)")
@@ -74,15 +75,18 @@ class Command:
         if _MOVES.search(line):  # only then, as a trap keeps the shell from turning into its one command
             line = f"trap {shlex.quote(f'pwd -P 2>/dev/null >{shlex.quote(str(self._last_directory))}')} EXIT; {line}"
         given, output, errors = launch.files
+        status = os.fstat(given)
+        passed_input = piped(given) if stat.S_ISREG(status.st_mode) and status.st_nlink else os.dup(given)
         passed_output = self._relayed(output)
         passed_errors = passed_output if os.path.sameopenfile(output, errors) else self._relayed(errors)
         command = bash(line)
         try:
-            self._process = start(launch._replace(command=command, files=(given, passed_output, passed_errors)))
+            self._process = start(launch._replace(command=command, files=(passed_input, passed_output, passed_errors)))
         except BaseException:
             self._ignored.close()
             raise
         finally:
+            os.close(passed_input)
             for relay, _ in self._relays:
                 os.close(relay.pipe)
 

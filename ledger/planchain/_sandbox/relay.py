@@ -1,4 +1,4 @@
-"""Passes a command's output on unchanged, and keeps the lines that may tell of a blocked file."""
+"""Passes a command's input and output on unchanged, and keeps the lines that may tell of a blocked file."""
 
 import fcntl
 import os
@@ -7,8 +7,22 @@ import struct
 import termios
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from .streams import CHUNK
+
+
+def piped(file: int) -> int:
+    """A pipe with the rest of a file. Given the file itself, a command could open it again for writing, in /proc."""
+    source, (output, pipe) = os.dup(file), os.pipe()
+
+    def feed(offset: int) -> None:
+        with suppress(OSError), open(source, "rb"), open(pipe, "wb") as target:
+            while data := os.pread(source, CHUNK, offset):
+                offset += target.write(data)
+
+    threading.Thread(target=feed, args=(os.lseek(file, 0, os.SEEK_CUR),), daemon=True).start()
+    return output
 
 
 class Relay:
