@@ -20,6 +20,7 @@ READY_SECONDS = 5  # a resident process that has just been started is still impo
 _VARIABLES = (
     *(b"PLANCHAIN_", b"PYTHON", b"PG", b"SSL_", b"HOME", b"PATH", b"XDG_DATA_HOME", b"TZ"),
     *(b"CLAUDE_CONFIG_DIR", b"CODEX_HOME", b"GEMINI_CLI_HOME", b"GEMINI_CLI_SYSTEM"),
+    *(b"KUBECONFIG", b"DOCKER_CONFIG", b"AWS_CONFIG_FILE", b"GH_CONFIG_DIR", b"RIPGREP_CONFIG_PATH"),
 )
 
 

@@ -129,6 +129,22 @@ def test_a_file_that_chooses_what_runs_keeps_a_line_inside(start, work, monkeypa
     assert "outside the sandbox, and " in run.check("bash", {"command": line}).message
 
 
+@pytest.mark.parametrize(
+    ("variable", "value", "line"),
+    [
+        ("KUBECONFIG", "/absent:{}/config.yml", "kubectl get pods"),
+        ("AWS_CONFIG_FILE", "{}/config.yml", "kubectl get pods"),  # which may log in through `aws`
+        ("GH_CONFIG_DIR", "{}", "gh pr view"),
+    ],
+)
+def test_settings_that_the_agent_may_write_keep_a_line_inside(start, work, monkeypatch, variable, value, line):
+    run = start()
+    for folder, place in ((work.parent / "home", "outside"), (work / "src", "confined")):
+        make_files(folder, {"config.yml": ""})
+        monkeypatch.setenv(variable, value.format(folder))
+        assert judged(run, line) == ("ok", place)
+
+
 def test_a_repository_in_the_index_keeps_git_inside(start, work):
     make_files(work, {"src/.git/config": ""})
     subprocess.run(["git", "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},src"], cwd=work, check=True)

@@ -30,6 +30,14 @@ Names = tuple[str, ...]
 
 NOT_IN_A_PATH = re.compile(r"[\x00\ud800-\udfff]")
 _ILL_FORMED_NAME = re.compile(r"/\.{0,2}/|\x00")
+# Variables that lead a program to settings which can start another. The hooks' relay lists them too.
+_SETTINGS = {
+    **dict.fromkeys(("kubectl", "helm"), ("KUBECONFIG", "")),
+    **dict.fromkeys(("docker", "docker-compose"), ("DOCKER_CONFIG", "/config.json")),
+    "aws": ("AWS_CONFIG_FILE", ""),
+    "gh": ("GH_CONFIG_DIR", "/config.yml"),
+    "rg": ("RIPGREP_CONFIG_PATH", ""),
+}
 
 
 def fits(name: str, pattern: str) -> bool:
@@ -100,7 +108,7 @@ class Disk:
         return names
 
     def candidates(self, program: str) -> Names:
-        """Each place where PATH looks for a program, up to the one that has it."""
+        """Where PATH looks for a program, up to the place that has it, and the settings that a variable names."""
         return self._answer(self._candidates, program)
 
     def git_extras(self, folder: str, workspace: str) -> Names:
@@ -245,6 +253,9 @@ def _candidates(program: str) -> Names:
         places.append(path := _exact(os.path.join(folder, program)))
         if os.path.isabs(path) and os.access(path, os.X_OK):
             break
+    if program in _SETTINGS:
+        variable, inside = _SETTINGS[program]
+        places += (_exact(path + inside) for path in os.environ.get(variable, "").split(os.pathsep) if path)
     return tuple(places)
 
 
