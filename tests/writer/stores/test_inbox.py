@@ -3,13 +3,12 @@
 import contextlib
 import sqlite3
 
-import psycopg
 import pytest
 
 from planchain._admin.doctor import examine
 from planchain._writer.stores import Query
 from support.ledgers import Clock, open_ledger
-from support.postgres import new_database
+from support.postgres import connect, new_database
 
 PLAN = {"goal": "Pay", "ask": {"call": ["pay"]}}
 
@@ -44,7 +43,7 @@ def test_no_answered_lapsed_or_repeated_question_is_read(location):
 
 def as_the_first_release_left_it(location):
     if isinstance(location, str):
-        with psycopg.connect(location) as connection:
+        with connect(location) as connection:
             connection.execute("DROP TABLE planchain.inbox; UPDATE planchain.head SET migrations = 1")
         return
     with contextlib.closing(sqlite3.connect(location / "ledger.db")) as connection:
