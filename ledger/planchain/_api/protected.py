@@ -13,8 +13,8 @@ from planchain_verifier.patterns import escape_glob
 
 # All but those that only print. A test holds every command and option of the CLI against these.
 _CHANGING_COMMANDS = (
-    "{accept,approve,authorize,backup,clear-memory,close,console,delegate,doctor,erase,exec,export,finish,grant,hear,"
-    "hook,init,install,issue,keys,mcp,migrate,prove,refine,reject,request,restore,revoke,serve,sign,spend,start,"
+    "{accept,approve,authorize,backup,clear-memory,close,console,delegate,doctor,erase,exec,expand,export,finish,grant,"
+    "hear,hook,init,install,issue,keys,mcp,migrate,prove,refine,reject,request,restore,revoke,serve,sign,spend,start,"
     "task,token,uninstall,withdraw,witness}"
 )
 _CHANGING_USES = ((_CHANGING_COMMANDS,), ("{learn,pending,report,verify}", "{-o,--html,--output,--save,--state}*"))
