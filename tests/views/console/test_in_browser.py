@@ -102,7 +102,7 @@ def test_a_request_is_granted_and_a_call_rejected_by_keyboard(browser, console, 
 def test_the_command_in_the_docs_prints_a_link(browser, ledger, plan, tmp_path):
     ledger.start(plan, workspace=tmp_path)
     docs = (ROOT / "docs" / "console.md").read_text()
-    with spawn(*re.search(r"```sh tested=\S+\nplanchain (.*)\n", docs)[1].split()) as process, tab(browser) as page:
+    with spawn(*re.search(r"Run `planchain (.*?)`", docs)[1].split()) as process, tab(browser) as page:
         try:
             log_in(page, process.stdout.readline().strip())
         finally:
