@@ -320,3 +320,11 @@ def test_a_source_reads_the_structured_content_of_an_mcp_server(make_stage):
     claude = ClaudeSdk(make_stage(plan))
     play(claude, [["mcp__books__debts", {}]], servers={"books": START}, allowed_tools=["mcp__books"])
     assert [bool(claude.stage.run.check("refund", {"amount": amount})) for amount in (7, 9)] == [True, False]
+
+
+def test_the_answer_of_an_earlier_turn_is_not_taken_for_the_last_one(tmp_path):
+    from planchain.adapters._claude_hooks import _ends_in_an_answer
+
+    line = '{"type": "assistant", "timestamp": "1970-01-01T00:01:40Z", "message": {"stop_reason": "end_turn"}}\n'
+    (transcript := tmp_path / "transcript").write_text(line)
+    assert _ends_in_an_answer(transcript, 99) and not _ends_in_an_answer(transcript, 101)

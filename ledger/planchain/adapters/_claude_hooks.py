@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import datetime
 import json
 import threading
 import time
@@ -59,6 +60,7 @@ class Hooks:
         self._lock = threading.RLock()
         self._lineages: subagents.Lineages = {}
         self._transcripts: dict[Path, Transcript] = {}
+        self._stopped: dict[Path, float] = {}  # by transcript: when its agent last stopped
         self._open: dict[str, list[_Allowed]] = {}  # by call id; more than one if the call was rewritten
         self._started: set[str] = set()  # sub-agents that were just started or resumed
         self._scheduled: set[str] = set()  # prompts that a model has set to come back
@@ -219,7 +221,8 @@ class Hooks:
             allowed.call.finish(None)
         if event.kind == "stop":
             for path in _CLAUDE.transcripts(event):
-                _await_last_turn(path)
+                _await_last_turn(path, self._stopped.get(path, self._began))
+                self._stopped[path] = time.time()
         self._count_tokens(event)
 
     def _over(self, event: HookInput) -> list[str]:
@@ -245,19 +248,21 @@ def _give_up(calls: dict[str, list[_Allowed]]) -> None:
             allowed.call.finish(None, later=True)
 
 
-def _await_last_turn(transcript: Path) -> None:
+def _await_last_turn(transcript: Path, since: float) -> None:
     """The transcript is written a moment late, and no callback follows the one that says the agent has stopped."""
     deadline = time.monotonic() + _FLUSH_SECONDS
-    while not _ends_in_an_answer(transcript) and time.monotonic() < deadline:
+    while not _ends_in_an_answer(transcript, since) and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
-def _ends_in_an_answer(transcript: Path) -> bool:
+def _ends_in_an_answer(transcript: Path, since: float) -> bool:
+    """A resumed session's transcript may still end in the answer of the turn before."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError), transcript.open("rb") as file:
         start = file.seek(max(0, transcript.stat().st_size - _TAIL_BYTES))
         for line in map(json.loads, reversed(file.readlines()[bool(start) :])):
             if line["type"] in ("user", "assistant"):
-                return bool(line["type"] == "assistant" and line["message"]["stop_reason"] != "tool_use")
+                is_new = datetime.datetime.fromisoformat(line["timestamp"]).timestamp() >= since
+                return bool(is_new and line["type"] == "assistant" and line["message"]["stop_reason"] != "tool_use")
     return False
 
 
