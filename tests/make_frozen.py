@@ -73,6 +73,10 @@ def freeze(folder):
             ledger.export(folder / "log.export")
             ledger.export(folder / "shop.export", run="shop", checkpoints=[earlier])
         cli("witness", "remove", witness.key, "--db", "ledger")
+    keep_ledger(folder)
+
+
+def keep_ledger(folder):
     shutil.rmtree(folder / "ledger", ignore_errors=True)
     shutil.copytree("ledger/keys", folder / "ledger/keys", ignore=shutil.ignore_patterns("*.lock"))
     with contextlib.closing(sqlite3.connect("ledger/ledger.db")) as database:

@@ -3,11 +3,11 @@
 import contextlib
 import os
 import shutil
-import sqlite3
 import sys
 import tempfile
 from pathlib import Path
 
+from make_frozen import keep_ledger
 from planchain._keys.folder import LocalKey
 from support.ledgers import Clock, open_ledger
 
@@ -98,10 +98,7 @@ def freeze(folder):
         (folder / "refund.receipt").write_bytes(ledger.resume("open").receipt(paid))
         ledger.export(folder / "log.export")
         ledger.export(folder / "open.export", run="open", checkpoints=[earlier])
-    shutil.rmtree(folder / "ledger", ignore_errors=True)
-    shutil.copytree("ledger/keys", folder / "ledger/keys", ignore=shutil.ignore_patterns("*.lock"))
-    with contextlib.closing(sqlite3.connect("ledger/ledger.db")) as database:
-        database.execute("VACUUM INTO ?", (str(folder / "ledger/ledger.db"),))
+    keep_ledger(folder)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from ..log import Invalid, Signed
 from ..patterns._globs import parse_glob
 from ._counting import is_tallied
 from ._issued import admit_issue, admit_issuer, admit_start
-from ._lineage import Lineage, granting
+from ._lineage import Lineage, granting, has_memory
 from ._own_params import own_digest, with_detail
 from ._params import Params, bind, check_params
 from ._questions import is_owner, may_answer_call
@@ -172,7 +172,7 @@ def _check_counting(scope: Scope, version: RulesVersion, *, is_root: bool) -> No
 
 def _check_root(plan: Plan, version: RulesVersion) -> None:
     RuleSet(plan.protected, plan.workspace, version)
-    if not version.has_tasks and (plan.sources or any(it.stores or it.loads for it in (plan.contracts or {}).values())):
+    if not version.has_tasks and (plan.sources or has_memory(plan)):
         raise Malformed(f"rules version {version.number} has no sources and no memory")
     if not version.has_people and (plan.names or plan.owner_name or plan.wait != DEFAULT_WAIT):
         raise Malformed(f"rules version {version.number} has no names and no `wait`")

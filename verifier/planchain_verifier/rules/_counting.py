@@ -13,7 +13,7 @@ from planchain_schemas.values import Number, Value
 from . import _cells as cells
 from ._cells import CALLS, GIVEN_BACK, USED, Sums, total_of
 from ._digests import caseless, keyed
-from ._lineage import CompiledStep, Lineage
+from ._lineage import CompiledStep, Lineage, has_memory
 from ._state import Changes, State
 from ._stops import run_time
 from ._tallies import Count
@@ -126,5 +126,4 @@ def _pinned(lineage: Lineage, step: CompiledStep) -> Value:
 
 def shares_state(plan: Plan) -> bool:
     """Whether the run can change cells that other runs read. One that was started from an issued plan only reads."""
-    remembers = any(contract.stores or contract.loads for contract in (plan.contracts or {}).values())
-    return remembers or bool(plan.starters) or any(step.shared for step in (plan.scope.steps or {}).values())
+    return has_memory(plan) or bool(plan.starters) or any(step.shared for step in (plan.scope.steps or {}).values())

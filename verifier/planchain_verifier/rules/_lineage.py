@@ -225,7 +225,7 @@ class Lineage:
 
     @cached_property
     def remembers(self) -> bool:
-        return any(contract.stores or contract.loads for contract in (self.root.contracts or {}).values())
+        return has_memory(self.root)
 
     @cached_property
     def secret_names(self) -> frozenset[str]:
@@ -265,6 +265,10 @@ class Lineage:
             or any("shell" in rules.kinds for rules in (plan.allow, plan.ask, plan.otherwise))
             for plan in self.plans[1:]
         )
+
+
+def has_memory(plan: Plan) -> bool:
+    return any(contract.stores or contract.loads for contract in (plan.contracts or {}).values())
 
 
 def granting(rules: Sequence[Rule], workspace: str, version: RulesVersion, *, open_args: bool = False) -> RuleSet:
